@@ -1,0 +1,22 @@
+//! The C types of Unified Runtime and Level Zero, written by `cargo xtask generate`.
+//!
+//! Nothing is linked: each C function appears as a function pointer type of the same name.
+//! A C enum is an integer newtype, since a caller may pass any value, and its constants drop
+//! the enum's prefix. Flags are plain `u32` constants.
+
+#![no_std]
+#![allow(nonstandard_style, unpredictable_function_pointer_comparisons, clippy::all)]
+
+/// The newest Unified Runtime API.
+#[rustfmt::skip]
+pub mod ur;
+
+/// The dispatch tables of each oneAPI release.
+pub mod release {
+    #[rustfmt::skip]
+    pub mod v2026_2;
+}
+
+/// Level Zero: its API, its dispatch tables, its loader and Intel's extensions.
+#[rustfmt::skip]
+pub mod ze;
