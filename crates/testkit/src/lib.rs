@@ -1,0 +1,11 @@
+//! What the adapter's and the software GPU's tests share.
+//!
+//! `cargo xtask test` builds the libraries and sets the environment that these functions rely on.
+
+mod isolation;
+mod paths;
+mod spirv;
+
+pub use isolation::{Output, isolated, isolated_within};
+pub use paths::{built_library, oneapi_prefix};
+pub use spirv::spirv;
