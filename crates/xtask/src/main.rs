@@ -1,14 +1,57 @@
-//! Set-up, demo and tests.
+//! The project's commands. `docs/testing.md` is their manual.
 
 mod bindings;
+mod cargo;
+mod demo;
+mod generate;
+mod process;
+mod run;
+mod setup;
+mod stack;
+mod suites;
+mod test;
+mod validation;
 
-fn main() -> anyhow::Result<()> {
-    let mut folders = std::env::args().skip(1).map(Into::into);
-    let mut next = || folders.next().ok_or(anyhow::anyhow!("three include folders are needed"));
-    let headers =
-        bindings::Headers { unified_runtime: next()?, level_zero: next()?, compiler: next()? };
-    for (path, text) in bindings::generate(&headers)? {
-        std::fs::write(path, text)?;
-    }
-    Ok(())
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Each command sets up what it needs, in a cache outside the checkout.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run a dpnp computation on the software GPU, and check it against NumPy
+    Demo(run::Options),
+    /// Run a command over the software GPU; `python` there has dpctl and dpnp
+    Run(run::Args),
+    /// Run all tests, or with arguments only those cargo tests
+    Test(test::Args),
+    /// Compare our adapter with Intel's on dpctl's and dpnp's test suites
+    Suites(suites::Args),
+    /// Write the bindings in crates/sys and the C header in include
+    Generate(generate::Args),
+}
+
+fn main() -> ExitCode {
+    let succeed = |()| ExitCode::SUCCESS;
+    let outcome = match Task::parse() {
+        Task::Demo(options) => demo::main(&options).map(succeed),
+        Task::Run(args) => run::main(&args),
+        Task::Test(args) => test::main(&args).map(succeed),
+        Task::Suites(args) => suites::main(&args).map(succeed),
+        Task::Generate(args) => generate::main(&args).map(succeed),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this is crates/xtask")
+}
+
+fn python_folder() -> PathBuf {
+    checkout().join("python")
 }

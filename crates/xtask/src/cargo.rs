@@ -1,0 +1,49 @@
+//! Builds the workspace's libraries.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::checkout;
+use crate::process::Checked;
+
+pub const ADAPTER: &str = "ur-adapter-level-zero-rs";
+pub const SOFT_GPU: &str = "soft-gpu";
+
+/// The cargo that started us, in the checkout.
+pub fn cargo() -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.current_dir(checkout());
+    command
+}
+
+#[derive(Deserialize)]
+struct Artifact {
+    target: Target,
+    filenames: Vec<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    crate_types: Vec<String>,
+}
+
+/// Builds a package's shared library, and gives its path.
+pub fn build_library(package: &str, profile: &str) -> Result<PathBuf> {
+    let messages = cargo()
+        .args(["build", "--lib", "--package", package, "--profile", profile])
+        .arg("--message-format=json-render-diagnostics")
+        .read()?;
+    // The package comes after its dependencies.
+    messages
+        .lines()
+        .rev()
+        .filter_map(|message| serde_json::from_str::<Artifact>(message).ok())
+        .filter(|artifact| artifact.target.crate_types.iter().any(|kind| kind == "cdylib"))
+        .flat_map(|artifact| artifact.filenames)
+        .find(|file| file.extension().is_some_and(|end| end == env::consts::DLL_EXTENSION))
+        .with_context(|| format!("{package} has no shared library"))
+}

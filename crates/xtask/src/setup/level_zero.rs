@@ -1,0 +1,56 @@
+//! The Level Zero loader and headers.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::apt;
+use super::cache::Cache;
+use crate::process::Checked;
+
+const CONDA_CLIENTS: [&str; 3] = ["micromamba", "mamba", "conda"];
+const CONDA_LOADER: &str = "level-zero=1.33.1";
+const DEBIAN_LOADER: &str = "libze1";
+
+/// No stable Debian release and no conda-forge package has headers this new.
+const HEADER_RELEASE: &str = "forky";
+const HEADER_PACKAGES: [&str; 2] = ["libze-dev=1.32.0-1", "libze-intel-gpu-dev=26.27.39122.14-1"];
+
+/// The folder with the loader and its layers.
+pub fn loader(cache: &Cache) -> Result<PathBuf> {
+    let Some(client) = CONDA_CLIENTS.iter().find_map(|name| which::which(name).ok()) else {
+        let root = cache.installed("level-zero-system", DEBIAN_LOADER, |root| {
+            apt::unpack(None, &[DEBIAN_LOADER], root)
+                .context("the Level Zero loader needs apt, or micromamba, mamba or conda on PATH")
+        })?;
+        return Ok(root.join("usr/lib/x86_64-linux-gnu"));
+    };
+    let prefix = cache.installed("level-zero", CONDA_LOADER, |prefix| {
+        Command::new(client)
+            .args(["create", "--yes", "--override-channels", "--channel", "conda-forge"])
+            .args([CONDA_LOADER, "--prefix"])
+            .arg(prefix)
+            .run_aside()
+    })?;
+    Ok(prefix.join("lib"))
+}
+
+/// The folder that holds `level_zero/`.
+pub fn headers(cache: &Cache) -> Result<PathBuf> {
+    let packages = HEADER_PACKAGES.join(" ");
+    let root = cache.installed("level-zero-headers", &packages, |root| {
+        let mirror = env::var("XTASK_DEBIAN_MIRROR").or_else(|_| apt::debian_mirror())?;
+        let source = apt::debian_source(&mirror, HEADER_RELEASE);
+        apt::unpack(Some(&source), &HEADER_PACKAGES, root).with_context(|| {
+            format!(
+                "can't get {packages} from Debian {HEADER_RELEASE}. If it has moved on, name a \
+                 snapshot that has them in XTASK_DEBIAN_MIRROR, or raise the versions in {} and \
+                 run `cargo xtask generate`",
+                file!()
+            )
+        })
+    })?;
+    Ok(root.join("usr/include"))
+}

@@ -1,0 +1,6 @@
+//! Installs the software that the commands need, once, outside the checkout.
+
+mod apt;
+pub mod cache;
+pub mod level_zero;
+pub mod oneapi;

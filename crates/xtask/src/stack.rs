@@ -1,0 +1,156 @@
+//! The environment in which a program finds Intel's runtimes, an adapter and the software GPU.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::Result;
+
+use crate::cargo::{self, build_library};
+use crate::process::Checked;
+use crate::setup::cache::Cache;
+use crate::setup::level_zero;
+use crate::setup::oneapi::OneApi;
+
+/// The UR loader looks for both of these names, and for no other.
+const V1_NAME: &str = "libur_adapter_level_zero.so.0";
+const V2_NAME: &str = "libur_adapter_level_zero_v2.so.0";
+/// An adapter that refuses to start. It takes the name that the chosen adapter doesn't have, or
+/// the loader would find Intel's under that name and load it too.
+const DECLINING_ADAPTER: &str = "int urGetAdapterProcAddrTable(void) { return 1; }\n";
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Adapter {
+    /// This project's adapter
+    Rs,
+    /// Intel's first adapter
+    V1,
+    /// Intel's second adapter
+    V2,
+}
+
+impl Adapter {
+    /// As `loaded_adapters.py` gives it.
+    pub fn file_name(self) -> &'static str {
+        match self {
+            Self::Rs => "libur_adapter_level_zero_rs.so",
+            Self::V1 => "libur_adapter_level_zero.so",
+            Self::V2 => "libur_adapter_level_zero_v2.so",
+        }
+    }
+}
+
+/// Changes to the caller's environment.
+#[derive(Clone, Default)]
+pub struct Environment(BTreeMap<&'static str, Option<OsString>>);
+
+impl Environment {
+    pub fn with(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
+        self.0.insert(name, Some(value.as_ref().into()));
+        self
+    }
+
+    pub fn without(mut self, name: &'static str) -> Self {
+        self.0.insert(name, None);
+        self
+    }
+
+    fn with_first(self, name: &'static str, folders: &[PathBuf]) -> Result<Self> {
+        let inherited = env::var_os(name).unwrap_or_default();
+        let inherited = env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
+        Ok(self.with(name, env::join_paths(folders.iter().cloned().chain(inherited))?))
+    }
+
+    pub fn apply(&self, command: &mut Command) {
+        for (name, value) in &self.0 {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        self.apply(&mut command);
+        command
+    }
+}
+
+/// The installed software.
+pub struct Stack {
+    pub cache: Cache,
+    pub oneapi: OneApi,
+    /// Finds the runtimes and the loaders, and chooses no adapter or driver.
+    pub environment: Environment,
+}
+
+impl Stack {
+    pub fn install() -> Result<Self> {
+        let cache = Cache::open()?;
+        let oneapi = OneApi::install(&cache)?;
+        let lib = oneapi.prefix.join("lib");
+        let kernels = match env::var_os("SOFT_GPU_CACHE") {
+            Some(folder) => folder.into(),
+            None => cache.folder("kernels/soft-gpu")?,
+        };
+        let environment = Environment::default()
+            .with_first("PATH", &[oneapi.prefix.join("bin")])?
+            .with_first("LD_LIBRARY_PATH", &[level_zero::loader(&cache)?, lib.clone()])?
+            .with("ONEAPI_PREFIX", &oneapi.prefix)
+            // The wheel's .icd file holds a wrong path.
+            .with("OCL_ICD_FILENAMES", lib.join("libintelocl.so"))
+            .with("SOFT_GPU_CACHE", kernels)
+            .without("UR_ADAPTERS_FORCE_LOAD");
+        Ok(Self { cache, oneapi, environment })
+    }
+
+    /// Builds what `adapter` needs, and makes it the only Level Zero adapter, over the software GPU
+    /// as the only driver. OpenCL stays on.
+    ///
+    /// The libraries are copied to `stage`, so that a rebuild doesn't change a run halfway.
+    pub fn over_soft_gpu(
+        &self,
+        adapter: Adapter,
+        profile: &str,
+        stage: &Path,
+    ) -> Result<Environment> {
+        let stage_library = |package| -> Result<PathBuf> {
+            let built = build_library(package, profile)?;
+            let staged = stage.join(built.file_name().unwrap_or_default());
+            fs::copy(&built, &staged)?;
+            Ok(staged)
+        };
+        let soft_gpu = stage_library(cargo::SOFT_GPU)?;
+        if adapter == Adapter::Rs {
+            symlink(stage_library(cargo::ADAPTER)?, stage.join(V2_NAME))?;
+        }
+        let spare_name = if adapter == Adapter::V1 { V2_NAME } else { V1_NAME };
+        symlink(self.declining_adapter()?, stage.join(spare_name))?;
+
+        // Intel's adapters obey this. Where ours fails to load, it keeps Intel's from standing in.
+        let use_v2 = if adapter == Adapter::V2 { "1" } else { "0" };
+        Ok(self
+            .environment
+            .clone()
+            .with("ZE_ENABLE_ALT_DRIVERS", soft_gpu)
+            .with("UR_ADAPTERS_SEARCH_PATH", stage)
+            .with("SYCL_UR_USE_LEVEL_ZERO_V2", use_v2)
+            .without("UR_LOADER_USE_LEVEL_ZERO_V2"))
+    }
+
+    fn declining_adapter(&self) -> Result<PathBuf> {
+        let folder = self.cache.installed("declining-adapter", DECLINING_ADAPTER, |folder| {
+            fs::create_dir(folder)?;
+            fs::write(folder.join("declining.c"), DECLINING_ADAPTER)?;
+            Command::new("cc")
+                .args(["-shared", "-fPIC", "-o", "libdeclining.so", "declining.c"])
+                .current_dir(folder)
+                .run_aside()
+        })?;
+        Ok(folder.join("libdeclining.so"))
+    }
+}

@@ -1,0 +1,81 @@
+//! `cargo xtask test`
+
+use anyhow::Result;
+
+use crate::cargo::{self, build_library, cargo};
+use crate::process::Checked;
+use crate::stack::{Adapter, Stack};
+use crate::{demo, run, suites};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Arguments for `cargo test`, such as `-p soft-gpu` or a test's name
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    cargo_args: Vec<String>,
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    cargo_test(&args.cargo_args)?;
+    if !args.cargo_args.is_empty() {
+        return Ok(());
+    }
+    for adapter in [Adapter::Rs, Adapter::V1, Adapter::V2] {
+        println!("\n== the demo on {}", adapter.file_name());
+        let validate = adapter == Adapter::Rs;
+        demo::main(&run::Options { adapter, validate, profile: "release".into() })?;
+    }
+    println!("\n== the quick suites");
+    suites::main(&suites::Args::quick())
+}
+
+fn cargo_test(args: &[String]) -> Result<()> {
+    let stack = Stack::install()?;
+    let selection = Selection::of(args);
+    // Cargo builds no shared library for a test. The software GPU's tests don't load the adapter.
+    build_library(cargo::SOFT_GPU, selection.profile)?;
+    if selection.packages != [cargo::SOFT_GPU] {
+        build_library(cargo::ADAPTER, selection.profile)?;
+    }
+    let mut command = cargo();
+    stack.environment.apply(&mut command);
+    command.arg("test").args(selection.packages.is_empty().then_some("--workspace"));
+    command.args(args).run()
+}
+
+/// What the arguments for `cargo test` choose.
+#[derive(Debug, PartialEq)]
+struct Selection<'a> {
+    packages: Vec<&'a str>,
+    profile: &'a str,
+}
+
+impl<'a> Selection<'a> {
+    fn of(args: &'a [String]) -> Self {
+        let mut selection = Self { packages: Vec::new(), profile: "dev" };
+        let mut words =
+            args.iter().take_while(|arg| *arg != "--").flat_map(|arg| arg.splitn(2, '='));
+        while let Some(word) = words.next() {
+            match word {
+                "-p" | "--package" => selection.packages.extend(words.next()),
+                "-r" | "--release" => selection.profile = "release",
+                "--profile" => selection.profile = words.next().unwrap_or(selection.profile),
+                "--workspace" => selection.packages.push("*"),
+                _ => selection.packages.extend(word.strip_prefix("-p")),
+            }
+        }
+        selection
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_packages_and_the_profile_are_read_up_to_the_harnesss_arguments() {
+        let args = "-p a --package=b -pc name --release -- --profile x";
+        let args: Vec<String> = args.split(' ').map(String::from).collect();
+        let expected = Selection { packages: vec!["a", "b", "c"], profile: "release" };
+        assert_eq!(Selection::of(&args), expected);
+    }
+}

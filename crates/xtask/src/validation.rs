@@ -1,0 +1,70 @@
+//! Runs a program under the Level Zero validation layer, and gathers what is found.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+
+use anyhow::{Context, Result, bail};
+
+use crate::process::cannot_start;
+
+const SWITCHES: [&str; 5] = [
+    "ZE_ENABLE_VALIDATION_LAYER",
+    "ZE_ENABLE_PARAMETER_VALIDATION",
+    "ZE_ENABLE_HANDLE_LIFETIME",
+    "ZEL_ENABLE_BASIC_LEAK_CHECKER",
+    "ZEL_LOADER_LOG_CONSOLE",
+];
+const LEAK_TABLE_TITLE: &str = "Check balance of create/destroy calls";
+
+/// Fails on any finding. `scratch` is a folder for the software GPU's report.
+pub fn run(mut command: Command, scratch: &Path) -> Result<ExitStatus> {
+    let report = scratch.join("soft-gpu-report.txt");
+    fs::write(&report, "")?;
+    command
+        .envs(SWITCHES.map(|switch| (switch, "1")))
+        // The layer tells of a refused call only at this level.
+        .env("ZEL_LOADER_LOGGING_LEVEL", "trace")
+        .env("SOFT_GPU_REPORT", &report)
+        .stderr(Stdio::piped());
+    let mut child = command.spawn().with_context(|| cannot_start(&command))?;
+
+    let mut findings = Vec::new();
+    let mut leak_checker_ran = false;
+    for line in BufReader::new(child.stderr.take().context("stderr is piped")?).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        leak_checker_ran |= line == LEAK_TABLE_TITLE;
+        if is_finding(&line) {
+            findings.push(line.trim().to_owned());
+        }
+        if !is_loader_log(&line) {
+            eprintln!("{line}");
+        }
+    }
+    let status = child.wait()?;
+    findings.extend(fs::read_to_string(report)?.lines().map(String::from));
+    if !leak_checker_ran {
+        findings.push(format!(
+            "the leak checker gave no report: the program ({status}) crashed or never used Level \
+             Zero, or the loader is too old to have one"
+        ));
+    }
+    if !findings.is_empty() {
+        bail!("validation failed:\n  {}", findings.join("\n  "));
+    }
+    eprintln!("The validation layer, its leak checker and the software GPU found nothing.");
+    Ok(status)
+}
+
+fn is_loader_log(line: &str) -> bool {
+    line.starts_with('[') && line.contains("] [thread-id: ")
+}
+
+fn is_finding(line: &str) -> bool {
+    // NOT_READY is an answer, and asking for a function is how one learns that it is missing.
+    let refused_call = line.contains("ERROR (ZE_RESULT_")
+        && !line.contains("(ZE_RESULT_NOT_READY)")
+        && !line.contains(" in zeDriverGetExtensionFunctionAddress(");
+    refused_call || line.contains("---> LEAK = ")
+}
