@@ -1,1 +1,27 @@
-//! A Unified Runtime adapter for Level Zero.
+//! A Unified Runtime adapter for Level Zero. docs/architecture.md is the guide.
+//!
+//! The modules stand from the top layer down, and each imports only from those below it.
+
+mod entry;
+
+mod api;
+
+mod adapter;
+
+mod platform;
+
+mod device;
+
+mod driver;
+
+mod ze;
+
+mod abi;
+
+mod log;
+
+mod lifecycle;
+
+mod settings;
+
+mod error;

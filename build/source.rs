@@ -1,0 +1,72 @@
+//! Reads C signatures from the bindings, and Rust signatures from the handlers.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use heck::ToSnakeCase;
+use quote::format_ident;
+use syn::{FnArg, Ident, Item, ReturnType, Type, Visibility};
+
+pub struct CFunction {
+    pub name: String,
+    pub parameters: Vec<(Ident, Type)>,
+}
+
+impl CFunction {
+    /// `urEnqueueUSMFill2D` is handled by `enqueue_usm_fill_2d`.
+    pub fn handler_name(&self) -> String {
+        self.name["ur".len()..].replace("2D", "_2d").replace("P2P", "P2p").to_snake_case()
+    }
+}
+
+pub struct Handler {
+    pub module: Ident,
+    pub name: Ident,
+    pub parameters: Vec<Type>,
+    pub output: ReturnType,
+}
+
+pub fn read(path: &Path) -> String {
+    fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+pub fn items(path: &Path) -> Vec<Item> {
+    syn::parse_file(&read(path)).unwrap_or_else(|error| panic!("{}: {error}", path.display())).items
+}
+
+pub fn c_functions(path: &Path) -> Vec<CFunction> {
+    let as_function = |item: Item| {
+        let Item::Type(alias) = item else { return None };
+        let Type::BareFn(function) = *alias.ty else { return None };
+        let parameters = function.inputs.into_iter().filter_map(|p| Some((p.name?.0, p.ty)));
+        Some(CFunction { name: alias.ident.to_string(), parameters: parameters.collect() })
+    };
+    items(path).into_iter().filter_map(as_function).collect()
+}
+
+/// Every `pub fn` of the folder's files, by name.
+pub fn handlers(folder: &Path) -> BTreeMap<String, Handler> {
+    let mut handlers = BTreeMap::new();
+    for path in fs::read_dir(folder).expect("the folder exists").flatten().map(|file| file.path()) {
+        let file = path.file_name().and_then(|name| name.to_str());
+        let Some(module) = file.and_then(|name| name.strip_suffix(".rs")) else { continue };
+        for item in items(&path) {
+            let Item::Fn(syn::ItemFn { vis: Visibility::Public(_), sig, .. }) = item else {
+                continue;
+            };
+            let parameters = sig.inputs.into_iter().filter_map(|input| match input {
+                FnArg::Typed(parameter) => Some(*parameter.ty),
+                FnArg::Receiver(_) => None,
+            });
+            let handler = Handler {
+                module: format_ident!("{module}"),
+                name: sig.ident,
+                parameters: parameters.collect(),
+                output: sig.output,
+            };
+            handlers.insert(handler.name.to_string(), handler);
+        }
+    }
+    handlers
+}

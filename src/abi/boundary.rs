@@ -1,0 +1,113 @@
+//! The one gate that every call passes. No panic crosses it, and each error leaves a message.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::ffi::c_char;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::error::{Code, Error, Result};
+use crate::lifecycle::{self, Phase};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Call {
+    Ordinary,
+    /// Only gives something up, so it has succeeded once the driver is out of reach.
+    Release,
+    /// Takes no lock and enters no driver, so it works in every phase.
+    Diagnostic,
+}
+
+const MESSAGE_CAPACITY: usize = 1024;
+
+thread_local! {
+    // Plain bytes, since calls arrive after this thread's destructors have run.
+    static MESSAGE: Cell<[u8; MESSAGE_CAPACITY]> = const { Cell::new([0; MESSAGE_CAPACITY]) };
+    static DRIVER_RESULT: Cell<i32> = const { Cell::new(0) };
+}
+
+#[inline(always)]
+pub fn enter(name: &'static str, call: Call, body: impl FnOnce() -> Result) -> Code {
+    if !lifecycle::is_plainly_running()
+        && let Some(code) = turn_away(name, call)
+    {
+        return code;
+    }
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => Code::SUCCESS,
+        Ok(Err(error)) => report(name, error),
+        Err(panic) => report(name, from_panic(panic)),
+    }
+}
+
+/// This thread's last message, valid until its next failure, and the driver's result behind it.
+pub fn last_error() -> (*const c_char, i32) {
+    (MESSAGE.with(|message| message.as_ptr().cast_const().cast()), DRIVER_RESULT.get())
+}
+
+#[cold]
+fn turn_away(name: &str, call: Call) -> Option<Code> {
+    let why = match (lifecycle::phase(), call) {
+        (_, Call::Diagnostic) | (Phase::Running | Phase::Polled, _) => return None,
+        (_, Call::Release) => return Some(Code::SUCCESS),
+        (Phase::Exiting, _) => return None,
+        (Phase::TornDown, _) => "Level Zero has been torn down, as the process is exiting",
+        (Phase::Forked, _) => {
+            "Level Zero can't be used in a process forked after it started; \
+             spawn the child instead, or fork first"
+        }
+    };
+    // Not logged: in a forked child, a thread that no longer exists may hold the log's lock.
+    remember(&format!("{name}: {why}"), 0);
+    Some(Code::ERROR_UNINITIALIZED)
+}
+
+#[cold]
+fn report(name: &str, error: Error) -> Code {
+    let (code, message) = (error.code(), format!("{name}: {error}"));
+    match code {
+        // Runtimes probe for features in this way.
+        Code::ERROR_UNSUPPORTED_FEATURE | Code::ERROR_UNSUPPORTED_ENUMERATION => {
+            tracing::info!("{message}")
+        }
+        _ => tracing::error!("{message}"),
+    }
+    remember(&message, error.driver_result().map_or(0, |result| result.0 as i32));
+    code
+}
+
+pub fn remember(message: &str, driver_result: i32) {
+    let mut bytes = [0; MESSAGE_CAPACITY];
+    let length = message.floor_char_boundary(MESSAGE_CAPACITY - 1);
+    bytes[..length].copy_from_slice(&message.as_bytes()[..length]);
+    MESSAGE.set(bytes);
+    DRIVER_RESULT.set(driver_result);
+}
+
+#[cold]
+fn from_panic(panic: Box<dyn Any + Send>) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+    Error::new(Code::ERROR_UNKNOWN, format!("a fault in the adapter, please report it: {text}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn last_message() -> String {
+        // SAFETY: the message is always terminated.
+        unsafe { std::ffi::CStr::from_ptr(last_error().0) }.to_str().unwrap().into()
+    }
+
+    #[test]
+    fn a_panic_becomes_an_error_that_names_the_call() {
+        assert_eq!(enter("urThing", Call::Ordinary, || panic!("oh {}", 1)), Code::ERROR_UNKNOWN);
+        assert!(last_message().starts_with("urThing: ") && last_message().ends_with("oh 1"));
+    }
+
+    #[test]
+    fn a_long_message_is_cut_between_characters() {
+        remember(&"é".repeat(MESSAGE_CAPACITY), 0);
+        assert_eq!(last_message(), "é".repeat(MESSAGE_CAPACITY / 2 - 1));
+    }
+}

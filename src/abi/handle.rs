@@ -1,0 +1,87 @@
+//! What makes a Rust object a UR handle.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+/// The `ur_dditable_t` of the loader's release, with room for the largest. It is filled when the
+/// loader asks for its first table, which may be after a directly linked runtime made handles.
+pub(super) static DISPATCH: [AtomicUsize; 512] = [const { AtomicUsize::new(0) }; 512];
+
+/// Word zero of every handle. The loader dispatches through it.
+#[repr(transparent)]
+pub struct Header(&'static [AtomicUsize; 512]);
+
+impl Default for Header {
+    fn default() -> Self {
+        Self(&DISPATCH)
+    }
+}
+
+/// An object whose address is a UR handle.
+///
+/// # Safety
+///
+/// It starts with a [`Header`], and is the only type whose handles point at `Raw`.
+pub unsafe trait Handle: Send + Sync + Sized {
+    type Raw;
+
+    fn handle(&self) -> *mut Self::Raw {
+        std::ptr::from_ref(self).cast_mut().cast()
+    }
+}
+
+/// A handle whose retain and release are those of an [`Arc`].
+///
+/// # Safety
+///
+/// Every value of the type lives in an `Arc`.
+pub unsafe trait Counted: Handle {
+    fn share(&self) -> Arc<Self> {
+        Arc::clone(&borrow_arc(self))
+    }
+
+    /// Adds a reference that the program owns.
+    fn retain(&self) {
+        std::mem::forget(self.share());
+    }
+
+    /// The program's references, and those of objects that depend on this one.
+    fn reference_count(&self) -> u32 {
+        Arc::strong_count(&borrow_arc(self)) as u32
+    }
+}
+
+fn borrow_arc<T: Counted>(object: &T) -> ManuallyDrop<Arc<T>> {
+    // SAFETY: a `Counted` lives in an `Arc`, whose count this copy never lowers.
+    ManuallyDrop::new(unsafe { Arc::from_raw(object) })
+}
+
+/// Declares a type's handle, and who owns it: `static` objects are never freed, and `counted`
+/// ones must only ever be built straight into an `Arc`.
+macro_rules! handle {
+    (static $object:ty => $raw:ident) => {
+        const _: () = assert!(std::mem::offset_of!($object, header) == 0);
+        // SAFETY: the header comes first, as just asserted, and each C type is declared once.
+        unsafe impl $crate::abi::Handle for $object {
+            type Raw = ur_l0_sys::ur::$raw;
+        }
+    };
+    (counted $object:ty => $raw:ident) => {
+        $crate::abi::handle!(static $object => $raw);
+        // SAFETY: the header field is private, and the type's constructors return an `Arc`.
+        unsafe impl $crate::abi::Counted for $object {}
+    };
+}
+pub(crate) use handle;
+
+/// The handle of an owner, which an object reports in queries but never follows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Opaque(pub usize);
+
+impl Opaque {
+    pub fn of(owner: &impl Handle) -> Self {
+        Self(owner.handle() as usize)
+    }
+}

@@ -1,0 +1,15 @@
+//! The edge towards UR: where C's pointers become Rust's types, and errors become codes.
+
+mod arguments;
+pub mod boundary;
+mod chain;
+mod handle;
+mod info;
+mod release;
+
+pub use arguments::{Address, FromC, IntoC, ListOut, Out, Unsized};
+pub use chain::Chain;
+pub(crate) use handle::handle;
+pub use handle::{Counted, Handle, Header, Opaque};
+pub use info::{InfoOut, Written};
+pub use release::Release;

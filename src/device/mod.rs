@@ -1,0 +1,128 @@
+//! The device tree: cards or tiles at the top, tiles below cards, compute slices below tiles.
+
+mod clock;
+pub mod info;
+mod properties;
+mod tree;
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+pub use clock::Clock;
+use dashmap::DashSet;
+pub use properties::Properties;
+pub use tree::Tree;
+use ur_l0_sys::ze::*;
+
+use crate::abi::{Header, Opaque, handle};
+use crate::driver::Driver;
+use crate::error::Result;
+use crate::settings::settings;
+use crate::ze;
+
+#[repr(C)]
+pub struct Device {
+    header: Header,
+    /// The position in its platform's [`Tree::all`], which never changes.
+    pub id: usize,
+    pub platform: Opaque,
+    pub driver: &'static Driver,
+    /// A compute slice shares its tile's.
+    pub native: ze::Device,
+    pub properties: Properties,
+    pub clock: Clock,
+    /// The device that this one is a partition of.
+    pub parent: Option<&'static Device>,
+    /// In the COMBINED hierarchy, the card that holds this top-level tile.
+    pub card: Option<&'static Device>,
+    /// The one engine that a compute slice stands for.
+    pub slice: Option<Slice>,
+    children: OnceLock<Vec<&'static Device>>,
+    /// The ids of the devices whose memory the program has asked this one to reach.
+    enabled_peers: DashSet<usize>,
+    references: AtomicU32,
+}
+handle!(static Device => ur_device_handle_t_);
+
+#[derive(Clone, Copy)]
+pub struct Slice {
+    pub ordinal: u32,
+    pub index: u32,
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Device {
+    pub fn children(&self) -> &[&'static Device] {
+        self.children.get().map_or(&[], Vec::as_slice)
+    }
+
+    /// This device, then each that it is a partition of.
+    pub fn lineage(&self) -> impl Iterator<Item = &Device> {
+        std::iter::successors(Some(self), |device| device.parent)
+    }
+
+    /// Devices are never freed, but UR counts references to partitions.
+    pub fn retain(&self) {
+        self.references.fetch_add(self.parent.is_some().into(), Ordering::Relaxed);
+    }
+
+    pub fn release(&self) {
+        let lower = |count: u32| (count > 1).then(|| count - 1);
+        let _ = self.references.fetch_update(Ordering::Relaxed, Ordering::Relaxed, lower);
+    }
+
+    pub fn reference_count(&self) -> u32 {
+        self.references.load(Ordering::Relaxed)
+    }
+
+    /// Whether one is the other, or a partition of it, so that they see the same memory.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let contains =
+            |outer: &Self, inner: &Self| inner.lineage().any(|d| d.native == outer.native);
+        contains(self, other) || contains(other, self)
+    }
+
+    /// Whether this device can reach the memory of `owner`. The reverse need not hold.
+    pub fn can_reach(&self, owner: &Self) -> Result<bool> {
+        Ok(self.overlaps(owner)
+            || self.native.access_to(owner.native)? & ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS != 0)
+    }
+
+    /// Whether programs may count on access to the memory of `owner`, given that it is possible.
+    pub fn wants_to_reach(&self, owner: &Self) -> bool {
+        !settings().resident_on_enabled_peers_only
+            || self.overlaps(owner)
+            || self.enabled_peers.contains(&owner.id)
+    }
+
+    /// Returns whether that changed anything.
+    pub fn enable_peer(&self, owner: &Self, enabled: bool) -> bool {
+        match enabled {
+            true => self.enabled_peers.insert(owner.id),
+            false => self.enabled_peers.remove(&owner.id).is_some(),
+        }
+    }
+
+    /// The compute engine for a queue. `index` counts only on a device that isn't a slice.
+    pub fn engine(&self, priority: ze_command_queue_priority_t, index: Option<u32>) -> ze::Engine {
+        let can = &self.driver.can;
+        // DG2's copy engines are slow with shared memory, and the driver doesn't spare them that.
+        let offload = settings().copy_offload && can.in_order_lists && !self.properties.is_dg2();
+        ze::Engine {
+            device: self.native,
+            ordinal: self
+                .slice
+                .map_or(self.properties.compute_group.ordinal, |slice| slice.ordinal),
+            index: self.slice.map(|slice| slice.index).or(index),
+            priority,
+            in_order: can.in_order_lists,
+            offload_flag: offload && can.copy_offload_flag,
+            offload_extension: offload && can.copy_offload_extension,
+        }
+    }
+}

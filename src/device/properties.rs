@@ -1,0 +1,98 @@
+//! The facts about a device that commands depend on, read once.
+
+use ur_l0_sys::ze::*;
+
+use crate::error::{Code, Error, Result};
+use crate::settings::settings;
+use crate::ze;
+
+const INTEL: u32 = 0x8086;
+
+#[derive(Clone)]
+pub struct Properties {
+    pub core: ze_device_properties_t,
+    pub compute: ze_device_compute_properties_t,
+    /// Zero if the driver doesn't say.
+    pub ip_version: u32,
+    pub groups: Vec<QueueGroup>,
+    /// The first group that runs kernels.
+    pub compute_group: QueueGroup,
+    pub memories: Vec<ze_device_memory_properties_t>,
+}
+
+// SAFETY: the only pointers in these structures are their `pNext`, which are null.
+unsafe impl Send for Properties {}
+// SAFETY: as above.
+unsafe impl Sync for Properties {}
+
+#[derive(Clone, Copy)]
+pub struct QueueGroup {
+    pub ordinal: u32,
+    pub flags: ze_command_queue_group_property_flags_t,
+    pub engines: u32,
+    pub max_fill_pattern: usize,
+}
+
+impl QueueGroup {
+    pub fn computes(&self) -> bool {
+        self.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE != 0
+    }
+}
+
+impl Properties {
+    pub fn probe(device: ze::Device) -> Result<Self> {
+        let (core, ip_version) = device.properties()?;
+        let describe = |(ordinal, group): (u32, ze_command_queue_group_properties_t)| QueueGroup {
+            ordinal,
+            flags: group.flags,
+            engines: group.numQueues,
+            max_fill_pattern: group.maxMemoryFillPatternSize,
+        };
+        let groups: Vec<_> = (0..).zip(device.queue_groups()?).map(describe).collect();
+        let compute_group = groups.iter().copied().find(QueueGroup::computes).ok_or_else(|| {
+            Error::new(Code::ERROR_DEVICE_NOT_AVAILABLE, "a GPU has no compute engine")
+        })?;
+        let (compute, memories) = (device.compute_properties()?, device.memories()?);
+        Ok(Self { core, compute, ip_version, groups, compute_group, memories })
+    }
+
+    pub fn is_integrated(&self) -> bool {
+        self.core.flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED != 0
+    }
+
+    pub fn is_ponte_vecchio(&self) -> bool {
+        self.core.vendorId == INTEL && matches!(self.core.deviceId & 0xfff0, 0x0bd0 | 0x0b60)
+    }
+
+    pub fn is_dg2(&self) -> bool {
+        self.core.vendorId == INTEL && self.core.deviceId & 0xff00 == 0x5600
+    }
+
+    /// Before DG2, and on Meteor Lake and Arrow Lake, each submission is a trip into the kernel.
+    pub fn prefers_batches(&self) -> bool {
+        const DG2: u32 = 0x030d_c000;
+        let is_meteor_or_arrow_lake =
+            matches!(self.ip_version, 0x0311_8000..=0x0311_c004 | 0x0312_8000..=0x0312_8004);
+        self.core.vendorId == INTEL && (self.ip_version < DG2 || is_meteor_or_arrow_lake)
+    }
+
+    pub fn memory_size(&self) -> u64 {
+        self.memories.iter().map(|memory| memory.totalSize).sum()
+    }
+
+    /// The largest allocation that the adapter asks for.
+    pub fn max_allocation(&self) -> u64 {
+        match settings().relaxed_allocation_limits {
+            true => self.memory_size().max(self.core.maxMemAllocSize),
+            false => self.core.maxMemAllocSize,
+        }
+    }
+
+    pub fn max_group_size(&self) -> [u32; 3] {
+        [self.compute.maxGroupSizeX, self.compute.maxGroupSizeY, self.compute.maxGroupSizeZ]
+    }
+
+    pub fn max_group_count(&self) -> [u32; 3] {
+        [self.compute.maxGroupCountX, self.compute.maxGroupCountY, self.compute.maxGroupCountZ]
+    }
+}

@@ -1,0 +1,132 @@
+//! Builds a driver's devices. All asking comes first, so that an error leaves nothing behind.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+
+use dashmap::DashSet;
+use ur_l0_sys::ze::ze_device_type_t;
+
+use super::{Clock, Device, Properties, Slice};
+use crate::abi::{Header, Opaque};
+use crate::driver::Driver;
+use crate::error::Result;
+use crate::settings::settings;
+use crate::ze;
+
+#[derive(Default)]
+pub struct Tree {
+    /// The GPUs that the driver lists.
+    pub roots: Vec<&'static Device>,
+    /// With their partitions, and the cards of the COMBINED hierarchy.
+    pub all: Vec<&'static Device>,
+}
+
+/// What the driver said about a device.
+struct Found {
+    native: ze::Device,
+    properties: Properties,
+    tiles: Vec<Found>,
+}
+
+impl Found {
+    fn probe(native: ze::Device, with_tiles: bool) -> Result<Self> {
+        let tiles = if with_tiles { native.tiles()? } else { Vec::new() };
+        let tiles =
+            tiles.into_iter().map(|tile| Self::probe(tile, false)).collect::<Result<_>>()?;
+        Ok(Self { native, properties: Properties::probe(native)?, tiles })
+    }
+
+    /// Elsewhere a tile's engines share its execution units, and so are no partition of it.
+    fn slices(&self) -> Vec<Slice> {
+        let are_separate = self.properties.is_ponte_vecchio() || settings().expose_slices;
+        let groups = self.properties.groups.iter();
+        groups
+            .filter(|group| are_separate && group.computes() && group.engines > 1)
+            .flat_map(|group| {
+                (0..group.engines).map(|index| Slice { ordinal: group.ordinal, index })
+            })
+            .collect()
+    }
+}
+
+impl Tree {
+    pub fn gpus_of(driver: ze::Driver) -> Result<Vec<ze::Device>> {
+        let mut gpus = Vec::new();
+        for device in driver.devices()? {
+            if device.properties()?.0.type_ == ze_device_type_t::GPU {
+                gpus.push(device);
+            }
+        }
+        Ok(gpus)
+    }
+
+    pub fn build(platform: Opaque, driver: &'static Driver, gpus: &[ze::Device]) -> Result<Self> {
+        let (mut roots, mut cards) = (Vec::new(), Vec::<Found>::new());
+        for gpu in gpus {
+            let card = gpu.card()?;
+            if let Some(card) = card.filter(|card| cards.iter().all(|known| known.native != *card))
+            {
+                cards.push(Found::probe(card, false)?);
+            }
+            roots.push((Found::probe(*gpu, true)?, card));
+        }
+
+        let mut builder = Builder { platform, driver, tree: Self::default() };
+        let cards: Vec<_> = cards.iter().map(|card| builder.add(card, None, None, None)).collect();
+        for (found, card) in &roots {
+            let card = cards.iter().copied().find(|known| Some(known.native) == *card);
+            let root = builder.add(found, None, card, None);
+            builder.tree.roots.push(root);
+            let tiles = found.tiles.iter().map(|tile| builder.add_tile(tile, root)).collect();
+            root.children.get_or_init(|| tiles);
+        }
+        Ok(builder.tree)
+    }
+
+    /// Never a slice, since that shares its tile's handle.
+    pub fn with_native_handle(&self, handle: usize) -> Option<&'static Device> {
+        let matches = |device: &&Device| device.native.raw() as usize == handle;
+        self.all.iter().copied().filter(|device| device.slice.is_none()).find(matches)
+    }
+}
+
+struct Builder {
+    platform: Opaque,
+    driver: &'static Driver,
+    tree: Tree,
+}
+
+impl Builder {
+    fn add_tile(&mut self, found: &Found, root: &'static Device) -> &'static Device {
+        let tile = self.add(found, Some(root), None, None);
+        let add_slice = |slice| self.add(found, Some(tile), None, Some(slice));
+        tile.children.get_or_init(|| found.slices().into_iter().map(add_slice).collect());
+        tile
+    }
+
+    fn add(
+        &mut self,
+        found: &Found,
+        parent: Option<&'static Device>,
+        card: Option<&'static Device>,
+        slice: Option<Slice>,
+    ) -> &'static Device {
+        let device = Box::leak(Box::new(Device {
+            header: Header::default(),
+            id: self.tree.all.len(),
+            platform: self.platform,
+            driver: self.driver,
+            native: found.native,
+            properties: found.properties.clone(),
+            clock: Clock::new(found.native, &found.properties.core),
+            parent,
+            card,
+            slice,
+            children: OnceLock::new(),
+            enabled_peers: DashSet::new(),
+            references: AtomicU32::new(1),
+        }));
+        self.tree.all.push(device);
+        device
+    }
+}

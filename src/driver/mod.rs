@@ -1,0 +1,124 @@
+//! What a driver can do, probed once, so that no other code compares versions.
+
+mod version;
+
+use std::ffi::CStr;
+
+use ur_l0_sys::ze::*;
+pub use version::Version;
+
+use crate::error::Result;
+use crate::ze::{
+    self, CounterEventFns, ImmediateAppendFns, ImportFns, MutableListFns, SemaphoreFns,
+};
+
+pub struct Driver {
+    pub native: ze::Driver,
+    /// The Level Zero API's major and minor version.
+    pub api_version: (u32, u32),
+    pub version_text: String,
+    pub can: Capabilities,
+    extensions: Extensions,
+}
+
+#[derive(Debug)]
+pub struct Capabilities {
+    pub global_offset: bool,
+    pub module_program: bool,
+    pub eu_count: bool,
+    pub blocking_free: bool,
+    pub default_context: bool,
+    pub in_order_lists: bool,
+    pub synchronize_lists: bool,
+    pub launch_with_arguments: bool,
+    pub copy_offload_extension: bool,
+    pub copy_offload_flag: bool,
+    pub core_counter_events: bool,
+    pub intel_counter_events: Option<CounterEventFns>,
+    pub counter_event_pools: bool,
+    pub import: Option<ImportFns>,
+    #[expect(dead_code, reason = "only logged, as command buffers are not implemented")]
+    pub immediate_append: Option<ImmediateAppendFns>,
+    #[expect(dead_code, reason = "only logged, as command buffers are not implemented")]
+    pub mutable_lists: Option<MutableListFns>,
+    #[expect(dead_code, reason = "only logged, as external semaphores are not implemented")]
+    pub external_semaphores: Option<SemaphoreFns>,
+}
+
+struct Extensions(Vec<(Vec<u8>, u32)>);
+
+impl Extensions {
+    /// A newer minor version satisfies an older one. Every extension so far is at major version 1.
+    fn has(&self, name: &CStr, minor: u32) -> bool {
+        let satisfies = |version: u32| version >> 16 == 1 && version & 0xffff >= minor;
+        self.0.iter().any(|(known, version)| known == name.to_bytes() && satisfies(*version))
+    }
+}
+
+impl Driver {
+    pub fn probe(native: ze::Driver) -> Result<Self> {
+        let api_version = native.api_version().map(|packed| (packed >> 16, packed & 0xffff))?;
+        let version_text = match native.version_text() {
+            Some(text) => text,
+            None => Version::unpack(native.packed_version()?).to_string(),
+        };
+        let extensions = Extensions(native.extensions()?);
+        let can =
+            Capabilities::probe(native, api_version, Version::parse(&version_text), &extensions);
+        Ok(Self { native, api_version, version_text, can, extensions })
+    }
+
+    /// For an extension without functions, which only adds structures to a query.
+    pub fn has_extension(&self, name: &CStr) -> bool {
+        self.extensions.has(name, 0)
+    }
+}
+
+impl Capabilities {
+    fn probe(driver: ze::Driver, api: (u32, u32), version: Version, listed: &Extensions) -> Self {
+        let loader = ze::functions();
+        let has = |name| listed.has(name, 0);
+        let copy_offload = has(ZEX_INTEL_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_NAME);
+        let mutable_lists = || match listed.has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME, 1) {
+            true => MutableListFns::from_loader(),
+            false => MutableListFns::from_driver(driver),
+        };
+        let standard_semaphores =
+            has(ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME).then(SemaphoreFns::from_loader).flatten();
+        let intel_semaphores =
+            || has(SemaphoreFns::EXPERIMENTAL_NAME).then(|| SemaphoreFns::from_driver(driver))?;
+        Self {
+            global_offset: has(ZE_GLOBAL_OFFSET_EXP_NAME)
+                && loader.zeKernelSetGlobalOffsetExp.is_some(),
+            module_program: has(ZE_MODULE_PROGRAM_EXP_NAME),
+            eu_count: has(ZE_EU_COUNT_EXT_NAME),
+            blocking_free: has(ZE_MEMORY_FREE_POLICIES_EXT_NAME) && loader.zeMemFreeExt.is_some(),
+            default_context: api >= (1, 14),
+            // Intel's driver accepts in-order lists earlier, but they are unreliable there.
+            in_order_lists: version >= Version(1, 6, 32149),
+            synchronize_lists: api >= (1, 6) && loader.zeCommandListHostSynchronize.is_some(),
+            launch_with_arguments: version >= Version(1, 14, 36035)
+                && api >= (1, 14)
+                && loader.zeCommandListAppendLaunchKernelWithArguments.is_some(),
+            copy_offload_extension: copy_offload,
+            copy_offload_flag: copy_offload && version >= Version(1, 14, 0),
+            core_counter_events: api >= (1, 15) && loader.zeEventCounterBasedCreate.is_some(),
+            intel_counter_events: CounterEventFns::from_driver(driver),
+            counter_event_pools: has(ZE_EVENT_POOL_COUNTER_BASED_EXP_NAME),
+            import: ImportFns::from_driver(driver),
+            immediate_append: has(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME)
+                .then(ImmediateAppendFns::from_loader)
+                .flatten(),
+            mutable_lists: has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME).then(mutable_lists).flatten(),
+            external_semaphores: standard_semaphores.or_else(intel_semaphores),
+        }
+    }
+
+    /// Only in-order lists can signal counter-based events.
+    pub fn counter_events(&self) -> bool {
+        self.in_order_lists
+            && (self.core_counter_events
+                || self.intel_counter_events.is_some()
+                || self.counter_event_pools)
+    }
+}

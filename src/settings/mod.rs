@@ -1,0 +1,104 @@
+//! The environment variables, read once. docs/settings.md describes them.
+
+mod parse;
+mod pools;
+
+use std::sync::LazyLock;
+
+pub use parse::{LogOutput, LogSetting};
+pub use pools::{PoolLimits, PoolSettings};
+
+#[derive(Debug)]
+pub struct Settings {
+    pub log: Option<LogSetting>,
+    pub trace_driver_calls: bool,
+    pub validation_layer: bool,
+    pub leak_checker: bool,
+    pub serialize_driver_calls: bool,
+    pub block_after_enqueue: bool,
+    pub force_batched: bool,
+    /// Overrides the device's default, but not a queue's own flag.
+    pub immediate_lists: Option<bool>,
+    /// Commands per batch; zero leaves it to the adapter.
+    pub batch_size: usize,
+    pub copy_offload: bool,
+    pub expose_slices: bool,
+    pub relaxed_allocation_limits: bool,
+    pub residency: Residencies,
+    pub resident_on_enabled_peers_only: bool,
+    pub pools: PoolSettings,
+}
+
+/// Where new memory is made resident.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Residency {
+    Nowhere,
+    Device,
+    DeviceAndPeers,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Residencies {
+    pub host: Residency,
+    pub shared: Residency,
+    pub device: Residency,
+}
+
+pub fn settings() -> &'static Settings {
+    static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::from_environment);
+    &SETTINGS
+}
+
+impl Settings {
+    fn from_environment() -> Self {
+        let switch = |name| read(name, parse::switch).unwrap_or(false);
+        let debug = read("UR_L0_DEBUG", parse::bit_mask).unwrap_or(0);
+        let serialize = read("UR_L0_SERIALIZE", parse::bit_mask).unwrap_or(0);
+        let pools = read("UR_L0_USM_ALLOCATOR", PoolSettings::parse).unwrap_or_default();
+        Self {
+            log: read("UR_LOG_LEVEL_ZERO", parse::log),
+            trace_driver_calls: debug & 1 != 0,
+            validation_layer: debug & 2 != 0,
+            leak_checker: switch("UR_L0_LEAKS_DEBUG"),
+            serialize_driver_calls: serialize & 1 != 0,
+            block_after_enqueue: serialize & 2 != 0,
+            force_batched: switch("UR_L0_V2_FORCE_BATCHED"),
+            immediate_lists: read("UR_L0_USE_IMMEDIATE_COMMANDLISTS", parse::switch),
+            batch_size: read("UR_L0_BATCH_SIZE", parse::count).unwrap_or(0),
+            copy_offload: read("UR_L0_USE_COPY_ENGINE", parse::copy_engines).unwrap_or(true)
+                & !switch("UR_L0_V2_FORCE_DISABLE_COPY_OFFLOAD"),
+            expose_slices: switch("UR_L0_EXPOSE_CSLICE_IN_AFFINITY_PARTITIONING"),
+            relaxed_allocation_limits: switch("UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS"),
+            residency: read("UR_L0_USM_RESIDENT", parse::residencies).unwrap_or(Residencies {
+                host: Residency::Nowhere,
+                shared: Residency::Nowhere,
+                device: Residency::DeviceAndPeers,
+            }),
+            resident_on_enabled_peers_only: switch("SYCL_UR_L0_RESTRICT_USM_RESIDENCY_TO_P2P"),
+            pools: if switch("UR_L0_DISABLE_USM_ALLOCATOR") { pools.disabled() } else { pools },
+        }
+    }
+}
+
+/// The variable's value, under its UR name or else its older SYCL name. A parser's error says
+/// what the variable accepts.
+fn read<T>(name: &str, parse: fn(&str) -> Result<T, &'static str>) -> Option<T> {
+    let older = name.strip_prefix("UR_L0_").map(|rest| format!("SYCL_PI_LEVEL_ZERO_{rest}"));
+    [Some(name), older.as_deref()].into_iter().flatten().find_map(|name| {
+        let value = std::env::var_os(name)?;
+        let value = value.to_string_lossy();
+        let value = Some(value.trim()).filter(|value| !value.is_empty())?;
+        parse(value)
+            .inspect_err(|accepted| {
+                tell_user(&format!("ignoring {name}={value:?}: use {accepted}"))
+            })
+            .ok()
+    })
+}
+
+/// Prints unasked, which is only for why the adapter refuses to load or ignores a setting.
+pub fn tell_user(message: &str) {
+    use std::io::Write;
+    // With stderr closed there is nobody to tell.
+    let _ = writeln!(std::io::stderr(), "ur-l0-rs: {message}");
+}

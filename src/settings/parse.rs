@@ -1,0 +1,136 @@
+//! The forms that settings take. Letter case and spaces don't matter.
+
+use std::path::PathBuf;
+
+use ur_l0_sys::ur::ur_logger_level_t as Level;
+
+use super::{Residencies, Residency};
+
+/// The error is what the setting accepts.
+type Parsed<T> = Result<T, &'static str>;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct LogSetting {
+    pub level: Level,
+    pub output: LogOutput,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum LogOutput {
+    Stderr,
+    Stdout,
+    File(PathBuf),
+}
+
+pub fn switch(text: &str) -> Parsed<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "on" | "true" | "yes" | "y" | "t" => Ok(true),
+        "off" | "false" | "no" | "n" | "f" => Ok(false),
+        number => integer(number).map(|number| number != 0).ok_or("1, 0, on, off, true or false"),
+    }
+}
+
+pub fn bit_mask(text: &str) -> Parsed<i64> {
+    integer(text).or(switch(text).ok().map(i64::from)).ok_or("0, 1, 2, 3, or -1 for all")
+}
+
+pub fn count(text: &str) -> Parsed<usize> {
+    text.parse().map_err(|_| "a whole number, 0 or more")
+}
+
+/// A range of engines only says that some may be used: the driver picks which.
+pub fn copy_engines(text: &str) -> Parsed<bool> {
+    match text.split_once(':') {
+        Some((low, high)) => integer(low.trim()).and(integer(high.trim())).map(|high| high >= 0),
+        None => switch(text).ok(),
+    }
+    .ok_or("1, 0, or a range such as 0:2")
+}
+
+pub fn residencies(text: &str) -> Parsed<Residencies> {
+    let parsed = || {
+        let digits = integer(text).filter(|digits| (0..=0x222).contains(digits))?;
+        let digit = |shift: u32| {
+            let choices = [Residency::Nowhere, Residency::Device, Residency::DeviceAndPeers];
+            choices.get((digits >> shift) as usize & 0xf).copied()
+        };
+        Some(Residencies { host: digit(8)?, shared: digit(4)?, device: digit(0)? })
+    };
+    parsed().ok_or("0xHSD, with a digit from 0 to 2 for each of host, shared and device memory")
+}
+
+pub fn log(text: &str) -> Parsed<LogSetting> {
+    const ACCEPTED: &str = "level:debug|info|warning|error;output:stderr|stdout|file,PATH";
+    let level = |name: &str| match name.to_ascii_lowercase().as_str() {
+        "debug" => Ok(Level::DEBUG),
+        "info" => Ok(Level::INFO),
+        "warn" | "warning" => Ok(Level::WARN),
+        "error" => Ok(Level::ERROR),
+        "quiet" => Ok(Level::QUIET),
+        _ => Err(ACCEPTED),
+    };
+    let mut setting = LogSetting { level: Level::ERROR, output: LogOutput::Stderr };
+    for option in text.split(';').filter(|option| !option.trim().is_empty()) {
+        let (key, value) = option.split_once(':').unwrap_or(("level", option));
+        match (key.trim().to_ascii_lowercase().as_str(), value.trim()) {
+            ("level", name) => setting.level = level(name)?,
+            // Every line is flushed, and has no source position.
+            ("flush" | "fileline", _) => {}
+            ("output", output) => {
+                let (kind, path) = output.split_once(',').unwrap_or((output, ""));
+                setting.output = match (kind.trim().to_ascii_lowercase().as_str(), path.trim()) {
+                    ("stderr", "") => LogOutput::Stderr,
+                    ("stdout", "") => LogOutput::Stdout,
+                    ("file", path) if !path.is_empty() => LogOutput::File(path.into()),
+                    _ => return Err(ACCEPTED),
+                }
+            }
+            _ => return Err(ACCEPTED),
+        }
+    }
+    Ok(setting)
+}
+
+fn integer(text: &str) -> Option<i64> {
+    match text.to_ascii_lowercase().strip_prefix("0x") {
+        Some(digits) => i64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn switches_are_read_as_users_type_them() {
+        assert_eq!(["1", "ON", "True", "yes", "2"].map(switch), [Ok(true); 5]);
+        assert_eq!(["0", "Off", "FALSE", "no"].map(switch), [Ok(false); 4]);
+        assert!(switch("maybe").is_err());
+    }
+
+    #[test]
+    fn a_range_of_copy_engines_is_on_unless_it_is_empty() {
+        assert_eq!(
+            ["0:2", "1", "-1:-1", "0"].map(copy_engines),
+            [true, true, false, false].map(Ok)
+        );
+        assert!(copy_engines("a:b").is_err());
+    }
+
+    #[test]
+    fn residency_has_a_digit_for_each_kind_of_memory() {
+        use Residency::*;
+        let expected = Residencies { host: Device, shared: Nowhere, device: DeviceAndPeers };
+        assert_eq!(residencies("0X102"), Ok(expected));
+        assert!(residencies("0x13").is_err());
+    }
+
+    #[test]
+    fn a_log_file_keeps_the_case_of_its_path() {
+        let expected = LogSetting { level: Level::WARN, output: LogOutput::File("/A b,c".into()) };
+        assert_eq!(log("Level: WARNING ; flush:debug; output: File, /A b,c"), Ok(expected));
+        assert_eq!(log("debug").unwrap().level, Level::DEBUG);
+        assert!(log("level:loud").is_err());
+    }
+}

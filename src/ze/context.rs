@@ -1,0 +1,120 @@
+//! A Level Zero context, and the memory in it.
+
+use std::ptr::null_mut;
+
+use ur_l0_sys::ze::*;
+
+use super::owned::owned;
+use super::{Device, Driver, Tagged, call, functions, produce};
+use crate::abi::Address;
+use crate::error::Result;
+
+owned!(Context(ze_context_handle_t) => zeContextDestroy);
+
+/// Where an allocation lives.
+#[derive(Clone, Copy)]
+pub enum Placement {
+    Host,
+    Device(Device),
+    Shared(Device),
+}
+
+impl Context {
+    pub fn new(driver: Driver) -> Result<Self> {
+        let description = ze_context_desc_t::new();
+        // SAFETY: a live handle, a tagged description, and room for the answer.
+        Self::create(|context| unsafe {
+            call!(zeContextCreate(driver.raw(), &description, context))
+        })
+    }
+
+    /// The context that the driver keeps for all its devices.
+    pub fn default_of(driver: Driver) -> Option<Self> {
+        // SAFETY: a live handle.
+        let raw = unsafe { functions().zeDriverGetDefaultContext?(driver.raw()) };
+        (!raw.is_null()).then_some(Self { raw, is_owned: false })
+    }
+
+    /// `relaxed` lifts the driver's limit on the size of one allocation.
+    pub fn allocate(
+        &self,
+        placement: Placement,
+        size: usize,
+        alignment: usize,
+        relaxed: bool,
+    ) -> Result<Address> {
+        let limits = ze_relaxed_allocation_limits_exp_desc_t {
+            flags: ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE,
+            ..Tagged::new()
+        };
+        let next = if relaxed { (&raw const limits).cast() } else { std::ptr::null() };
+        let mut host = ze_host_mem_alloc_desc_t::new();
+        let local = ze_device_mem_alloc_desc_t { pNext: next, ..Tagged::new() };
+        // SAFETY: live handles, chains of tagged descriptions, and room for the answer.
+        let start = produce(|start| unsafe {
+            match placement {
+                Placement::Host => {
+                    host.pNext = next;
+                    call!(zeMemAllocHost(self.raw, &host, size, alignment, start))
+                }
+                Placement::Device(on) => {
+                    call!(zeMemAllocDevice(self.raw, &local, size, alignment, on.raw(), start))
+                }
+                Placement::Shared(on) => {
+                    call!(zeMemAllocShared(
+                        self.raw,
+                        &local,
+                        &host,
+                        size,
+                        alignment,
+                        on.raw(),
+                        start
+                    ))
+                }
+            }
+        })?;
+        Ok(Address(start as usize))
+    }
+
+    /// Waits for the commands that use the memory. A driver without free policies can't.
+    pub fn free_when_unused(&self, start: Address) -> Result {
+        let policy = ze_memory_free_ext_desc_t {
+            freePolicy: ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE,
+            ..Tagged::new()
+        };
+        // SAFETY: a live handle and a tagged description; the driver looks the address up.
+        unsafe { call!(zeMemFreeExt(self.raw, &policy, start.pointer())) }
+    }
+
+    pub fn free_at_once(&self, start: Address) -> Result {
+        // SAFETY: a live handle; the driver looks the address up.
+        unsafe { call!(zeMemFree(self.raw, start.pointer())) }
+    }
+
+    pub fn make_resident(&self, on: Device, start: Address, size: usize) -> Result {
+        // SAFETY: live handles; the driver looks the address up.
+        unsafe { call!(zeContextMakeMemoryResident(self.raw, on.raw(), start.pointer(), size)) }
+    }
+
+    pub fn memory_at(&self, address: Address) -> Result<(ze_memory_type_t, Option<Device>)> {
+        let (mut properties, mut device) = (ze_memory_allocation_properties_t::new(), null_mut());
+        // SAFETY: a live handle, and room for the answers; the driver looks the address up.
+        unsafe {
+            call!(zeMemGetAllocProperties(
+                self.raw,
+                address.pointer(),
+                &mut properties,
+                &mut device
+            ))
+        }?;
+        Ok((properties.type_, (!device.is_null()).then(|| Device::wrap(device))))
+    }
+
+    /// The start and size of the allocation around an address.
+    pub fn range_around(&self, address: Address) -> Result<(Address, usize)> {
+        let (mut start, mut size) = (null_mut(), 0);
+        // SAFETY: a live handle, and room for the answers; the driver looks the address up.
+        unsafe { call!(zeMemGetAddressRange(self.raw, address.pointer(), &mut start, &mut size)) }?;
+        Ok((Address(start as usize), size))
+    }
+}

@@ -1,0 +1,97 @@
+//! Level Zero events and their pools.
+
+use ur_l0_sys::ze::*;
+
+use super::owned::owned;
+use super::{Context, Device, FOREVER, Tagged, call, produce, ready};
+use crate::error::Result;
+
+owned!(EventPool(ze_event_pool_handle_t) => zeEventPoolDestroy);
+owned! {
+    /// Always visible to the host, and signalled with host scope, which flushes the caches.
+    Event(ze_event_handle_t) => zeEventDestroy
+}
+
+impl EventPool {
+    pub fn new(
+        context: &Context,
+        devices: &[Device],
+        count: u32,
+        counter_based: bool,
+        timed: bool,
+    ) -> Result<Self> {
+        let counters = ze_event_pool_counter_based_exp_desc_t {
+            flags: ZE_EVENT_POOL_COUNTER_BASED_EXP_FLAG_IMMEDIATE
+                | ZE_EVENT_POOL_COUNTER_BASED_EXP_FLAG_NON_IMMEDIATE,
+            ..Tagged::new()
+        };
+        let description = ze_event_pool_desc_t {
+            pNext: if counter_based { (&raw const counters).cast() } else { std::ptr::null() },
+            flags: ZE_EVENT_POOL_FLAG_HOST_VISIBLE
+                | if timed { ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP } else { 0 },
+            count,
+            ..Tagged::new()
+        };
+        let mut devices: Vec<_> = devices.iter().map(|device| device.raw()).collect();
+        let (count, devices) = (devices.len() as u32, devices.as_mut_ptr());
+        // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
+        Self::create(|pool| unsafe {
+            call!(zeEventPoolCreate(context.raw(), &description, count, devices, pool))
+        })
+    }
+
+    /// The event must be dropped before the pool.
+    pub fn event(&self, index: u32) -> Result<Event> {
+        let description =
+            ze_event_desc_t { index, signal: ZE_EVENT_SCOPE_FLAG_HOST, ..Tagged::new() };
+        // SAFETY: a live handle, a tagged description, and room for the answer.
+        Event::create(|event| unsafe { call!(zeEventCreate(self.raw, &description, event)) })
+    }
+}
+
+impl Event {
+    pub fn counter_based(context: &Context, device: Device, timed: bool) -> Result<Self> {
+        let description = ze_event_counter_based_desc_t {
+            flags: ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE
+                | ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE
+                | ZE_EVENT_COUNTER_BASED_FLAG_HOST_VISIBLE
+                | if timed { ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP } else { 0 },
+            signal: ZE_EVENT_SCOPE_FLAG_HOST,
+            ..Tagged::new()
+        };
+        // SAFETY: live handles, a tagged description, and room for the answer.
+        Self::create(|event| unsafe {
+            call!(zeEventCounterBasedCreate(context.raw(), device.raw(), &description, event))
+        })
+    }
+
+    pub fn wait(&self) -> Result {
+        // SAFETY: a live handle.
+        unsafe { call!(zeEventHostSynchronize(self.raw, FOREVER)) }
+    }
+
+    pub fn is_signalled(&self) -> Result<bool> {
+        // SAFETY: a live handle.
+        unsafe { ready!(zeEventQueryStatus(self.raw)) }
+    }
+
+    /// Not for a counter-based event.
+    pub fn signal(&self) -> Result {
+        // SAFETY: a live handle.
+        unsafe { call!(zeEventHostSignal(self.raw)) }
+    }
+
+    /// Not for a counter-based event, nor for one that a command still signals or awaits.
+    pub fn reset(&self) -> Result {
+        // SAFETY: a live handle.
+        unsafe { call!(zeEventHostReset(self.raw)) }
+    }
+
+    /// The ticks at which the command started and ended.
+    pub fn timestamps(&self) -> Result<(u64, u64)> {
+        // SAFETY: a live handle, and room for the answer.
+        let times: ze_kernel_timestamp_result_t =
+            produce(|times| unsafe { call!(zeEventQueryKernelTimestamp(self.raw, times)) })?;
+        Ok((times.global.kernelStart, times.global.kernelEnd))
+    }
+}

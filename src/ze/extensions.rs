@@ -1,0 +1,182 @@
+//! The function tables of extensions. Each is whole or absent.
+
+use std::ffi::{CStr, CString};
+
+use ur_l0_sys::ze::{self, zel_handle_type_t};
+
+use super::driver::translate;
+use super::functions::loader;
+use super::{Context, Device, Driver, Event, call};
+use crate::abi::Address;
+use crate::error::Result;
+
+/// Where an extension's functions are looked up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Source {
+    Loader,
+    /// Its functions take translated handles.
+    Driver(Driver),
+}
+
+impl Source {
+    /// # Safety
+    ///
+    /// `F` is the function's pointer type.
+    unsafe fn find<F: Copy>(self, name: &CStr) -> Option<F> {
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            match self {
+                Self::Loader => loader()?.get(name).ok().map(|function| *function),
+                Self::Driver(driver) => driver.function(name),
+            }
+        }
+    }
+}
+
+/// Declares a table, whose `resolve` looks each function up under the name that `rename` gives.
+macro_rules! table {
+    ($(#[$attribute:meta])* $table:ident { $($name:ident,)* }) => {
+        $(#[$attribute])*
+        #[allow(non_snake_case)]
+        pub struct $table {
+            source: Source,
+            $($name: ze::$name,)*
+        }
+
+        impl $table {
+            fn resolve(source: Source, rename: fn(&str) -> &str) -> Option<Self> {
+                let name = |name| CString::new(rename(name)).ok();
+                // SAFETY: each type is the one that the headers give the name.
+                unsafe { Some(Self { source, $($name: source.find(&name(stringify!($name))?)?,)* }) }
+            }
+        }
+
+        impl std::fmt::Debug for $table {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(if self.source == Source::Loader { "loader" } else { "driver" })
+            }
+        }
+    };
+}
+
+fn as_declared(name: &str) -> &str {
+    name
+}
+
+table! {
+    #[expect(dead_code, reason = "command buffers are not implemented")]
+    MutableListFns {
+        zeCommandListGetNextCommandIdExp,
+        zeCommandListGetNextCommandIdWithKernelsExp,
+        zeCommandListUpdateMutableCommandsExp,
+        zeCommandListUpdateMutableCommandSignalEventExp,
+        zeCommandListUpdateMutableCommandWaitEventsExp,
+        zeCommandListUpdateMutableCommandKernelsExp,
+    }
+}
+
+impl MutableListFns {
+    pub fn from_loader() -> Option<Self> {
+        Self::resolve(Source::Loader, as_declared)
+    }
+
+    pub fn from_driver(driver: Driver) -> Option<Self> {
+        Self::resolve(Source::Driver(driver), as_declared)
+    }
+}
+
+table! {
+    #[expect(dead_code, reason = "command buffers are not implemented")]
+    ImmediateAppendFns { zeCommandListImmediateAppendCommandListsExp, }
+}
+
+impl ImmediateAppendFns {
+    pub fn from_loader() -> Option<Self> {
+        Self::resolve(Source::Loader, as_declared)
+    }
+}
+
+table! {
+    #[expect(dead_code, reason = "external semaphores are not implemented")]
+    SemaphoreFns {
+        zeDeviceImportExternalSemaphoreExt,
+        zeDeviceReleaseExternalSemaphoreExt,
+        zeCommandListAppendWaitExternalSemaphoreExt,
+        zeCommandListAppendSignalExternalSemaphoreExt,
+    }
+}
+
+impl SemaphoreFns {
+    /// Intel's forerunner of the standard extension, which the headers no longer declare.
+    pub const EXPERIMENTAL_NAME: &CStr = c"ZE_intel_experimental_external_semaphore";
+
+    pub fn from_loader() -> Option<Self> {
+        Self::resolve(Source::Loader, as_declared)
+    }
+
+    /// The experimental functions take the same arguments, but other structure tags and flags.
+    pub fn from_driver(driver: Driver) -> Option<Self> {
+        Self::resolve(Source::Driver(driver), |standard| match standard {
+            "zeDeviceImportExternalSemaphoreExt" => "zeIntelDeviceImportExternalSemaphoreExp",
+            "zeDeviceReleaseExternalSemaphoreExt" => "zeIntelDeviceReleaseExternalSemaphoreExp",
+            "zeCommandListAppendWaitExternalSemaphoreExt" => {
+                "zeIntelCommandListAppendWaitExternalSemaphoresExp"
+            }
+            _ => "zeIntelCommandListAppendSignalExternalSemaphoresExp",
+        })
+    }
+}
+
+table! {
+    /// Intel's counter-based events, from before they entered the core API.
+    CounterEventFns { zexCounterBasedEventCreate2, }
+}
+
+impl CounterEventFns {
+    pub fn from_driver(driver: Driver) -> Option<Self> {
+        Self::resolve(Source::Driver(driver), as_declared)
+    }
+
+    pub fn create(&self, context: &Context, device: Device, timed: bool) -> Result<Event> {
+        let description = ze::zex_counter_based_event_desc_t {
+            stype: ze::ZEX_STRUCTURE_COUNTER_BASED_EVENT_DESC as _,
+            flags: ze::ZEX_COUNTER_BASED_EVENT_FLAG_IMMEDIATE
+                | ze::ZEX_COUNTER_BASED_EVENT_FLAG_NON_IMMEDIATE
+                | ze::ZEX_COUNTER_BASED_EVENT_FLAG_HOST_VISIBLE
+                | if timed { ze::ZEX_COUNTER_BASED_EVENT_FLAG_KERNEL_TIMESTAMP } else { 0 },
+            signalScope: ze::ZE_EVENT_SCOPE_FLAG_HOST,
+            ..Default::default()
+        };
+        let context = translate(zel_handle_type_t::ZEL_HANDLE_CONTEXT, context.raw());
+        let device = translate(zel_handle_type_t::ZEL_HANDLE_DEVICE, device.raw());
+        // SAFETY: translated live handles, a tagged description, and room for the answer.
+        let event: ze::ze_event_handle_t = super::produce(|event| unsafe {
+            call!(self => zexCounterBasedEventCreate2(context, device, &description, event))
+        })?;
+        Ok(Event::adopt(event as usize, true))
+    }
+}
+
+table! {
+    /// Turns ordinary host memory into host USM, which copies reach faster.
+    ImportFns { zexDriverImportExternalPointer, zexDriverReleaseImportedPointer, }
+}
+
+impl ImportFns {
+    pub fn from_driver(driver: Driver) -> Option<Self> {
+        Self::resolve(Source::Driver(driver), as_declared)
+    }
+
+    pub fn import(&self, driver: Driver, start: Address, size: usize) -> Result {
+        let driver = driver.translated();
+        // SAFETY: a translated live handle, and memory that the program vouches for.
+        unsafe { call!(self => zexDriverImportExternalPointer(driver, start.pointer(), size)) }
+    }
+
+    pub fn release(&self, driver: Driver, start: Address) -> Result {
+        // SAFETY: a translated live handle; the driver looks the address up.
+        unsafe {
+            call!(self => zexDriverReleaseImportedPointer(driver.translated(), start.pointer()))
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The functions that the Level Zero loader exports. An older loader lacks some.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use libloading::Library;
+use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
+use ur_l0_sys::ze;
+
+use crate::error::{Code, Error, Result};
+use crate::settings::settings;
+
+const LOADER_FILE: &str = "libze_loader.so.1";
+
+macro_rules! functions {
+    ($($name:ident)*) => {
+        #[allow(non_snake_case)]
+        pub struct Functions {
+            $(pub $name: Option<ze::$name>,)*
+        }
+
+        static NONE: Functions = Functions { $($name: None,)* };
+
+        fn resolve(loader: &Library) -> Functions {
+            // SAFETY: each type is the one that the headers give the name.
+            unsafe { Functions { $($name: loader.get(stringify!($name)).ok().map(|f| *f),)* } }
+        }
+    };
+}
+
+functions! {
+    zeInit zeInitDrivers zelLoaderGetVersions zelLoaderTranslateHandle
+    zelCheckIsLoaderInTearDown zelRegisterTeardownCallback
+
+    zeDriverGet zeDriverGetApiVersion zeDriverGetProperties zeDriverGetExtensionProperties
+    zeDriverGetExtensionFunctionAddress zeDriverGetDefaultContext
+
+    zeDeviceGet zeDeviceGetSubDevices zeDeviceGetRootDevice zeDeviceGetProperties
+    zeDeviceGetComputeProperties zeDeviceGetCommandQueueGroupProperties
+    zeDeviceGetMemoryProperties zeDeviceGetP2PProperties zeDeviceCanAccessPeer
+    zeDeviceGetGlobalTimestamps
+
+    zeContextCreate zeContextDestroy zeContextMakeMemoryResident
+    zeMemAllocHost zeMemAllocDevice zeMemAllocShared zeMemFree zeMemFreeExt
+    zeMemGetAllocProperties zeMemGetAddressRange
+
+    zeCommandQueueCreate zeCommandQueueDestroy zeCommandQueueExecuteCommandLists
+    zeCommandQueueSynchronize zeFenceCreate zeFenceDestroy zeFenceHostSynchronize zeFenceReset
+
+    zeCommandListCreate zeCommandListCreateImmediate zeCommandListDestroy zeCommandListClose
+    zeCommandListReset zeCommandListHostSynchronize zeCommandListAppendBarrier
+    zeCommandListAppendWaitOnEvents zeCommandListAppendMemoryCopy
+    zeCommandListAppendMemoryCopyRegion zeCommandListAppendMemoryFill
+    zeCommandListAppendMemoryPrefetch zeCommandListAppendMemAdvise
+    zeCommandListAppendWriteGlobalTimestamp zeCommandListAppendLaunchKernel
+    zeCommandListAppendLaunchCooperativeKernel zeCommandListAppendLaunchKernelWithArguments
+
+    zeEventPoolCreate zeEventPoolDestroy zeEventCreate zeEventCounterBasedCreate zeEventDestroy
+    zeEventHostSynchronize zeEventQueryStatus zeEventHostReset zeEventHostSignal
+    zeEventQueryKernelTimestamp
+
+    zeModuleCreate zeModuleDestroy zeModuleDynamicLink zeModuleGetProperties
+    zeModuleGetNativeBinary zeModuleGetKernelNames zeModuleGetGlobalPointer
+    zeModuleGetFunctionPointer zeModuleBuildLogGetString zeModuleBuildLogDestroy
+
+    zeKernelCreate zeKernelDestroy zeKernelGetName zeKernelGetProperties
+    zeKernelGetSourceAttributes zeKernelSetArgumentValue zeKernelSetGroupSize
+    zeKernelSetGlobalOffsetExp zeKernelSetIndirectAccess zeKernelSetCacheConfig
+    zeKernelSuggestGroupSize zeKernelSuggestMaxCooperativeGroupCount
+}
+
+/// Never unloaded: programs release objects until their last moment.
+static LOADER: OnceLock<(Library, Functions)> = OnceLock::new();
+static IS_INSTRUMENTED: AtomicBool = AtomicBool::new(false);
+
+/// All are `None` until the loader has been opened.
+#[inline]
+pub fn functions() -> &'static Functions {
+    LOADER.get().map_or(&NONE, |(_, functions)| functions)
+}
+
+pub(super) fn loader() -> Option<&'static Library> {
+    LOADER.get().map(|(library, _)| library)
+}
+
+pub(super) fn open_loader() -> Result {
+    // SAFETY: the loader's initialisers ask nothing of their caller.
+    let library = unsafe { Library::new(LOADER_FILE) }.map_err(|error| {
+        let cause = std::error::Error::source(&error).map_or(error.to_string(), |e| e.to_string());
+        let why = format!("the Level Zero loader can't be opened; install it ({cause})");
+        Error::new(Code::ERROR_UNINITIALIZED, why)
+    })?;
+    let functions = resolve(&library);
+    LOADER.get_or_init(|| (library, functions));
+    let instrumented = settings().trace_driver_calls || settings().serialize_driver_calls;
+    IS_INSTRUMENTED.store(instrumented, Ordering::Relaxed);
+    Ok(())
+}
+
+/// Traces and serialises a driver call, if the user asked for that.
+#[inline]
+pub(super) fn announce(name: &'static str) -> Option<ReentrantMutexGuard<'static, ()>> {
+    #[cold]
+    fn instrument(name: &'static str) -> Option<ReentrantMutexGuard<'static, ()>> {
+        static TURN: ReentrantMutex<()> = ReentrantMutex::new(());
+        tracing::trace!("ZE ---> {name}");
+        // A wait that kept its turn would shut out the thread that is to end it.
+        (settings().serialize_driver_calls && !name.ends_with("Synchronize")).then(|| TURN.lock())
+    }
+    if IS_INSTRUMENTED.load(Ordering::Relaxed) { instrument(name) } else { None }
+}

@@ -1,0 +1,293 @@
+//! Command lists, and the command queues and fences that regular lists need.
+
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+
+use ur_l0_sys::ze::*;
+
+use super::owned::owned;
+use super::{Context, Device, Kernel, Tagged, call, ready};
+use crate::abi::Address;
+use crate::error::Result;
+
+owned!(List(ze_command_list_handle_t) => zeCommandListDestroy);
+owned!(CommandQueue(ze_command_queue_handle_t) => zeCommandQueueDestroy);
+owned!(Fence(ze_fence_handle_t) => zeFenceDestroy);
+
+/// Where a list's commands run, and how.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Engine {
+    pub device: Device,
+    pub ordinal: u32,
+    /// One engine of the group, if the work must go to just that one.
+    pub index: Option<u32>,
+    pub priority: ze_command_queue_priority_t,
+    /// The driver runs each command after the one before.
+    pub in_order: bool,
+    /// How to ask that copies go to a copy engine: by flag, by Intel's extension, or not at all.
+    pub offload_flag: bool,
+    pub offload_extension: bool,
+}
+
+/// The events that a command waits for, and the one, perhaps null, that it signals.
+#[derive(Clone, Copy)]
+pub struct Sync<'a> {
+    pub waits: &'a [usize],
+    pub signal: ze_event_handle_t,
+}
+
+/// One side of a strided copy. `at` holds its origin and the size of the copy.
+pub struct Region {
+    pub base: Address,
+    pub at: ze_copy_region_t,
+    pub row_pitch: u32,
+    pub slice_pitch: u32,
+}
+
+impl Sync<'_> {
+    pub const NONE: Self = Self { waits: &[], signal: null_mut() };
+
+    #[inline]
+    fn wait_handles(&self) -> *mut ze_event_handle_t {
+        // The API lacks the `const`, but only reads the array.
+        if self.waits.is_empty() { null_mut() } else { self.waits.as_ptr().cast_mut().cast() }
+    }
+}
+
+/// Calls an append whose last three arguments are the signal and the wait list.
+macro_rules! append {
+    ($name:ident($list:expr $(, $argument:expr)*; $sync:expr)) => {
+        call!($name($list.raw, $($argument,)* $sync.signal, $sync.waits.len() as u32, $sync.wait_handles()))
+    };
+}
+
+impl Engine {
+    fn queue_description(&self) -> ze_command_queue_desc_t {
+        ze_command_queue_desc_t {
+            ordinal: self.ordinal,
+            index: self.index.unwrap_or(0),
+            flags: self.index.map_or(0, |_| ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY),
+            mode: ze_command_queue_mode_t::ASYNCHRONOUS,
+            priority: self.priority,
+            ..Tagged::new()
+        }
+    }
+}
+
+impl List {
+    pub fn immediate(context: &Context, engine: &Engine) -> Result<Self> {
+        let offload = zex_intel_queue_copy_operations_offload_hint_exp_desc_t {
+            stype: ZEX_INTEL_STRUCTURE_TYPE_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_PROPERTIES as _,
+            pNext: null(),
+            copyOffloadEnabled: 1,
+        };
+        let mut description = engine.queue_description();
+        if engine.in_order {
+            description.flags |= ZE_COMMAND_QUEUE_FLAG_IN_ORDER;
+        }
+        if engine.offload_flag {
+            description.flags |= ZE_COMMAND_QUEUE_FLAG_COPY_OFFLOAD_HINT;
+        } else if engine.offload_extension {
+            description.pNext = (&raw const offload).cast();
+        }
+        // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
+        Self::create(|list| unsafe {
+            call!(zeCommandListCreateImmediate(
+                context.raw(),
+                engine.device.raw(),
+                &description,
+                list
+            ))
+        })
+    }
+
+    pub fn regular(context: &Context, engine: &Engine) -> Result<Self> {
+        let description = ze_command_list_desc_t {
+            commandQueueGroupOrdinal: engine.ordinal,
+            flags: if engine.in_order { ZE_COMMAND_LIST_FLAG_IN_ORDER } else { 0 },
+            ..Tagged::new()
+        };
+        // SAFETY: live handles, a tagged description, and room for the answer.
+        Self::create(|list| unsafe {
+            call!(zeCommandListCreate(context.raw(), engine.device.raw(), &description, list))
+        })
+    }
+
+    pub fn close(&mut self) -> Result {
+        // SAFETY: a live handle.
+        unsafe { call!(zeCommandListClose(self.raw)) }
+    }
+
+    pub fn reset(&mut self) -> Result {
+        // SAFETY: a live handle.
+        unsafe { call!(zeCommandListReset(self.raw)) }
+    }
+
+    /// Whether an immediate list ran dry in time. This also prints its kernels' output.
+    pub fn synchronize(&mut self, nanoseconds: u64) -> Result<bool> {
+        // SAFETY: a live handle.
+        unsafe { ready!(zeCommandListHostSynchronize(self.raw, nanoseconds)) }
+    }
+
+    #[inline]
+    pub fn barrier(&mut self, sync: Sync) -> Result {
+        // SAFETY: live handles.
+        unsafe { append!(zeCommandListAppendBarrier(self; sync)) }
+    }
+
+    pub fn wait(&mut self, waits: &[usize]) -> Result {
+        let handles = Sync { waits, ..Sync::NONE }.wait_handles();
+        // SAFETY: live handles.
+        unsafe { call!(zeCommandListAppendWaitOnEvents(self.raw, waits.len() as u32, handles)) }
+    }
+
+    #[inline]
+    pub fn copy(&mut self, to: Address, from: Address, size: usize, sync: Sync) -> Result {
+        // SAFETY: live handles, and memory that its owner keeps until the command is done.
+        unsafe {
+            append!(zeCommandListAppendMemoryCopy(self, to.pointer(), from.pointer(), size; sync))
+        }
+    }
+
+    pub fn copy_region(&mut self, to: &Region, from: &Region, sync: Sync) -> Result {
+        // SAFETY: live handles, and memory that its owner keeps until the command is done.
+        unsafe {
+            append!(zeCommandListAppendMemoryCopyRegion(
+                self, to.base.pointer(), &to.at, to.row_pitch, to.slice_pitch,
+                from.base.pointer(), &from.at, from.row_pitch, from.slice_pitch; sync
+            ))
+        }
+    }
+
+    /// The driver copies the pattern before it returns.
+    pub fn fill(&mut self, to: Address, pattern: &[u8], size: usize, sync: Sync) -> Result {
+        let (bytes, length) = (pattern.as_ptr().cast(), pattern.len());
+        // SAFETY: live handles, and memory that its owner keeps until the command is done.
+        unsafe {
+            append!(zeCommandListAppendMemoryFill(self, to.pointer(), bytes, length, size; sync))
+        }
+    }
+
+    pub fn prefetch(&mut self, start: Address, size: usize) -> Result {
+        // SAFETY: a live handle; the driver looks the address up.
+        unsafe { call!(zeCommandListAppendMemoryPrefetch(self.raw, start.pointer(), size)) }
+    }
+
+    pub fn advise(
+        &mut self,
+        device: Device,
+        start: Address,
+        size: usize,
+        advice: ze_memory_advice_t,
+    ) -> Result {
+        // SAFETY: live handles; the driver looks the address up.
+        unsafe {
+            call!(zeCommandListAppendMemAdvise(
+                self.raw,
+                device.raw(),
+                start.pointer(),
+                size,
+                advice
+            ))
+        }
+    }
+
+    pub fn write_timestamp(&mut self, to: Address, sync: Sync) -> Result {
+        // SAFETY: live handles, and memory that its owner keeps until the command is done.
+        unsafe { append!(zeCommandListAppendWriteGlobalTimestamp(self, to.pointer().cast(); sync)) }
+    }
+
+    /// Launches with the arguments and the group size that were set on the kernel.
+    pub fn launch(
+        &mut self,
+        kernel: &mut Kernel,
+        [x, y, z]: [u32; 3],
+        cooperative: bool,
+        sync: Sync,
+    ) -> Result {
+        let groups = ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z };
+        // SAFETY: live handles.
+        unsafe {
+            match cooperative {
+                true => {
+                    append!(zeCommandListAppendLaunchCooperativeKernel(self, kernel.raw(), &groups; sync))
+                }
+                false => {
+                    append!(zeCommandListAppendLaunchKernel(self, kernel.raw(), &groups; sync))
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `arguments` has, for each of the kernel's parameters, the address of a value of its size,
+    /// or for local memory that of a `usize`. The driver checks neither the count nor any size.
+    #[inline]
+    pub unsafe fn launch_with_arguments(
+        &mut self,
+        kernel: &mut Kernel,
+        groups: [u32; 3],
+        size: [u32; 3],
+        arguments: &[usize],
+        sync: Sync,
+    ) -> Result {
+        let groups = ze_group_count_t {
+            groupCountX: groups[0],
+            groupCountY: groups[1],
+            groupCountZ: groups[2],
+        };
+        let size =
+            ze_group_size_t { groupSizeX: size[0], groupSizeY: size[1], groupSizeZ: size[2] };
+        let arguments = arguments.as_ptr().cast_mut().cast::<*mut c_void>();
+        // SAFETY: live handles, and the caller's promise.
+        unsafe {
+            append!(zeCommandListAppendLaunchKernelWithArguments(
+                self, kernel.raw(), groups, size, arguments, null(); sync
+            ))
+        }
+    }
+}
+
+impl CommandQueue {
+    pub fn new(context: &Context, engine: &Engine) -> Result<Self> {
+        let description = engine.queue_description();
+        // SAFETY: live handles, a tagged description, and room for the answer.
+        Self::create(|queue| unsafe {
+            call!(zeCommandQueueCreate(context.raw(), engine.device.raw(), &description, queue))
+        })
+    }
+
+    /// The fence must be dropped before the queue.
+    pub fn fence(&self) -> Result<Fence> {
+        let description = ze_fence_desc_t::new();
+        // SAFETY: a live handle, a tagged description, and room for the answer.
+        Fence::create(|fence| unsafe { call!(zeFenceCreate(self.raw, &description, fence)) })
+    }
+
+    /// The list is closed, and must be left alone until the fence is signalled.
+    pub fn execute(&mut self, list: &List, fence: &Fence) -> Result {
+        let mut list = list.raw;
+        // SAFETY: live handles.
+        unsafe { call!(zeCommandQueueExecuteCommandLists(self.raw, 1, &mut list, fence.raw)) }
+    }
+
+    /// Whether the queue ran dry in time.
+    pub fn synchronize(&mut self, nanoseconds: u64) -> Result<bool> {
+        // SAFETY: a live handle.
+        unsafe { ready!(zeCommandQueueSynchronize(self.raw, nanoseconds)) }
+    }
+}
+
+impl Fence {
+    /// Whether it was signalled in time.
+    pub fn synchronize(&self, nanoseconds: u64) -> Result<bool> {
+        // SAFETY: a live handle.
+        unsafe { ready!(zeFenceHostSynchronize(self.raw, nanoseconds)) }
+    }
+
+    pub fn reset(&mut self) -> Result {
+        // SAFETY: a live handle.
+        unsafe { call!(zeFenceReset(self.raw)) }
+    }
+}

@@ -1,0 +1,119 @@
+//! Starts Level Zero, lists its drivers, and watches for its end.
+
+use std::ptr::null_mut;
+
+use ur_l0_sys::ze::*;
+
+use super::functions::open_loader;
+use super::{Driver, Tagged, call, enumerate, functions, text};
+use crate::error::{Code, Result};
+use crate::lifecycle::{self, Phase};
+use crate::settings::settings;
+
+/// Earlier loaders export `zeInitDrivers`, but mishandle drivers that lack it.
+const INIT_DRIVERS_SINCE: [i32; 3] = [1, 19, 2];
+
+/// Every driver once, in a stable order. Call it once.
+pub fn start() -> Result<Vec<Driver>> {
+    request_layers();
+    open_loader()?;
+    // SAFETY: the handler only stores to an atomic, and this library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(on_fork)) };
+
+    let (older, newer) = (drivers_by_init(), drivers_by_type());
+    watch_for_teardown();
+    let handles = match (older, newer) {
+        (Err(error), Err(_)) => {
+            let why = "no Level Zero driver started; check that Intel's GPU driver is installed \
+                       and that this user may open the render node";
+            return Err(error.explained(Code::ERROR_UNINITIALIZED, why));
+        }
+        (older, newer) => newer.into_iter().chain(older).flatten(),
+    };
+    let mut drivers = Vec::<Driver>::new();
+    for driver in handles.map(Driver::wrap) {
+        if !drivers.iter().any(|known| known.translated() == driver.translated()) {
+            drivers.push(driver);
+        }
+    }
+    Ok(drivers)
+}
+
+fn drivers_by_init() -> Result<Vec<ze_driver_handle_t>> {
+    // SAFETY: `enumerate` passes a count and room for that many.
+    unsafe {
+        call!(zeInit(ZE_INIT_FLAG_GPU_ONLY))?;
+        enumerate(null_mut(), |count, drivers| call!(zeDriverGet(count, drivers)))
+    }
+}
+
+fn drivers_by_type() -> Result<Vec<ze_driver_handle_t>> {
+    let is_usable = loader_version().is_some_and(|version| version >= INIT_DRIVERS_SINCE);
+    crate::error::require(is_usable, Code::ERROR_UNSUPPORTED_VERSION, "the loader is too old")?;
+    let mut kinds =
+        ze_init_driver_type_desc_t { flags: ZE_INIT_DRIVER_TYPE_FLAG_GPU, ..Tagged::new() };
+    // SAFETY: `enumerate` passes a count and room for that many.
+    enumerate(null_mut(), |count, drivers| unsafe {
+        call!(zeInitDrivers(count, drivers, &mut kinds))
+    })
+}
+
+fn loader_version() -> Option<[i32; 3]> {
+    // SAFETY: `enumerate` passes a count and room for that many.
+    let list = |count, versions| unsafe { call!(zelLoaderGetVersions(count, versions)) };
+    let components = enumerate(zel_component_version_t::default(), list).ok()?;
+    let loader =
+        components.iter().find(|component| text(&component.component_name) == b"loader")?;
+    let zel_version_t { major, minor, patch } = loader.component_lib_version;
+    tracing::debug!("Level Zero loader {major}.{minor}.{patch}");
+    Some([major, minor, patch])
+}
+
+/// The loader's layers can only be asked for through the environment.
+fn request_layers() {
+    let (validation, leaks) = (settings().validation_layer, settings().leak_checker);
+    let variables = [
+        ("ZE_ENABLE_VALIDATION_LAYER", validation || leaks),
+        ("ZE_ENABLE_PARAMETER_VALIDATION", validation),
+        ("ZEL_ENABLE_BASIC_LEAK_CHECKER", leaks),
+    ];
+    for (name, wanted) in variables {
+        if wanted && std::env::var_os(name).is_none() {
+            // SAFETY: this races with a thread that reads the environment, so it is done only
+            // under the debugging settings, whose documentation says so.
+            unsafe { std::env::set_var(name, "1") };
+        }
+    }
+}
+
+fn watch_for_teardown() {
+    let loader = functions();
+    let (mut unregister, mut index) = (None, 0);
+    // SAFETY: the callback only stores to an atomic, and this library is never unloaded.
+    if unsafe { call!(zelRegisterTeardownCallback(Some(on_teardown), &mut unregister, &mut index)) }
+        .is_ok()
+    {
+        return;
+    }
+    if loader.zelCheckIsLoaderInTearDown.is_some() {
+        // SAFETY: the function takes nothing, and is made to be called at any time.
+        lifecycle::poll_with(|| {
+            functions().zelCheckIsLoaderInTearDown.is_some_and(|ask| unsafe { ask() })
+        });
+    } else {
+        // SAFETY: as for the callback. Registered after the loader's own handlers, it runs first.
+        unsafe { libc::atexit(on_exit) };
+    }
+}
+
+extern "C" fn on_teardown() {
+    lifecycle::advance(Phase::TornDown);
+}
+
+extern "C" fn on_exit() {
+    lifecycle::advance(Phase::Exiting);
+}
+
+extern "C" fn on_fork() {
+    lifecycle::advance(Phase::Forked);
+}

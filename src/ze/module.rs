@@ -1,0 +1,215 @@
+//! Level Zero modules and kernels.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr::{null, null_mut};
+
+use ur_l0_sys::ze::*;
+
+use super::owned::owned;
+use super::{Context, Device, Tagged, call, enumerate, produce, text};
+use crate::abi::Address;
+use crate::error::Result;
+
+owned!(Module(ze_module_handle_t) => zeModuleDestroy);
+owned!(BuildLog(ze_module_build_log_handle_t) => zeModuleBuildLogDestroy);
+owned! {
+    /// Mutable state: its arguments, group size and offset last from one launch to the next.
+    Kernel(ze_kernel_handle_t) => zeKernelDestroy
+}
+
+/// One piece of code to build a module from.
+pub struct ModuleInput<'a> {
+    pub code: &'a [u8],
+    pub options: &'a CStr,
+    pub constant_ids: Vec<u32>,
+    /// Each at least as long as its constant in the code.
+    pub constant_values: Vec<&'a [u8]>,
+}
+
+/// Runs a call that may leave a log, whether or not it fails, and adds that to `log`.
+fn logged<T>(log: &mut Vec<u8>, call: impl FnOnce(*mut ze_module_build_log_handle_t) -> T) -> T {
+    let mut raw = null_mut();
+    let outcome = call(&mut raw);
+    if !raw.is_null() {
+        let source = BuildLog { raw, is_owned: true };
+        // SAFETY: `enumerate` passes a count and room for that many.
+        let read = |size, to| unsafe { call!(zeModuleBuildLogGetString(source.raw, size, to)) };
+        log.extend(text(&enumerate(0, read).unwrap_or_default()));
+    }
+    outcome
+}
+
+impl Module {
+    /// Several inputs need the module-program extension, which has crashed on just one.
+    pub fn new(
+        context: &Context,
+        device: Device,
+        format: ze_module_format_t,
+        inputs: &[ModuleInput],
+        log: &mut Vec<u8>,
+    ) -> Result<Self> {
+        fn each<'a, T, U>(all: &'a [T], part: impl Fn(&'a T) -> U) -> Vec<U> {
+            all.iter().map(part).collect()
+        }
+        let values = each(inputs, |i| each(&i.constant_values, |v| v.as_ptr().cast::<c_void>()));
+        let constants: Vec<_> = std::iter::zip(inputs, &values)
+            .map(|(input, values)| ze_module_constants_t {
+                numConstants: values.len() as u32,
+                pConstantIds: input.constant_ids.as_ptr(),
+                pConstantValues: values.as_ptr().cast_mut(),
+            })
+            .collect();
+        let mut constants = each(&constants, std::ptr::from_ref);
+        let mut code = each(inputs, |input| input.code.as_ptr());
+        let mut options = each(inputs, |input| input.options.as_ptr());
+        let sizes = each(inputs, |input| input.code.len());
+
+        let program = ze_module_program_exp_desc_t {
+            count: inputs.len() as u32,
+            inputSizes: sizes.as_ptr(),
+            pInputModules: code.as_mut_ptr(),
+            pBuildFlags: options.as_mut_ptr(),
+            pConstants: constants.as_mut_ptr(),
+            ..Tagged::new()
+        };
+        // The extension overrides the first input here, but the validation layer wants to see one.
+        let description = ze_module_desc_t {
+            pNext: if inputs.len() > 1 { (&raw const program).cast() } else { null() },
+            format,
+            inputSize: sizes[0],
+            pInputModule: code[0],
+            pBuildFlags: options[0],
+            pConstants: constants[0],
+            ..Tagged::new()
+        };
+        let mut module = Self { raw: null_mut(), is_owned: false };
+        // SAFETY: live handles, and descriptions whose arrays outlive the call.
+        let outcome = logged(log, |log| unsafe {
+            call!(zeModuleCreate(context.raw(), device.raw(), &description, &mut module.raw, log))
+        });
+        // Some drivers leave a module behind when the build fails.
+        module.is_owned = !module.raw.is_null();
+        outcome.map(|()| module)
+    }
+
+    pub fn has_imports(&self) -> Result<bool> {
+        let mut properties = ze_module_properties_t::new();
+        // SAFETY: a live handle, and a tagged structure.
+        unsafe { call!(zeModuleGetProperties(self.raw, &mut properties)) }?;
+        Ok(properties.flags & ZE_MODULE_PROPERTY_FLAG_IMPORTS != 0)
+    }
+
+    pub fn link(modules: &[&Self], log: &mut Vec<u8>) -> Result {
+        let mut handles: Vec<_> = modules.iter().map(|module| module.raw).collect();
+        // SAFETY: live handles.
+        logged(log, |log| unsafe {
+            call!(zeModuleDynamicLink(handles.len() as u32, handles.as_mut_ptr(), log))
+        })
+    }
+
+    pub fn native_binary(&self) -> Result<Vec<u8>> {
+        // SAFETY: `enumerate` passes a count and room for that many.
+        enumerate(0, |size, to| unsafe { call!(zeModuleGetNativeBinary(self.raw, size, to)) })
+    }
+
+    pub fn kernel_names(&self) -> Result<Vec<&CStr>> {
+        // SAFETY: `enumerate` passes a count and room for that many, and the names that come
+        // back are C strings that the module owns.
+        unsafe {
+            let names =
+                enumerate(null(), |count, to| call!(zeModuleGetKernelNames(self.raw, count, to)))?;
+            Ok(names.into_iter().map(|name| CStr::from_ptr(name)).collect())
+        }
+    }
+
+    /// A global variable's address and size.
+    pub fn global(&self, name: &CStr) -> Result<(Address, usize)> {
+        let (mut start, mut size) = (null_mut(), 0);
+        // SAFETY: a live handle, a C string, and room for the answers.
+        unsafe { call!(zeModuleGetGlobalPointer(self.raw, name.as_ptr(), &mut size, &mut start)) }?;
+        Ok((Address(start as usize), size))
+    }
+
+    pub fn function(&self, name: &CStr) -> Result<Address> {
+        // SAFETY: a live handle, a C string, and room for the answer.
+        produce(|to| unsafe { call!(zeModuleGetFunctionPointer(self.raw, name.as_ptr(), to)) })
+            .map(|address| Address(address as usize))
+    }
+
+    /// The kernel must be dropped before the module.
+    pub fn kernel(&self, name: &CStr) -> Result<Kernel> {
+        let description = ze_kernel_desc_t { pKernelName: name.as_ptr(), ..Tagged::new() };
+        // SAFETY: a live handle, a tagged description, and room for the answer.
+        Kernel::create(|kernel| unsafe { call!(zeKernelCreate(self.raw, &description, kernel)) })
+    }
+}
+
+impl Kernel {
+    pub fn name(&self) -> Result<Vec<u8>> {
+        // SAFETY: `enumerate` passes a count and room for that many.
+        let read = |size, to| unsafe { call!(zeKernelGetName(self.raw, size, to)) };
+        Ok(text(&enumerate(0, read)?))
+    }
+
+    pub fn source_attributes(&self) -> Result<Vec<u8>> {
+        let read = |size, mut to: *mut c_char| {
+            let to = if to.is_null() { null_mut() } else { &raw mut to };
+            // SAFETY: `enumerate` passes a count and room for that many.
+            unsafe { call!(zeKernelGetSourceAttributes(self.raw, size, to)) }
+        };
+        Ok(text(&enumerate(0, read)?))
+    }
+
+    /// The core properties, and the largest group, which is zero if the driver doesn't say.
+    pub fn properties(&self) -> Result<(ze_kernel_properties_t, u32)> {
+        let mut limit = ze_kernel_max_group_size_properties_ext_t::new();
+        let mut core = ze_kernel_properties_t { pNext: (&raw mut limit).cast(), ..Tagged::new() };
+        // SAFETY: a live handle, and a chain of tagged structures.
+        unsafe { call!(zeKernelGetProperties(self.raw, &mut core)) }?;
+        Ok((ze_kernel_properties_t { pNext: null_mut(), ..core }, limit.maxGroupSize))
+    }
+
+    /// Without a value, the argument is local memory of that size, or a null pointer.
+    pub fn set_argument(&mut self, index: u32, size: usize, value: Option<&[u8]>) -> Result {
+        let value = value.map_or(null(), |bytes| bytes[..size].as_ptr().cast());
+        // SAFETY: a live handle, and null or `size` bytes.
+        unsafe { call!(zeKernelSetArgumentValue(self.raw, index, size, value)) }
+    }
+
+    pub fn set_group_size(&mut self, [x, y, z]: [u32; 3]) -> Result {
+        // SAFETY: a live handle.
+        unsafe { call!(zeKernelSetGroupSize(self.raw, x, y, z)) }
+    }
+
+    pub fn set_global_offset(&mut self, [x, y, z]: [u32; 3]) -> Result {
+        // SAFETY: a live handle.
+        unsafe { call!(zeKernelSetGlobalOffsetExp(self.raw, x, y, z)) }
+    }
+
+    pub fn allow_indirect_access(&mut self) -> Result {
+        let everywhere = ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST
+            | ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE
+            | ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED;
+        // SAFETY: a live handle.
+        unsafe { call!(zeKernelSetIndirectAccess(self.raw, everywhere)) }
+    }
+
+    pub fn set_cache_config(&mut self, flags: ze_cache_config_flags_t) -> Result {
+        // SAFETY: a live handle.
+        unsafe { call!(zeKernelSetCacheConfig(self.raw, flags)) }
+    }
+
+    pub fn suggest_group_size(&mut self, [x, y, z]: [u32; 3]) -> Result<[u32; 3]> {
+        let mut size = [0; 3];
+        let [to_x, to_y, to_z] = &mut size;
+        // SAFETY: a live handle, and room for the answers.
+        unsafe { call!(zeKernelSuggestGroupSize(self.raw, x, y, z, to_x, to_y, to_z)) }?;
+        Ok(size)
+    }
+
+    /// For the group size that was set.
+    pub fn max_cooperative_groups(&mut self) -> Result<u32> {
+        // SAFETY: a live handle, and room for the answer.
+        produce(|count| unsafe { call!(zeKernelSuggestMaxCooperativeGroupCount(self.raw, count)) })
+    }
+}

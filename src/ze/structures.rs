@@ -1,0 +1,58 @@
+//! Ties each Level Zero structure to its tag.
+
+use std::ffi::c_char;
+
+use ur_l0_sys::ze::*;
+
+pub trait Tagged {
+    /// All zeros, but for the tag.
+    fn new() -> Self;
+}
+
+macro_rules! tags {
+    ($($structure:ident = $tag:ident,)*) => {
+        $(impl Tagged for $structure {
+            #[inline]
+            fn new() -> Self {
+                Self { stype: ze_structure_type_t::$tag, ..Default::default() }
+            }
+        })*
+    };
+}
+
+tags! {
+    ze_command_list_append_launch_kernel_param_cooperative_desc_t = COMMAND_LIST_APPEND_PARAM_COOPERATIVE_DESC,
+    ze_command_list_desc_t = COMMAND_LIST_DESC,
+    ze_command_queue_desc_t = COMMAND_QUEUE_DESC,
+    ze_command_queue_group_properties_t = COMMAND_QUEUE_GROUP_PROPERTIES,
+    ze_context_desc_t = CONTEXT_DESC,
+    ze_device_compute_properties_t = DEVICE_COMPUTE_PROPERTIES,
+    ze_device_ip_version_ext_t = DEVICE_IP_VERSION_EXT,
+    ze_device_mem_alloc_desc_t = DEVICE_MEM_ALLOC_DESC,
+    ze_device_memory_properties_t = DEVICE_MEMORY_PROPERTIES,
+    ze_device_p2p_properties_t = DEVICE_P2P_PROPERTIES,
+    // With this tag the timer's resolution is in cycles per second, and not rounded to nanoseconds.
+    ze_device_properties_t = DEVICE_PROPERTIES_1_2,
+    ze_driver_properties_t = DRIVER_PROPERTIES,
+    ze_event_counter_based_desc_t = EVENT_COUNTER_BASED_DESC,
+    ze_event_desc_t = EVENT_DESC,
+    ze_event_pool_counter_based_exp_desc_t = COUNTER_BASED_EVENT_POOL_EXP_DESC,
+    ze_event_pool_desc_t = EVENT_POOL_DESC,
+    ze_fence_desc_t = FENCE_DESC,
+    ze_host_mem_alloc_desc_t = HOST_MEM_ALLOC_DESC,
+    ze_init_driver_type_desc_t = INIT_DRIVER_TYPE_DESC,
+    ze_kernel_desc_t = KERNEL_DESC,
+    ze_kernel_max_group_size_properties_ext_t = KERNEL_MAX_GROUP_SIZE_EXT_PROPERTIES,
+    ze_kernel_properties_t = KERNEL_PROPERTIES,
+    ze_memory_allocation_properties_t = MEMORY_ALLOCATION_PROPERTIES,
+    ze_memory_free_ext_desc_t = MEMORY_FREE_EXT_DESC,
+    ze_module_desc_t = MODULE_DESC,
+    ze_module_program_exp_desc_t = MODULE_PROGRAM_EXP_DESC,
+    ze_module_properties_t = MODULE_PROPERTIES,
+    ze_relaxed_allocation_limits_exp_desc_t = RELAXED_ALLOCATION_LIMITS_EXP_DESC,
+}
+
+/// The text in a C array, which need not be terminated.
+pub fn text(characters: &[c_char]) -> Vec<u8> {
+    characters.iter().map(|character| *character as u8).take_while(|byte| *byte != 0).collect()
+}
