@@ -8,7 +8,9 @@ import json
 import os
 import random
 import re
+import resource
 import zlib
+from collections.abc import Generator
 from pathlib import Path
 
 import dpctl
@@ -23,6 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--journal", type=Path, help="the file to append to")
     parser.addoption("--leave-out", action="append", default=[], help="a test id; * is a wildcard")
     parser.addoption("--every", type=int, default=1, help="run about one test in this many")
+    parser.addoption("--pause-above", type=int, help="end the session at this peak memory, in MiB")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -41,6 +44,7 @@ class Journal:
         records = map(json.loads, self.file)
         self.settled = {record["test"] for record in records if record["event"] == "finished"}
         self.every: int = config.getoption("every")
+        self.pause_above: int = config.getoption("pause_above")
         patterns = (re.escape(text).replace(r"\*", ".*") for text in config.getoption("leave_out"))
         self.leave_out = re.compile("|".join(patterns), re.DOTALL)
         self.reports: list[pytest.TestReport] = []
@@ -72,6 +76,13 @@ class Journal:
                 self.finish(item.nodeid, "left_out")
             else:
                 items.append(item)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        result = yield
+        if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > self.pause_above * 1024:
+            item.session.shouldfail = "pausing to give memory back"
+        return result
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self.write("started", test=nodeid)

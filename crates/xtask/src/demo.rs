@@ -1,18 +1,20 @@
 //! `cargo xtask demo`
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::python_folder;
+use crate::process::cannot_start;
 use crate::run::{self, Options};
+use crate::{python_folder, validation};
 
 pub fn main(options: &Options) -> Result<()> {
-    let command = [
-        "python".into(),
-        python_folder().join("demo.py").into(),
-        "--expect-adapter".into(),
-        options.adapter.file_name().into(),
-    ];
-    let status = run::over_soft_gpu(options, &command)?;
+    let mut command = run::over_soft_gpu(options, "python")?;
+    command.arg(python_folder().join("demo.py"));
+    command.args(["--expect-adapter", options.adapter.file_name()]);
+    let status = if options.validate {
+        validation::run(command)?
+    } else {
+        command.status().with_context(|| cannot_start(&command))?
+    };
     ensure!(status.success(), "the demo failed ({status})");
     Ok(())
 }

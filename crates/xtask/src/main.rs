@@ -55,3 +55,8 @@ fn checkout() -> &'static Path {
 fn python_folder() -> PathBuf {
     checkout().join("python")
 }
+
+/// The name that the command line uses.
+fn value_name(value: &impl clap::ValueEnum) -> String {
+    value.to_possible_value().expect("no value is hidden").get_name().to_owned()
+}

@@ -1,14 +1,14 @@
 //! `cargo xtask run`
 
-use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{ExitCode, ExitStatus};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 
 use crate::process::cannot_start;
 use crate::stack::{Adapter, Stack};
-use crate::validation;
+use crate::{checkout, validation, value_name};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -27,28 +27,28 @@ pub struct Options {
 pub struct Args {
     #[command(flatten)]
     options: Options,
-    /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
+    /// The program to run, in the current folder
+    program: OsString,
+    /// Its arguments
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
 }
 
 pub fn main(args: &Args) -> Result<ExitCode> {
-    let status = over_soft_gpu(&args.options, &args.command)?;
+    let mut command = over_soft_gpu(&args.options, &args.program)?;
+    command.args(&args.arguments);
+    if !args.options.validate {
+        // With no process in between, signals and the terminal are the command's own.
+        return Err(command.exec()).context(cannot_start(&command));
+    }
+    let status = validation::run(command)?;
     // As a shell does it.
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
-pub fn over_soft_gpu(options: &Options, words: &[OsString]) -> Result<ExitStatus> {
-    let (program, arguments) = words.split_first().context("there is no command")?;
-    let stage = tempfile::tempdir()?;
-    let stack = Stack::install()?;
-    let environment = stack.over_soft_gpu(options.adapter, &options.profile, stage.path())?;
-    let mut command = environment.command(program);
-    command.args(arguments);
-    if options.validate {
-        validation::run(command, stage.path())
-    } else {
-        command.status().with_context(|| cannot_start(&command))
-    }
+pub fn over_soft_gpu(options: &Options, program: impl AsRef<OsStr>) -> Result<Command> {
+    let Options { adapter, profile, .. } = options;
+    let stage = checkout().join(format!("target/stage/{profile}-{}", value_name(adapter)));
+    Ok(Stack::install()?.over_soft_gpu(*adapter, profile, &stage)?.command(program))
 }

@@ -8,6 +8,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::Result;
+use tempfile::Builder;
 
 use crate::cargo::{self, build_library};
 use crate::process::Checked;
@@ -111,25 +112,30 @@ impl Stack {
     /// Builds what `adapter` needs, and makes it the only Level Zero adapter, over the software GPU
     /// as the only driver. OpenCL stays on.
     ///
-    /// The libraries are copied to `stage`, so that a rebuild doesn't change a run halfway.
+    /// The libraries are copied to `stage`, so that a rebuild doesn't change a run halfway. Each
+    /// file there is replaced in one step, since another run may be using it.
     pub fn over_soft_gpu(
         &self,
         adapter: Adapter,
         profile: &str,
         stage: &Path,
     ) -> Result<Environment> {
+        fs::create_dir_all(stage)?;
         let stage_library = |package| -> Result<PathBuf> {
             let built = build_library(package, profile)?;
             let staged = stage.join(built.file_name().unwrap_or_default());
-            fs::copy(&built, &staged)?;
+            Builder::new().make_in(stage, |new| fs::copy(&built, new))?.persist(&staged)?;
             Ok(staged)
+        };
+        let link = |name, library: PathBuf| -> Result<()> {
+            let new = Builder::new().make_in(stage, |new| symlink(&library, new))?;
+            Ok(new.persist(stage.join(name))?)
         };
         let soft_gpu = stage_library(cargo::SOFT_GPU)?;
         if adapter == Adapter::Rs {
-            symlink(stage_library(cargo::ADAPTER)?, stage.join(V2_NAME))?;
+            link(V2_NAME, stage_library(cargo::ADAPTER)?)?;
         }
-        let spare_name = if adapter == Adapter::V1 { V2_NAME } else { V1_NAME };
-        symlink(self.declining_adapter()?, stage.join(spare_name))?;
+        link(if adapter == Adapter::V1 { V2_NAME } else { V1_NAME }, self.declining_adapter()?)?;
 
         // Intel's adapters obey this. Where ours fails to load, it keeps Intel's from standing in.
         let use_v2 = if adapter == Adapter::V2 { "1" } else { "0" };

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, bail};
@@ -18,15 +17,14 @@ const SWITCHES: [&str; 5] = [
 ];
 const LEAK_TABLE_TITLE: &str = "Check balance of create/destroy calls";
 
-/// Fails on any finding. `scratch` is a folder for the software GPU's report.
-pub fn run(mut command: Command, scratch: &Path) -> Result<ExitStatus> {
-    let report = scratch.join("soft-gpu-report.txt");
-    fs::write(&report, "")?;
+/// Fails on any finding.
+pub fn run(mut command: Command) -> Result<ExitStatus> {
+    let report = tempfile::NamedTempFile::new()?;
     command
         .envs(SWITCHES.map(|switch| (switch, "1")))
         // The layer tells of a refused call only at this level.
         .env("ZEL_LOADER_LOGGING_LEVEL", "trace")
-        .env("SOFT_GPU_REPORT", &report)
+        .env("SOFT_GPU_REPORT", report.path())
         .stderr(Stdio::piped());
     let mut child = command.spawn().with_context(|| cannot_start(&command))?;
 

@@ -70,6 +70,7 @@ pub fn soft_gpu_report(journal: &Path) -> PathBuf {
 pub struct Results {
     /// Each test's outcome, and the message of a failure.
     pub tests: BTreeMap<String, (Outcome, String)>,
+    pub tests_started: usize,
     /// The test that has started and not finished.
     pub running: Option<String>,
     /// The device and the loaded adapters of each process.
@@ -109,7 +110,10 @@ impl Results {
                 let not_run = |test| (test, (Outcome::NotRun, String::new()));
                 self.tests.extend(tests.into_iter().map(not_run));
             }
-            Record::Started { test } => self.running = Some(test),
+            Record::Started { test } => {
+                self.running = Some(test);
+                self.tests_started += 1;
+            }
             Record::Flagged { test } => self.flagged.push(test),
             Record::Finished { test, outcome, message } => {
                 self.tests.insert(test, (outcome, message));

@@ -14,7 +14,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 
 use self::areas::Area;
@@ -45,7 +45,7 @@ pub struct Args {
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// The time after which a test counts as hung
-    #[arg(long, default_value_t = 300, value_name = "SECONDS")]
+    #[arg(long, default_value_t = 180, value_name = "SECONDS")]
     timeout: u64,
     /// How many processes run at once [default: one per core]
     #[arg(long, short)]
@@ -71,11 +71,13 @@ pub fn main(args: &Args) -> Result<()> {
     let areas = chosen(&args.areas);
 
     let stack = Stack::install()?;
-    let stage = tempfile::tempdir()?;
     let mut jobs = Vec::new();
     for target in chosen(&args.targets) {
-        let environment = target.environment(&stack, &args.profile, args.seed, stage.path())?;
-        fs::create_dir_all(folder.join(target.to_string()))?;
+        let own_folder = folder.join(target.to_string());
+        fs::create_dir_all(&own_folder)
+            .with_context(|| format!("can't create {}", own_folder.display()))?;
+        let stage = own_folder.join("libraries");
+        let environment = target.environment(&stack, &args.profile, args.seed, &stage)?;
         for &area in &areas {
             let job = Job {
                 name: format!("{target} {area}"),
@@ -86,6 +88,7 @@ pub fn main(args: &Args) -> Result<()> {
                 every: if args.quick { area.quick_sample() } else { 1 },
                 journal: journal(target, area),
                 timeout: Duration::from_secs(args.timeout),
+                memory_limit_mib: runner::MEMORY_LIMIT_MIB,
             };
             if !args.resume {
                 job.forget_results()?;
@@ -127,9 +130,4 @@ fn run_all(jobs: &[Job], workers: NonZeroUsize) -> Result<()> {
         let workers: Vec<_> = (0..workers.get()).map(|_| scope.spawn(work)).collect();
         workers.into_iter().try_for_each(|worker| worker.join().expect("a worker panicked"))
     })
-}
-
-/// The name that the command line uses.
-fn value_name(value: &impl ValueEnum) -> String {
-    value.to_possible_value().expect("no value is hidden").get_name().to_owned()
 }

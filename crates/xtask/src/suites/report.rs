@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use clap::ValueEnum;
 
 use super::Table;
-use super::areas::left_out;
+use super::areas::LEFT_OUT;
 use super::journal::{Outcome, Results};
 use super::target::Target;
 use super::verdict::{of_target, passes};
@@ -39,8 +39,7 @@ pub fn print(table: &Table, fresh: &[Target]) {
     if cpu > 0 {
         println!("\nv2 reaches {:.1}% of cpu.", 100.0 * v2 as f64 / cpu as f64);
     }
-    println!("\nLeft out because oneMKL needs real GPU code:");
-    left_out().for_each(|pattern| println!("  {pattern}"));
+    print!("\nLeft out on every target:\n{LEFT_OUT}");
 }
 
 fn row<T: std::fmt::Display>(name: &str, cell: impl Fn(Target) -> T) {

@@ -15,8 +15,10 @@ use crate::process::cannot_start;
 use crate::python_folder;
 use crate::stack::Environment;
 
-/// Each restart takes seconds. Past this many, the remaining tests count as not run.
-const MAX_RESTARTS: usize = 25;
+/// A restart takes seconds. After this many crashes and hangs, the other tests count as not run.
+const MAX_CASUALTIES: usize = 25;
+/// SYCL keeps each kernel that it has built, at some megabytes apiece.
+pub const MEMORY_LIMIT_MIB: u32 = 3072;
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(120);
 /// pytest's codes for "all passed", "some failed" and "none was selected".
@@ -34,6 +36,8 @@ pub struct Job {
     pub every: u32,
     pub journal: PathBuf,
     pub timeout: Duration,
+    /// A process that has grown past this hands over to a new one.
+    pub memory_limit_mib: u32,
 }
 
 impl Job {
@@ -49,33 +53,38 @@ impl Job {
     }
 
     pub fn run(&self) -> Result<()> {
-        if Results::read(&self.journal)?.complete {
+        let Results { complete, mut tests_started, .. } = Results::read(&self.journal)?;
+        if complete {
             return Ok(());
         }
         let start = Instant::now();
         let mut paths = BTreeSet::from_iter(self.paths.iter().cloned());
-        for _ in 0..=MAX_RESTARTS {
+        let mut casualties = 0;
+        while !paths.is_empty() && casualties < MAX_CASUALTIES {
             let exit = self.run_pytest(&paths)?;
             let results = Results::read(&self.journal)?;
             let (outcome, message) = match exit {
                 Some(status) => (Outcome::Crashed, format!("the process ended ({status})")),
                 None => (Outcome::Hung, format!("no progress for {:?}", self.timeout)),
             };
-            let Some(test) = results.running.clone() else {
-                let code = exit.and_then(|status| status.code());
-                if !code.is_some_and(|code| ORDERLY_EXITS.contains(&code)) {
-                    let message = format!("outside any test, {message}");
-                    Record::Fault { message }.append_to(&self.journal)?;
-                }
-                break;
-            };
-            eprintln!("{}: {test}: {message}", self.name);
-            let remaining = results.with_outcome(Outcome::NotRun).filter(|other| *other != test);
-            paths = remaining.filter_map(|id| id.split("::").next()).map(String::from).collect();
-            Record::Finished { test, outcome, message }.append_to(&self.journal)?;
-            if paths.is_empty() {
+            let code = exit.and_then(|status| status.code());
+            if let Some(test) = results.running.clone() {
+                eprintln!("{}: {test}: {message}", self.name);
+                Record::Finished { test, outcome, message }.append_to(&self.journal)?;
+                casualties += 1;
+            } else if !code.is_some_and(|code| ORDERLY_EXITS.contains(&code)) {
+                let message = format!("outside any test, {message}");
+                Record::Fault { message }.append_to(&self.journal)?;
+            }
+            if results.tests_started == tests_started {
                 break;
             }
+            tests_started = results.tests_started;
+            paths = results
+                .with_outcome(Outcome::NotRun)
+                .filter(|&test| Some(test) != results.running.as_deref())
+                .filter_map(|test| test.split("::").next().map(String::from))
+                .collect();
         }
         Record::Complete.append_to(&self.journal)?;
         self.show_progress(&format!("done in {} s", start.elapsed().as_secs()))
@@ -102,6 +111,7 @@ impl Job {
             .args(["--capture=sys", "--config-file=/dev/null", "--rootdir=."])
             .arg(format!("--journal={}", self.journal.display()))
             .arg(format!("--every={}", self.every))
+            .arg(format!("--pause-above={}", self.memory_limit_mib))
             .args(left_out().map(|pattern| format!("--leave-out={pattern}")))
             .args(paths)
             .current_dir(&self.root)
@@ -152,6 +162,10 @@ mod tests {
     use crate::stack::Stack;
 
     fn results_of(source: &str) -> Results {
+        results_within(MEMORY_LIMIT_MIB, source)
+    }
+
+    fn results_within(memory_limit_mib: u32, source: &str) -> Results {
         let stack = Stack::install().unwrap();
         let root = tempfile::tempdir().unwrap();
         fs::write(root.path().join("test_it.py"), source).unwrap();
@@ -164,6 +178,7 @@ mod tests {
             every: 1,
             journal: root.path().join("journal.jsonl"),
             timeout: Duration::from_secs(15),
+            memory_limit_mib,
         };
         job.run().unwrap();
         Results::read(&job.journal).unwrap()
@@ -185,6 +200,14 @@ mod tests {
         use Outcome::*;
         assert_eq!(outcomes, [Passed, Crashed, Failed, Hung, Skipped, Crashed, Passed]);
         assert!(results.complete && results.faults.is_empty());
+    }
+
+    #[test]
+    fn a_process_that_has_grown_too_large_hands_over_to_a_new_one() {
+        let source = "seen = []\ndef test_a(): seen.append(1)\ndef test_b(): assert not seen\n";
+        let results = results_within(1, source);
+        assert_eq!(results.count(Outcome::Passed), 2);
+        assert!(results.faults.is_empty());
     }
 
     #[test]

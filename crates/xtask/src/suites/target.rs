@@ -1,7 +1,7 @@
 //! What the suites run on.
 
+use std::fmt;
 use std::path::Path;
-use std::{fmt, fs};
 
 use anyhow::Result;
 
@@ -43,11 +43,7 @@ impl Target {
         stage: &Path,
     ) -> Result<Environment> {
         let environment = match self.adapter() {
-            Some(adapter) => {
-                let stage = stage.join(self.to_string());
-                fs::create_dir(&stage)?;
-                stack.over_soft_gpu(adapter, profile, &stage)?
-            }
+            Some(adapter) => stack.over_soft_gpu(adapter, profile, stage)?,
             None => stack
                 .environment
                 .clone()
@@ -64,6 +60,6 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(&super::value_name(self))
+        formatter.pad(&crate::value_name(self))
     }
 }
