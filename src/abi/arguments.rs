@@ -261,6 +261,10 @@ impl<T: Handle> ListOut<T> {
         self.capacity == 0 && self.count.is_none()
     }
 
+    pub fn asks_for_handles(&self) -> bool {
+        self.capacity > 0
+    }
+
     /// Reports how many there are, and returns those that were handed over.
     pub fn put<'a>(self, all: &'a [&'static T]) -> &'a [&'static T] {
         if let Some(count) = self.count {

@@ -3,12 +3,14 @@
 mod arguments;
 pub mod boundary;
 mod chain;
+mod device;
 mod handle;
 mod info;
 mod release;
 
 pub use arguments::{Address, FromC, IntoC, ListOut, Out, Unsized};
 pub use chain::Chain;
+pub use device::{Binary, PartitionRequest};
 pub(crate) use handle::handle;
 pub use handle::{Counted, Handle, Header, Opaque};
 pub use info::{InfoOut, Written};

@@ -15,4 +15,5 @@
 
 pub mod adapter;
 pub mod device;
+pub mod peer;
 pub mod platform;

@@ -6,13 +6,12 @@ use ur_l0_sys::ur::*;
 
 use crate::abi::{InfoOut, ListOut, Written};
 use crate::adapter::Adapter;
+use crate::driver::OPENCL_EXTENSIONS;
 use crate::error::{Code, Error, Result, require};
 use crate::platform::{self, Platform};
 
 /// Programs match on this name.
 const NAME: &str = "Intel(R) oneAPI Unified Runtime over Level-Zero V2";
-const EXTENSIONS: &str = "cl_khr_il_program cl_khr_subgroups cl_intel_subgroups \
-                          cl_intel_subgroups_short cl_intel_required_subgroup_size ";
 
 pub fn platform_get(adapter: &Adapter, out: ListOut<Platform>) -> Result {
     require(!out.asks_for_nothing(), Code::ERROR_INVALID_VALUE, "both outputs are null")?;
@@ -30,7 +29,7 @@ pub fn platform_get_info(
         ur_platform_info_t::NAME => out.text(NAME),
         ur_platform_info_t::VENDOR_NAME => out.text("Intel(R) Corporation"),
         ur_platform_info_t::VERSION => out.text(format!("{major}.{minor}")),
-        ur_platform_info_t::EXTENSIONS => out.text(EXTENSIONS),
+        ur_platform_info_t::EXTENSIONS => out.text(OPENCL_EXTENSIONS),
         ur_platform_info_t::PROFILE => out.text("FULL_PROFILE"),
         ur_platform_info_t::BACKEND => out.value(ur_backend_t::LEVEL_ZERO),
         ur_platform_info_t::ADAPTER => out.handle(Adapter::get()),

@@ -1,7 +1,9 @@
 //! The device tree: cards or tiles at the top, tiles below cards, compute slices below tiles.
 
 mod clock;
+mod features;
 pub mod info;
+mod partition;
 mod properties;
 mod tree;
 
@@ -16,7 +18,7 @@ use ur_l0_sys::ze::*;
 
 use crate::abi::{Header, Opaque, handle};
 use crate::driver::Driver;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::settings::settings;
 use crate::ze;
 
@@ -38,6 +40,9 @@ pub struct Device {
     /// The one engine that a compute slice stands for.
     pub slice: Option<Slice>,
     children: OnceLock<Vec<&'static Device>>,
+    /// In the COMBINED hierarchy, the top-level tiles of this card.
+    components: OnceLock<Vec<&'static Device>>,
+    sysman: OnceLock<Result<ze::Sysman>>,
     /// The ids of the devices whose memory the program has asked this one to reach.
     enabled_peers: DashSet<usize>,
     references: AtomicU32,
@@ -59,6 +64,10 @@ impl PartialEq for Device {
 impl Device {
     pub fn children(&self) -> &[&'static Device] {
         self.children.get().map_or(&[], Vec::as_slice)
+    }
+
+    fn components(&self) -> &[&'static Device] {
+        self.components.get().map_or(&[], Vec::as_slice)
     }
 
     /// This device, then each that it is a partition of.
@@ -106,6 +115,26 @@ impl Device {
             true => self.enabled_peers.insert(owner.id),
             false => self.enabled_peers.remove(&owner.id).is_some(),
         }
+    }
+
+    /// A slice has an equal share of its tile's execution units.
+    fn compute_units(&self) -> u32 {
+        let sharers = self.slice.and(self.parent).map_or(1, |tile| tile.children().len());
+        self.properties.execution_units() / sharers as u32
+    }
+
+    /// Ponte Vecchio and the XeHP SDV could do so before there was an extension to say it.
+    fn converts_bfloat16(&self) -> bool {
+        self.driver.has_extension(ZE_BFLOAT16_CONVERSIONS_EXT_NAME)
+            || matches!(self.properties.core.deviceId, 0x0201 | 0x0bd0..=0x0bdf)
+    }
+
+    /// Only queries use sysman, so without it they have no answer.
+    fn sysman(&self) -> Result<ze::Sysman> {
+        let sysman = self.sysman.get_or_init(|| ze::Sysman::of(self.native, &self.properties.core));
+        sysman.clone().map_err(|error| {
+            error.explained(Code::ERROR_UNSUPPORTED_ENUMERATION, "sysman is not available")
+        })
     }
 
     /// The compute engine for a queue. `index` counts only on a device that isn't a slice.

@@ -60,12 +60,20 @@ impl Properties {
         self.core.flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED != 0
     }
 
+    pub fn is_intel(&self) -> bool {
+        self.core.vendorId == INTEL
+    }
+
     pub fn is_ponte_vecchio(&self) -> bool {
-        self.core.vendorId == INTEL && matches!(self.core.deviceId & 0xfff0, 0x0bd0 | 0x0b60)
+        self.is_intel() && matches!(self.core.deviceId & 0xfff0, 0x0bd0 | 0x0b60)
     }
 
     pub fn is_dg2(&self) -> bool {
-        self.core.vendorId == INTEL && self.core.deviceId & 0xff00 == 0x5600
+        self.is_intel() && self.core.deviceId & 0xff00 == 0x5600
+    }
+
+    pub fn is_battlemage_or_newer(&self) -> bool {
+        self.is_intel() && self.ip_version >= 0x0500_4000
     }
 
     /// Before DG2, and on Meteor Lake and Arrow Lake, each submission is a trip into the kernel.
@@ -73,7 +81,11 @@ impl Properties {
         const DG2: u32 = 0x030d_c000;
         let is_meteor_or_arrow_lake =
             matches!(self.ip_version, 0x0311_8000..=0x0311_c004 | 0x0312_8000..=0x0312_8004);
-        self.core.vendorId == INTEL && (self.ip_version < DG2 || is_meteor_or_arrow_lake)
+        self.is_intel() && (self.ip_version < DG2 || is_meteor_or_arrow_lake)
+    }
+
+    pub fn execution_units(&self) -> u32 {
+        self.core.numSlices * self.core.numSubslicesPerSlice * self.core.numEUsPerSubslice
     }
 
     pub fn memory_size(&self) -> u64 {

@@ -1,5 +1,6 @@
 //! Builds a driver's devices. All asking comes first, so that an error leaves nothing behind.
 
+use std::cmp::Reverse;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 
@@ -80,7 +81,17 @@ impl Tree {
             let tiles = found.tiles.iter().map(|tile| builder.add_tile(tile, root)).collect();
             root.children.get_or_init(|| tiles);
         }
+        for card in cards {
+            let tiles = builder.tree.roots.iter().copied().filter(|root| root.card == Some(card));
+            card.components.get_or_init(|| tiles.collect());
+        }
         Ok(builder.tree)
+    }
+
+    /// A discrete GPU before an integrated one, then the most compute units, then the first.
+    pub fn strongest(&self) -> Option<&'static Device> {
+        let rank = |gpu: &&Device| (gpu.properties.is_integrated(), Reverse(gpu.compute_units()));
+        self.roots.iter().copied().min_by_key(rank)
     }
 
     /// Never a slice, since that shares its tile's handle.
@@ -123,6 +134,8 @@ impl Builder {
             card,
             slice,
             children: OnceLock::new(),
+            components: OnceLock::new(),
+            sysman: OnceLock::new(),
             enabled_peers: DashSet::new(),
             references: AtomicU32::new(1),
         }));

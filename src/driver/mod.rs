@@ -9,8 +9,13 @@ pub use version::Version;
 
 use crate::error::Result;
 use crate::ze::{
-    self, CounterEventFns, ImmediateAppendFns, ImportFns, MutableListFns, SemaphoreFns,
+    self, CounterEventFns, GraphFns, HostTaskFns, ImmediateAppendFns, ImportFns, MutableListFns,
+    SemaphoreFns,
 };
+
+/// What every Level Zero GPU has, in OpenCL's names. A space follows each.
+pub const OPENCL_EXTENSIONS: &str = "cl_khr_il_program cl_khr_subgroups cl_intel_subgroups \
+                                     cl_intel_subgroups_short cl_intel_required_subgroup_size ";
 
 pub struct Driver {
     pub native: ze::Driver,
@@ -39,10 +44,13 @@ pub struct Capabilities {
     pub import: Option<ImportFns>,
     #[expect(dead_code, reason = "only logged, as command buffers are not implemented")]
     pub immediate_append: Option<ImmediateAppendFns>,
-    #[expect(dead_code, reason = "only logged, as command buffers are not implemented")]
     pub mutable_lists: Option<MutableListFns>,
-    #[expect(dead_code, reason = "only logged, as external semaphores are not implemented")]
     pub external_semaphores: Option<SemaphoreFns>,
+    pub graphs: Option<GraphFns>,
+    pub host_tasks: Option<HostTaskFns>,
+    pub synchronize_devices: bool,
+    pub ipc_events: bool,
+    pub sub_group_clock: bool,
 }
 
 struct Extensions(Vec<(Vec<u8>, u32)>);
@@ -111,6 +119,13 @@ impl Capabilities {
                 .flatten(),
             mutable_lists: has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME).then(mutable_lists).flatten(),
             external_semaphores: standard_semaphores.or_else(intel_semaphores),
+            graphs: has(ZE_RECORD_REPLAY_GRAPH_EXT_NAME).then(GraphFns::from_loader).flatten(),
+            host_tasks: HostTaskFns::from_driver(driver),
+            // Earlier drivers have the function, but can crash in it.
+            synchronize_devices: version >= Version(1, 13, 36015)
+                && loader.zeDeviceSynchronize.is_some(),
+            ipc_events: version >= Version(1, 15, 38646),
+            sub_group_clock: version >= Version(1, 6, 34666),
         }
     }
 

@@ -23,6 +23,8 @@ pub struct Settings {
     pub batch_size: usize,
     pub copy_offload: bool,
     pub expose_slices: bool,
+    /// The driver's own variable, which makes core handles serve as sysman's.
+    pub legacy_sysman: bool,
     pub relaxed_allocation_limits: bool,
     pub residency: Residencies,
     pub resident_on_enabled_peers_only: bool,
@@ -68,6 +70,7 @@ impl Settings {
             copy_offload: read("UR_L0_USE_COPY_ENGINE", parse::copy_engines).unwrap_or(true)
                 & !switch("UR_L0_V2_FORCE_DISABLE_COPY_OFFLOAD"),
             expose_slices: switch("UR_L0_EXPOSE_CSLICE_IN_AFFINITY_PARTITIONING"),
+            legacy_sysman: switch("ZES_ENABLE_SYSMAN"),
             relaxed_allocation_limits: switch("UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS"),
             residency: read("UR_L0_USM_RESIDENT", parse::residencies).unwrap_or(Residencies {
                 host: Residency::Nowhere,

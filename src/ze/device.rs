@@ -4,6 +4,7 @@ use std::ptr::null_mut;
 
 use ur_l0_sys::ze::*;
 
+use super::description::describe;
 use super::{Tagged, call, enumerate, produce};
 use crate::error::Result;
 
@@ -45,10 +46,8 @@ impl Device {
     }
 
     pub fn compute_properties(self) -> Result<ze_device_compute_properties_t> {
-        let mut properties = Tagged::new();
         // SAFETY: a live handle, and a tagged structure.
-        unsafe { call!(zeDeviceGetComputeProperties(self.raw(), &mut properties)) }?;
-        Ok(properties)
+        describe(|to| unsafe { call!(zeDeviceGetComputeProperties(self.raw(), to)) })
     }
 
     pub fn queue_groups(self) -> Result<Vec<ze_command_queue_group_properties_t>> {
@@ -85,4 +84,12 @@ impl Device {
         unsafe { call!(zeDeviceGetGlobalTimestamps(self.raw(), &mut host, &mut device)) }?;
         Ok((host, device))
     }
+}
+
+/// The host's half of [`Device::timestamps`], from the clock that drivers read.
+pub fn host_time() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: room for the answer. Every Linux has this clock, so the call can't fail.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -128,6 +128,40 @@ impl SemaphoreFns {
 }
 
 table! {
+    #[expect(dead_code, reason = "graphs are not implemented")]
+    GraphFns {
+        zeGraphCreateExt,
+        zeGraphDestroyExt,
+        zeGraphIsEmptyExt,
+        zeGraphDumpContentsExt,
+        zeGraphInstantiateExt,
+        zeExecutableGraphDestroyExt,
+        zeCommandListBeginGraphCaptureExt,
+        zeCommandListBeginCaptureIntoGraphExt,
+        zeCommandListEndGraphCaptureExt,
+        zeCommandListIsGraphCaptureEnabledExt,
+        zeCommandListAppendGraphExt,
+    }
+}
+
+impl GraphFns {
+    pub fn from_loader() -> Option<Self> {
+        Self::resolve(Source::Loader, as_declared)
+    }
+}
+
+table! {
+    #[expect(dead_code, reason = "host tasks are not implemented")]
+    HostTaskFns { zeCommandListAppendHostFunction, }
+}
+
+impl HostTaskFns {
+    pub fn from_driver(driver: Driver) -> Option<Self> {
+        Self::resolve(Source::Driver(driver), as_declared)
+    }
+}
+
+table! {
     /// Intel's counter-based events, from before they entered the core API.
     CounterEventFns { zexCounterBasedEventCreate2, }
 }

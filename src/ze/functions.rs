@@ -38,7 +38,14 @@ functions! {
     zeDeviceGet zeDeviceGetSubDevices zeDeviceGetRootDevice zeDeviceGetProperties
     zeDeviceGetComputeProperties zeDeviceGetCommandQueueGroupProperties
     zeDeviceGetMemoryProperties zeDeviceGetP2PProperties zeDeviceCanAccessPeer
-    zeDeviceGetGlobalTimestamps
+    zeDeviceGetGlobalTimestamps zeDeviceGetModuleProperties zeDeviceGetImageProperties
+    zeDeviceGetMemoryAccessProperties zeDeviceGetCacheProperties zeDevicePciGetPropertiesExt
+    zeDeviceGetVectorWidthPropertiesExt zeDeviceSynchronize
+
+    zesInit zesDriverGet zesDriverGetDeviceByUuidExp zesDeviceEnumMemoryModules
+    zesMemoryGetProperties zesMemoryGetState zesDeviceEnumFrequencyDomains
+    zesFrequencyGetProperties zesFrequencyGetState zesDeviceEnumFans zesFanGetState
+    zesDeviceGetCardPowerDomain zesPowerGetProperties
 
     zeContextCreate zeContextDestroy zeContextMakeMemoryResident
     zeMemAllocHost zeMemAllocDevice zeMemAllocShared zeMemFree zeMemFreeExt

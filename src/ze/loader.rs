@@ -96,8 +96,8 @@ fn watch_for_teardown() {
         return;
     }
     if loader.zelCheckIsLoaderInTearDown.is_some() {
-        // SAFETY: the function takes nothing, and is made to be called at any time.
         lifecycle::poll_with(|| {
+            // SAFETY: the function takes nothing, and is made to be called at any time.
             functions().zelCheckIsLoaderInTearDown.is_some_and(|ask| unsafe { ask() })
         });
     } else {

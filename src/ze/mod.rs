@@ -4,6 +4,7 @@
 //! that use them is up to the layers above, and to the program.
 
 mod context;
+mod description;
 mod device;
 mod driver;
 mod event;
@@ -14,19 +15,22 @@ mod loader;
 mod module;
 mod owned;
 mod structures;
+mod sysman;
 
 pub use context::{Context, Placement};
-pub use device::Device;
+pub use device::{Device, host_time};
 pub use driver::Driver;
 pub use event::{Event, EventPool};
 pub use extensions::{
-    CounterEventFns, ImmediateAppendFns, ImportFns, MutableListFns, SemaphoreFns,
+    CounterEventFns, GraphFns, HostTaskFns, ImmediateAppendFns, ImportFns, MutableListFns,
+    SemaphoreFns,
 };
 pub use functions::functions;
 pub use list::{CommandQueue, Engine, Fence, List, Region, Sync};
 pub use loader::start;
 pub use module::{Kernel, Module, ModuleInput};
 pub use structures::{Tagged, text};
+pub use sysman::Sysman;
 
 use ur_l0_sys::ze::ze_result_t;
 

@@ -1,0 +1,52 @@
+//! The UsmP2PExp table: one device's access to the memory of another.
+
+use std::ffi::c_int;
+
+use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS;
+
+use crate::abi::{InfoOut, Written};
+use crate::device::Device;
+use crate::error::{Code, Error, Result, require};
+use crate::settings::settings;
+
+pub fn usm_p2p_enable_peer_access_exp(device: &Device, owner: &Device) -> Result {
+    set_access(device, owner, true)
+}
+
+pub fn usm_p2p_disable_peer_access_exp(device: &Device, owner: &Device) -> Result {
+    set_access(device, owner, false)
+}
+
+pub fn usm_p2p_peer_access_get_info_exp(
+    device: &Device,
+    owner: &Device,
+    name: ur_exp_peer_info_t,
+    out: InfoOut,
+) -> Result<Written> {
+    require_one_platform(device, owner)?;
+    out.value(c_int::from(match name {
+        ur_exp_peer_info_t::UR_PEER_ACCESS_SUPPORT => device.can_reach(owner)?,
+        ur_exp_peer_info_t::UR_PEER_ATOMICS_SUPPORT => {
+            device.overlaps(owner)
+                || device.native.access_to(owner.native)? & ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS != 0
+        }
+        _ => return Err(Error::unknown_enumerator(name.0)),
+    }))
+}
+
+fn set_access(device: &Device, owner: &Device, enabled: bool) -> Result {
+    require_one_platform(device, owner)?;
+    // Without the setting every possible access is always on, and programs ask as they please.
+    if !settings().resident_on_enabled_peers_only {
+        return Ok(());
+    }
+    let refused = Code::ERROR_INVALID_OPERATION;
+    require(device.can_reach(owner)?, refused, "the device has no link to the peer's memory")?;
+    require(device.enable_peer(owner, enabled), refused, "the access is already in that state")
+}
+
+fn require_one_platform(device: &Device, owner: &Device) -> Result {
+    let why = "the devices belong to different platforms";
+    require(device.platform == owner.platform, Code::ERROR_INVALID_DEVICE, why)
+}

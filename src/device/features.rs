@@ -1,0 +1,70 @@
+//! Which of UR's optional features this adapter implements.
+//!
+//! A device claims a feature only if its hardware has it and this table says `true`.
+
+/// Each row names the entry points that the feature can't do without.
+macro_rules! features {
+    ($($feature:ident = $is_implemented:literal: $($entry_point:ident)+;)*) => {
+        $(pub const $feature: bool = $is_implemented;)*
+
+        #[cfg(test)]
+        const TABLE: &[(&str, bool, &[&str])] =
+            &[$((stringify!($feature), $feature, &[$(stringify!($entry_point)),+]),)*];
+    };
+}
+
+features! {
+    CONTEXT_MEMCPY = true: urUSMContextMemcpyExp;
+    COOPERATIVE_LAUNCH = true: urKernelSuggestMaxCooperativeGroupCount;
+    DEVICE_GLOBALS = true: urEnqueueDeviceGlobalVariableRead urEnqueueDeviceGlobalVariableWrite;
+    DYNAMIC_LINK = true: urProgramDynamicLinkExp;
+    LOW_POWER_EVENTS = true: urEnqueueEventsWaitWithBarrierExt;
+    MULTI_DEVICE_COMPILE = true: urProgramBuildExp urProgramCompileExp urProgramLinkExp;
+    PEER_ACCESS = true: urUsmP2PEnablePeerAccessExp urUsmP2PPeerAccessGetInfoExp;
+    PROGRAM_CONSTANTS = true: urProgramSetSpecializationConstants;
+    TIMESTAMP_RECORDING = true: urEnqueueTimestampRecordingExp;
+    USM_POOLS = true: urUSMPoolCreate urUSMPoolGetInfo;
+
+    ASYNC_ALLOCATION = false: urEnqueueUSMDeviceAllocExp urEnqueueUSMFreeExp;
+    BINDLESS_IMAGES = false: urBindlessImagesImageAllocateExp urBindlessImagesImageCopyExp;
+    COMMAND_BUFFERS = false: urCommandBufferCreateExp urEnqueueCommandBufferExp;
+    COMMAND_BUFFER_UPDATE = false: urCommandBufferUpdateKernelLaunchExp;
+    DEVICE_WAIT = false: urDeviceWaitExp;
+    EXTERNAL_MEMORY = false: urBindlessImagesImportExternalMemoryExp;
+    EXTERNAL_SEMAPHORES = false: urBindlessImagesImportExternalSemaphoreExp;
+    GRAPHS = false: urGraphCreateExp urQueueBeginGraphCaptureExp urEnqueueGraphExp;
+    HOST_PIPES = false: urEnqueueReadHostPipe urEnqueueWriteHostPipe;
+    HOST_REGISTRATION = false: urUSMHostAllocRegisterExp;
+    HOST_TASKS = false: urEnqueueHostTaskExp;
+    IMAGES = false: urMemImageCreate urSamplerCreate;
+    IPC_EVENTS = false: urIPCGetEventHandleExp urIPCOpenEventHandleExp;
+    IPC_MEMORY = false: urIPCGetMemHandleExp urIPCOpenMemHandleExp;
+    IPC_PHYSICAL_MEMORY = false: urIPCGetPhysMemHandleExp urIPCOpenPhysMemHandleExp;
+    KERNEL_CONSTANTS = false: urKernelSetSpecializationConstants;
+    MEMORY_EXPORT = false: urMemoryExportAllocExportableMemoryExp;
+    NATIVE_COMMANDS = false: urEnqueueNativeCommandExp;
+    REUSABLE_EVENTS = false: urEventCreateExp;
+    VIRTUAL_MEMORY = false: urVirtualMemReserve urVirtualMemMap urPhysicalMemCreate;
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::CString;
+
+    fn is_implemented(entry_point: &&str) -> bool {
+        let name = CString::new(*entry_point).unwrap();
+        // SAFETY: the name is a C string.
+        unsafe { crate::entry::ur_l0_rs_implements(name.as_ptr()) }
+    }
+
+    #[test]
+    fn the_table_agrees_with_the_entry_points() {
+        let unsupported = include_str!("../api/unsupported.txt");
+        for (feature, claimed, entry_points) in super::TABLE {
+            assert_eq!(entry_points.iter().all(is_implemented), *claimed, "{feature}");
+            for name in entry_points.iter().filter(|name| !is_implemented(name)) {
+                assert!(unsupported.lines().any(|line| line == *name), "UR has no {name}");
+            }
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Optional features: what the hardware has, as far as [`features`] lets the device claim it.
+
+use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::*;
+
+use super::{Info, translate_flags};
+use crate::abi::{InfoOut, Written};
+use crate::device::{Device, features};
+use crate::driver::OPENCL_EXTENSIONS;
+use crate::error::{Error, Result};
+
+const UPDATES: &[(u32, u32)] = &[
+    (
+        ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS,
+        UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_ARGUMENTS,
+    ),
+    // A new global size may need a new group size, and a new group size changes the count.
+    (
+        ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE,
+        UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_SIZE
+            | UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_LOCAL_WORK_SIZE,
+    ),
+    (
+        ZE_MUTABLE_COMMAND_EXP_FLAG_GLOBAL_OFFSET,
+        UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_OFFSET,
+    ),
+    (
+        ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION,
+        UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_HANDLE,
+    ),
+];
+
+const BLOCK_ARRAYS: &[(u32, u32)] = &[
+    (ZE_INTEL_DEVICE_EXP_FLAG_2D_BLOCK_LOAD, UR_EXP_DEVICE_2D_BLOCK_ARRAY_CAPABILITY_FLAG_LOAD),
+    (ZE_INTEL_DEVICE_EXP_FLAG_2D_BLOCK_STORE, UR_EXP_DEVICE_2D_BLOCK_ARRAY_CAPABILITY_FLAG_STORE),
+];
+
+pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
+    match name {
+        Info::EXTENSIONS => out.text(extensions(device)?),
+        Info::COMMAND_BUFFER_UPDATE_CAPABILITIES_EXP => out.value(updates(device)?),
+        Info::KERNEL_LAUNCH_CAPABILITIES => out.value(match features::COOPERATIVE_LAUNCH {
+            true => UR_KERNEL_LAUNCH_PROPERTIES_FLAG_COOPERATIVE,
+            false => 0,
+        }),
+        Info::_2D_BLOCK_ARRAY_CAPABILITIES_EXP => {
+            let blocks: ze_intel_device_block_array_exp_properties_t = device.native.extension()?;
+            out.value(translate_flags(blocks.flags, BLOCK_ARRAYS))
+        }
+        _ => out.value(supports(device, name)?),
+    }
+}
+
+fn supports(device: &Device, name: Info) -> Result<bool> {
+    let (driver, can) = (device.driver, &device.driver.can);
+    Ok(match name {
+        Info::DYNAMIC_LINK_SUPPORT_EXP => features::DYNAMIC_LINK,
+        Info::GLOBAL_VARIABLE_SUPPORT => features::DEVICE_GLOBALS,
+        Info::KERNEL_SET_SPECIALIZATION_CONSTANTS => features::KERNEL_CONSTANTS,
+        Info::MULTI_DEVICE_COMPILE_SUPPORT_EXP => features::MULTI_DEVICE_COMPILE,
+        Info::PROGRAM_SET_SPECIALIZATION_CONSTANTS => features::PROGRAM_CONSTANTS,
+
+        Info::ASYNC_USM_ALLOCATIONS_SUPPORT_EXP => features::ASYNC_ALLOCATION,
+        Info::EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP => features::EXTERNAL_MEMORY,
+        Info::IPC_MEMORY_SUPPORT_EXP => features::IPC_MEMORY,
+        Info::IPC_PHYSICAL_MEMORY_SUPPORT_EXP => features::IPC_PHYSICAL_MEMORY,
+        Info::MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP => features::MEMORY_EXPORT,
+        Info::USM_CONTEXT_MEMCPY_SUPPORT_EXP => features::CONTEXT_MEMCPY,
+        Info::USM_HOST_ALLOC_REGISTER_SUPPORT_EXP => {
+            features::HOST_REGISTRATION && driver.has_extension(ZE_EXTERNAL_MEMORY_MAPPING_EXT_NAME)
+        }
+        Info::USM_P2P_SUPPORT_EXP => features::PEER_ACCESS,
+        Info::USM_POOL_SUPPORT => features::USM_POOLS,
+        Info::VIRTUAL_MEMORY_SUPPORT => features::VIRTUAL_MEMORY,
+
+        Info::COMMAND_BUFFER_SUPPORT_EXP => features::COMMAND_BUFFERS,
+        Info::COMMAND_BUFFER_EVENT_SUPPORT_EXP | Info::COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP => false,
+        Info::DEVICE_WAIT_SUPPORT_EXP => features::DEVICE_WAIT && can.synchronize_devices,
+        Info::ENQUEUE_HOST_TASK_SUPPORT_EXP => features::HOST_TASKS && can.host_tasks.is_some(),
+        Info::ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP => features::NATIVE_COMMANDS,
+        Info::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP => features::GRAPHS && records_graphs(device)?,
+        Info::HOST_PIPE_READ_WRITE_SUPPORT => features::HOST_PIPES,
+
+        Info::EXTERNAL_SEMAPHORE_IMPORT_SUPPORT_EXP => {
+            features::EXTERNAL_SEMAPHORES && can.external_semaphores.is_some()
+        }
+        Info::IPC_EVENT_SUPPORT_EXP => {
+            features::IPC_EVENTS && can.ipc_events && device.properties.is_battlemage_or_newer()
+        }
+        Info::LOW_POWER_EVENTS_SUPPORT_EXP => features::LOW_POWER_EVENTS,
+        // An event is asked to be profiled on its own when `urEventCreateExp` makes it.
+        Info::REUSABLE_EVENTS_SUPPORT_EXP | Info::PER_EVENT_PROFILING_SUPPORT_EXP => {
+            features::REUSABLE_EVENTS
+        }
+        Info::TIMESTAMP_RECORDING_SUPPORT_EXP => features::TIMESTAMP_RECORDING,
+
+        // These are up to the kernel compiler, and need nothing of the adapter.
+        Info::CLOCK_SUB_GROUP_SUPPORT_EXP => can.sub_group_clock,
+        Info::CLOCK_WORK_GROUP_SUPPORT_EXP | Info::CLOCK_DEVICE_SUPPORT_EXP => false,
+        Info::ASYNC_BARRIER | Info::MEM_CHANNEL_SUPPORT => false,
+        Info::ESIMD_SUPPORT => device.properties.is_intel(),
+        Info::USE_NATIVE_ASSERT => true,
+        _ => return Err(Error::unanswerable("Level Zero has no answer to this query")),
+    })
+}
+
+/// In OpenCL's names, from which SYCL derives aspects. A space follows each.
+fn extensions(device: &Device) -> Result<String> {
+    let flags = device.native.module_properties()?.flags;
+    let writes_3d_images = features::IMAGES && device.native.image_limits()?.maxImageDims3D > 0;
+    let rows = [
+        (true, OPENCL_EXTENSIONS),
+        (flags & ZE_DEVICE_MODULE_FLAG_FP16 != 0, "cl_khr_fp16 "),
+        (flags & ZE_DEVICE_MODULE_FLAG_FP64 != 0, "cl_khr_fp64 "),
+        (flags & ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS != 0, "cl_khr_int64_base_atomics "),
+        (flags & ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS != 0, "cl_khr_int64_extended_atomics "),
+        (writes_3d_images, "cl_khr_3d_image_writes "),
+        (device.converts_bfloat16(), "cl_intel_bfloat16_conversions "),
+    ];
+    Ok(rows.into_iter().filter_map(|(has, names)| has.then_some(names)).collect())
+}
+
+fn updates(device: &Device) -> Result<ur_device_command_buffer_update_capability_flags_t> {
+    if !features::COMMAND_BUFFER_UPDATE || device.driver.can.mutable_lists.is_none() {
+        return Ok(0);
+    }
+    let mutable: ze_mutable_command_list_exp_properties_t = device.native.extension()?;
+    Ok(translate_flags(mutable.mutableCommandFlags, UPDATES))
+}
+
+fn records_graphs(device: &Device) -> Result<bool> {
+    let any_kind = ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_IMMUTABLE_GRAPH
+        | ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_MUTABLE_GRAPH;
+    let graphs = || device.native.extension::<ze_record_replay_graph_ext_properties_t>();
+    Ok(device.driver.can.graphs.is_some() && graphs()?.graphFlags & any_kind != 0)
+}
