@@ -1,0 +1,89 @@
+//! What is known of each entry point at run time: its calls, and the errors waiting for it.
+
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use ur_l0_sys::ze::ze_result_t;
+
+use super::dispatch::ENTRIES;
+use crate::error::{Error, Result};
+
+/// Holds the function that a thread is in. A Rust thread-local of a loaded library allocates when
+/// first touched, which `softGpuInsideDriver` must not.
+static CURRENT: OnceLock<libc::pthread_key_t> = OnceLock::new();
+
+/// Stands for every function.
+static ANY: Function = Function::new("*");
+
+pub struct Function {
+    pub name: &'static str,
+    calls: AtomicU64,
+    /// The number of a call, and what it returns.
+    injected: Mutex<Vec<(u64, ze_result_t)>>,
+}
+
+impl Function {
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, calls: AtomicU64::new(0), injected: Mutex::new(Vec::new()) }
+    }
+
+    pub fn named(name: &str) -> Result<&'static Self, String> {
+        let mut all = ENTRIES.iter().map(|entry| entry.function).chain([&ANY]);
+        all.find(|function| function.name.eq_ignore_ascii_case(name))
+            .ok_or_else(|| format!("`{name}` is not a function that this driver implements"))
+    }
+
+    pub fn current() -> Option<&'static Self> {
+        // SAFETY: the key exists, and holds null or a `&'static Function`.
+        unsafe { libc::pthread_getspecific(*CURRENT.get()?).cast::<Self>().as_ref() }
+    }
+
+    /// Runs `body` with the calling thread marked as inside this function.
+    pub fn enter<T>(&'static self, body: impl FnOnce() -> T) -> T {
+        let outer = Self::current();
+        set_current(Some(self));
+        let result = body();
+        set_current(outer);
+        result
+    }
+
+    pub fn call_count(&self) -> u64 {
+        self.calls.load(Relaxed)
+    }
+
+    pub fn inject(&self, nth_from_now: u64, code: ze_result_t) {
+        let mut injected = self.injected.lock();
+        match nth_from_now {
+            0 => injected.clear(),
+            nth => injected.push((self.call_count().saturating_add(nth), code)),
+        }
+    }
+
+    /// Counts a call, and fails it if an error was injected for it.
+    pub fn admit(&self) -> Result {
+        match self.count_call().or(ANY.count_call()) {
+            Some(code) => Err(Error { code, message: "an injected error".into() }),
+            None => Ok(()),
+        }
+    }
+
+    fn count_call(&self) -> Option<ze_result_t> {
+        let call = self.calls.fetch_add(1, Relaxed) + 1;
+        let mut injected = self.injected.lock();
+        let due = injected.iter().position(|&(number, _)| number == call)?;
+        Some(injected.swap_remove(due).1)
+    }
+}
+
+fn set_current(function: Option<&'static Function>) {
+    let key = CURRENT.get_or_init(|| {
+        let mut key = libc::pthread_key_t::MAX;
+        // SAFETY: `key` is valid for the write. On failure it stays a key that glibc rejects.
+        unsafe { libc::pthread_key_create(&mut key, None) };
+        key
+    });
+    // SAFETY: the key has no destructor, so any value will do.
+    unsafe { libc::pthread_setspecific(*key, function.map_or(ptr::null(), ptr::from_ref).cast()) };
+}

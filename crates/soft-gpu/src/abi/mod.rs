@@ -1,0 +1,8 @@
+//! The C boundary: dispatch tables, the conversion of arguments, and the panic barrier.
+
+pub mod argument;
+pub mod chain;
+pub mod dispatch;
+pub mod function;
+mod shim;
+mod tables;

@@ -1,0 +1,95 @@
+//! Wraps a function of `api` as the C function that the bindings declare.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{mem, ptr};
+
+use ur_l0_sys::ze::{ze_context_handle_t, ze_result_t};
+
+use super::argument::FromC;
+use super::function::Function;
+use crate::error::{Result, error};
+use crate::process;
+
+/// Ties a shim, which can capture nothing, to its [`Function`].
+pub trait Marker {
+    fn function() -> &'static Function;
+}
+
+/// A C function pointer type that can stand for `Body`, whose parameters are `Parameters`.
+pub trait Shim<Body, Parameters> {
+    fn wrapping<M: Marker>(body: Body) -> Self;
+}
+
+/// What a C function returns.
+pub trait Reply {
+    type Value;
+    fn from_result(result: Result<Self::Value, ze_result_t>) -> Self;
+}
+
+impl Reply for ze_result_t {
+    type Value = ();
+    fn from_result(result: Result<(), ze_result_t>) -> Self {
+        result.err().unwrap_or(Self::SUCCESS)
+    }
+}
+
+impl Reply for ze_context_handle_t {
+    type Value = Self;
+    fn from_result(result: Result<Self, ze_result_t>) -> Self {
+        result.unwrap_or(ptr::null_mut())
+    }
+}
+
+fn call<T>(
+    function: &'static Function,
+    body: impl FnOnce() -> Result<T>,
+) -> Result<T, ze_result_t> {
+    if process::is_forked_child() {
+        return Err(ze_result_t::ERROR_UNINITIALIZED);
+    }
+    function.enter(|| {
+        catch_unwind(AssertUnwindSafe(|| function.admit().and_then(|()| body())))
+            .unwrap_or_else(|_| Err(error!(ERROR_UNKNOWN, "the driver panicked")))
+            .inspect_err(|error| error.remember(function.name))
+            .map_err(|error| error.code)
+    })
+}
+
+macro_rules! shims {
+    () => {};
+    (@one $(($raw:ident $C:ident $P:ident))+) => {
+        impl<Body, R, $($C, $P),+> Shim<Body, ($($P,)+)> for unsafe extern "C" fn($($C),+) -> R
+        where
+            Body: Fn($($P),+) -> Result<R::Value> + Copy,
+            R: Reply,
+            $($P: FromC<$C>),+
+        {
+            fn wrapping<M: Marker>(_: Body) -> Self {
+                const { assert!(size_of::<Body>() == 0) };
+
+                unsafe extern "C" fn shim<M, Body, R, $($C, $P),+>($($raw: $C),+) -> R
+                where
+                    M: Marker,
+                    Body: Fn($($P),+) -> Result<R::Value>,
+                    R: Reply,
+                    $($P: FromC<$C>),+
+                {
+                    // SAFETY: `Body` is `Copy` and has no bytes, and `wrapping` was given one.
+                    let body: Body = unsafe { mem::zeroed() };
+                    // SAFETY: these are the arguments of a call in progress.
+                    R::from_result(call(M::function(), || unsafe { body($($P::from_c($raw)?),+) }))
+                }
+                shim::<M, Body, R, $($C, $P),+>
+            }
+        }
+    };
+    ($first:tt $($rest:tt)*) => {
+        shims!(@one $first $($rest)*);
+        shims!($($rest)*);
+    };
+}
+
+shims! {
+    (a CA PA) (b CB PB) (c CC PC) (d CD PD) (e CE PE) (f CF PF)
+    (g CG PG) (h CH PH) (i CI PI) (j CJ PJ) (k CK PK) (l CL PL)
+}

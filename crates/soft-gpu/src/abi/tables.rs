@@ -1,0 +1,326 @@
+//! Every entry point that the driver implements. A slot that isn't listed stays null.
+
+use std::alloc::Layout;
+use std::mem::offset_of;
+
+use ur_l0_sys::ze::*;
+
+use super::dispatch::{self, Entry, Slot, Table};
+use super::function::Function;
+use super::shim::{Marker, Shim};
+use crate::api::*;
+
+macro_rules! entry {
+    ($name:ident, $body:path, $slot:expr) => {{
+        static FUNCTION: Function = Function::new(stringify!($name));
+        struct This;
+        impl Marker for This {
+            fn function() -> &'static Function {
+                &FUNCTION
+            }
+        }
+        let shim = <$name as Shim<_, _>>::wrapping::<This>($body);
+        Entry { function: &FUNCTION, address: shim as usize, slot: $slot }
+    }};
+}
+
+macro_rules! getters {
+    ($($getter:ident)+) => {$(
+        /// # Safety
+        /// `table` is null, or this function's table in the layout of `version`.
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $getter(version: ze_api_version_t, table: *mut u8) -> ze_result_t {
+            // SAFETY: the caller's promise.
+            unsafe { dispatch::fill(stringify!($getter), version, table) }
+        }
+    )+};
+}
+
+/// A row is a slot, its function, the minor API version that added it, and its implementation.
+macro_rules! tables {
+    ($($list:ident in $parent:ty {$(
+        $getter:ident fills $field:ident: $table:ty {
+            $($slot:ident: $name:ident, $since:literal, $body:path;)+
+        }
+    )+})+) => {
+        $(
+            getters!($($getter)+);
+            pub const $list: &[Table] = &[$(Table {
+                getter: stringify!($getter),
+                layout: Layout::new::<$table>(),
+                offset_in_parent: offset_of!($parent, $field),
+            }),+];
+        )+
+
+        fn table_entries() -> Vec<Entry> {
+            vec![$($($({
+                // Fails to compile if the slot is for a function of another type.
+                let _ = |table: $table| -> Option<$name> { table.$slot };
+                let (getter, offset) = (stringify!($getter), offset_of!($table, $slot));
+                entry!($name, $body, Some(Slot { getter, offset, since: $since }))
+            }),+),+),+]
+        }
+    };
+}
+
+pub fn entries() -> Vec<Entry> {
+    let mut entries = table_entries();
+    entries.extend([
+        entry!(zeIntelGetDriverVersionString, driver::version_string, None),
+        entry!(zexCounterBasedEventCreate2, event::create_counter_based_exp, None),
+        entry!(zexDriverImportExternalPointer, memory::import, None),
+        entry!(zexDriverReleaseImportedPointer, memory::release_import, None),
+        entry!(zexDriverGetHostPointerBaseAddress, memory::import_base, None),
+    ]);
+    // Intel's driver offered this one by name before it had a slot.
+    let host_function =
+        entries.iter().find(|e| e.function.name == "zeCommandListAppendHostFunction");
+    entries.extend(host_function.map(|&Entry { function, address, .. }| Entry {
+        function,
+        address,
+        slot: None,
+    }));
+    entries
+}
+
+tables! {
+    CORE in ze_dditable_driver_t {
+        zeGetGlobalProcAddrTable fills Global: ze_global_dditable_t {
+            pfnInit: zeInit, 0, driver::init;
+            pfnInitDrivers: zeInitDrivers, 10, driver::init_drivers;
+        }
+        zeGetDriverProcAddrTable fills Driver: ze_driver_dditable_t {
+            pfnGet: zeDriverGet, 0, driver::get;
+            pfnGetApiVersion: zeDriverGetApiVersion, 0, driver::api_version;
+            pfnGetProperties: zeDriverGetProperties, 0, driver::properties;
+            pfnGetIpcProperties: zeDriverGetIpcProperties, 0, driver::ipc_properties;
+            pfnGetExtensionProperties: zeDriverGetExtensionProperties, 0, driver::extensions;
+            pfnGetExtensionFunctionAddress:
+                zeDriverGetExtensionFunctionAddress, 1, driver::function_address;
+            pfnGetLastErrorDescription: zeDriverGetLastErrorDescription, 6, driver::last_error;
+            pfnGetDefaultContext: zeDriverGetDefaultContext, 14, context::default;
+        }
+        zeGetDeviceProcAddrTable fills Device: ze_device_dditable_t {
+            pfnGet: zeDeviceGet, 0, device::get;
+            pfnGetSubDevices: zeDeviceGetSubDevices, 0, device::sub_devices;
+            pfnGetProperties: zeDeviceGetProperties, 0, properties::general;
+            pfnGetComputeProperties: zeDeviceGetComputeProperties, 0, properties::compute;
+            pfnGetModuleProperties: zeDeviceGetModuleProperties, 0, properties::module;
+            pfnGetCommandQueueGroupProperties:
+                zeDeviceGetCommandQueueGroupProperties, 0, properties::queue_groups;
+            pfnGetMemoryProperties: zeDeviceGetMemoryProperties, 0, properties::memory;
+            pfnGetMemoryAccessProperties:
+                zeDeviceGetMemoryAccessProperties, 0, properties::memory_access;
+            pfnGetCacheProperties: zeDeviceGetCacheProperties, 0, properties::cache;
+            pfnGetImageProperties: zeDeviceGetImageProperties, 0, properties::image;
+            pfnGetExternalMemoryProperties:
+                zeDeviceGetExternalMemoryProperties, 0, properties::external_memory;
+            pfnGetP2PProperties: zeDeviceGetP2PProperties, 0, device::peer_properties;
+            pfnCanAccessPeer: zeDeviceCanAccessPeer, 0, device::can_access_peer;
+            pfnGetStatus: zeDeviceGetStatus, 0, device::status;
+            pfnGetGlobalTimestamps: zeDeviceGetGlobalTimestamps, 1, device::global_timestamps;
+            pfnPciGetPropertiesExt: zeDevicePciGetPropertiesExt, 3, properties::pci;
+            pfnGetRootDevice: zeDeviceGetRootDevice, 7, device::root;
+            pfnGetVectorWidthPropertiesExt:
+                zeDeviceGetVectorWidthPropertiesExt, 13, properties::vector_widths;
+            pfnSynchronize: zeDeviceSynchronize, 14, device::synchronize;
+        }
+        zeGetContextProcAddrTable fills Context: ze_context_dditable_t {
+            pfnCreate: zeContextCreate, 0, context::create;
+            pfnDestroy: zeContextDestroy, 0, context::destroy;
+            pfnGetStatus: zeContextGetStatus, 0, context::status;
+            pfnMakeMemoryResident: zeContextMakeMemoryResident, 0, memory::make_resident;
+            pfnEvictMemory: zeContextEvictMemory, 0, memory::evict;
+            pfnCreateEx: zeContextCreateEx, 1, context::create_for_devices;
+        }
+        zeGetCommandQueueProcAddrTable fills CommandQueue: ze_command_queue_dditable_t {
+            pfnCreate: zeCommandQueueCreate, 0, queue::create;
+            pfnDestroy: zeCommandQueueDestroy, 0, queue::destroy;
+            pfnExecuteCommandLists: zeCommandQueueExecuteCommandLists, 0, queue::execute;
+            pfnSynchronize: zeCommandQueueSynchronize, 0, queue::synchronize;
+            pfnGetOrdinal: zeCommandQueueGetOrdinal, 9, queue::ordinal;
+            pfnGetIndex: zeCommandQueueGetIndex, 9, queue::index;
+            pfnGetFlags: zeCommandQueueGetFlags, 17, queue::flags;
+            pfnGetMode: zeCommandQueueGetMode, 17, queue::mode;
+            pfnGetPriority: zeCommandQueueGetPriority, 17, queue::priority;
+        }
+        zeGetCommandListProcAddrTable fills CommandList: ze_command_list_dditable_t {
+            pfnCreate: zeCommandListCreate, 0, list::create;
+            pfnCreateImmediate: zeCommandListCreateImmediate, 0, list::create_immediate;
+            pfnDestroy: zeCommandListDestroy, 0, list::destroy;
+            pfnClose: zeCommandListClose, 0, list::close;
+            pfnReset: zeCommandListReset, 0, list::reset;
+            pfnAppendWriteGlobalTimestamp:
+                zeCommandListAppendWriteGlobalTimestamp, 0, append::global_timestamp;
+            pfnAppendBarrier: zeCommandListAppendBarrier, 0, append::barrier;
+            pfnAppendMemoryRangesBarrier:
+                zeCommandListAppendMemoryRangesBarrier, 0, append::ranges_barrier;
+            pfnAppendMemoryCopy: zeCommandListAppendMemoryCopy, 0, transfer::copy;
+            pfnAppendMemoryFill: zeCommandListAppendMemoryFill, 0, transfer::fill;
+            pfnAppendMemoryCopyRegion:
+                zeCommandListAppendMemoryCopyRegion, 0, transfer::copy_region;
+            pfnAppendMemoryCopyFromContext:
+                zeCommandListAppendMemoryCopyFromContext, 0, transfer::copy_from_context;
+            pfnAppendMemoryPrefetch: zeCommandListAppendMemoryPrefetch, 0, transfer::prefetch;
+            pfnAppendMemAdvise: zeCommandListAppendMemAdvise, 0, transfer::advise;
+            pfnAppendSignalEvent: zeCommandListAppendSignalEvent, 0, append::signal;
+            pfnAppendWaitOnEvents: zeCommandListAppendWaitOnEvents, 0, append::wait;
+            pfnAppendEventReset: zeCommandListAppendEventReset, 0, append::reset;
+            pfnAppendQueryKernelTimestamps:
+                zeCommandListAppendQueryKernelTimestamps, 0, append::kernel_timestamps;
+            pfnAppendLaunchKernel: zeCommandListAppendLaunchKernel, 0, launch::plain;
+            pfnAppendLaunchCooperativeKernel:
+                zeCommandListAppendLaunchCooperativeKernel, 0, launch::cooperative;
+            pfnAppendLaunchKernelIndirect:
+                zeCommandListAppendLaunchKernelIndirect, 0, launch::indirect;
+            pfnHostSynchronize: zeCommandListHostSynchronize, 6, list::synchronize;
+            pfnGetDeviceHandle: zeCommandListGetDeviceHandle, 9, list::device;
+            pfnGetContextHandle: zeCommandListGetContextHandle, 9, list::context;
+            pfnGetOrdinal: zeCommandListGetOrdinal, 9, list::ordinal;
+            pfnImmediateGetIndex: zeCommandListImmediateGetIndex, 9, list::index;
+            pfnIsImmediate: zeCommandListIsImmediate, 9, list::is_immediate;
+            pfnAppendLaunchKernelWithParameters:
+                zeCommandListAppendLaunchKernelWithParameters, 14, launch::with_parameters;
+            pfnAppendLaunchKernelWithArguments:
+                zeCommandListAppendLaunchKernelWithArguments, 14, launch::with_arguments;
+            pfnAppendMemoryCopyWithParameters:
+                zeCommandListAppendMemoryCopyWithParameters, 16, transfer::copy_with_parameters;
+            pfnAppendMemoryFillWithParameters:
+                zeCommandListAppendMemoryFillWithParameters, 16, transfer::fill_with_parameters;
+            pfnImmediateAppendCommandListsWithParameters:
+                zeCommandListImmediateAppendCommandListsWithParameters, 16, append::lists_with_parameters;
+            pfnGetFlags: zeCommandListGetFlags, 17, list::flags;
+            pfnImmediateGetFlags: zeCommandListImmediateGetFlags, 17, list::queue_flags;
+            pfnImmediateGetMode: zeCommandListImmediateGetMode, 17, list::mode;
+            pfnImmediateGetPriority: zeCommandListImmediateGetPriority, 17, list::priority;
+            pfnAppendHostFunction: zeCommandListAppendHostFunction, 17, append::host_function;
+        }
+        zeGetCommandListExpProcAddrTable fills CommandListExp: ze_command_list_exp_dditable_t {
+            pfnImmediateAppendCommandListsExp:
+                zeCommandListImmediateAppendCommandListsExp, 9, append::lists;
+        }
+        zeGetMemProcAddrTable fills Mem: ze_mem_dditable_t {
+            pfnAllocShared: zeMemAllocShared, 0, memory::allocate_shared;
+            pfnAllocDevice: zeMemAllocDevice, 0, memory::allocate_device;
+            pfnAllocHost: zeMemAllocHost, 0, memory::allocate_host;
+            pfnFree: zeMemFree, 0, memory::free;
+            pfnGetAllocProperties: zeMemGetAllocProperties, 0, memory::properties;
+            pfnGetAddressRange: zeMemGetAddressRange, 0, memory::address_range;
+            pfnFreeExt: zeMemFreeExt, 3, memory::free_with_policy;
+        }
+        zeGetFenceProcAddrTable fills Fence: ze_fence_dditable_t {
+            pfnCreate: zeFenceCreate, 0, fence::create;
+            pfnDestroy: zeFenceDestroy, 0, fence::destroy;
+            pfnHostSynchronize: zeFenceHostSynchronize, 0, fence::synchronize;
+            pfnQueryStatus: zeFenceQueryStatus, 0, fence::query;
+            pfnReset: zeFenceReset, 0, fence::reset;
+        }
+        zeGetEventPoolProcAddrTable fills EventPool: ze_event_pool_dditable_t {
+            pfnCreate: zeEventPoolCreate, 0, event::create_pool;
+            pfnDestroy: zeEventPoolDestroy, 0, event::destroy_pool;
+            pfnGetContextHandle: zeEventPoolGetContextHandle, 9, event::pool_context;
+            pfnGetFlags: zeEventPoolGetFlags, 9, event::pool_flags;
+        }
+        zeGetEventProcAddrTable fills Event: ze_event_dditable_t {
+            pfnCreate: zeEventCreate, 0, event::create;
+            pfnDestroy: zeEventDestroy, 0, event::destroy;
+            pfnHostSignal: zeEventHostSignal, 0, event::signal;
+            pfnHostSynchronize: zeEventHostSynchronize, 0, event::synchronize;
+            pfnQueryStatus: zeEventQueryStatus, 0, event::query;
+            pfnHostReset: zeEventHostReset, 0, event::reset;
+            pfnQueryKernelTimestamp: zeEventQueryKernelTimestamp, 0, event::kernel_timestamp;
+            pfnGetEventPool: zeEventGetEventPool, 9, event::pool;
+            pfnGetSignalScope: zeEventGetSignalScope, 9, event::signal_scope;
+            pfnGetWaitScope: zeEventGetWaitScope, 9, event::wait_scope;
+            pfnCounterBasedCreate: zeEventCounterBasedCreate, 15, event::create_counter_based;
+            pfnGetCounterBasedFlags: zeEventGetCounterBasedFlags, 17, event::counter_based_flags;
+        }
+        zeGetModuleProcAddrTable fills Module: ze_module_dditable_t {
+            pfnCreate: zeModuleCreate, 0, module::create;
+            pfnDestroy: zeModuleDestroy, 0, module::destroy;
+            pfnDynamicLink: zeModuleDynamicLink, 0, module::dynamic_link;
+            pfnGetNativeBinary: zeModuleGetNativeBinary, 0, module::native_binary;
+            pfnGetGlobalPointer: zeModuleGetGlobalPointer, 0, module::global_pointer;
+            pfnGetKernelNames: zeModuleGetKernelNames, 0, module::kernel_names;
+            pfnGetProperties: zeModuleGetProperties, 0, module::properties;
+            pfnGetFunctionPointer: zeModuleGetFunctionPointer, 0, module::function_pointer;
+        }
+        zeGetModuleBuildLogProcAddrTable fills ModuleBuildLog: ze_module_build_log_dditable_t {
+            pfnDestroy: zeModuleBuildLogDestroy, 0, module::destroy_log;
+            pfnGetString: zeModuleBuildLogGetString, 0, module::log_text;
+        }
+        zeGetKernelProcAddrTable fills Kernel: ze_kernel_dditable_t {
+            pfnCreate: zeKernelCreate, 0, kernel::create;
+            pfnDestroy: zeKernelDestroy, 0, kernel::destroy;
+            pfnSetCacheConfig: zeKernelSetCacheConfig, 0, kernel::set_cache_config;
+            pfnSetGroupSize: zeKernelSetGroupSize, 0, kernel::set_group_size;
+            pfnSuggestGroupSize: zeKernelSuggestGroupSize, 0, kernel::suggest_group_size;
+            pfnSuggestMaxCooperativeGroupCount:
+                zeKernelSuggestMaxCooperativeGroupCount, 0, kernel::max_cooperative_groups;
+            pfnSetArgumentValue: zeKernelSetArgumentValue, 0, kernel::set_argument;
+            pfnSetIndirectAccess: zeKernelSetIndirectAccess, 0, kernel::set_indirect_access;
+            pfnGetIndirectAccess: zeKernelGetIndirectAccess, 0, kernel::indirect_access;
+            pfnGetSourceAttributes: zeKernelGetSourceAttributes, 0, kernel::source_attributes;
+            pfnGetProperties: zeKernelGetProperties, 0, kernel::properties;
+            pfnGetName: zeKernelGetName, 0, kernel::name;
+        }
+        zeGetKernelExpProcAddrTable fills KernelExp: ze_kernel_exp_dditable_t {
+            pfnSetGlobalOffsetExp: zeKernelSetGlobalOffsetExp, 1, kernel::set_global_offset;
+        }
+    }
+    SYSMAN in zes_dditable_driver_t {
+        zesGetGlobalProcAddrTable fills Global: zes_global_dditable_t {
+            pfnInit: zesInit, 5, sysman::init;
+        }
+        zesGetDriverProcAddrTable fills Driver: zes_driver_dditable_t {
+            pfnGet: zesDriverGet, 5, sysman::drivers;
+        }
+        zesGetDriverExpProcAddrTable fills DriverExp: zes_driver_exp_dditable_t {
+            pfnGetDeviceByUuidExp: zesDriverGetDeviceByUuidExp, 9, sysman::device_by_uuid;
+        }
+        zesGetDeviceProcAddrTable fills Device: zes_device_dditable_t {
+            pfnGetProperties: zesDeviceGetProperties, 0, sysman::device_properties;
+            pfnEnumFans: zesDeviceEnumFans, 0, sysman::fans;
+            pfnEnumFrequencyDomains: zesDeviceEnumFrequencyDomains, 0, sysman::frequency_domains;
+            pfnEnumMemoryModules: zesDeviceEnumMemoryModules, 0, sysman::memory_modules;
+            pfnEnumPowerDomains: zesDeviceEnumPowerDomains, 0, sysman::power_domains;
+            pfnGetCardPowerDomain: zesDeviceGetCardPowerDomain, 3, sysman::card_power_domain;
+            pfnGet: zesDeviceGet, 5, sysman::devices;
+        }
+        zesGetMemoryProcAddrTable fills Memory: zes_memory_dditable_t {
+            pfnGetProperties: zesMemoryGetProperties, 0, sysman::memory_properties;
+            pfnGetState: zesMemoryGetState, 0, sysman::memory_state;
+        }
+        zesGetFrequencyProcAddrTable fills Frequency: zes_frequency_dditable_t {
+            pfnGetProperties: zesFrequencyGetProperties, 0, sysman::frequency_properties;
+            pfnGetState: zesFrequencyGetState, 0, sysman::frequency_state;
+        }
+        zesGetPowerProcAddrTable fills Power: zes_power_dditable_t {
+            pfnGetProperties: zesPowerGetProperties, 0, sysman::power_properties;
+        }
+        zesGetFanProcAddrTable fills Fan: zes_fan_dditable_t {
+            pfnGetProperties: zesFanGetProperties, 0, sysman::fan_properties;
+            pfnGetState: zesFanGetState, 0, sysman::fan_state;
+        }
+    }
+}
+
+// These tables stay empty, but an old loader drops a driver that doesn't export them.
+getters! {
+    zeGetDriverExpProcAddrTable zeGetDeviceExpProcAddrTable zeGetImageProcAddrTable
+    zeGetImageExpProcAddrTable zeGetMemExpProcAddrTable zeGetEventExpProcAddrTable
+    zeGetSamplerProcAddrTable zeGetPhysicalMemProcAddrTable zeGetVirtualMemProcAddrTable
+    zeGetFabricVertexExpProcAddrTable zeGetFabricEdgeExpProcAddrTable zesGetDeviceExpProcAddrTable
+    zesGetOverclockProcAddrTable zesGetSchedulerProcAddrTable zesGetPerformanceFactorProcAddrTable
+    zesGetEngineProcAddrTable zesGetStandbyProcAddrTable zesGetFirmwareProcAddrTable
+    zesGetFirmwareExpProcAddrTable zesGetFabricPortProcAddrTable zesGetTemperatureProcAddrTable
+    zesGetPsuProcAddrTable zesGetLedProcAddrTable zesGetRasProcAddrTable zesGetRasExpProcAddrTable
+    zesGetDiagnosticsProcAddrTable zetGetMetricProgrammableExpProcAddrTable
+    zetGetMetricTracerExpProcAddrTable zetGetMetricDecoderExpProcAddrTable zetGetDeviceProcAddrTable
+    zetGetDeviceExpProcAddrTable zetGetContextProcAddrTable zetGetCommandListProcAddrTable
+    zetGetCommandListExpProcAddrTable zetGetModuleProcAddrTable zetGetKernelProcAddrTable
+    zetGetMetricProcAddrTable zetGetMetricExpProcAddrTable zetGetMetricGroupProcAddrTable
+    zetGetMetricGroupExpProcAddrTable zetGetMetricStreamerProcAddrTable
+    zetGetMetricQueryPoolProcAddrTable zetGetMetricQueryProcAddrTable zetGetTracerExpProcAddrTable
+    zetGetDebugProcAddrTable
+}

@@ -1,0 +1,190 @@
+//! The commands that copy, fill and place memory.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use ur_l0_sys::ze::*;
+
+use super::append::{Signal, events};
+use crate::abi::argument::{Address, Array, Handles};
+use crate::abi::chain::Chain;
+use crate::engine::{Command, Rows, Work};
+use crate::error::{Result, error};
+use crate::object::context::Context;
+use crate::object::device::Device;
+use crate::object::event::Event;
+use crate::object::list::{Events, List};
+use crate::object::memory;
+use crate::report::refusal;
+
+pub fn copy(
+    list: Arc<List>,
+    destination: Address,
+    source: Address,
+    size: usize,
+    signal: Signal,
+    wait_count: u32,
+    waits: Handles<Event>,
+) -> Result {
+    let (destination, source) =
+        (Rows::single(destination.non_null()?), Rows::single(source.non_null()?));
+    append_copy(&list, destination, source, [size, 1, 1], events(signal, wait_count, waits)?)
+}
+
+pub fn copy_with_parameters(
+    list: Arc<List>,
+    destination: Address,
+    source: Address,
+    size: usize,
+    _: Chain,
+    signal: Signal,
+    wait_count: u32,
+    waits: Handles<Event>,
+) -> Result {
+    copy(list, destination, source, size, signal, wait_count, waits)
+}
+
+pub fn copy_from_context(
+    list: Arc<List>,
+    destination: Address,
+    _: Arc<Context>,
+    source: Address,
+    size: usize,
+    signal: Signal,
+    wait_count: u32,
+    waits: Handles<Event>,
+) -> Result {
+    copy(list, destination, source, size, signal, wait_count, waits)
+}
+
+pub fn copy_region(
+    list: Arc<List>,
+    destination: Address,
+    to: &ze_copy_region_t,
+    destination_pitch: u32,
+    destination_slice_pitch: u32,
+    source: Address,
+    from: &ze_copy_region_t,
+    source_pitch: u32,
+    source_slice_pitch: u32,
+    signal: Signal,
+    wait_count: u32,
+    waits: Handles<Event>,
+) -> Result {
+    // A depth of zero means two dimensions.
+    let extent = |region: &ze_copy_region_t| {
+        [region.width, region.height, region.depth.max(1)].map(|n| n as usize)
+    };
+    if extent(to) != extent(from) {
+        return Err(refusal!(
+            ERROR_INVALID_ARGUMENT,
+            "the regions differ: {:?} and {:?}",
+            extent(to),
+            extent(from)
+        ));
+    }
+    let destination = rows(destination, to, destination_pitch, destination_slice_pitch)?;
+    let source = rows(source, from, source_pitch, source_slice_pitch)?;
+    append_copy(&list, destination, source, extent(from), events(signal, wait_count, waits)?)
+}
+
+fn rows(
+    base: Address,
+    region: &ze_copy_region_t,
+    row_pitch: u32,
+    slice_pitch: u32,
+) -> Result<Rows> {
+    let slice_pitch = if region.depth == 0 { 0 } else { slice_pitch as usize };
+    let rows = Rows { start: base.non_null()?, row_pitch: row_pitch as usize, slice_pitch };
+    let origin = [region.originX, region.originY, region.originZ].map(|index| index as usize);
+    Ok(Rows { start: rows.start.saturating_add(offset(&rows, origin)), ..rows })
+}
+
+/// Saturates, as a range that ends so high is refused later.
+fn offset(rows: &Rows, [x, y, z]: [usize; 3]) -> usize {
+    x.saturating_add(y * rows.row_pitch).saturating_add(z * rows.slice_pitch)
+}
+
+fn append_copy(
+    list: &List,
+    destination: Rows,
+    source: Rows,
+    extent: [usize; 3],
+    events: Events,
+) -> Result {
+    let mut command = Command::default();
+    if !extent.contains(&0) {
+        let [width, height, depth] = extent;
+        for side in [&destination, &source] {
+            list.touch(&mut command, side.start, offset(side, [width, height - 1, depth - 1]))?;
+        }
+        command.work = Work::Copy { destination, source, extent };
+    }
+    list.append(command, events)
+}
+
+pub fn fill(
+    list: Arc<List>,
+    destination: Address,
+    pattern: Array<c_void>,
+    pattern_size: usize,
+    size: usize,
+    signal: Signal,
+    wait_count: u32,
+    waits: Handles<Event>,
+) -> Result {
+    let limit = list.target.group.max_fill_pattern;
+    if !pattern_size.is_power_of_two() {
+        return Err(refusal!(
+            ERROR_INVALID_SIZE,
+            "a pattern of {pattern_size} bytes is not a power of two"
+        ));
+    }
+    if pattern_size > limit {
+        return Err(refusal!(
+            ERROR_INVALID_SIZE,
+            "a pattern of {pattern_size} bytes passes the engine's {limit}"
+        ));
+    }
+    let (destination, mut command) = (destination.non_null()?, Command::default());
+    list.touch(&mut command, destination, size)?;
+    command.work =
+        Work::Fill { destination, size, pattern: pattern.bytes().read(pattern_size)?.to_vec() };
+    list.append(command, events(signal, wait_count, waits)?)
+}
+
+pub fn fill_with_parameters(
+    list: Arc<List>,
+    destination: Address,
+    pattern: Array<c_void>,
+    pattern_size: usize,
+    size: usize,
+    _: Chain,
+    signal: Signal,
+    wait_count: u32,
+    waits: Handles<Event>,
+) -> Result {
+    fill(list, destination, pattern, pattern_size, size, signal, wait_count, waits)
+}
+
+/// All memory is the host's, so a hint is checked and has nothing to move.
+pub fn prefetch(list: Arc<List>, start: Address, _size: usize) -> Result {
+    let start = start.non_null()?;
+    if memory::find(start).is_none() {
+        return Err(error!(ERROR_INVALID_ARGUMENT, "{start:#x} is in no allocation"));
+    }
+    list.append(Command { work: Work::Join, ..Default::default() }, Events::default())
+}
+
+pub fn advise(
+    list: Arc<List>,
+    _: Arc<Device>,
+    start: Address,
+    size: usize,
+    advice: ze_memory_advice_t,
+) -> Result {
+    if advice.0 > ze_memory_advice_t::CLEAR_SYSTEM_MEMORY_PREFERRED_LOCATION.0 {
+        return Err(refusal!(ERROR_INVALID_ENUMERATION, "{} is no memory advice", advice.0));
+    }
+    prefetch(list, start, size)
+}

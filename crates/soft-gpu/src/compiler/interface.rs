@@ -1,0 +1,208 @@
+//! What a SPIR-V module shows to the outside: kernels, symbols and specialization constants.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::CString;
+
+use rspirv::dr::{Instruction, Operand};
+use rspirv::spirv::{
+    Decoration, ExecutionMode, ExecutionModel, LinkageType, Op, StorageClass, Word,
+};
+
+use super::layout::Layouts;
+use super::spirv;
+use crate::error::{Result, error};
+
+#[derive(Default)]
+pub struct Interface {
+    pub kernels: Vec<Signature>,
+    pub imports: BTreeSet<String>,
+    pub exports: BTreeSet<String>,
+    /// The exports that are writable variables.
+    pub exported_variables: Vec<CString>,
+    /// The size of each specialization constant, by its id.
+    pub constant_sizes: HashMap<u32, usize>,
+    /// The linker's name for each variable that the host knows by another.
+    pub host_names: HashMap<String, CString>,
+}
+
+#[derive(Clone, Default)]
+pub struct Signature {
+    pub name: CString,
+    pub parameters: Vec<Parameter>,
+    pub required_group_size: Option<[u32; 3]>,
+    pub required_subgroup_size: Option<u32>,
+}
+
+#[derive(Clone)]
+pub enum Parameter {
+    /// `pointers` are offsets within the value.
+    Value {
+        size: usize,
+        pointers: Vec<usize>,
+    },
+    Pointer,
+    Local,
+    /// An image, a sampler or the like.
+    Opaque,
+}
+
+impl Interface {
+    pub fn read(bytes: &[u8]) -> Result<Self> {
+        let declarations = spirv::declarations(bytes).map_err(|cause| {
+            error!(ERROR_MODULE_BUILD_FAILURE, "error: the module is not valid SPIR-V: {cause}")
+        })?;
+        let index = Index::new(&declarations);
+        let mut interface = Self::default();
+        for (&id, decorations) in &index.decorations {
+            interface.note_symbol(id, decorations, &index);
+        }
+        let kernels =
+            declarations.iter().filter_map(|declaration| match &declaration.operands[..] {
+                [
+                    Operand::ExecutionModel(ExecutionModel::Kernel),
+                    Operand::IdRef(function),
+                    Operand::LiteralString(name),
+                    ..,
+                ] => Some(index.signature(*function, name)),
+                _ => None,
+            });
+        interface.kernels = kernels.collect();
+        Ok(interface)
+    }
+
+    fn note_symbol(&mut self, id: Word, decorations: &[&[Operand]], index: &Index) {
+        use Operand::{LiteralBit32, LiteralString};
+        let Some(definition) = index.definitions.get(&id) else { return };
+        let (mut linkage, mut host_name) = (None, None);
+        for decoration in decorations {
+            match decoration {
+                [Operand::Decoration(Decoration::BuiltIn), ..] => return,
+                [Operand::Decoration(Decoration::SpecId), LiteralBit32(constant)] => {
+                    let layout = definition.result_type.and_then(|id| index.layouts.of(id));
+                    self.constant_sizes.extend(layout.map(|layout| (*constant, layout.size)));
+                }
+                [_, LiteralString(name), Operand::LinkageType(kind)] => {
+                    linkage = Some((name, *kind))
+                }
+                [Operand::Decoration(Decoration::HostAccessINTEL), _, LiteralString(name)] => {
+                    host_name = Some(name.clone());
+                }
+                _ => {}
+            }
+        }
+        let Some((name, kind)) = linkage else { return };
+        self.host_names.extend(host_name.map(|host_name| (host_name, c_string(name))));
+        if kind == LinkageType::Import {
+            self.imports.insert(name.clone());
+            return;
+        }
+        self.exports.insert(name.clone());
+        let is_global = definition.operands.first()
+            == Some(&Operand::StorageClass(StorageClass::CrossWorkgroup));
+        let is_constant =
+            |decoration: &&[Operand]| *decoration == [Operand::Decoration(Decoration::Constant)];
+        if is_global && !decorations.iter().any(is_constant) {
+            self.exported_variables.push(c_string(name));
+        }
+    }
+}
+
+/// A module's declarations, by id.
+#[derive(Default)]
+struct Index<'a> {
+    definitions: HashMap<Word, &'a Instruction>,
+    /// Each is the kind of decoration, and its operands.
+    decorations: HashMap<Word, Vec<&'a [Operand]>>,
+    execution_modes: HashMap<Word, Vec<&'a [Operand]>>,
+    parameter_types: HashMap<Word, Vec<Word>>,
+    layouts: Layouts,
+}
+
+impl<'a> Index<'a> {
+    fn new(declarations: &'a [Instruction]) -> Self {
+        let mut index = Self::default();
+        let mut function = 0;
+        for declaration in declarations {
+            index.definitions.extend(declaration.result_id.map(|id| (id, declaration)));
+            match (declaration.class.opcode, &declaration.operands[..]) {
+                (Op::Decorate, [Operand::IdRef(target), decoration @ ..]) => {
+                    index.decorate(*target, decoration)
+                }
+                (Op::GroupDecorate, [Operand::IdRef(group), targets @ ..]) => {
+                    for decoration in index.decorations.get(group).cloned().unwrap_or_default() {
+                        let targets = targets.iter().filter_map(Operand::id_ref_any);
+                        targets.for_each(|target| index.decorate(target, decoration));
+                    }
+                }
+                (Op::ExecutionMode, [Operand::IdRef(kernel), mode @ ..]) => {
+                    index.execution_modes.entry(*kernel).or_default().push(mode);
+                }
+                (Op::Function, _) => function = declaration.result_id.unwrap_or_default(),
+                (Op::FunctionParameter, _) => {
+                    index
+                        .parameter_types
+                        .entry(function)
+                        .or_default()
+                        .extend(declaration.result_type);
+                }
+                _ => index.layouts.learn(declaration),
+            }
+        }
+        index
+    }
+
+    fn decorate(&mut self, target: Word, decoration: &'a [Operand]) {
+        if decoration == [Operand::Decoration(Decoration::CPacked)] {
+            self.layouts.packed.insert(target);
+        }
+        self.decorations.entry(target).or_default().push(decoration);
+    }
+
+    fn signature(&self, function: Word, name: &str) -> Signature {
+        use Operand::LiteralBit32;
+        let types = self.parameter_types.get(&function).into_iter().flatten();
+        let parameters = types.map(|&id| self.parameter(id)).collect();
+        let mut signature = Signature { name: c_string(name), parameters, ..Default::default() };
+        for mode in self.execution_modes.get(&function).into_iter().flatten() {
+            match **mode {
+                [
+                    Operand::ExecutionMode(ExecutionMode::LocalSize),
+                    LiteralBit32(x),
+                    LiteralBit32(y),
+                    LiteralBit32(z),
+                ] => {
+                    signature.required_group_size = Some([x, y, z]);
+                }
+                [Operand::ExecutionMode(ExecutionMode::SubgroupSize), LiteralBit32(size)] => {
+                    signature.required_subgroup_size = Some(size);
+                }
+                _ => {}
+            }
+        }
+        signature
+    }
+
+    fn parameter(&self, type_id: Word) -> Parameter {
+        let value = |id| match self.layouts.of(id) {
+            Some(layout) => {
+                Parameter::Value { size: layout.size, pointers: layout.pointers.clone() }
+            }
+            None => Parameter::Opaque,
+        };
+        match self.definitions.get(&type_id).map(|definition| &definition.operands[..]) {
+            // A structure is passed by value as a pointer to a private copy.
+            Some([Operand::StorageClass(StorageClass::Function), Operand::IdRef(pointee)]) => {
+                value(*pointee)
+            }
+            Some([Operand::StorageClass(StorageClass::Function)]) => Parameter::Opaque,
+            Some([Operand::StorageClass(StorageClass::Workgroup), ..]) => Parameter::Local,
+            Some([Operand::StorageClass(_), ..]) => Parameter::Pointer,
+            _ => value(type_id),
+        }
+    }
+}
+
+/// SPIR-V's strings end at their first NUL, so this never fails.
+fn c_string(name: &str) -> CString {
+    CString::new(name).unwrap_or_default()
+}

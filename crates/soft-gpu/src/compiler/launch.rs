@@ -1,0 +1,167 @@
+//! A compiled kernel, and one run of it.
+
+use std::ffi::CStr;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+use super::opencl::{self, Raw, check, runtime};
+use super::program::{Global, Program};
+use crate::error::{Result, error};
+
+const KERNEL_LOCAL_MEM_SIZE: u32 = 0x11b2;
+const KERNEL_PRIVATE_MEM_SIZE: u32 = 0x11b4;
+const KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE: u32 = 0x2033;
+
+/// A program that is ready to run.
+pub struct Executable {
+    pub program: Arc<Program>,
+    /// A dynamic link copies the exporter's code and variables into the importer. Each pair is
+    /// such a variable and its copy, which a launch keeps alike.
+    pub imported: Vec<(Global, Global)>,
+    /// The programs that own those variables.
+    pub _exporters: Vec<Arc<Program>>,
+}
+
+pub struct Code {
+    kernel: Raw,
+    executable: Arc<Executable>,
+    pub local_memory: u32,
+    pub private_memory: u32,
+    pub subgroup_size: u32,
+}
+
+#[derive(Clone)]
+pub enum Argument {
+    Value(Vec<u8>),
+    Pointer(usize),
+    /// So many bytes of local memory.
+    Local(usize),
+}
+
+#[derive(Clone, Copy)]
+pub enum GroupCounts {
+    Given([u32; 3]),
+    /// Read from this address when the kernel starts.
+    At(usize),
+}
+
+pub struct Launch {
+    pub code: Arc<Code>,
+    pub arguments: Vec<Argument>,
+    pub group_counts: GroupCounts,
+    pub group_size: [u32; 3],
+    pub offset: [u32; 3],
+}
+
+impl Code {
+    /// `group_size` is the largest that the kernel can be launched with.
+    pub fn new(executable: Arc<Executable>, name: &CStr, group_size: [u32; 3]) -> Result<Self> {
+        let opencl::Runtime { cl, device, .. } = runtime()?;
+        let mut status = 0;
+        // SAFETY: the program is built.
+        let kernel =
+            unsafe { (cl.clCreateKernel)(executable.program.0, name.as_ptr(), &mut status) };
+        check(status, "creating a kernel")?;
+        let mut code =
+            Self { kernel, executable, local_memory: 0, private_memory: 0, subgroup_size: 0 };
+
+        let memory = |kind| {
+            let mut bytes = 0;
+            // SAFETY: both kinds of memory are answered with one 64-bit number.
+            let status = unsafe {
+                (cl.clGetKernelWorkGroupInfo)(kernel, *device, kind, 8, &mut bytes, null_mut())
+            };
+            check(status, "sizing a kernel's memory").map(|()| bytes as u32)
+        };
+        code.local_memory = memory(KERNEL_LOCAL_MEM_SIZE)?;
+        code.private_memory = memory(KERNEL_PRIVATE_MEM_SIZE)?;
+
+        let (group, mut size) = (group_size.map(|length| length as usize), 0);
+        // SAFETY: the query takes three sizes and gives one.
+        let status = unsafe {
+            (cl.clGetKernelSubGroupInfo)(
+                kernel,
+                *device,
+                KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE,
+                size_of_val(&group),
+                group.as_ptr(),
+                size_of_val(&size),
+                &mut size,
+                null_mut(),
+            )
+        };
+        check(status, "sizing a kernel's sub-groups")?;
+        code.subgroup_size = size.max(1) as u32;
+        Ok(code)
+    }
+}
+
+impl Drop for Code {
+    fn drop(&mut self) {
+        if let Ok(runtime) = runtime() {
+            // SAFETY: this is the one reference that we own.
+            unsafe { (runtime.cl.clReleaseKernel)(self.kernel) };
+        }
+    }
+}
+
+impl Launch {
+    /// # Safety
+    /// Only the engine's thread calls this, and the kernel may touch what its arguments point to.
+    pub unsafe fn run(&self) -> Result {
+        let counts = match self.group_counts {
+            GroupCounts::Given(counts) => counts,
+            // SAFETY: the program gave the address of three counts.
+            GroupCounts::At(address) => unsafe { (address as *const [u32; 3]).read_unaligned() },
+        };
+        if counts.contains(&0) {
+            return Ok(());
+        }
+        let local = self.group_size.map(|size| size as usize);
+        let global = [0, 1, 2].map(|axis| counts[axis] as usize * local[axis]);
+        let offset = self.offset.map(|offset| offset as usize);
+        let dimensions =
+            (1..3).rfind(|&axis| global[axis] > 1 || offset[axis] > 0).unwrap_or(0) + 1;
+
+        let opencl::Runtime { cl, queue, .. } = runtime()?;
+        let (kernel, imported) = (self.code.kernel, &self.code.executable.imported);
+        // SAFETY: no other thread sets this kernel's arguments, each has its parameter's size, and
+        // the executable keeps both sides of each imported variable alive.
+        unsafe {
+            for (index, argument) in (0..).zip(&self.arguments) {
+                let status = match argument {
+                    Argument::Value(bytes) => {
+                        (cl.clSetKernelArg)(kernel, index, bytes.len(), bytes.as_ptr())
+                    }
+                    Argument::Pointer(address) => {
+                        (cl.clSetKernelArgMemPointerINTEL)(kernel, index, *address as _)
+                    }
+                    // Level Zero allows none, and OpenCL doesn't.
+                    Argument::Local(size) => {
+                        (cl.clSetKernelArg)(kernel, index, (*size).max(1), null())
+                    }
+                };
+                if status != 0 {
+                    return Err(error!(ERROR_UNKNOWN, "OpenCL refused argument {index}: {status}"));
+                }
+            }
+            imported.iter().for_each(|(original, copy)| overwrite(copy, original));
+            let (offset, global, local) = (offset.as_ptr(), global.as_ptr(), local.as_ptr());
+            let launch = cl.clEnqueueNDRangeKernel;
+            let status =
+                launch(*queue, kernel, dimensions as u32, offset, global, local, 0, null(), null());
+            check(status, "launching a kernel")?;
+            check((cl.clFinish)(*queue), "running a kernel")?;
+            imported.iter().for_each(|(original, copy)| overwrite(original, copy));
+        }
+        Ok(())
+    }
+}
+
+/// # Safety
+/// Both are writable variables of live programs.
+unsafe fn overwrite(variable: &Global, with: &Global) {
+    let size = variable.size.min(with.size);
+    // SAFETY: the caller's promise.
+    unsafe { (variable.address as *mut u8).copy_from(with.address as *const u8, size) };
+}

@@ -1,0 +1,148 @@
+//! The products that the driver can pose as, with the answers of Intel's driver for each.
+
+use ur_l0_sys::ze::*;
+
+const KIB: u32 = 1024;
+const JUST_UNDER_4_GIB: u64 = 4_294_959_104;
+
+#[derive(Clone, Copy)]
+pub struct Preset {
+    pub name: &'static str,
+    pub cards: u32,
+    pub tiles: u32,
+    pub device_id: u16,
+    pub revision: u16,
+    pub ip_version: u32,
+    pub flags: ze_device_property_flags_t,
+    /// In each tile.
+    pub slices: u32,
+    pub subslices_per_slice: u32,
+    pub eus_per_subslice: u32,
+    pub threads_per_eu: u32,
+    pub simd_width: u32,
+    pub global_timestamp_bits: u32,
+    pub kernel_timestamp_bits: u32,
+    pub max_group_size: u32,
+    pub local_memory: u32,
+    pub subgroup_sizes: &'static [u32],
+    pub fp64: bool,
+    pub matrix_engines: bool,
+    pub block_arrays: bool,
+    pub bfloat16: bool,
+    pub images: bool,
+    pub host_atomics: bool,
+    /// Of a whole card.
+    pub memory: u64,
+    /// Set where kernels address a buffer with 32 bits unless they are built otherwise.
+    pub allocation_limit: Option<u64>,
+    pub cache_size: usize,
+    pub compute_group_flags: ze_command_queue_group_property_flags_t,
+    /// The main one, and the link engines after it.
+    pub copy_engines: u32,
+    pub copy_fill_pattern: usize,
+    pub copy_engines_reach_shared_memory: bool,
+}
+
+const BMG: Preset = Preset {
+    name: "bmg",
+    cards: 1,
+    tiles: 1,
+    device_id: 0xe202,
+    revision: 0,
+    ip_version: 0x0500_4000,
+    flags: ZE_DEVICE_PROPERTY_FLAG_ONDEMANDPAGING,
+    slices: 5,
+    subslices_per_slice: 4,
+    eus_per_subslice: 8,
+    threads_per_eu: 8,
+    simd_width: 16,
+    global_timestamp_bits: 64,
+    kernel_timestamp_bits: 64,
+    max_group_size: 1024,
+    local_memory: 128 * KIB,
+    subgroup_sizes: &[16, 32],
+    fp64: true,
+    matrix_engines: true,
+    block_arrays: true,
+    bfloat16: true,
+    images: true,
+    host_atomics: true,
+    memory: 27_487_789_056,
+    allocation_limit: None,
+    cache_size: 1024,
+    compute_group_flags: ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE
+        | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY
+        | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS,
+    copy_engines: 1,
+    copy_fill_pattern: 1,
+    copy_engines_reach_shared_memory: true,
+};
+
+const DG2: Preset = Preset {
+    name: "dg2",
+    device_id: 0x4f80,
+    revision: 8,
+    ip_version: 0x030d_c008,
+    flags: 0,
+    slices: 8,
+    eus_per_subslice: 16,
+    simd_width: 8,
+    global_timestamp_bits: 36,
+    kernel_timestamp_bits: 32,
+    local_memory: 64 * KIB,
+    subgroup_sizes: &[8, 16, 32],
+    fp64: false,
+    block_arrays: false,
+    host_atomics: false,
+    allocation_limit: Some(JUST_UNDER_4_GIB),
+    copy_fill_pattern: 16,
+    copy_engines_reach_shared_memory: false,
+    ..BMG
+};
+
+const PVC: Preset = Preset {
+    name: "pvc",
+    device_id: 0x0bd5,
+    revision: 7,
+    ip_version: 0x030f_0007,
+    flags: 0,
+    slices: 8,
+    subslices_per_slice: 8,
+    global_timestamp_bits: 36,
+    kernel_timestamp_bits: 32,
+    images: false,
+    host_atomics: false,
+    copy_engines: 9,
+    ..BMG
+};
+
+const TGLLP: Preset = Preset {
+    name: "tgllp",
+    device_id: 0x9a49,
+    revision: 0,
+    ip_version: 0x0300_0000,
+    flags: ZE_DEVICE_PROPERTY_FLAG_INTEGRATED,
+    slices: 1,
+    subslices_per_slice: 6,
+    threads_per_eu: 7,
+    max_group_size: 512,
+    matrix_engines: false,
+    bfloat16: false,
+    host_atomics: true,
+    memory: 13_272_035_328,
+    cache_size: 3_932_160,
+    compute_group_flags: BMG.compute_group_flags | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_METRICS,
+    copy_engines: 0,
+    copy_engines_reach_shared_memory: true,
+    ..DG2
+};
+
+/// The first is the default.
+pub const PRESETS: [Preset; 5] =
+    [BMG, DG2, PVC, Preset { name: "pvc-2x2", cards: 2, tiles: 2, ..PVC }, TGLLP];
+
+impl Preset {
+    pub fn is_integrated(&self) -> bool {
+        self.flags & ZE_DEVICE_PROPERTY_FLAG_INTEGRATED != 0
+    }
+}

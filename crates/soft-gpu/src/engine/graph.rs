@@ -1,0 +1,178 @@
+//! The commands in flight, and what each still waits for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use super::{Command, Flag, Work};
+use crate::clock::Ticks;
+use crate::handle::Id;
+
+/// Grows with each submission. A task is finished once the graph no longer holds it.
+pub type TaskId = u64;
+
+/// One execution of a command.
+pub struct Task {
+    pub command: Arc<Command>,
+    after: Vec<TaskId>,
+    unfinished_before: usize,
+    dependents: Vec<TaskId>,
+    /// Looked at only when the tasks before are done, as an engine polls an event on reaching it.
+    unseen_flags: Vec<Arc<Flag>>,
+    /// Whether the host is waiting for this task, or for one that depends on it.
+    pub wanted: bool,
+    /// Until when the adversary may hold the task back.
+    pub due: Option<Instant>,
+}
+
+#[derive(Default)]
+pub struct Graph {
+    latest: TaskId,
+    pub tasks: BTreeMap<TaskId, Task>,
+    /// The tasks that could start now.
+    pub ready: BTreeSet<TaskId>,
+    /// How many tasks use each object.
+    users: BTreeMap<Id, usize>,
+}
+
+impl Graph {
+    pub fn is_pending(&self, task: TaskId) -> bool {
+        self.tasks.contains_key(&task)
+    }
+
+    pub fn is_using(&self, object: Id) -> bool {
+        self.users.contains_key(&object)
+    }
+
+    pub fn users_of(&self, objects: &[Id]) -> Vec<TaskId> {
+        if !objects.iter().any(|&object| self.is_using(object)) {
+            return Vec::new();
+        }
+        let uses_one = |task: &Task| task.command.uses.iter().any(|used| objects.contains(used));
+        self.tasks.iter().filter(|(_, task)| uses_one(task)).map(|(&id, _)| id).collect()
+    }
+
+    pub fn add(
+        &mut self,
+        command: Arc<Command>,
+        mut after: Vec<TaskId>,
+        due: Option<Instant>,
+    ) -> TaskId {
+        self.latest += 1;
+        let id = self.latest;
+
+        let mut unseen_flags = Vec::new();
+        for flag in &command.waits {
+            let state = flag.state.lock();
+            // A regular list that runs again re-arms its flags, which must not hold this task up.
+            if flag.counter_based && (state.set || state.signaller.is_some()) {
+                after.extend(state.signaller);
+            } else {
+                unseen_flags.push(flag.clone());
+            }
+        }
+        after.retain(|before| {
+            self.tasks.get_mut(before).map(|before| before.dependents.push(id)).is_some()
+        });
+        if let Some(flag) = &command.signal {
+            let mut state = flag.state.lock();
+            state.set &= !flag.counter_based;
+            state.signaller = Some(id);
+            state.reset_submitted = false;
+            state.recording = Weak::new();
+        }
+        if let Work::Reset(flag) = &command.work {
+            flag.state.lock().reset_submitted = true;
+        }
+        command.uses.iter().for_each(|&object| *self.users.entry(object).or_default() += 1);
+
+        let (unfinished_before, dependents) = (after.len(), Vec::new());
+        let task = Task {
+            command,
+            after,
+            unfinished_before,
+            dependents,
+            unseen_flags,
+            wanted: false,
+            due,
+        };
+        self.tasks.insert(id, task);
+        if unfinished_before == 0 {
+            self.advance(vec![id]);
+        }
+        id
+    }
+
+    pub fn finish(&mut self, task: TaskId, times: [Ticks; 2]) {
+        let unblocked = self.remove(task, times);
+        self.advance(unblocked);
+    }
+
+    pub fn set_flag(&mut self, flag: &Flag) {
+        let parked = raise(flag, [Ticks::now(); 2]);
+        self.advance(parked);
+    }
+
+    /// Marks `tasks`, and all that they wait for, as wanted by the host.
+    pub fn want(&mut self, mut tasks: Vec<TaskId>) {
+        while let Some(id) = tasks.pop() {
+            let Some(task) = self.tasks.get_mut(&id).filter(|task| !task.wanted) else { continue };
+            task.wanted = true;
+            tasks.extend(&task.after);
+            tasks.extend(task.unseen_flags.iter().filter_map(|flag| flag.state.lock().signaller));
+        }
+    }
+
+    /// Moves on tasks that no other task holds up: each parks on a flag, or becomes ready.
+    fn advance(&mut self, mut unblocked: Vec<TaskId>) {
+        while let Some(id) = unblocked.pop() {
+            let Some(task) = self.tasks.get_mut(&id) else { continue };
+            task.unseen_flags.retain(|flag| !flag.is_set());
+            if let Some(flag) = task.unseen_flags.first() {
+                flag.state.lock().parked.push(id);
+            } else if matches!(task.command.work, Work::Join) {
+                unblocked.extend(self.remove(id, [Ticks::now(); 2]));
+            } else {
+                self.ready.insert(id);
+            }
+        }
+    }
+
+    /// Gives the tasks that waited for nothing else.
+    fn remove(&mut self, id: TaskId, times: [Ticks; 2]) -> Vec<TaskId> {
+        let Some(Task { command, mut dependents, .. }) = self.tasks.remove(&id) else {
+            return Vec::new();
+        };
+        for object in &command.uses {
+            match self.users.get_mut(object) {
+                Some(count @ 2..) => *count -= 1,
+                _ => drop(self.users.remove(object)),
+            }
+        }
+        dependents.retain(|dependent| {
+            self.tasks.get_mut(dependent).is_some_and(|dependent| {
+                dependent.unfinished_before -= 1;
+                dependent.unfinished_before == 0
+            })
+        });
+        if let Work::Reset(flag) = &command.work {
+            flag.state.lock().set = false;
+        }
+        if let Some(flag) = &command.signal {
+            let was_latest = flag.state.lock().signaller.take_if(|latest| *latest == id).is_some();
+            if was_latest || !flag.counter_based {
+                dependents.extend(raise(flag, times));
+            }
+        }
+        dependents
+    }
+}
+
+/// Sets `flag`, and gives the tasks that were parked on it.
+fn raise(flag: &Flag, times: [Ticks; 2]) -> Vec<TaskId> {
+    let mut state = flag.state.lock();
+    state.set = true;
+    state.times = times;
+    mem::take(&mut state.parked)
+}

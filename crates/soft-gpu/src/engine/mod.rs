@@ -1,0 +1,185 @@
+//! Runs commands behind the program's back, on one thread for all devices.
+//!
+//! Lock order: a list or a queue, an event, the engine, a flag.
+
+mod command;
+mod flag;
+mod graph;
+mod policy;
+mod stream;
+mod worker;
+
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+pub use self::command::{Command, Order, Rows, Work};
+pub use self::flag::Flag;
+use self::graph::{Graph, TaskId};
+use self::policy::Policy;
+pub use self::stream::Stream;
+use crate::config;
+use crate::error::{Error, Result, error};
+use crate::handle::{Id, Resource};
+
+pub const FOREVER: u64 = u64::MAX;
+
+/// Past so many commands in flight, a submission gives the device a moment to catch up.
+const BACKLOG: usize = 4096;
+const BACKLOG_PATIENCE: Duration = Duration::from_millis(10);
+/// A kernel may never end, and the process must.
+const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+
+static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
+    Mutex::new(State {
+        graph: Graph::default(),
+        policy: Policy::new(config::load().and_then(|settings| settings.seed)),
+        paused: false,
+        started: false,
+        busy: false,
+        lost: None,
+    })
+});
+/// Wakes the worker.
+static WORK: Condvar = Condvar::new();
+/// Wakes the host's waits.
+static PROGRESS: Condvar = Condvar::new();
+
+struct State {
+    graph: Graph,
+    policy: Policy,
+    paused: bool,
+    started: bool,
+    /// Whether the worker is in a command.
+    busy: bool,
+    /// Why the devices are lost, once a command has failed.
+    lost: Option<String>,
+}
+
+impl State {
+    fn status(&self) -> Result {
+        self.lost.as_ref().map_or(Ok(()), |cause| Err(error!(ERROR_DEVICE_LOST, "{cause}")))
+    }
+
+    fn is_progressing(&self) -> bool {
+        self.busy || (!self.paused && !self.graph.ready.is_empty())
+    }
+
+    fn want(&mut self, tasks: Vec<TaskId>) {
+        if matches!(self.policy, Policy::Adversarial(_)) {
+            self.graph.want(tasks);
+            WORK.notify_one();
+        }
+    }
+}
+
+/// Puts `command` in flight at the end of `stream`.
+pub fn submit(stream: &mut Stream, command: Arc<Command>) -> Result {
+    let mut state = STATE.lock();
+    state.status()?;
+    if !state.started {
+        worker::start()?;
+        state.started = true;
+    }
+    let due = state.policy.due();
+    stream.push(&mut state.graph, command.order, |graph, after| graph.add(command, after, due));
+    WORK.notify_one();
+    PROGRESS.notify_all();
+    if state.graph.tasks.len() > BACKLOG && state.is_progressing() {
+        state.want(stream.ends());
+        PROGRESS.wait_for(&mut state, BACKLOG_PATIENCE);
+    }
+    Ok(())
+}
+
+pub fn status() -> Result {
+    STATE.lock().status()
+}
+
+/// Whether a command in flight uses `object`.
+pub fn is_using(object: Id) -> bool {
+    STATE.lock().graph.is_using(object)
+}
+
+pub fn set_flag(flag: &Flag) {
+    STATE.lock().graph.set_flag(flag);
+    WORK.notify_one();
+    PROGRESS.notify_all();
+}
+
+pub fn clear_flag(flag: &Flag) {
+    let _engine = STATE.lock();
+    flag.state.lock().set = false;
+}
+
+pub fn wait_for_flag(flag: &Flag, timeout: u64) -> Result {
+    // The flag of a regular list may be re-armed before this thread wakes to see it set.
+    let signaller = flag.state.lock().signaller.filter(|_| flag.counter_based);
+    if let Some(signaller) = signaller {
+        return wait_for_tasks(vec![signaller], timeout);
+    }
+    wait(timeout, |_| {
+        let state = flag.state.lock();
+        (!state.set).then(|| state.signaller.into_iter().collect())
+    })
+}
+
+pub fn wait_for_tasks(mut tasks: Vec<TaskId>, timeout: u64) -> Result {
+    let mut wanted = false;
+    wait(timeout, |graph| {
+        while tasks.pop_if(|&mut task| !graph.is_pending(task)).is_some() {}
+        let newly_wanted = if wanted { Vec::new() } else { tasks.clone() };
+        wanted = true;
+        (!tasks.is_empty()).then_some(newly_wanted)
+    })
+}
+
+/// Waits for the commands that are now in flight and use any of `objects`.
+pub fn wait_for_users(objects: &[Id]) -> Result {
+    let users = STATE.lock().graph.users_of(objects);
+    wait_for_tasks(users, FOREVER)
+}
+
+/// Holds `resource` until the commands now in flight that use any of `objects` are done, and tells
+/// whether there are any.
+pub fn keep_for_users(objects: &[Id], resource: Arc<dyn Resource>) -> bool {
+    let mut state = STATE.lock();
+    let users = state.graph.users_of(objects);
+    let any = !users.is_empty();
+    let holder = Command { work: Work::Join, resources: vec![resource], ..Default::default() };
+    state.graph.add(Arc::new(holder), users, None);
+    any
+}
+
+/// Waits for up to `timeout` nanoseconds. `missing` gives None when the wait is over, and else
+/// tasks that it needs.
+fn wait(timeout: u64, mut missing: impl FnMut(&Graph) -> Option<Vec<TaskId>>) -> Result {
+    let deadline = (timeout != FOREVER).then(|| Instant::now() + Duration::from_nanos(timeout));
+    let mut state = STATE.lock();
+    loop {
+        state.status()?;
+        let Some(tasks) = missing(&state.graph) else { return Ok(()) };
+        if timeout > 0 || state.policy.heeds_poll() {
+            state.want(tasks);
+        }
+        match deadline {
+            None => PROGRESS.wait(&mut state),
+            Some(deadline) if deadline <= Instant::now() => return Err(Error::NOT_READY),
+            Some(deadline) => drop(PROGRESS.wait_until(&mut state, deadline)),
+        }
+    }
+}
+
+pub fn pause(paused: bool) {
+    STATE.lock().paused = paused;
+    WORK.notify_one();
+}
+
+/// Runs whatever can run, as the process is about to exit.
+pub fn drain() {
+    let mut state = STATE.lock();
+    state.policy = Policy::Prompt;
+    WORK.notify_one();
+    PROGRESS.wait_while_for(&mut state, |state| state.is_progressing(), EXIT_PATIENCE);
+}

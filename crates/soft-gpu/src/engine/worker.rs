@@ -1,0 +1,79 @@
+//! The thread that plays the device.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread;
+
+use super::graph::TaskId;
+use super::policy::Choice;
+use super::{Command, PROGRESS, STATE, WORK, Work};
+use crate::abi::function::Function;
+use crate::clock::Ticks;
+use crate::error::{Result, error};
+use crate::report;
+
+/// Kernels run on this thread too, with their private and local memory on its stack.
+const STACK_SIZE: usize = 64 << 20;
+
+pub fn start() -> Result {
+    static DEVICE: Function = Function::new("device");
+    spawn("soft-gpu", || DEVICE.enter(run))
+}
+
+fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result {
+    let thread = thread::Builder::new().name(name.into()).stack_size(STACK_SIZE).spawn(body);
+    thread.map(drop).map_err(|cause| error!(ERROR_OUT_OF_HOST_MEMORY, "no new thread: {cause}"))
+}
+
+fn run() {
+    loop {
+        let (task, command) = next();
+        if let Work::HostFunction { .. } = command.work {
+            // It may block for as long as it likes, while other lists go on.
+            if let Err(error) = spawn("soft-gpu-host", move || execute(task, &command)) {
+                complete(task, Ticks::now(), Err(error));
+            }
+        } else {
+            execute(task, &command);
+        }
+    }
+}
+
+fn next() -> (TaskId, Arc<Command>) {
+    let mut guard = STATE.lock();
+    guard.busy = false;
+    if !guard.is_progressing() {
+        PROGRESS.notify_all();
+    }
+    loop {
+        let state = &mut *guard;
+        match if state.paused { Choice::Sleep } else { state.policy.choose(&state.graph) } {
+            Choice::Sleep => WORK.wait(&mut guard),
+            Choice::SleepUntil(due) => drop(WORK.wait_until(&mut guard, due)),
+            Choice::Run(task) => {
+                state.busy = true;
+                state.graph.ready.remove(&task);
+                return (task, state.graph.tasks[&task].command.clone());
+            }
+        }
+    }
+}
+
+fn execute(task: TaskId, command: &Command) {
+    let start = Ticks::now();
+    // SAFETY: the program keeps a command's memory valid until the command is done.
+    let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { command.work.run() }));
+    complete(task, start, outcome.unwrap_or_else(|_| Err(error!(ERROR_UNKNOWN, "a panic"))));
+}
+
+fn complete(task: TaskId, start: Ticks, outcome: Result) {
+    let end = Ticks::now();
+    let mut state = STATE.lock();
+    if let (Err(error), None) = (outcome, &state.lost) {
+        report::complain(format_args!("the device is lost: {}", error.message));
+        state.lost = Some(error.message.into_owned());
+    }
+    state.graph.finish(task, [start, end]);
+    WORK.notify_one();
+    PROGRESS.notify_all();
+}

@@ -1,0 +1,103 @@
+//! Functions for tests, which open this library beside the loader.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::panic::{UnwindSafe, catch_unwind};
+
+use ur_l0_sys::ze::ze_result_t;
+
+use crate::abi::function::Function;
+use crate::{engine, process, report};
+
+const OBJECT_KINDS: [&str; 11] = [
+    "context",
+    "command queue",
+    "command list",
+    "fence",
+    "event pool",
+    "event",
+    "module",
+    "build log",
+    "kernel",
+    "allocation",
+    "imported pointer",
+];
+
+/// The answer to a misspelt name: a zero would let a test pass that checks nothing.
+const NO_ANSWER: u64 = u64::MAX;
+
+fn answer(hook: impl FnOnce() -> Result<u64, String> + UnwindSafe) -> u64 {
+    let outcome = catch_unwind(hook).unwrap_or(Ok(NO_ANSWER));
+    outcome.inspect_err(|problem| report::complain(problem)).unwrap_or(NO_ANSWER)
+}
+
+/// # Safety
+/// `text` is null or a C string.
+unsafe fn optional<'a>(text: *const c_char) -> Option<&'a str> {
+    // SAFETY: the caller's promise.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_str().unwrap_or("?"))
+}
+
+/// How often `function` was called, or any function if it is null.
+///
+/// # Safety
+/// `function` is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn softGpuCallCount(function: *const c_char) -> u64 {
+    // SAFETY: the caller's promise.
+    let name = unsafe { optional(function) };
+    answer(|| Ok(Function::named(name.unwrap_or("*"))?.call_count()))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn softGpuBreachCount() -> u64 {
+    report::breach_count()
+}
+
+/// How many objects of `kind` exist, or of any kind if it is null.
+///
+/// # Safety
+/// `kind` is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn softGpuLiveObjects(kind: *const c_char) -> u64 {
+    // SAFETY: the caller's promise.
+    let kind = unsafe { optional(kind) };
+    answer(|| {
+        let kind = kind.map(|kind| kind.trim().to_lowercase().replace(['_', '-'], " "));
+        if let Some(kind) = kind.as_deref().filter(|kind| !OBJECT_KINDS.contains(kind)) {
+            return Err(format!("`{kind}` is no kind of object: {}", OBJECT_KINDS.join(", ")));
+        }
+        let wanted = |live: &&process::LiveObject| kind.as_ref().is_none_or(|k| k == live.kind);
+        Ok(process::live_objects().iter().filter(wanted).count() as u64)
+    })
+}
+
+/// Makes the `nth_from_now` call of `function`, or of any function if it is null, return `error`.
+/// The next call is the first; zero withdraws the function's pending errors.
+///
+/// # Safety
+/// `function` is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn softGpuInjectError(
+    function: *const c_char,
+    nth_from_now: u64,
+    error: ze_result_t,
+) {
+    // SAFETY: the caller's promise.
+    let name = unsafe { optional(function) };
+    answer(|| {
+        Function::named(name.unwrap_or("*"))?.inject(nth_from_now, error);
+        Ok(0)
+    });
+}
+
+/// While paused, no command starts.
+#[unsafe(no_mangle)]
+pub extern "C" fn softGpuPause(paused: c_int) {
+    let _ = catch_unwind(|| engine::pause(paused != 0));
+}
+
+/// Whether the calling thread is inside a driver call. It allocates nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn softGpuInsideDriver() -> c_int {
+    Function::current().is_some().into()
+}

@@ -1,0 +1,219 @@
+//! Command lists. An immediate one submits each command; a regular one records it for later.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use parking_lot::{Mutex, MutexGuard};
+use ur_l0_sys::ze::*;
+
+use super::event::Event;
+use super::lock_alone;
+use super::memory::{self, Kind};
+use super::queue::{Schedule, Target};
+use crate::config::settings;
+use crate::engine::{self, Command, FOREVER, Order, Stream, Work};
+use crate::error::{Result, error};
+use crate::handle::{Identity, Object, object};
+use crate::report::{breach, refusal};
+
+pub struct List {
+    identity: Identity,
+    pub target: Target,
+    pub flags: ze_command_list_flags_t,
+    /// Set for an immediate list.
+    pub schedule: Option<Schedule>,
+    state: Mutex<State>,
+    synchronizing_threads: AtomicUsize,
+}
+object!(List, _ze_command_list_handle_t, "command list");
+
+#[derive(Default)]
+struct State {
+    stream: Stream,
+    /// Each command, and the event that it signals.
+    recorded: Vec<(Arc<Command>, Option<Arc<Event>>)>,
+    closed: bool,
+    /// Replaced on a reset, which tells the recorded signals that they will never come.
+    recording: Arc<()>,
+}
+
+/// The events of one command.
+#[derive(Default)]
+pub struct Events {
+    pub signal: Option<Arc<Event>>,
+    pub waits: Vec<Arc<Event>>,
+}
+
+impl List {
+    pub fn regular(target: Target, flags: ze_command_list_flags_t) -> Self {
+        let (state, synchronizing_threads) = Default::default();
+        Self {
+            identity: Identity::new(),
+            target,
+            flags,
+            schedule: None,
+            state,
+            synchronizing_threads,
+        }
+    }
+
+    pub fn immediate(target: Target, schedule: Schedule) -> Self {
+        let in_order = schedule.flags & ZE_COMMAND_QUEUE_FLAG_IN_ORDER != 0;
+        let flags = if in_order { ZE_COMMAND_LIST_FLAG_IN_ORDER } else { 0 };
+        Self { schedule: Some(schedule), ..Self::regular(target, flags) }
+    }
+
+    fn is_in_order(&self) -> bool {
+        self.flags & ZE_COMMAND_LIST_FLAG_IN_ORDER != 0
+    }
+
+    pub fn schedule(&self) -> Result<Schedule> {
+        self.schedule
+            .ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "{} is not immediate", self.label()))
+    }
+
+    /// Checks that this list's engine may use a range of memory, and ties it to `command`.
+    pub fn touch(&self, command: &mut Command, start: usize, size: usize) -> Result {
+        let Some(allocation) = memory::find_range(start, size)? else { return Ok(()) };
+        allocation.check_reachable_from(&self.target.device)?;
+        let reaches_shared =
+            self.target.group.computes() || settings().gpu.copy_engines_reach_shared_memory;
+        if matches!(allocation.kind, Kind::Shared(_)) && !reaches_shared {
+            breach!("a copy engine of {} is given {allocation}", settings().gpu.name);
+        }
+        command.needs(allocation);
+        Ok(())
+    }
+
+    pub fn append(&self, command: Command, events: Events) -> Result {
+        let command = self.complete(command, &events)?;
+        let mut state = self.lock();
+        if self.schedule.is_some() {
+            submit(&mut state.stream, &command, events.signal.as_deref())?;
+            return self.finish_append(state);
+        }
+        if state.closed {
+            return Err(refusal!(ERROR_INVALID_ARGUMENT, "{} is closed", self.label()));
+        }
+        if let Some((event, flag)) = events.signal.as_ref().zip(command.signal.as_ref()) {
+            flag.mark_recorded(&state.recording);
+            event.arm(flag);
+        }
+        state.recorded.push((command, events.signal));
+        Ok(())
+    }
+
+    /// Runs regular lists on this immediate one.
+    pub fn append_lists(&self, lists: &[Arc<Self>], Events { signal, waits }: Events) -> Result {
+        self.schedule()?;
+        lists.iter().try_for_each(|list| list.check_runs_on(&self.target))?;
+        let barrier = |work| Command { work, order: Order::Barrier, ..Default::default() };
+        let start = self.complete(barrier(Work::Join), &Events { signal: None, waits })?;
+        let at_end = Events { signal, waits: Vec::new() };
+        let end_work = if at_end.signal.is_some() { Work::Nothing } else { Work::Join };
+        let end = self.complete(barrier(end_work), &at_end)?;
+
+        let mut state = self.lock();
+        engine::submit(&mut state.stream, start)?;
+        lists.iter().try_for_each(|list| list.replay(&mut state.stream))?;
+        submit(&mut state.stream, &end, at_end.signal.as_deref())?;
+        self.finish_append(state)
+    }
+
+    /// Gives a command its events, its place in this list's order and its ties to this list.
+    fn complete(&self, mut command: Command, events: &Events) -> Result<Arc<Command>> {
+        let to_signal =
+            |event: &Arc<Event>| event.flag_to_signal(self.is_in_order(), self.schedule.is_some());
+        command.signal = events.signal.as_ref().map(to_signal).transpose()?;
+        command.waits = events.waits.iter().map(|event| event.flag()).collect();
+        // A counter-based event may be reused or destroyed in flight.
+        for event in
+            events.waits.iter().chain(&events.signal).filter(|event| !event.is_counter_based())
+        {
+            command.needs(event.clone());
+        }
+        command.uses.extend([self.id(), self.target.device.id(), self.target.context.id()]);
+        if self.is_in_order() {
+            command.order = Order::Barrier;
+        }
+        Ok(Arc::new(command))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        if self.synchronizing_threads.load(SeqCst) > 0 {
+            breach!("{} is changed while another thread synchronizes it", self.label());
+            return self.state.lock();
+        }
+        lock_alone(self, &self.state)
+    }
+
+    fn finish_append(&self, state: MutexGuard<'_, State>) -> Result {
+        if !self.schedule.is_some_and(|schedule| schedule.is_synchronous()) {
+            return Ok(());
+        }
+        let ends = state.stream.ends();
+        drop(state);
+        engine::wait_for_tasks(ends, FOREVER)
+    }
+
+    pub fn check_runs_on(&self, target: &Target) -> Result {
+        let problem = if self.schedule.is_some() {
+            "is immediate"
+        } else if self.target.group.computes() != target.group.computes() {
+            "was made for another kind of engine"
+        } else if self.target.device.card != target.device.card {
+            "was made for another card"
+        } else if !self.state.lock().closed {
+            return Err(refusal!(ERROR_INVALID_ARGUMENT, "{} is not closed", self.label()));
+        } else {
+            return Ok(());
+        };
+        Err(refusal!(ERROR_INVALID_COMMAND_LIST_TYPE, "{} {problem}", self.label()))
+    }
+
+    /// Submits the recorded commands. As on hardware, they end before the stream's next list begins.
+    pub fn replay(&self, stream: &mut Stream) -> Result {
+        if engine::is_using(self.id()) {
+            breach!("{} is submitted while it is still running", self.label());
+        }
+        let state = self.state.lock();
+        for (command, event) in &state.recorded {
+            for resource in command.resources.iter().filter_map(|resource| resource.gone()) {
+                breach!("{} is submitted, but {resource} is gone", self.label());
+            }
+            submit(stream, command, event.as_deref())?;
+        }
+        let end = Command { work: Work::Join, order: Order::Barrier, ..Default::default() };
+        engine::submit(stream, Arc::new(end))
+    }
+
+    pub fn close(&self) {
+        self.lock().closed = self.schedule.is_none();
+    }
+
+    pub fn reset(&self) {
+        if engine::is_using(self.id()) {
+            breach!("{} is reset while it is running", self.label());
+        }
+        let mut state = self.lock();
+        *state = State { stream: std::mem::take(&mut state.stream), ..Default::default() };
+    }
+
+    pub fn wait(&self, timeout: u64) -> Result {
+        self.schedule()?;
+        self.synchronizing_threads.fetch_add(1, SeqCst);
+        let ends = self.state.lock().stream.ends();
+        let outcome = engine::wait_for_tasks(ends, timeout);
+        self.synchronizing_threads.fetch_sub(1, SeqCst);
+        outcome
+    }
+}
+
+fn submit(stream: &mut Stream, command: &Arc<Command>, signal: Option<&Event>) -> Result {
+    signal.inspect(|event| event.check_reuse());
+    engine::submit(stream, command.clone())?;
+    if let Some((event, flag)) = signal.zip(command.signal.as_ref()) {
+        event.arm(flag);
+    }
+    Ok(())
+}

@@ -1,0 +1,233 @@
+//! Allocations, found by any address within them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::{Mutex, RwLock};
+
+use super::device::Device;
+use super::mapping::Mapping;
+pub use super::mapping::PAGE_SIZE;
+use crate::config::settings;
+use crate::error::{Result, error};
+use crate::handle::{Id, Resource};
+use crate::process::LiveObject;
+use crate::report::refusal;
+
+const FRESH_POISON: u8 = 0xcd;
+const FREED_POISON: u8 = 0xdd;
+
+/// Freed blocks keep their addresses for a while, so that a late use is recognised.
+const QUARANTINE_BLOCKS: usize = 256;
+const QUARANTINE_BYTES: usize = 64 << 20;
+
+static HEAP: RwLock<Heap> =
+    RwLock::new(Heap { blocks: BTreeMap::new(), freed: VecDeque::new(), freed_bytes: 0 });
+/// The start and size of each range that `zexDriverImportExternalPointer` was given.
+static IMPORTS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+
+struct Heap {
+    blocks: BTreeMap<usize, Arc<Allocation>>,
+    freed: VecDeque<usize>,
+    freed_bytes: usize,
+}
+
+pub enum Kind {
+    Host,
+    Device(Arc<Device>),
+    Shared(Option<Arc<Device>>),
+}
+
+pub struct Allocation {
+    pub id: Id,
+    pub kind: Kind,
+    pub start: usize,
+    pub size: usize,
+    /// None where the program's own memory was adopted.
+    mapping: Option<Mapping>,
+    freed: AtomicBool,
+    /// The cards on which the program made it resident.
+    resident: Mutex<Vec<u32>>,
+}
+
+pub fn allocate(kind: Kind, size: usize, alignment: usize) -> Result<usize> {
+    let mapping = Mapping::new(size, alignment)?;
+    if let Kind::Device(device) = &kind {
+        device.reserve(size)?;
+    }
+    if settings().seed.is_some() {
+        mapping.poison(FRESH_POISON);
+    }
+    Ok(insert(kind, mapping.start, size, Some(mapping)))
+}
+
+/// Makes a host allocation of memory that the program owns.
+pub fn adopt(start: usize, size: usize) -> Result<usize> {
+    let end = range_end(start, size)?;
+    let last = HEAP.read().blocks.range(..end).next_back().map(|(_, block)| block.end());
+    if last.is_some_and(|last_end| last_end > start) {
+        return Err(error!(ERROR_INVALID_ARGUMENT, "{start:#x} overlaps an allocation"));
+    }
+    Ok(insert(Kind::Host, start, size, None))
+}
+
+fn insert(kind: Kind, start: usize, size: usize, mapping: Option<Mapping>) -> usize {
+    let (freed, resident) = Default::default();
+    let allocation = Allocation { id: Id::new(), kind, start, size, mapping, freed, resident };
+    HEAP.write().blocks.insert(start, Arc::new(allocation));
+    start
+}
+
+fn find_even_freed(address: usize) -> Option<Arc<Allocation>> {
+    let heap = HEAP.read();
+    let (_, block) = heap.blocks.range(..=address).next_back()?;
+    (address < block.end()).then(|| block.clone())
+}
+
+pub fn find(address: usize) -> Option<Arc<Allocation>> {
+    find_even_freed(address).filter(|block| !block.freed.load(Relaxed))
+}
+
+/// The allocation that a command is to use, or None for memory that isn't the driver's.
+pub fn find_range(start: usize, size: usize) -> Result<Option<Arc<Allocation>>> {
+    let end = range_end(start, size)?;
+    match find_even_freed(start) {
+        Some(block) if block.freed.load(Relaxed) => {
+            Err(refusal!(ERROR_INVALID_ARGUMENT, "{start:#x} is in a freed {block}"))
+        }
+        Some(block) if end > block.end() && block.mapping.is_some() => Err(refusal!(
+            ERROR_INVALID_SIZE,
+            "{size} bytes at {start:#x} run past the end of {block}"
+        )),
+        found => Ok(found),
+    }
+}
+
+fn range_end(start: usize, size: usize) -> Result<usize> {
+    let end = start.checked_add(size).filter(|&end| end <= isize::MAX as usize);
+    end.ok_or_else(|| {
+        error!(ERROR_INVALID_SIZE, "{size} bytes at {start:#x} pass the last address")
+    })
+}
+
+impl Allocation {
+    fn end(&self) -> usize {
+        self.start + self.size
+    }
+
+    pub fn is_adopted(&self) -> bool {
+        self.mapping.is_none()
+    }
+
+    pub fn check_reachable_from(&self, device: &Device) -> Result {
+        match &self.kind {
+            Kind::Device(owner) if !device.reaches(owner) => Err(refusal!(
+                ERROR_INVALID_ARGUMENT,
+                "card {} has no access to {self} on card {}",
+                device.card,
+                owner.card
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn set_resident(&self, device: &Device, resident: bool) {
+        let mut cards = self.resident.lock();
+        cards.retain(|&card| card != device.card);
+        cards.extend(resident.then_some(device.card));
+    }
+
+    pub fn is_resident(&self, device: &Device) -> bool {
+        self.resident.lock().contains(&device.card)
+    }
+
+    /// With `in_use`, the contents stay as they are for the commands in flight.
+    pub fn free(&self, in_use: bool) -> Result {
+        if self.freed.swap(true, Relaxed) {
+            return Err(refusal!(ERROR_INVALID_ARGUMENT, "{self} is freed twice"));
+        }
+        if let Kind::Device(device) = &self.kind {
+            device.release(self.size);
+        }
+        let Some(mapping) = self.mapping.as_ref().filter(|_| self.size <= QUARANTINE_BYTES) else {
+            HEAP.write().blocks.remove(&self.start);
+            return Ok(());
+        };
+        if settings().seed.is_some() && !in_use {
+            mapping.poison(FREED_POISON);
+        }
+        let mut heap = HEAP.write();
+        heap.freed.push_back(self.start);
+        heap.freed_bytes += self.size;
+        while heap.freed.len() > QUARANTINE_BLOCKS || heap.freed_bytes > QUARANTINE_BYTES {
+            let Some(oldest) = heap.freed.pop_front() else { break };
+            heap.freed_bytes -= heap.blocks.remove(&oldest).map_or(0, |block| block.size);
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Allocation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.kind {
+            Kind::Host => "host",
+            Kind::Device(_) => "device",
+            Kind::Shared(_) => "shared",
+        };
+        write!(out, "allocation {:#x} ({} bytes of {kind} memory)", self.start, self.size)
+    }
+}
+
+impl Resource for Allocation {
+    fn key(&self) -> Id {
+        self.id
+    }
+
+    fn gone(&self) -> Option<String> {
+        self.freed.load(Relaxed).then(|| self.to_string())
+    }
+}
+
+/// Importing a range again, or a part of it, changes nothing.
+pub fn import(start: usize, size: usize) -> Result {
+    let end = range_end(start, size)?;
+    let mut imports = IMPORTS.lock();
+    match imports.range(..end).next_back().filter(|&(&other, &length)| other + length > start) {
+        None => drop(imports.insert(start, size)),
+        Some((&other, &length)) if other <= start && end <= other + length => {}
+        Some((other, _)) => {
+            return Err(error!(
+                ERROR_OVERLAPPING_REGIONS,
+                "the range overlaps the import at {other:#x}"
+            ));
+        }
+    }
+    Ok(())
+}
+
+pub fn import_base(address: usize) -> Result<usize> {
+    let imports = IMPORTS.lock();
+    let found =
+        imports.range(..=address).next_back().filter(|&(&start, &size)| address < start + size);
+    found
+        .map(|(&start, _)| start)
+        .ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "{address:#x} was not imported"))
+}
+
+pub fn release_import(address: usize) -> Result {
+    let start = import_base(address)?;
+    IMPORTS.lock().remove(&start);
+    Ok(())
+}
+
+pub fn live_objects() -> Vec<LiveObject> {
+    let (heap, imports) = (HEAP.read(), IMPORTS.lock());
+    let blocks = heap.blocks.values().filter(|block| !block.freed.load(Relaxed));
+    let blocks = blocks.map(|block| LiveObject { kind: "allocation", text: block.to_string() });
+    let kind = "imported pointer";
+    blocks
+        .chain(imports.keys().map(|start| LiveObject { kind, text: format!("{kind} {start:#x}") }))
+        .collect()
+}
