@@ -4,6 +4,7 @@ mod bindings;
 mod cargo;
 mod demo;
 mod generate;
+mod listing;
 mod process;
 mod run;
 mod setup;

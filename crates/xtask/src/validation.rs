@@ -6,13 +6,16 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, bail};
 
+use crate::listing::listing;
 use crate::process::cannot_start;
 
+/// Handle lifetime tracking stays off: it refuses a driver's default context, which it never saw
+/// created. The software GPU checks every handle itself.
 const SWITCHES: [&str; 5] = [
     "ZE_ENABLE_VALIDATION_LAYER",
     "ZE_ENABLE_PARAMETER_VALIDATION",
-    "ZE_ENABLE_HANDLE_LIFETIME",
     "ZEL_ENABLE_BASIC_LEAK_CHECKER",
+    "ZEL_ENABLE_LOADER_LOGGING",
     "ZEL_LOADER_LOG_CONSOLE",
 ];
 const LEAK_TABLE_TITLE: &str = "Check balance of create/destroy calls";
@@ -29,27 +32,29 @@ pub fn run(mut command: Command) -> Result<ExitStatus> {
     let mut child = command.spawn().with_context(|| cannot_start(&command))?;
 
     let mut findings = Vec::new();
-    let mut leak_checker_ran = false;
+    let (mut leak_checker_ran, mut calls_were_logged) = (false, false);
     for line in BufReader::new(child.stderr.take().context("stderr is piped")?).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
         leak_checker_ran |= line == LEAK_TABLE_TITLE;
         if is_finding(&line) {
             findings.push(line.trim().to_owned());
         }
-        if !is_loader_log(&line) {
+        if is_loader_log(&line) {
+            calls_were_logged |= line.contains("[trace] ze");
+        } else {
             eprintln!("{line}");
         }
     }
     let status = child.wait()?;
     findings.extend(fs::read_to_string(report)?.lines().map(String::from));
-    if !leak_checker_ran {
+    if !(leak_checker_ran && calls_were_logged) {
         findings.push(format!(
-            "the leak checker gave no report: the program ({status}) crashed or never used Level \
-             Zero, or the loader is too old to have one"
+            "the layer gave no full report: the program ({status}) crashed or never used Level \
+             Zero, or the loader is too old"
         ));
     }
-    if !findings.is_empty() {
-        bail!("validation failed:\n  {}", findings.join("\n  "));
+    if let Some(findings) = listing("findings under validation", findings) {
+        bail!(findings);
     }
     eprintln!("The validation layer, its leak checker and the software GPU found nothing.");
     Ok(status)

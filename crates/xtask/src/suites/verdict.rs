@@ -4,10 +4,10 @@ use super::Table;
 use super::areas::Area;
 use super::journal::{Outcome, Results};
 use super::target::Target;
+use crate::listing::listing;
 
 /// Below this share of the CPU's passes, the software GPU is too weak to judge by.
 const REQUIRED_PERCENT: usize = 95;
-const EXAMPLES_SHOWN: usize = 20;
 
 pub fn passes(table: &Table, target: Target) -> usize {
     of_target(table, target).map(|(_, results)| results.count(Outcome::Passed)).sum()
@@ -72,15 +72,6 @@ fn regressions_from(reference: &Results, ours: &Results) -> Vec<String> {
         None => Some(format!("{test}: not collected")),
     };
     reference.with_outcome(Outcome::Passed).filter_map(regression).collect()
-}
-
-fn listing(title: &str, mut items: Vec<String>) -> Option<String> {
-    let count = items.len();
-    if count > EXAMPLES_SHOWN {
-        items.truncate(EXAMPLES_SHOWN);
-        items.push("...".into());
-    }
-    (count > 0).then(|| format!("{count} {title}:\n  {}", items.join("\n  ")))
 }
 
 #[cfg(test)]
