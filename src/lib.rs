@@ -6,6 +6,20 @@ mod entry;
 
 mod api;
 
+mod queue;
+
+mod command;
+
+mod program;
+
+mod memory;
+
+mod context;
+
+mod usm;
+
+mod event;
+
 mod adapter;
 
 mod platform;

@@ -225,6 +225,16 @@ impl<C> Out<C> {
         unsafe { self.0.write_unaligned(value.into_c()) }
     }
 
+    /// For an argument that is an array.
+    ///
+    /// # Safety
+    ///
+    /// `ur_api.h` gives the array at least this length.
+    pub unsafe fn put_all(&self, values: &[C]) {
+        // SAFETY: the caller promises the room.
+        unsafe { self.0.as_ptr().copy_from_nonoverlapping(values.as_ptr(), values.len()) }
+    }
+
     /// For an argument that is read as well as written.
     ///
     /// # Safety

@@ -13,7 +13,27 @@
 //!
 //! What the handler returns is written to the one C argument that is left.
 
+#![allow(clippy::too_many_arguments, reason = "the handlers follow UR's signatures")]
+
 pub mod adapter;
+pub mod context;
 pub mod device;
+pub mod enqueue;
+pub mod enqueue_buffer;
+pub mod enqueue_usm;
+pub mod event;
+pub mod kernel;
+pub mod memory;
 pub mod peer;
 pub mod platform;
+pub mod program;
+pub mod queue;
+pub mod usm;
+
+use crate::error::{Code, Result, require};
+
+/// A native handle to adopt.
+fn native(handle: usize) -> Result<usize> {
+    require(handle != 0, Code::ERROR_INVALID_NULL_HANDLE, "the native handle is null")
+        .map(|()| handle)
+}

@@ -9,6 +9,7 @@ use crate::abi::{InfoOut, Written};
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
 use crate::settings::settings;
+use crate::usm::Heap;
 
 pub fn usm_p2p_enable_peer_access_exp(device: &Device, owner: &Device) -> Result {
     set_access(device, owner, true)
@@ -43,7 +44,13 @@ fn set_access(device: &Device, owner: &Device, enabled: bool) -> Result {
     }
     let refused = Code::ERROR_INVALID_OPERATION;
     require(device.can_reach(owner)?, refused, "the device has no link to the peer's memory")?;
-    require(device.enable_peer(owner, enabled), refused, "the access is already in that state")
+    require(device.enable_peer(owner, enabled), refused, "the access is already in that state")?;
+    match enabled {
+        true => Heap::extend_residency(device, owner).inspect_err(|_| {
+            device.enable_peer(owner, false);
+        }),
+        false => Ok(()),
+    }
 }
 
 fn require_one_platform(device: &Device, owner: &Device) -> Result {

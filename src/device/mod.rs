@@ -10,7 +10,7 @@ mod tree;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-pub use clock::Clock;
+pub use clock::{Clock, Span};
 use dashmap::DashSet;
 pub use properties::Properties;
 pub use tree::Tree;

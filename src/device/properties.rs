@@ -69,7 +69,7 @@ impl Properties {
     }
 
     pub fn is_dg2(&self) -> bool {
-        self.is_intel() && self.core.deviceId & 0xff00 == 0x5600
+        self.is_intel() && matches!(self.core.deviceId, 0x4f80..=0x4f88 | 0x5600..=0x56ff)
     }
 
     pub fn is_battlemage_or_newer(&self) -> bool {

@@ -1,0 +1,58 @@
+//! The Context table.
+
+use std::sync::Arc;
+
+use ur_l0_sys::ur::*;
+
+use super::native;
+use crate::abi::{Counted, InfoOut, Written};
+use crate::adapter::Adapter;
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Error, Result, require_known_flags};
+
+pub fn context_create(
+    devices: &[&'static Device],
+    properties: Option<&ur_context_properties_t>,
+) -> Result<Arc<Context>> {
+    require_known_flags(properties.map_or(0, |p| p.flags), UR_CONTEXT_FLAGS_MASK)?;
+    Context::new(devices)
+}
+
+pub fn context_retain(context: &Context) -> Result {
+    context.retain();
+    Ok(())
+}
+
+pub fn context_release(_: Arc<Context>) -> Result {
+    Ok(())
+}
+
+pub fn context_get_info(
+    context: &Context,
+    name: ur_context_info_t,
+    out: InfoOut,
+) -> Result<Written> {
+    match name {
+        ur_context_info_t::NUM_DEVICES => out.value(context.devices.len() as u32),
+        ur_context_info_t::DEVICES => out.handles(&context.devices),
+        ur_context_info_t::REFERENCE_COUNT => out.value(context.reference_count()),
+        ur_context_info_t::USM_MEMCPY2D_SUPPORT | ur_context_info_t::USM_FILL2D_SUPPORT => {
+            out.value(true)
+        }
+        _ => Err(Error::unknown_enumerator(name.0)),
+    }
+}
+
+pub fn context_get_native_handle(context: &Context) -> Result<ur_native_handle_t> {
+    Ok(context.native.raw() as usize)
+}
+
+pub fn context_create_with_native_handle(
+    handle: ur_native_handle_t,
+    _: &Adapter,
+    devices: &[&'static Device],
+    properties: Option<&ur_context_native_properties_t>,
+) -> Result<Arc<Context>> {
+    Context::adopt(devices, native(handle)?, properties.is_some_and(|p| p.isNativeHandleOwned))
+}

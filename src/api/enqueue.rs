@@ -1,0 +1,119 @@
+//! The Enqueue tables: launches, markers and device globals.
+
+use std::ffi::CStr;
+
+use ur_l0_sys::ur::*;
+
+use crate::abi::{Address, Chain, Unsized};
+use crate::error::{Code, Result, require, require_known_flags};
+use crate::program::{Argument, Kernel, Launch, Program, Range};
+use crate::queue::{Order, Queue};
+
+#[inline]
+pub fn enqueue_kernel_launch_with_args_exp(
+    queue: &Queue,
+    kernel: &Kernel,
+    dimensions: u32,
+    offset: Option<Unsized<usize>>,
+    global: Unsized<usize>,
+    local: Option<Unsized<usize>>,
+    arguments: &[Argument],
+    properties: Option<Chain<ur_kernel_launch_ext_properties_t>>,
+    order: Order,
+) -> Result {
+    let dimensions = Range::check_dimensions(dimensions)?;
+    // SAFETY: each of these arrays has an entry for each dimension.
+    let read = |sizes: Unsized<usize>| unsafe { sizes.first(dimensions) };
+    let range =
+        Range::new(offset.map(read).transpose()?, read(global)?, local.map(read).transpose()?)?;
+    let is_cooperative = properties.map_or(Ok(false), is_cooperative)?;
+    queue.require_context(&kernel.context)?;
+    let launch = Launch { kernel, range, arguments, is_cooperative };
+    queue.with_buffers(arguments.iter().filter_map(Argument::buffer), || {
+        queue.enqueue(ur_command_t::KERNEL_LAUNCH, order, |recorder| recorder.launch(&launch))
+    })
+}
+
+fn is_cooperative(properties: Chain<ur_kernel_launch_ext_properties_t>) -> Result<bool> {
+    require_known_flags(properties.flags, UR_KERNEL_LAUNCH_FLAGS_MASK)?;
+    let is_plain = properties.flags & UR_KERNEL_LAUNCH_FLAG_OPPORTUNISTIC_QUEUE_SERIALIZE == 0
+        && properties.find::<ur_kernel_launch_cluster_property_t>().is_none()
+        && properties.find::<ur_kernel_launch_workgroup_property_t>().is_none();
+    let why = "the only launch property that Level Zero has is the cooperative launch";
+    require(is_plain, Code::ERROR_UNSUPPORTED_FEATURE, why)?;
+    Ok(properties.flags & UR_KERNEL_LAUNCH_FLAG_COOPERATIVE != 0)
+}
+
+pub fn enqueue_events_wait(queue: &Queue, order: Order) -> Result {
+    queue.marker(order)
+}
+
+pub fn enqueue_events_wait_with_barrier(queue: &Queue, order: Order) -> Result {
+    queue.barrier(order)
+}
+
+pub fn enqueue_events_wait_with_barrier_ext(
+    queue: &Queue,
+    properties: Option<&ur_exp_enqueue_ext_properties_t>,
+    order: Order,
+) -> Result {
+    // The one flag is a hint for low-power events.
+    require_known_flags(properties.map_or(0, |p| p.flags), UR_EXP_ENQUEUE_EXT_FLAGS_MASK)?;
+    queue.barrier(order)
+}
+
+pub fn enqueue_timestamp_recording_exp(queue: &Queue, blocking: bool, order: Order) -> Result {
+    queue.record_timestamp(order.blocking(blocking))
+}
+
+pub fn enqueue_device_global_variable_write(
+    queue: &Queue,
+    program: &Program,
+    name: &CStr,
+    blocking: bool,
+    size: usize,
+    offset: usize,
+    from: Address,
+    order: Order,
+) -> Result {
+    let to = global_part(queue, program, name, offset, size)?;
+    queue.enqueue(
+        ur_command_t::DEVICE_GLOBAL_VARIABLE_WRITE,
+        order.blocking(blocking),
+        |recorder| {
+            recorder.held.object(program);
+            recorder.copy(to, from, size)
+        },
+    )
+}
+
+pub fn enqueue_device_global_variable_read(
+    queue: &Queue,
+    program: &Program,
+    name: &CStr,
+    blocking: bool,
+    size: usize,
+    offset: usize,
+    to: Address,
+    order: Order,
+) -> Result {
+    let from = global_part(queue, program, name, offset, size)?;
+    queue.enqueue(ur_command_t::DEVICE_GLOBAL_VARIABLE_READ, order.blocking(blocking), |recorder| {
+        recorder.held.object(program);
+        recorder.copy(to, from, size)
+    })
+}
+
+fn global_part(
+    queue: &Queue,
+    program: &Program,
+    name: &CStr,
+    offset: usize,
+    size: usize,
+) -> Result<Address> {
+    queue.require_context(&program.context)?;
+    let (start, whole) = program.global(queue.device(), name)?;
+    let fits = offset.checked_add(size).is_some_and(|end| end <= whole);
+    require(fits, Code::ERROR_INVALID_VALUE, "the range passes the end of the variable")?;
+    Ok(start + offset)
+}

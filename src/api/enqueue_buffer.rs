@@ -1,0 +1,210 @@
+//! The Enqueue table: commands on buffers.
+
+use ur_l0_sys::ur::*;
+
+use super::enqueue_usm::check_pattern;
+use crate::abi::Address;
+use crate::command::{Extent, Layout, Recorder};
+use crate::error::{Code, Result, require, require_known_flags};
+use crate::memory::Buffer;
+use crate::queue::{Order, Queue};
+
+fn enqueue(
+    queue: &Queue,
+    command: ur_command_t,
+    buffers: &[&Buffer],
+    order: Order,
+    record: impl FnOnce(&mut Recorder) -> Result,
+) -> Result {
+    queue.with_buffers(buffers.iter().copied(), || queue.enqueue(command, order, record))
+}
+
+pub fn enqueue_mem_buffer_read(
+    queue: &Queue,
+    buffer: &Buffer,
+    blocking: bool,
+    offset: usize,
+    size: usize,
+    to: Address,
+    order: Order,
+) -> Result {
+    buffer.check_range(offset, size)?;
+    enqueue(queue, ur_command_t::MEM_BUFFER_READ, &[buffer], order.blocking(blocking), |recorder| {
+        recorder.copy(to, buffer.address() + offset, size)
+    })
+}
+
+pub fn enqueue_mem_buffer_write(
+    queue: &Queue,
+    buffer: &Buffer,
+    blocking: bool,
+    offset: usize,
+    size: usize,
+    from: Address,
+    order: Order,
+) -> Result {
+    buffer.check_range(offset, size)?;
+    enqueue(
+        queue,
+        ur_command_t::MEM_BUFFER_WRITE,
+        &[buffer],
+        order.blocking(blocking),
+        |recorder| recorder.copy(buffer.address() + offset, from, size),
+    )
+}
+
+pub fn enqueue_mem_buffer_copy(
+    queue: &Queue,
+    from: &Buffer,
+    to: &Buffer,
+    from_offset: usize,
+    to_offset: usize,
+    size: usize,
+    order: Order,
+) -> Result {
+    from.check_range(from_offset, size)?;
+    to.check_range(to_offset, size)?;
+    enqueue(queue, ur_command_t::MEM_BUFFER_COPY, &[from, to], order, |recorder| {
+        recorder.copy(to.address() + to_offset, from.address() + from_offset, size)
+    })
+}
+
+pub fn enqueue_mem_buffer_fill(
+    queue: &Queue,
+    buffer: &Buffer,
+    pattern: &[u8],
+    offset: usize,
+    size: usize,
+    order: Order,
+) -> Result {
+    check_pattern(pattern, size)?;
+    let is_aligned = offset.is_multiple_of(pattern.len());
+    require(
+        is_aligned,
+        Code::ERROR_INVALID_SIZE,
+        "the offset is no multiple of the pattern's size",
+    )?;
+    buffer.check_range(offset, size)?;
+    enqueue(queue, ur_command_t::MEM_BUFFER_FILL, &[buffer], order, |recorder| {
+        recorder.fill(buffer.address() + offset, pattern, size)
+    })
+}
+
+/// A rectangle that lies within the buffer.
+fn rectangle(
+    buffer: &Buffer,
+    origin: ur_rect_offset_t,
+    extent: Extent,
+    row_pitch: usize,
+    slice_pitch: usize,
+) -> Result<Layout> {
+    let layout = Layout::new(origin, extent, row_pitch, slice_pitch)?;
+    buffer.check_range(layout.start.0, layout.span).map(|()| layout)
+}
+
+pub fn enqueue_mem_buffer_read_rect(
+    queue: &Queue,
+    buffer: &Buffer,
+    blocking: bool,
+    origin: ur_rect_offset_t,
+    host_origin: ur_rect_offset_t,
+    region: ur_rect_region_t,
+    row_pitch: usize,
+    slice_pitch: usize,
+    host_row_pitch: usize,
+    host_slice_pitch: usize,
+    host: Address,
+    order: Order,
+) -> Result {
+    let extent = Extent::new(region)?;
+    let from = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
+    let to = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.within(host);
+    enqueue(
+        queue,
+        ur_command_t::MEM_BUFFER_READ_RECT,
+        &[buffer],
+        order.blocking(blocking),
+        |recorder| recorder.copy_rectangle(to, from.within(buffer.address()), extent),
+    )
+}
+
+pub fn enqueue_mem_buffer_write_rect(
+    queue: &Queue,
+    buffer: &Buffer,
+    blocking: bool,
+    origin: ur_rect_offset_t,
+    host_origin: ur_rect_offset_t,
+    region: ur_rect_region_t,
+    row_pitch: usize,
+    slice_pitch: usize,
+    host_row_pitch: usize,
+    host_slice_pitch: usize,
+    host: Address,
+    order: Order,
+) -> Result {
+    let extent = Extent::new(region)?;
+    let to = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
+    let from = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.within(host);
+    enqueue(
+        queue,
+        ur_command_t::MEM_BUFFER_WRITE_RECT,
+        &[buffer],
+        order.blocking(blocking),
+        |recorder| recorder.copy_rectangle(to.within(buffer.address()), from, extent),
+    )
+}
+
+pub fn enqueue_mem_buffer_copy_rect(
+    queue: &Queue,
+    source: &Buffer,
+    target: &Buffer,
+    from_origin: ur_rect_offset_t,
+    to_origin: ur_rect_offset_t,
+    region: ur_rect_region_t,
+    from_row_pitch: usize,
+    from_slice_pitch: usize,
+    to_row_pitch: usize,
+    to_slice_pitch: usize,
+    order: Order,
+) -> Result {
+    let extent = Extent::new(region)?;
+    let from = rectangle(source, from_origin, extent, from_row_pitch, from_slice_pitch)?;
+    let to = rectangle(target, to_origin, extent, to_row_pitch, to_slice_pitch)?;
+    enqueue(queue, ur_command_t::MEM_BUFFER_COPY_RECT, &[source, target], order, |recorder| {
+        recorder.copy_rectangle(to.within(target.address()), from.within(source.address()), extent)
+    })
+}
+
+pub fn enqueue_mem_buffer_map(
+    queue: &Queue,
+    buffer: &Buffer,
+    blocking: bool,
+    flags: ur_map_flags_t,
+    offset: usize,
+    size: usize,
+    order: Order,
+) -> Result<Address> {
+    require_known_flags(flags, UR_MAP_FLAGS_MASK)?;
+    buffer.check_range(offset, size)?;
+    queue.with_buffers([buffer].into_iter(), || {
+        let mapping = buffer.new_mapping(flags, offset, size)?;
+        let (host, size) = (mapping.host, mapping.bytes_to_host());
+        queue.enqueue(ur_command_t::MEM_BUFFER_MAP, order.blocking(blocking), |recorder| {
+            recorder.copy(host, buffer.mapped_address(&mapping), size)
+        })?;
+        buffer.add_mapping(mapping);
+        Ok(host)
+    })
+}
+
+pub fn enqueue_mem_unmap(queue: &Queue, buffer: &Buffer, host: Address, order: Order) -> Result {
+    let mapping = buffer.take_mapping(host)?;
+    let outcome = enqueue(queue, ur_command_t::MEM_UNMAP, &[buffer], order, |recorder| {
+        recorder.copy(buffer.mapped_address(&mapping), host, mapping.bytes_back())
+    });
+    match outcome {
+        Ok(()) => mapping.close(),
+        Err(_) => buffer.add_mapping(mapping),
+    }
+    outcome
+}

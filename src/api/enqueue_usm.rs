@@ -1,0 +1,112 @@
+//! The Enqueue table: commands on USM.
+
+use ur_l0_sys::ur::*;
+
+use crate::abi::Address;
+use crate::command::{Extent, Layout};
+use crate::error::{Code, Result, require, require_known_flags};
+use crate::queue::{Order, Queue};
+
+#[inline]
+fn require_bytes(size: usize) -> Result {
+    require(size > 0, Code::ERROR_INVALID_SIZE, "the size is zero")
+}
+
+pub(super) fn check_pattern(pattern: &[u8], size: usize) -> Result {
+    let fits = size > 0 && !pattern.is_empty() && size.is_multiple_of(pattern.len());
+    require(fits, Code::ERROR_INVALID_SIZE, "the size is zero, or no multiple of the pattern's")
+}
+
+#[inline]
+pub fn enqueue_usm_memcpy(
+    queue: &Queue,
+    blocking: bool,
+    to: Address,
+    from: Address,
+    size: usize,
+    order: Order,
+) -> Result {
+    require_bytes(size)?;
+    queue.enqueue(ur_command_t::USM_MEMCPY, order.blocking(blocking), |recorder| {
+        recorder.copy(to, from, size)
+    })
+}
+
+pub fn enqueue_usm_fill(
+    queue: &Queue,
+    to: Address,
+    pattern: &[u8],
+    size: usize,
+    order: Order,
+) -> Result {
+    check_pattern(pattern, size)?;
+    queue.enqueue(ur_command_t::USM_FILL, order, |recorder| recorder.fill(to, pattern, size))
+}
+
+fn rows(start: Address, pitch: usize, extent: Extent) -> Result<Layout> {
+    require(pitch > 0, Code::ERROR_INVALID_SIZE, "the pitch is zero")?;
+    Ok(Layout::new(ur_rect_offset_t::default(), extent, pitch, 0)?.within(start))
+}
+
+pub fn enqueue_usm_memcpy_2d(
+    queue: &Queue,
+    blocking: bool,
+    to: Address,
+    to_pitch: usize,
+    from: Address,
+    from_pitch: usize,
+    width: usize,
+    height: usize,
+    order: Order,
+) -> Result {
+    let extent = Extent::flat(width, height)?;
+    let (to, from) = (rows(to, to_pitch, extent)?, rows(from, from_pitch, extent)?);
+    queue.enqueue(ur_command_t::USM_MEMCPY_2D, order.blocking(blocking), |recorder| {
+        recorder.copy_rectangle(to, from, extent)
+    })
+}
+
+pub fn enqueue_usm_fill_2d(
+    queue: &Queue,
+    to: Address,
+    pitch: usize,
+    pattern: &[u8],
+    width: usize,
+    height: usize,
+    order: Order,
+) -> Result {
+    let extent = Extent::flat(width, height)?;
+    let to = rows(to, pitch, extent)?;
+    check_pattern(pattern, width * height)?;
+    queue.enqueue(ur_command_t::USM_FILL_2D, order, |recorder| {
+        recorder.fill_rows(to, pattern, extent)
+    })
+}
+
+pub fn enqueue_usm_prefetch(
+    queue: &Queue,
+    start: Address,
+    size: usize,
+    flags: ur_usm_migration_flags_t,
+    order: Order,
+) -> Result {
+    require_known_flags(flags, UR_USM_MIGRATION_FLAGS_MASK)?;
+    require_bytes(size)?;
+    queue.enqueue(ur_command_t::USM_PREFETCH, order, |recorder| match flags {
+        // A hint, which UR lets be ignored: Level Zero migrates to the host only on a fault.
+        UR_USM_MIGRATION_FLAG_DEVICE_TO_HOST => Ok(()),
+        _ => recorder.prefetch(start, size),
+    })
+}
+
+pub fn enqueue_usm_advise(
+    queue: &Queue,
+    start: Address,
+    size: usize,
+    advice: ur_usm_advice_flags_t,
+    order: Order,
+) -> Result {
+    require_known_flags(advice, UR_USM_ADVICE_FLAGS_MASK)?;
+    require_bytes(size)?;
+    queue.enqueue(ur_command_t::USM_ADVISE, order, |recorder| recorder.advise(start, size, advice))
+}

@@ -1,0 +1,201 @@
+//! The Kernel table.
+
+use std::ffi::{CStr, c_void};
+use std::sync::Arc;
+
+use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::{ZE_CACHE_CONFIG_FLAG_LARGE_DATA, ZE_CACHE_CONFIG_FLAG_LARGE_SLM};
+
+use super::native;
+use crate::abi::{Counted, FromC, InfoOut, Opaque, Out, Unsized, Written};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Error, Result};
+use crate::program::{Argument, Kernel, Program, Range};
+use crate::queue::Queue;
+use crate::ze;
+
+pub fn kernel_create(program: &Program, name: &CStr) -> Result<Arc<Kernel>> {
+    Kernel::new(program, name)
+}
+
+pub fn kernel_retain(kernel: &Kernel) -> Result {
+    kernel.retain();
+    Ok(())
+}
+
+pub fn kernel_release(_: Arc<Kernel>) -> Result {
+    Ok(())
+}
+
+pub fn kernel_get_info(kernel: &Kernel, name: ur_kernel_info_t, out: InfoOut) -> Result<Written> {
+    match name {
+        ur_kernel_info_t::FUNCTION_NAME => out.text(kernel.with_first(ze::Kernel::name)?),
+        ur_kernel_info_t::NUM_ARGS => out.value(kernel.first_facts().parameters),
+        ur_kernel_info_t::REFERENCE_COUNT => out.value(kernel.reference_count()),
+        ur_kernel_info_t::CONTEXT => out.handle(&*kernel.context),
+        ur_kernel_info_t::PROGRAM => {
+            out.value(kernel.program.as_deref().map(Opaque::of).unwrap_or_default())
+        }
+        ur_kernel_info_t::ATTRIBUTES => out.text(kernel.with_first(ze::Kernel::source_attributes)?),
+        ur_kernel_info_t::NUM_REGS => {
+            Err(Error::unanswerable("Level Zero doesn't count registers"))
+        }
+        ur_kernel_info_t::SPILL_MEM_SIZE => {
+            let devices =
+                kernel.program.as_ref().map_or(&kernel.context.devices, |program| &program.devices);
+            let spilled = |device: &&Device| {
+                kernel.variant_for(device).map_or(0, |it| it.facts.spilled_bytes)
+            };
+            out.array(&devices.iter().map(spilled).collect::<Vec<_>>())
+        }
+        _ => Err(Error::unknown_enumerator(name.0)),
+    }
+}
+
+pub fn kernel_get_group_info(
+    kernel: &Kernel,
+    device: &Device,
+    name: ur_kernel_group_info_t,
+    out: InfoOut,
+) -> Result<Written> {
+    use ur_kernel_group_info_t as Info;
+    let (facts, properties) = (&kernel.variant_for(device)?.facts, &device.properties);
+    match name {
+        Info::GLOBAL_WORK_SIZE => {
+            let (sizes, counts) = (properties.max_group_size(), properties.max_group_count());
+            out.value([0, 1, 2].map(|axis| sizes[axis] as usize * counts[axis] as usize))
+        }
+        Info::WORK_GROUP_SIZE => out.value(facts.max_group_items(device) as usize),
+        Info::COMPILE_WORK_GROUP_SIZE => {
+            out.value(facts.required_group.unwrap_or_default().map(|size| size as usize))
+        }
+        Info::LOCAL_MEM_SIZE => out.value(facts.local_bytes as usize),
+        Info::PREFERRED_WORK_GROUP_SIZE_MULTIPLE => {
+            out.value(properties.core.physicalEUSimdWidth as usize)
+        }
+        Info::PRIVATE_MEM_SIZE => out.value(facts.private_bytes as usize),
+        Info::COMPILE_MAX_WORK_GROUP_SIZE | Info::COMPILE_MAX_LINEAR_WORK_GROUP_SIZE => {
+            Err(Error::unanswerable("Level Zero doesn't report this attribute"))
+        }
+        _ => Err(Error::unknown_enumerator(name.0)),
+    }
+}
+
+pub fn kernel_get_sub_group_info(
+    kernel: &Kernel,
+    device: &Device,
+    name: ur_kernel_sub_group_info_t,
+    out: InfoOut,
+) -> Result<Written> {
+    let facts = &kernel.variant_for(device)?.facts;
+    match name {
+        ur_kernel_sub_group_info_t::MAX_SUB_GROUP_SIZE => out.value(facts.max_sub_group_size),
+        ur_kernel_sub_group_info_t::MAX_NUM_SUB_GROUPS => out.value(facts.max_sub_groups),
+        ur_kernel_sub_group_info_t::COMPILE_NUM_SUB_GROUPS => out.value(facts.required_sub_groups),
+        ur_kernel_sub_group_info_t::SUB_GROUP_SIZE_INTEL => {
+            out.value(facts.required_sub_group_size)
+        }
+        _ => Err(Error::unknown_enumerator(name.0)),
+    }
+}
+
+pub fn kernel_set_exec_info(
+    kernel: &Kernel,
+    name: ur_kernel_exec_info_t,
+    size: usize,
+    _: Option<&ur_kernel_exec_info_properties_t>,
+    value: *const c_void,
+) -> Result {
+    // SAFETY: the value has this size.
+    let value = unsafe { <&[u8]>::from_c((value, size)) }?;
+    let too_short = || Error::new(Code::ERROR_INVALID_SIZE, "the value is too short");
+    match name {
+        // Access stays on once it was granted, which is never wrong.
+        ur_kernel_exec_info_t::USM_INDIRECT_ACCESS
+            if *value.first().ok_or_else(too_short)? == 0 =>
+        {
+            Ok(())
+        }
+        // Level Zero has no list of pointers, but access to everything covers those in it.
+        ur_kernel_exec_info_t::USM_INDIRECT_ACCESS | ur_kernel_exec_info_t::USM_PTRS => {
+            kernel.configure(ze::Kernel::allow_indirect_access)
+        }
+        ur_kernel_exec_info_t::CACHE_CONFIG => {
+            let config = u32::from_ne_bytes(*value.first_chunk().ok_or_else(too_short)?);
+            let flags = match ur_kernel_cache_config_t(config) {
+                ur_kernel_cache_config_t::DEFAULT => 0,
+                ur_kernel_cache_config_t::LARGE_SLM => ZE_CACHE_CONFIG_FLAG_LARGE_SLM,
+                ur_kernel_cache_config_t::LARGE_DATA => ZE_CACHE_CONFIG_FLAG_LARGE_DATA,
+                _ => {
+                    return Err(Error::new(
+                        Code::ERROR_INVALID_VALUE,
+                        "the cache setting is unknown",
+                    ));
+                }
+            };
+            kernel.configure(|native| native.set_cache_config(flags))
+        }
+        _ => Err(Error::unknown_enumerator(name.0)),
+    }
+}
+
+pub fn kernel_get_suggested_local_work_size(
+    kernel: &Kernel,
+    queue: &Queue,
+    dimensions: u32,
+    _offset: Unsized<usize>,
+    global: Unsized<usize>,
+    out: Out<usize>,
+) -> Result {
+    let dimensions = Range::check_dimensions(dimensions)?;
+    // SAFETY: the array has an entry for each dimension.
+    let range = Range::new(None, unsafe { global.first(dimensions) }?, None)?;
+    let group = kernel.suggest_group_size(queue.device(), &range)?.map(|size| size as usize);
+    // SAFETY: so has this one.
+    unsafe { out.put_all(&group[..dimensions]) };
+    Ok(())
+}
+
+pub fn kernel_get_suggested_local_work_size_with_args(
+    kernel: &Kernel,
+    queue: &Queue,
+    dimensions: u32,
+    offset: Unsized<usize>,
+    global: Unsized<usize>,
+    _: &[Argument],
+    out: Out<usize>,
+) -> Result {
+    // A launch without a local size uses this very suggestion, whatever its arguments.
+    kernel_get_suggested_local_work_size(kernel, queue, dimensions, offset, global, out)
+}
+
+pub fn kernel_suggest_max_cooperative_group_count(
+    kernel: &Kernel,
+    device: &Device,
+    dimensions: u32,
+    local: Unsized<usize>,
+    local_bytes: usize,
+) -> Result<u32> {
+    // SAFETY: the array has an entry for each dimension.
+    let local = unsafe { local.first(Range::check_dimensions(dimensions)?) }?;
+    kernel.max_cooperative_groups(device, Range::group_size(local)?, local_bytes)
+}
+
+pub fn kernel_get_native_handle(kernel: &Kernel) -> Result<ur_native_handle_t> {
+    Ok(kernel.with_first(|native| native.raw() as usize))
+}
+
+pub fn kernel_create_with_native_handle(
+    handle: ur_native_handle_t,
+    context: &Context,
+    program: Option<&Program>,
+    properties: Option<&ur_kernel_native_properties_t>,
+) -> Result<Arc<Kernel>> {
+    Kernel::adopt(
+        context,
+        program,
+        native(handle)?,
+        properties.is_some_and(|p| p.isNativeHandleOwned),
+    )
+}

@@ -1,0 +1,90 @@
+//! The Queue and QueueExp tables.
+
+use std::sync::Arc;
+
+use ur_l0_sys::ur::*;
+
+use super::native;
+use crate::abi::{Chain, Counted, FromC, InfoOut, Out, Written};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::queue::{NativeQueue, Queue};
+
+pub fn queue_create(
+    context: &Context,
+    device: &'static Device,
+    properties: Option<Chain<ur_queue_properties_t>>,
+) -> Result<Arc<Queue>> {
+    let index = properties.as_ref().and_then(Chain::find::<ur_queue_index_properties_t>);
+    let flags = properties.as_ref().map_or(0, |properties| properties.flags);
+    Queue::new(context, device, flags, index.map(|index| index.computeIndex))
+}
+
+pub fn queue_retain(queue: &Queue) -> Result {
+    queue.retain();
+    Ok(())
+}
+
+pub fn queue_release(queue: Arc<Queue>) -> Result {
+    queue.flush()
+}
+
+pub fn queue_get_info(queue: &Queue, name: ur_queue_info_t, out: InfoOut) -> Result<Written> {
+    match name {
+        ur_queue_info_t::CONTEXT => out.handle(queue.context()),
+        ur_queue_info_t::DEVICE => out.handle(queue.device()),
+        ur_queue_info_t::FLAGS => out.value(queue.flags),
+        ur_queue_info_t::REFERENCE_COUNT => out.value(queue.reference_count()),
+        ur_queue_info_t::EMPTY => out.value(queue.is_empty()?),
+        ur_queue_info_t::SIZE | ur_queue_info_t::DEVICE_DEFAULT => {
+            Err(Error::unanswerable("Level Zero has no queues on the device"))
+        }
+        _ => Err(Error::unknown_enumerator(name.0)),
+    }
+}
+
+pub fn queue_finish(queue: &Queue) -> Result {
+    queue.finish()
+}
+
+pub fn queue_flush(queue: &Queue) -> Result {
+    queue.flush()
+}
+
+pub fn queue_get_native_handle(
+    queue: &Queue,
+    description: Option<Chain<ur_queue_native_desc_t>>,
+) -> Result<ur_native_handle_t> {
+    let native = queue.native()?;
+    if let Some(flag) = description.as_deref().and_then(is_immediate_flag) {
+        flag.put(i32::from(native.is_immediate_list));
+    }
+    Ok(native.handle)
+}
+
+pub fn queue_create_with_native_handle(
+    handle: ur_native_handle_t,
+    context: &Context,
+    device: Option<&'static Device>,
+    properties: Option<Chain<ur_queue_native_properties_t>>,
+) -> Result<Arc<Queue>> {
+    let properties = properties.as_ref();
+    let flags = properties.and_then(Chain::find::<ur_queue_properties_t>).map_or(0, |p| p.flags);
+    let flag = properties.and_then(Chain::find).and_then(is_immediate_flag);
+    // SAFETY: here the program has set the flag.
+    let is_immediate_list = flag.is_none_or(|flag| unsafe { flag.get() } == 1);
+    let queue = NativeQueue { handle: native(handle)?, is_immediate_list };
+    let is_owned = properties.is_some_and(|properties| properties.isNativeHandleOwned);
+    Queue::adopt(context, device.unwrap_or(context.devices[0]), flags, queue, is_owned)
+}
+
+/// SYCL asks this on ordinary submissions. No capture can have begun, as graphs are unsupported.
+pub fn queue_is_graph_capture_enabled_exp(_: &Queue) -> Result<bool> {
+    Ok(false)
+}
+
+fn is_immediate_flag(description: &ur_queue_native_desc_t) -> Option<Out<i32>> {
+    // SAFETY: on Level Zero the native data is null or a 32-bit flag.
+    unsafe { Out::from_c(description.pNativeData.cast::<i32>()) }.ok()
+}

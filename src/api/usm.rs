@@ -1,0 +1,186 @@
+//! The USM and USMExp tables.
+
+use std::sync::Arc;
+
+use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::ze_memory_type_t;
+
+use crate::abi::{Address, Chain, Counted, InfoOut, Opaque, Written};
+use crate::context::{Context, UsmPool};
+use crate::device::Device;
+use crate::error::{Code, Error, Result, require, require_known_flags};
+use crate::settings::settings;
+use crate::usm::Kind;
+use crate::ze::ImportFns;
+
+type Description<'a> = Option<Chain<'a, ur_usm_desc_t>>;
+
+#[inline]
+fn alignment(description: &Description) -> Result<usize> {
+    let Some(description) = description else { return Ok(0) };
+    require_known_flags(description.hints, UR_USM_ADVICE_FLAGS_MASK)?;
+    Ok(description.align as usize)
+}
+
+pub fn usm_host_alloc(
+    context: &Context,
+    description: Description,
+    pool: Option<&UsmPool>,
+    size: usize,
+) -> Result<Address> {
+    context.allocate(pool, Kind::Host, size, alignment(&description)?)
+}
+
+pub fn usm_device_alloc(
+    context: &Context,
+    device: &'static Device,
+    description: Description,
+    pool: Option<&UsmPool>,
+    size: usize,
+) -> Result<Address> {
+    context.allocate(pool, Kind::Device(device), size, alignment(&description)?)
+}
+
+pub fn usm_shared_alloc(
+    context: &Context,
+    device: &'static Device,
+    description: Description,
+    pool: Option<&UsmPool>,
+    size: usize,
+) -> Result<Address> {
+    let on_device = description.as_ref().and_then(Chain::find::<ur_usm_device_desc_t>);
+    let kind = match on_device.map_or(0, |it| it.flags) & UR_USM_DEVICE_MEM_FLAG_DEVICE_READ_ONLY {
+        0 => Kind::Shared(device),
+        _ => Kind::ReadOnlyShared(device),
+    };
+    context.allocate(pool, kind, size, alignment(&description)?)
+}
+
+pub fn usm_free(context: &Context, start: Address) -> Result {
+    context.heap.free(start)
+}
+
+pub fn usm_get_mem_alloc_info(
+    context: &Context,
+    address: Address,
+    name: ur_usm_alloc_info_t,
+    out: InfoOut,
+) -> Result<Written> {
+    if name.0 > ur_usm_alloc_info_t::POOL.0 {
+        return Err(Error::unknown_enumerator(name.0));
+    }
+    let ours = context.heap.allocation_at(address);
+    let (kind, device) = match ours.as_ref().map(|allocation| allocation.kind) {
+        Some(Kind::Host) => (ur_usm_type_t::HOST, None),
+        Some(Kind::Device(on)) => (ur_usm_type_t::DEVICE, Some(on)),
+        Some(Kind::Shared(on) | Kind::ReadOnlyShared(on)) => (ur_usm_type_t::SHARED, Some(on)),
+        None => drivers_view(context, address)?,
+    };
+    if name == ur_usm_alloc_info_t::TYPE {
+        return out.value(kind);
+    }
+    require(kind != ur_usm_type_t::UNKNOWN, Code::ERROR_INVALID_VALUE, "the address is not USM")?;
+    let range = || match &ours {
+        Some(allocation) => Ok((allocation.start, allocation.size)),
+        None => context.native.range_around(address),
+    };
+    match name {
+        ur_usm_alloc_info_t::BASE_PTR => out.value(range()?.0),
+        ur_usm_alloc_info_t::SIZE => out.value(range()?.1),
+        ur_usm_alloc_info_t::DEVICE => out.value(device.map(Opaque::of).unwrap_or_default()),
+        _ => out.value(ours.map(|allocation| allocation.pool).unwrap_or_default()),
+    }
+}
+
+/// For memory that the program got from Level Zero itself, or from another context.
+fn drivers_view(
+    context: &Context,
+    address: Address,
+) -> Result<(ur_usm_type_t, Option<&'static Device>)> {
+    let (kind, device) = context.native.memory_at(address)?;
+    let kind = match kind {
+        ze_memory_type_t::HOST | ze_memory_type_t::HOST_IMPORTED => ur_usm_type_t::HOST,
+        ze_memory_type_t::DEVICE => ur_usm_type_t::DEVICE,
+        ze_memory_type_t::SHARED => ur_usm_type_t::SHARED,
+        _ => ur_usm_type_t::UNKNOWN,
+    };
+    Ok((kind, device.and_then(|device| context.tree.with_native_handle(device.raw() as usize))))
+}
+
+pub fn usm_pool_create(
+    context: &Context,
+    description: Chain<ur_usm_pool_desc_t>,
+) -> Result<Arc<UsmPool>> {
+    require_known_flags(description.flags, UR_USM_POOL_FLAGS_MASK)?;
+    let mut pools = settings().pools;
+    if let Some(wanted) = description.find::<ur_usm_pool_limits_desc_t>() {
+        for limits in pools.all_limits() {
+            (limits.max_poolable, limits.min_slab) =
+                (wanted.maxPoolableSize, wanted.minDriverAllocSize);
+        }
+    }
+    let zeroes_memory = description.flags & UR_USM_POOL_FLAG_ZERO_INITIALIZE_BLOCK != 0;
+    Ok(UsmPool::new(context, pools, zeroes_memory))
+}
+
+pub fn usm_pool_retain(pool: &UsmPool) -> Result {
+    pool.retain();
+    Ok(())
+}
+
+pub fn usm_pool_release(_: Arc<UsmPool>) -> Result {
+    Ok(())
+}
+
+pub fn usm_pool_get_info(
+    pool: &UsmPool,
+    name: ur_usm_pool_info_t,
+    out: InfoOut,
+) -> Result<Written> {
+    match name {
+        ur_usm_pool_info_t::REFERENCE_COUNT => out.value(pool.reference_count()),
+        ur_usm_pool_info_t::CONTEXT => out.handle(&*pool.context),
+        _ if name.0 <= ur_usm_pool_info_t::USED_HIGH_EXP.0 => {
+            Err(Error::unanswerable("pools keep no statistics"))
+        }
+        _ => Err(Error::unknown_enumerator(name.0)),
+    }
+}
+
+pub fn usm_context_memcpy_exp(
+    context: &Context,
+    to: Address,
+    from: Address,
+    size: usize,
+) -> Result {
+    require(size > 0, Code::ERROR_INVALID_SIZE, "the size is zero")?;
+    // The device that owns one side is sure to reach that side.
+    let owner = |address| drivers_view(context, address).map(|(_, device)| device);
+    let device = owner(to)?.or(owner(from)?).unwrap_or(context.devices[0]);
+    context.copy_now(device, to, from, size)
+}
+
+pub fn usm_import_exp(context: &Context, start: Address, size: usize) -> Result {
+    let functions = import_functions(context)?;
+    match context.native.memory_at(start)?.0 {
+        ze_memory_type_t::UNKNOWN => {
+            functions.import(context.devices[0].driver.native, start, size)
+        }
+        // It is USM already, which is all that importing achieves.
+        _ => Ok(()),
+    }
+}
+
+pub fn usm_release_exp(context: &Context, start: Address) -> Result {
+    let functions = import_functions(context)?;
+    if context.heap.allocation_at(start).is_some() {
+        // Importing left it as it was.
+        return Ok(());
+    }
+    functions.release(context.devices[0].driver.native, start)
+}
+
+fn import_functions(context: &Context) -> Result<&'static ImportFns> {
+    let functions = context.devices[0].driver.can.import.as_ref();
+    functions.ok_or_else(|| Error::unsupported("the driver can't import host memory"))
+}

@@ -1,0 +1,51 @@
+//! What recorded commands use, kept alive until they are done.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::abi::{Address, Counted};
+use crate::event::{Event, EventRef};
+
+#[derive(Default)]
+pub struct Held {
+    /// By address, so that a million launches of one kernel hold it once.
+    objects: FxHashMap<usize, Arc<dyn Send + Sync>>,
+    /// The latest of them, which spares most launches the look-up.
+    latest: usize,
+    events: Vec<EventRef>,
+}
+
+impl Held {
+    #[inline]
+    pub fn object<T: Counted + 'static>(&mut self, object: &T) {
+        let address = object.handle() as usize;
+        if self.latest != address {
+            self.objects.entry(address).or_insert_with(|| object.share());
+            self.latest = address;
+        }
+    }
+
+    pub fn event(&mut self, event: &Event) {
+        self.events.push(event.share());
+    }
+
+    /// Keeps bytes for the device to read, and returns their address.
+    pub fn bytes(&mut self, bytes: Vec<u8>) -> Address {
+        let address = Address(bytes.as_ptr() as usize);
+        self.objects.insert(address.0, Arc::new(bytes));
+        address
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.objects.len() + self.events.len()
+    }
+
+    /// Keeps its room, so that refilling it allocates nothing.
+    pub fn clear(&mut self) {
+        self.latest = 0;
+        self.objects.clear();
+        self.events.clear();
+    }
+}

@@ -1,0 +1,113 @@
+//! The one layer that appends to a command list.
+//!
+//! A UR command may take several of Level Zero's. They run in order, so the first takes the wait
+//! list and the last signals the event.
+
+mod fill;
+mod held;
+mod rectangle;
+
+use std::ptr::null_mut;
+
+pub use held::Held;
+pub use rectangle::{Extent, Layout};
+use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::ze_memory_advice_t as Advice;
+
+use crate::abi::Address;
+use crate::device::Device;
+use crate::error::Result;
+use crate::program::Launch;
+use crate::ze::{self, Sync};
+
+/// UR's advice is a set of flags, and Level Zero's one value at a time. UR lets the rest be ignored.
+const ADVICE: [(ur_usm_advice_flags_t, Advice); 10] = {
+    const DEFAULT: u32 = UR_USM_ADVICE_FLAG_DEFAULT;
+    [
+        (UR_USM_ADVICE_FLAG_CLEAR_READ_MOSTLY | DEFAULT, Advice::CLEAR_READ_MOSTLY),
+        (UR_USM_ADVICE_FLAG_CLEAR_PREFERRED_LOCATION | DEFAULT, Advice::CLEAR_PREFERRED_LOCATION),
+        (UR_USM_ADVICE_FLAG_CLEAR_NON_ATOMIC_MOSTLY, Advice::CLEAR_NON_ATOMIC_MOSTLY),
+        (
+            UR_USM_ADVICE_FLAG_CLEAR_PREFERRED_LOCATION_HOST,
+            Advice::CLEAR_SYSTEM_MEMORY_PREFERRED_LOCATION,
+        ),
+        (UR_USM_ADVICE_FLAG_SET_READ_MOSTLY, Advice::SET_READ_MOSTLY),
+        (UR_USM_ADVICE_FLAG_SET_PREFERRED_LOCATION, Advice::SET_PREFERRED_LOCATION),
+        (UR_USM_ADVICE_FLAG_SET_NON_ATOMIC_MOSTLY, Advice::SET_NON_ATOMIC_MOSTLY),
+        (
+            UR_USM_ADVICE_FLAG_SET_PREFERRED_LOCATION_HOST,
+            Advice::SET_SYSTEM_MEMORY_PREFERRED_LOCATION,
+        ),
+        (UR_USM_ADVICE_FLAG_BIAS_CACHED, Advice::BIAS_CACHED),
+        (UR_USM_ADVICE_FLAG_BIAS_UNCACHED, Advice::BIAS_UNCACHED),
+    ]
+};
+
+/// Records one UR command.
+pub struct Recorder<'a> {
+    pub list: &'a mut ze::List,
+    pub device: &'static Device,
+    pub held: &'a mut Held,
+    /// What no append has taken yet.
+    pub sync: Sync<'a>,
+    /// The list doesn't order its commands by itself.
+    pub needs_barriers: bool,
+}
+
+impl Recorder<'_> {
+    /// Appends a command that takes the waits and the signal.
+    #[inline]
+    pub fn append(&mut self, command: impl FnOnce(&mut ze::List, Sync) -> Result) -> Result {
+        if self.needs_barriers {
+            self.list.barrier(Sync::NONE)?;
+        }
+        command(self.list, std::mem::replace(&mut self.sync, Sync::NONE))
+    }
+
+    /// Records steps that aren't the last, and so must not signal.
+    fn early(&mut self, steps: impl FnOnce(&mut Self) -> Result) -> Result {
+        let signal = std::mem::replace(&mut self.sync.signal, null_mut());
+        steps(self)?;
+        self.sync.signal = signal;
+        Ok(())
+    }
+
+    /// Appends whatever waits and signal are left.
+    #[inline]
+    pub fn finish(&mut self) -> Result {
+        match self.sync {
+            Sync { waits: [], signal } if signal.is_null() => Ok(()),
+            Sync { waits, signal } if signal.is_null() => self.append(|list, _| list.wait(waits)),
+            // With no wait list, a barrier itself comes after everything before it.
+            Sync { waits: [], .. } => {
+                self.list.barrier(std::mem::replace(&mut self.sync, Sync::NONE))
+            }
+            _ => self.append(ze::List::barrier),
+        }
+    }
+
+    #[inline]
+    pub fn copy(&mut self, to: Address, from: Address, size: usize) -> Result {
+        if size == 0 { Ok(()) } else { self.append(|list, sync| list.copy(to, from, size, sync)) }
+    }
+
+    #[inline]
+    pub fn launch(&mut self, launch: &Launch) -> Result {
+        self.held.object(launch.kernel);
+        let device = self.device;
+        self.append(|list, sync| launch.append(device, list, sync))
+    }
+
+    /// Prefetch and advice take no events, so the waits go before them and the signal after.
+    pub fn prefetch(&mut self, start: Address, size: usize) -> Result {
+        self.early(Self::finish)?;
+        self.early(|this| this.append(|list, _| list.prefetch(start, size)))
+    }
+
+    pub fn advise(&mut self, start: Address, size: usize, flags: ur_usm_advice_flags_t) -> Result {
+        self.early(Self::finish)?;
+        let device = self.device.native;
+        let mut given = ADVICE.iter().filter(|(meaning, _)| flags & meaning != 0);
+        given.try_for_each(|(_, advice)| self.list.advise(device, start, size, *advice))
+    }
+}

@@ -1,0 +1,119 @@
+//! Copies of two and three dimensions.
+
+use ur_l0_sys::ur::{ur_rect_offset_t, ur_rect_region_t};
+use ur_l0_sys::ze::ze_copy_region_t;
+
+use super::Recorder;
+use crate::abi::Address;
+use crate::error::{Code, Error, Result, require};
+use crate::ze;
+
+/// Bytes by rows by slices, none of them zero.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub width: usize,
+    pub height: usize,
+    pub depth: usize,
+}
+
+/// Where a rectangle's bytes lie.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub start: Address,
+    pub row_pitch: usize,
+    pub slice_pitch: usize,
+    /// From its first byte to just past its last.
+    pub span: usize,
+}
+
+fn too_large() -> Error {
+    Error::new(Code::ERROR_INVALID_SIZE, "a size or pitch of the region passes 32 bits")
+}
+
+impl Extent {
+    pub fn new(ur_rect_region_t { width, height, depth }: ur_rect_region_t) -> Result<Self> {
+        require(
+            ![width, height, depth].contains(&0),
+            Code::ERROR_INVALID_SIZE,
+            "the region is empty",
+        )?;
+        width.checked_mul(height).and_then(|area| area.checked_mul(depth)).ok_or_else(too_large)?;
+        Ok(Self { width: width as usize, height: height as usize, depth: depth as usize })
+    }
+
+    pub fn flat(width: usize, height: usize) -> Result<Self> {
+        Self::new(ur_rect_region_t { width: width as u64, height: height as u64, depth: 1 })
+    }
+}
+
+impl Layout {
+    /// A rectangle at `origin`, with `start` counted from zero. A pitch of zero means packed.
+    pub fn new(
+        origin: ur_rect_offset_t,
+        extent: Extent,
+        row_pitch: usize,
+        slice_pitch: usize,
+    ) -> Result<Self> {
+        let row_pitch = if row_pitch == 0 { extent.width } else { row_pitch };
+        let packed_slice = row_pitch.checked_mul(extent.height).ok_or_else(too_large)?;
+        let slice_pitch = if slice_pitch == 0 { packed_slice } else { slice_pitch };
+        let are_apart = row_pitch >= extent.width && slice_pitch >= packed_slice;
+        require(are_apart, Code::ERROR_INVALID_SIZE, "a pitch is smaller than the region")?;
+        let is_regular = slice_pitch.is_multiple_of(row_pitch);
+        require(
+            is_regular,
+            Code::ERROR_INVALID_SIZE,
+            "the slice pitch is no multiple of the row pitch",
+        )?;
+
+        let offset = |x: usize, y: usize, z: usize| {
+            x.checked_add(y.checked_mul(row_pitch)?)?.checked_add(z.checked_mul(slice_pitch)?)
+        };
+        let start = offset(origin.x as usize, origin.y as usize, origin.z as usize)
+            .ok_or_else(too_large)?;
+        let span =
+            offset(extent.width, extent.height - 1, extent.depth - 1).ok_or_else(too_large)?;
+        Ok(Self { start: Address(start), row_pitch, slice_pitch, span })
+    }
+
+    pub fn packed(start: Address, Extent { width, height, depth }: Extent) -> Self {
+        Self { start, row_pitch: width, slice_pitch: width * height, span: width * height * depth }
+    }
+
+    pub fn within(self, base: Address) -> Self {
+        Self { start: base + self.start.0, ..self }
+    }
+
+    fn is_packed(&self, extent: Extent) -> bool {
+        (extent.height == 1 || self.row_pitch == extent.width)
+            && (extent.depth == 1 || self.slice_pitch == extent.width * extent.height)
+    }
+
+    pub(super) fn check_limits(&self, extent: Extent) -> Result {
+        self.region(extent).map(drop)
+    }
+
+    /// The origin is folded into the address, which has no 32-bit limit.
+    fn region(&self, Extent { width, height, depth }: Extent) -> Result<ze::Region> {
+        let narrow = |size: usize| u32::try_from(size).map_err(|_| too_large());
+        // To Level Zero, a region of two dimensions has no depth.
+        let (depth, slice_pitch) = if depth == 1 { (0, 0) } else { (depth, self.slice_pitch) };
+        let (width, height, depth) = (narrow(width)?, narrow(height)?, narrow(depth)?);
+        Ok(ze::Region {
+            base: self.start,
+            at: ze_copy_region_t { width, height, depth, ..Default::default() },
+            row_pitch: narrow(self.row_pitch)?,
+            slice_pitch: narrow(slice_pitch)?,
+        })
+    }
+}
+
+impl Recorder<'_> {
+    pub fn copy_rectangle(&mut self, to: Layout, from: Layout, extent: Extent) -> Result {
+        if to.is_packed(extent) && from.is_packed(extent) {
+            return self.copy(to.start, from.start, extent.width * extent.height * extent.depth);
+        }
+        let (to, from) = (to.region(extent)?, from.region(extent)?);
+        self.append(|list, sync| list.copy_region(&to, &from, sync))
+    }
+}

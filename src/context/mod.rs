@@ -1,0 +1,175 @@
+//! A context: some devices of one platform, and the lists, events and memory that they share.
+
+mod pool;
+
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
+pub use pool::UsmPool;
+use ur_l0_sys::ze::ze_command_queue_priority_t;
+
+use crate::abi::{Address, Header, Opaque, handle};
+use crate::adapter::Adapter;
+use crate::device::{Device, Tree};
+use crate::error::{Code, Error, Result, require};
+use crate::event::{EventKind, EventPool, EventRef};
+use crate::usm::Heap;
+use crate::ze;
+
+/// Each idle list keeps megabytes of command buffers.
+const MAX_IDLE_LISTS_PER_ENGINE: usize = 16;
+
+#[repr(C)]
+pub struct Context {
+    header: Header,
+    pub devices: Vec<&'static Device>,
+    pub tree: &'static Tree,
+    /// Present if some device can't reach another's memory, so that buffers have to move.
+    migration: Option<ReentrantMutex<()>>,
+    idle_lists: DashMap<ze::Engine, Vec<ze::List>>,
+    event_pools: DashMap<(ze::Device, EventKind), Arc<EventPool>>,
+    pub heap: Arc<Heap>,
+    pub native: Arc<ze::Context>,
+}
+handle!(counted Context => ur_context_handle_t_);
+
+impl Context {
+    pub fn new(devices: &[&'static Device]) -> Result<Arc<Self>> {
+        Self::with(devices, |tree| {
+            let driver = devices[0].driver;
+            // Sharing the driver's own context lets plain Level Zero code use SYCL's memory.
+            let is_whole_platform = tree.roots.iter().all(|root| devices.contains(root))
+                && devices.iter().all(|device| tree.roots.contains(device));
+            let shared = (is_whole_platform && driver.can.default_context).then_some(driver.native);
+            shared
+                .and_then(ze::Context::default_of)
+                .map_or_else(|| ze::Context::new(driver.native), Ok)
+        })
+    }
+
+    pub fn adopt(devices: &[&'static Device], native: usize, is_owned: bool) -> Result<Arc<Self>> {
+        Self::with(devices, |_| Ok(ze::Context::adopt(native, is_owned)))
+    }
+
+    fn with(
+        listed: &[&'static Device],
+        native: impl FnOnce(&Tree) -> Result<ze::Context>,
+    ) -> Result<Arc<Self>> {
+        require(!listed.is_empty(), Code::ERROR_INVALID_SIZE, "a context needs a device")?;
+        let mut devices = Vec::new();
+        let mut is_split = false;
+        for device in listed {
+            let is_alike = device.platform == listed[0].platform;
+            require(
+                is_alike,
+                Code::ERROR_INVALID_DEVICE,
+                "the devices are of different platforms",
+            )?;
+            for owner in listed {
+                // Peer access that is enabled now could be disabled later.
+                let is_lasting = !crate::settings::settings().resident_on_enabled_peers_only;
+                is_split |= !(device.overlaps(owner) || is_lasting && device.can_reach(owner)?);
+            }
+            if !devices.contains(device) {
+                devices.push(*device);
+            }
+        }
+        let tree = Adapter::get().platform_of(devices[0]).devices()?;
+        let native = Arc::new(native(tree)?);
+        Ok(Arc::new(Self {
+            header: Header::default(),
+            tree,
+            migration: is_split.then(ReentrantMutex::default),
+            idle_lists: DashMap::new(),
+            event_pools: DashMap::new(),
+            heap: Heap::new(native.clone(), &devices),
+            devices,
+            native,
+        }))
+    }
+
+    /// The context's device that `device` is, or is a partition of.
+    #[inline]
+    pub fn member_for(&self, device: &Device) -> Result<&'static Device> {
+        let member = |wanted| self.devices.iter().copied().find(|member| *member == wanted);
+        // In the COMBINED hierarchy a card stands for its tiles too.
+        let card = || device.lineage().last()?.card;
+        (device.lineage().find_map(member).or_else(|| member(card()?))).ok_or_else(|| {
+            Error::new(Code::ERROR_INVALID_DEVICE, "the device is not in the context")
+        })
+    }
+
+    pub fn is_split(&self) -> bool {
+        self.migration.is_some()
+    }
+
+    /// Keeps buffers where they are, from finding their address until the command is enqueued.
+    #[inline]
+    pub fn pin_buffers(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
+        self.migration.as_ref().map(ReentrantMutex::lock)
+    }
+
+    pub fn event_pool(&self, device: &'static Device, kind: EventKind) -> Arc<EventPool> {
+        let create = || {
+            let mut visible_to = vec![device.native];
+            for member in &self.devices {
+                if !visible_to.contains(&member.native) {
+                    visible_to.push(member.native);
+                }
+            }
+            EventPool::new(kind, device, visible_to, Opaque::of(self), self.native.clone())
+        };
+        self.event_pools.entry((device.native, kind)).or_insert_with(create).clone()
+    }
+
+    /// An unsignalled event of no queue, which the host may signal.
+    pub fn ordinary_event(&self, device: &'static Device) -> Result<EventRef> {
+        let event = self.event_pool(device, EventKind::ORDINARY).take()?;
+        event.assign(Opaque::default(), ur_l0_sys::ur::ur_command_t::EVENTS_WAIT, 0);
+        Ok(event)
+    }
+
+    pub fn take_list(&self, engine: &ze::Engine) -> Result<ze::List> {
+        let idle = self.idle_lists.get_mut(engine).and_then(|mut lists| lists.pop());
+        idle.map_or_else(|| ze::List::immediate(&self.native, engine), Ok)
+    }
+
+    /// The list has run dry.
+    pub fn return_list(&self, engine: ze::Engine, list: ze::List) {
+        let mut idle = self.idle_lists.entry(engine).or_default();
+        if idle.len() < MAX_IDLE_LISTS_PER_ENGINE {
+            idle.push(list);
+        }
+    }
+
+    /// Runs one command outside any queue, and waits for it.
+    pub fn run_now(
+        &self,
+        device: &'static Device,
+        append: impl FnOnce(&mut ze::List, ze::Sync) -> Result,
+    ) -> Result {
+        let engine = device.engine(ze_command_queue_priority_t::NORMAL, None);
+        let mut list = self.take_list(&engine)?;
+        if device.driver.can.synchronize_lists {
+            append(&mut list, ze::Sync::NONE)?;
+            list.synchronize(ze::FOREVER)?;
+        } else {
+            let done = self.ordinary_event(device)?;
+            append(&mut list, ze::Sync { signal: done.native.raw(), ..ze::Sync::NONE })?;
+            done.wait()?;
+        }
+        self.return_list(engine, list);
+        Ok(())
+    }
+
+    pub fn copy_now(&self, on: &'static Device, to: Address, from: Address, size: usize) -> Result {
+        self.run_now(on, |list, sync| list.copy(to, from, size, sync))
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.event_pools.iter().for_each(|pool| pool.close());
+    }
+}

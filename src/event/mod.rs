@@ -1,0 +1,187 @@
+//! Events, the pools that recycle them, and the hook through which they reach their queue.
+
+mod pool;
+mod reference;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+pub use pool::{EventKind, EventPool};
+pub use reference::EventRef;
+use ur_l0_sys::ur::ur_command_t;
+
+use crate::abi::{Address, Header, Opaque, handle};
+use crate::device::{Device, Span};
+use crate::error::{Code, Error, Result, require};
+use crate::ze;
+
+/// A queue, as the layers below it see it. No lock of a queue or a kernel may be held by a caller.
+pub trait Timeline: Send + Sync {
+    /// Hands the open batch, if there is one, to the device.
+    fn flush(&self) -> Result;
+
+    /// Adds events that, once all are complete, show everything enqueued so far to be done.
+    fn mark(&self, marks: &mut Vec<EventRef>) -> Result;
+}
+
+#[repr(C)]
+pub struct Event {
+    header: Header,
+    references: AtomicU32,
+    pub native: ze::Event,
+    pub context: Opaque,
+    pub kind: EventKind,
+    /// Who signals the event. These change only between one use and the next.
+    queue: AtomicUsize,
+    command: AtomicU32,
+    place: AtomicU64,
+    extras: Mutex<Extras>,
+    /// Where the device writes a recorded timestamp.
+    stamp: AtomicU64,
+    owner: Owner,
+}
+handle!(static Event => ur_event_handle_t_);
+
+/// What has to outlive the native event, which is therefore declared before it.
+enum Owner {
+    Pool { pool: Arc<EventPool>, _slab: Option<Arc<ze::EventPool>> },
+    Program { _context: Arc<ze::Context> },
+}
+
+/// What only timed, stamped and batched events need, kept off the fast path.
+#[derive(Default)]
+struct Extras {
+    batch: Option<Weak<dyn Timeline>>,
+    submission: Option<Submission>,
+    span: Option<Span>,
+}
+
+#[derive(Clone, Copy)]
+struct Submission {
+    device: &'static Device,
+    at: Instant,
+    is_stamp: bool,
+}
+
+/// Set in `Event::command` while the extras are in use.
+const HAS_EXTRAS: u32 = 1 << 31;
+
+impl Event {
+    fn new(native: ze::Event, context: Opaque, kind: EventKind, owner: Owner) -> Box<Self> {
+        Box::new(Self {
+            header: Header::default(),
+            references: AtomicU32::new(1),
+            native,
+            context,
+            kind,
+            queue: AtomicUsize::new(0),
+            command: AtomicU32::new(ur_command_t::EVENTS_WAIT.0),
+            place: AtomicU64::new(0),
+            extras: Mutex::default(),
+            stamp: AtomicU64::new(0),
+            owner,
+        })
+    }
+
+    /// Wraps an event of the program's own, about which nothing is assumed.
+    pub fn adopt(native: ze::Event, context: Opaque, native_context: Arc<ze::Context>) -> EventRef {
+        let owner = Owner::Program { _context: native_context };
+        Self::new(native, context, EventKind::ORDINARY, owner).into()
+    }
+
+    /// Records which command signals the event. `place` means something only to the queue.
+    #[inline]
+    pub fn assign(&self, queue: Opaque, command: ur_command_t, place: u64) {
+        if self.has_extras() {
+            *self.extras.lock() = Extras::default();
+        }
+        self.queue.store(queue.0, Relaxed);
+        self.command.store(command.0, Relaxed);
+        self.place.store(place, Relaxed);
+    }
+
+    /// The command sits in an open batch, which must be flushed before anyone waits for it.
+    pub fn set_batch(&self, timeline: Weak<dyn Timeline>) {
+        self.use_extras().batch = Some(timeline);
+    }
+
+    pub fn set_submitted(&self, device: &'static Device, at: Instant, is_stamp: bool) {
+        self.use_extras().submission = Some(Submission { device, at, is_stamp });
+    }
+
+    fn use_extras(&self) -> parking_lot::MutexGuard<'_, Extras> {
+        self.command.fetch_or(HAS_EXTRAS, Relaxed);
+        self.extras.lock()
+    }
+
+    #[inline]
+    fn has_extras(&self) -> bool {
+        self.command.load(Relaxed) & HAS_EXTRAS != 0
+    }
+
+    #[inline]
+    pub fn queue(&self) -> Opaque {
+        Opaque(self.queue.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn place(&self) -> u64 {
+        self.place.load(Relaxed)
+    }
+
+    pub fn command(&self) -> ur_command_t {
+        ur_command_t(self.command.load(Relaxed) & !HAS_EXTRAS)
+    }
+
+    pub fn stamp_address(&self) -> Address {
+        Address(self.stamp.as_ptr() as usize)
+    }
+
+    /// Makes sure that the event's command is on its way to the device.
+    #[inline]
+    pub fn flush(&self) -> Result {
+        if self.has_extras() { self.flush_batch() } else { Ok(()) }
+    }
+
+    fn flush_batch(&self) -> Result {
+        let batch = self.extras.lock().batch.as_ref().and_then(Weak::upgrade);
+        if let Some(timeline) = batch {
+            timeline.flush()?;
+            self.extras.lock().batch = None;
+        }
+        Ok(())
+    }
+
+    pub fn wait(&self) -> Result {
+        self.flush()?;
+        self.native.wait()
+    }
+
+    pub fn is_complete(&self) -> Result<bool> {
+        self.flush()?;
+        self.native.is_signalled()
+    }
+
+    /// Read once, so that every query about one command agrees with the others.
+    pub fn span(&self) -> Result<Span> {
+        const UNAVAILABLE: Code = Code::ERROR_PROFILING_INFO_NOT_AVAILABLE;
+        let submission = match &*self.extras.lock() {
+            Extras { span: Some(span), .. } => return Ok(*span),
+            Extras { submission, .. } => *submission,
+        };
+        let Submission { device, at, is_stamp } = submission
+            .ok_or_else(|| Error::new(UNAVAILABLE, "the event's queue doesn't profile"))?;
+        let span = if is_stamp {
+            // SYCL asks for a profiling tag's submission time without waiting first.
+            self.wait()?;
+            device.clock.moment(at, self.stamp.load(Relaxed))?
+        } else {
+            require(self.is_complete()?, UNAVAILABLE, "the command is not complete")?;
+            device.clock.span(at, self.native.timestamps()?)?
+        };
+        Ok(*self.extras.lock().span.get_or_insert(span))
+    }
+}

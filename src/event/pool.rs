@@ -1,0 +1,135 @@
+//! A free list of events of one kind. It never shrinks: a command may still refer to any of them.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Event, EventRef, Owner};
+use crate::abi::Opaque;
+use crate::device::Device;
+use crate::error::Result;
+use crate::ze;
+
+const EVENTS_PER_SLAB: u32 = 64;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct EventKind {
+    pub is_counter_based: bool,
+    pub is_timed: bool,
+}
+
+impl EventKind {
+    pub const ORDINARY: Self = Self { is_counter_based: false, is_timed: false };
+
+    /// A counter-based event may be reused in flight, since a wait captures its state. But the
+    /// timestamps of its old command would then land on the new one.
+    #[inline]
+    pub fn must_outlive_commands(self) -> bool {
+        !self.is_counter_based || self.is_timed
+    }
+}
+
+pub struct EventPool {
+    pub kind: EventKind,
+    device: &'static Device,
+    visible_to: Vec<ze::Device>,
+    context: Opaque,
+    /// `None` once closed.
+    #[allow(clippy::vec_box, reason = "an event's address is its handle")]
+    free: Mutex<Option<Vec<Box<Event>>>>,
+    /// The native pool that new events come from, and how many it has given.
+    slab: Mutex<Option<(Arc<ze::EventPool>, u32)>>,
+    native_context: Arc<ze::Context>,
+}
+
+impl EventPool {
+    pub fn new(
+        kind: EventKind,
+        device: &'static Device,
+        visible_to: Vec<ze::Device>,
+        context: Opaque,
+        native_context: Arc<ze::Context>,
+    ) -> Arc<Self> {
+        let (free, slab) = (Mutex::new(Some(Vec::new())), Mutex::new(None));
+        Arc::new(Self { kind, device, visible_to, context, free, slab, native_context })
+    }
+
+    /// An ordinary event comes unsignalled.
+    #[inline]
+    pub fn take(self: &Arc<Self>) -> Result<EventRef> {
+        let Some(event) = self.free.lock().as_mut().and_then(Vec::pop) else {
+            return self.create();
+        };
+        let event = EventRef::from(event);
+        if !self.kind.is_counter_based {
+            event.native.reset()?;
+        }
+        Ok(event)
+    }
+
+    /// Returns the event if the pool is closed.
+    #[inline]
+    pub(super) fn take_back(&self, event: Box<Event>) -> Option<Box<Event>> {
+        match &mut *self.free.lock() {
+            Some(free) => free.push(event),
+            None => return Some(event),
+        }
+        None
+    }
+
+    /// Frees the idle events, each of which keeps the pool alive. Others follow on their release.
+    pub fn close(&self) {
+        let idle = self.free.lock().take();
+        drop(idle);
+    }
+
+    #[cold]
+    fn create(self: &Arc<Self>) -> Result<EventRef> {
+        let (native, slab) = match self.create_standalone()? {
+            Some(native) => (native, None),
+            None => self.create_in_slab().map(|(native, slab)| (native, Some(slab)))?,
+        };
+        let owner = Owner::Pool { pool: self.clone(), _slab: slab };
+        Ok(Event::new(native, self.context, self.kind, owner).into())
+    }
+
+    /// A counter-based event by the best call that the driver has, unless it only has pools.
+    fn create_standalone(&self) -> Result<Option<ze::Event>> {
+        if !self.kind.is_counter_based {
+            return Ok(None);
+        }
+        let can = &self.device.driver.can;
+        let (context, device) = (&self.native_context, self.device.native);
+        if can.core_counter_events {
+            match ze::Event::counter_based(context, device, self.kind.is_timed) {
+                // The loader exports the function whether or not the driver has it.
+                Err(error) if error.is_missing_function() => {}
+                created => return created.map(Some),
+            }
+        }
+        let intel = can.intel_counter_events.as_ref();
+        intel.map(|functions| functions.create(context, device, self.kind.is_timed)).transpose()
+    }
+
+    fn create_in_slab(&self) -> Result<(ze::Event, Arc<ze::EventPool>)> {
+        let mut current = self.slab.lock();
+        let (slab, given) = match &mut *current {
+            Some(slab) if slab.1 < EVENTS_PER_SLAB => slab,
+            spent => {
+                let EventKind { is_counter_based, is_timed } = self.kind;
+                let (context, devices) = (&self.native_context, &self.visible_to);
+                let slab = ze::EventPool::new(
+                    context,
+                    devices,
+                    EVENTS_PER_SLAB,
+                    is_counter_based,
+                    is_timed,
+                )?;
+                spent.insert((Arc::new(slab), 0))
+            }
+        };
+        let event = slab.event(*given)?;
+        *given += 1;
+        Ok((event, slab.clone()))
+    }
+}

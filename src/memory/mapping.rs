@@ -1,0 +1,77 @@
+//! The host's view of a part of a buffer.
+
+use ur_l0_sys::ur::*;
+
+use super::Buffer;
+use crate::abi::Address;
+use crate::error::{Code, Error, Result};
+use crate::usm::{Block, Kind};
+
+pub struct Mapping {
+    pub host: Address,
+    /// Within the whole storage, since a part may be unmapped through its buffer.
+    offset: usize,
+    size: usize,
+    flags: ur_map_flags_t,
+    is_in_place: bool,
+    stage: Option<Block>,
+}
+
+impl Mapping {
+    /// How much the map has to copy.
+    pub fn bytes_to_host(&self) -> usize {
+        let discards = self.flags == UR_MAP_FLAG_WRITE_INVALIDATE_REGION;
+        if self.is_in_place || discards { 0 } else { self.size }
+    }
+
+    /// How much the unmap has to copy.
+    pub fn bytes_back(&self) -> usize {
+        if self.is_in_place || self.flags == UR_MAP_FLAG_READ { 0 } else { self.size }
+    }
+
+    /// Ends the mapping, though its copy back may not have run yet.
+    pub fn close(self) {
+        if let Some(stage) = self.stage {
+            stage.free_later();
+        }
+    }
+}
+
+impl Buffer {
+    /// Finds the host memory for a map of this [prepared](Self::prepare) buffer.
+    pub fn new_mapping(
+        &self,
+        flags: ur_map_flags_t,
+        offset: usize,
+        size: usize,
+    ) -> Result<Mapping> {
+        let (storage, offset) = (&self.storage, self.offset + offset);
+        let (host, is_in_place, stage) = match storage.maps_to {
+            Some(programs) => (programs + offset, false, None),
+            None if storage.is_on_host => (storage.address() + offset, true, None),
+            None => {
+                let stage = Block::new(&storage.context.heap, Kind::Host, size.max(1))?;
+                (stage.start, false, Some(stage))
+            }
+        };
+        Ok(Mapping { host, offset, size, flags, is_in_place, stage })
+    }
+
+    /// The mapped bytes on the device's side.
+    pub fn mapped_address(&self, mapping: &Mapping) -> Address {
+        self.storage.address() + mapping.offset
+    }
+
+    pub fn add_mapping(&self, mapping: Mapping) {
+        self.storage.mappings.lock().push(mapping);
+    }
+
+    /// Of several maps at one address, the latest.
+    pub fn take_mapping(&self, host: Address) -> Result<Mapping> {
+        let mut mappings = self.storage.mappings.lock();
+        let index = mappings.iter().rposition(|mapping| mapping.host == host).ok_or_else(|| {
+            Error::new(Code::ERROR_INVALID_VALUE, "the address is not mapped from this buffer")
+        })?;
+        Ok(mappings.remove(index))
+    }
+}

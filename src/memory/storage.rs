@@ -1,0 +1,176 @@
+//! The memory behind a buffer and all its parts.
+//!
+//! It is allocated on the first device that uses it, and stays there while every user can reach
+//! it. For a device that can't, it moves through the host once all enqueued work is done.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+use ur_l0_sys::ze::ze_memory_type_t;
+
+use super::Mapping;
+use crate::abi::{Address, Counted};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Error, Result, require};
+use crate::usm::{Block, Kind};
+
+/// The most host memory that a move between devices takes.
+const MOVE_STEP: usize = 64 << 20;
+
+pub struct Storage {
+    pub size: usize,
+    /// The program's memory, at which maps have to appear.
+    pub maps_to: Option<Address>,
+    /// The host and every device reach the contents where they are.
+    pub is_on_host: bool,
+    /// Where the contents are, or zero before the first use.
+    address: AtomicUsize,
+    places: Mutex<Places>,
+    pub mappings: Mutex<Vec<Mapping>>,
+    adopted: Option<Adopted>,
+    pub context: Arc<Context>,
+}
+
+#[derive(Default)]
+struct Places {
+    /// The device whose memory holds the contents.
+    home: Option<&'static Device>,
+    /// Kept after a move, since the program may have their addresses as native handles.
+    blocks: Vec<(&'static Device, Block)>,
+}
+
+struct Adopted {
+    start: Address,
+    device: Option<&'static Device>,
+    is_owned: bool,
+}
+
+impl Storage {
+    pub fn new(context: &Context, size: usize, maps_to: Option<Address>) -> Self {
+        Self {
+            size,
+            maps_to,
+            is_on_host: context.devices.iter().all(|device| device.properties.is_integrated()),
+            address: AtomicUsize::new(0),
+            places: Mutex::default(),
+            mappings: Mutex::default(),
+            adopted: None,
+            context: context.share(),
+        }
+    }
+
+    pub fn adopt(context: &Context, start: Address, is_owned: bool) -> Result<Self> {
+        let why = "the handle is not the start of an allocation in the context";
+        let (kind, native_device) = context.native.memory_at(start)?;
+        require(kind != ze_memory_type_t::UNKNOWN, Code::ERROR_INVALID_VALUE, why)?;
+        // The driver sees a pooled allocation as a part of its slab.
+        let (base, size) = match context.heap.allocation_at(start) {
+            Some(allocation) => (allocation.start, allocation.size),
+            None => context.native.range_around(start)?,
+        };
+        require(base == start, Code::ERROR_INVALID_VALUE, why)?;
+
+        let owner = native_device.filter(|_| kind == ze_memory_type_t::DEVICE);
+        let owner = owner.and_then(|native| context.tree.with_native_handle(native.raw() as usize));
+        let device = owner.map(|owner| context.member_for(owner)).transpose().map_err(|error| {
+            error.explained(Code::ERROR_INVALID_CONTEXT, "the memory is on another device")
+        })?;
+        let mut storage = Self::new(context, size, None);
+        storage.is_on_host = kind != ze_memory_type_t::DEVICE;
+        *storage.address.get_mut() = start.0;
+        storage.places.get_mut().home = device;
+        storage.adopted = Some(Adopted { start, device, is_owned });
+        Ok(storage)
+    }
+
+    #[inline]
+    pub fn address(&self) -> Address {
+        Address(self.address.load(Ordering::Acquire))
+    }
+
+    #[inline]
+    pub fn prepare(&self, user: &Device) -> Result<Address> {
+        match self.address() {
+            Address(0) => self.place_for(user),
+            _ if self.context.is_split() && !self.is_on_host => self.place_for(user),
+            address => Ok(address),
+        }
+    }
+
+    fn place_for(&self, user: &Device) -> Result<Address> {
+        let user = self.context.member_for(user)?;
+        let mut places = self.places.lock();
+        let from = places.home;
+        let stays =
+            |home: &Device| self.is_on_host || !self.context.is_split() || user.overlaps(home);
+        if from.is_some_and(stays) {
+            return Ok(self.address());
+        }
+        let address = self.address_on(user, &mut places)?;
+        if let Some(from) = from {
+            self.move_contents(from, user, address)?;
+        }
+        places.home = Some(user);
+        self.address.store(address.0, Ordering::Release);
+        Ok(address)
+    }
+
+    fn address_on(&self, device: &'static Device, places: &mut Places) -> Result<Address> {
+        if let Some(adopted) =
+            self.adopted.as_ref().filter(|adopted| adopted.device == Some(device))
+        {
+            return Ok(adopted.start);
+        }
+        if let Some((_, block)) = places.blocks.iter().find(|(owner, _)| *owner == device) {
+            return Ok(block.start);
+        }
+        let kind = if self.is_on_host { Kind::Host } else { Kind::Device(device) };
+        let block = Block::new(&self.context.heap, kind, self.size).map_err(as_buffer_error)?;
+        Ok(places.blocks.push_mut((device, block)).1.start)
+    }
+
+    fn move_contents(&self, from: &'static Device, to: &'static Device, target: Address) -> Result {
+        let (context, source) = (&self.context, self.address());
+        context.heap.activity.wait()?;
+        let stage = Block::new(&context.heap, Kind::Host, self.size.min(MOVE_STEP))?;
+        for offset in (0..self.size).step_by(MOVE_STEP) {
+            let size = MOVE_STEP.min(self.size - offset);
+            context.copy_now(from, stage.start, source + offset, size)?;
+            context.copy_now(to, target + offset, stage.start, size)?;
+        }
+        Ok(())
+    }
+
+    /// Leaves the contents in the program's allocation, or frees that if it was given to us.
+    fn let_go(&self, adopted: &Adopted) -> Result {
+        let Context { heap, native, .. } = &*self.context;
+        if adopted.is_owned && heap.allocation_at(adopted.start).is_some() {
+            heap.free(adopted.start)
+        } else if adopted.is_owned {
+            heap.activity.wait()?;
+            native.free_at_once(adopted.start)
+        } else {
+            adopted.device.map_or(Ok(()), |device| self.prepare(device).map(drop))
+        }
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if let Some(adopted) = &self.adopted {
+            // Only a lost device fails here, and its next use will say so.
+            let _ = self.let_go(adopted);
+        }
+    }
+}
+
+fn as_buffer_error(error: Error) -> Error {
+    match error.code() {
+        Code::ERROR_INVALID_USM_SIZE => {
+            error.explained(Code::ERROR_INVALID_BUFFER_SIZE, "the buffer can't be allocated")
+        }
+        _ => error,
+    }
+}

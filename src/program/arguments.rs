@@ -1,0 +1,148 @@
+//! A launch's arguments, and the two ways of getting them to the driver.
+//!
+//! Launch-with-arguments checks nothing, and reads as many bytes as the kernel expects. So
+//! arguments go that way only once the driver has accepted the same shapes one at a time.
+
+use ur_l0_sys::ur::{ur_exp_kernel_arg_properties_t, ur_exp_kernel_arg_type_t as Type};
+
+use crate::abi::FromC;
+use crate::error::{Code, Error, Result, require};
+use crate::memory::Buffer;
+use crate::ze;
+
+/// The shape of local memory, whose size may vary. Other arguments have their size as their shape.
+const LOCAL: usize = usize::MAX;
+const UNKNOWN: usize = 0;
+
+/// As UR passes it, which is read in place.
+#[repr(transparent)]
+pub struct Argument(ur_exp_kernel_arg_properties_t);
+
+enum Value<'a> {
+    Bytes(&'a [u8]),
+    Local(&'a usize),
+    Buffer(Option<&'a Buffer>),
+}
+
+impl FromC<(u32, *const ur_exp_kernel_arg_properties_t)> for &[Argument] {
+    #[inline]
+    unsafe fn from_c((count, first): (u32, *const ur_exp_kernel_arg_properties_t)) -> Result<Self> {
+        // SAFETY: the caller's promise is passed on; the two types have one layout.
+        unsafe { FromC::from_c((count, first.cast::<Argument>())) }
+    }
+}
+
+impl Argument {
+    #[inline]
+    pub fn buffer(&self) -> Option<&Buffer> {
+        // SAFETY: the type says which field is set, and the handle is null or live.
+        (self.0.type_ == Type::MEM_OBJ)
+            .then(|| unsafe { self.0.value.memObjTuple.hMem.cast::<Buffer>().as_ref() })?
+    }
+
+    #[inline]
+    fn value(&self) -> Result<Value<'_>> {
+        let Self(argument) = self;
+        let (start, size) = match argument.type_ {
+            // SAFETY: the type says which field is set.
+            Type::VALUE => (unsafe { argument.value.value }, argument.size),
+            Type::POINTER => ((&raw const argument.value).cast(), size_of::<usize>()),
+            Type::LOCAL => return Ok(Value::Local(&argument.size)),
+            Type::MEM_OBJ => return Ok(Value::Buffer(self.buffer())),
+            Type::SAMPLER => return Err(Error::unsupported("samplers are not implemented")),
+            unknown => return Err(Error::unknown_enumerator(unknown.0)),
+        };
+        require(size > 0, Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, "an argument has no bytes")?;
+        // SAFETY: the program promises a value of this size; a pointer is its own field.
+        unsafe { FromC::from_c((start, size)) }.map(Value::Bytes)
+    }
+}
+
+/// Per parameter of a kernel, room that every launch reuses.
+pub struct Slots {
+    /// What the driver last accepted.
+    shapes: Box<[usize]>,
+    /// The address of each value, as launch-with-arguments takes them.
+    pub addresses: Box<[usize]>,
+    /// The values of buffer arguments.
+    buffers: Box<[usize]>,
+}
+
+impl Slots {
+    pub fn new(count: u32) -> Self {
+        let zeros = || vec![UNKNOWN; count as usize].into();
+        Self { shapes: zeros(), addresses: zeros(), buffers: zeros() }
+    }
+
+    /// Fills `addresses`, and returns whether they may be used: all there, in order, and of the
+    /// accepted shapes. They are valid while the arguments are.
+    #[inline]
+    pub fn gather(&mut self, arguments: &[Argument]) -> Result<bool> {
+        let count = self.shapes.len();
+        if arguments.len() != count {
+            return Ok(false);
+        }
+        let (addresses, buffers) = (&mut self.addresses[..count], &mut self.buffers[..count]);
+        for (index, argument) in arguments.iter().enumerate() {
+            let (shape, address) = match argument.value()? {
+                Value::Bytes(bytes) => (bytes.len(), bytes.as_ptr() as usize),
+                Value::Local(size) => (LOCAL, std::ptr::from_ref(size) as usize),
+                Value::Buffer(buffer) => {
+                    buffers[index] = buffer.map_or(0, |buffer| buffer.address().0);
+                    (size_of::<usize>(), &raw const buffers[index] as usize)
+                }
+            };
+            if shape != self.shapes[index] || argument.0.index as usize != index {
+                return Ok(false);
+            }
+            addresses[index] = address;
+        }
+        Ok(true)
+    }
+
+    pub fn set_each(&mut self, kernel: &mut ze::Kernel, arguments: &[Argument]) -> Result {
+        self.check_indices(arguments)?;
+        for argument in arguments {
+            let index = argument.0.index;
+            let address;
+            let (shape, size, bytes) = match argument.value()? {
+                Value::Bytes(bytes) => (bytes.len(), bytes.len(), Some(bytes)),
+                Value::Local(size) => (LOCAL, *size, None),
+                Value::Buffer(buffer) => {
+                    address = buffer.map_or(0, |buffer| buffer.address().0).to_ne_bytes();
+                    (address.len(), address.len(), Some(&address[..]))
+                }
+            };
+            // The driver takes a null pointer only as a null argument, and zeroes a value given so.
+            let bytes = bytes.filter(|bytes| **bytes != [0; size_of::<usize>()]);
+            kernel.set_argument(index, size, bytes).map_err(|error| match error.code() {
+                Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE => {
+                    let why = format!("argument {index} can't take these {size} bytes");
+                    error.explained(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why)
+                }
+                _ => error,
+            })?;
+            self.shapes[index as usize] = shape;
+        }
+        Ok(())
+    }
+
+    /// Every parameter gets a value: one left from an earlier launch may point at freed memory.
+    fn check_indices(&mut self, arguments: &[Argument]) -> Result {
+        let count = self.shapes.len();
+        let seen = &mut self.addresses;
+        seen.fill(0);
+        for Argument(argument) in arguments {
+            *seen.get_mut(argument.index as usize).ok_or_else(|| {
+                let why = format!("the kernel has {count} parameters, and no {}", argument.index);
+                Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_INDEX, why)
+            })? = 1;
+        }
+        seen.iter().position(|seen| *seen == 0).map_or(Ok(()), |missing| {
+            Err(Error::new(
+                Code::ERROR_INVALID_KERNEL_ARGS,
+                format!("argument {missing} is missing"),
+            ))
+        })
+    }
+}

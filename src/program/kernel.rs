@@ -1,0 +1,242 @@
+//! A kernel: one native kernel for each device that its program was built for.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use ur_l0_sys::ze::ze_kernel_properties_t;
+
+use super::arguments::Slots;
+use super::{Argument, Program, Range, not_built};
+use crate::abi::{Counted, Header, handle};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Error, Result, require};
+use crate::ze;
+
+#[repr(C)]
+pub struct Kernel {
+    header: Header,
+    variants: Vec<Variant>,
+    /// A native kernel may come without one.
+    pub program: Option<Arc<Program>>,
+    pub context: Arc<Context>,
+}
+handle!(counted Kernel => ur_kernel_handle_t_);
+
+pub struct Variant {
+    /// `None` for a native kernel, whose device Level Zero doesn't tell.
+    device: Option<ze::Device>,
+    pub facts: Facts,
+    /// Held from the first setter through the append, since the native kernel is mutable state.
+    state: Mutex<State>,
+    _module: Option<Arc<ze::Module>>,
+}
+
+pub struct Facts {
+    pub parameters: u32,
+    pub required_group: Option<[u32; 3]>,
+    pub required_sub_groups: u32,
+    pub required_sub_group_size: u32,
+    pub max_sub_groups: u32,
+    pub max_sub_group_size: u32,
+    pub local_bytes: u32,
+    pub private_bytes: u32,
+    pub spilled_bytes: u32,
+    /// Zero if the driver doesn't say.
+    max_group_items: u32,
+}
+
+struct State {
+    native: ze::Kernel,
+    slots: Slots,
+    offset: [u32; 3],
+    /// The last global size that the driver was asked about, and its answer.
+    suggestion: ([usize; 3], [u32; 3]),
+}
+
+pub struct Launch<'a> {
+    pub kernel: &'a Kernel,
+    pub range: Range,
+    pub arguments: &'a [Argument],
+    pub is_cooperative: bool,
+}
+
+impl Facts {
+    fn new((core, max_group_items): (ze_kernel_properties_t, u32)) -> Self {
+        let required = [core.requiredGroupSizeX, core.requiredGroupSizeY, core.requiredGroupSizeZ];
+        Self {
+            parameters: core.numKernelArgs,
+            required_group: (required != [0; 3]).then(|| required.map(|size| size.max(1))),
+            required_sub_groups: core.requiredNumSubGroups,
+            required_sub_group_size: core.requiredSubgroupSize,
+            max_sub_groups: core.maxNumSubgroups,
+            max_sub_group_size: core.maxSubgroupSize,
+            local_bytes: core.localMemSize,
+            private_bytes: core.privateMemSize,
+            spilled_bytes: core.spillMemSize,
+            max_group_items,
+        }
+    }
+
+    pub fn max_group_items(&self, device: &Device) -> u32 {
+        match self.max_group_items {
+            0 => device.properties.compute.maxTotalGroupSize,
+            items => items,
+        }
+    }
+}
+
+impl Variant {
+    fn new(
+        native: ze::Kernel,
+        device: Option<ze::Device>,
+        module: Option<Arc<ze::Module>>,
+    ) -> Result<Self> {
+        let facts = Facts::new(native.properties()?);
+        let slots = Slots::new(facts.parameters);
+        let state =
+            Mutex::new(State { native, slots, offset: [0; 3], suggestion: Default::default() });
+        Ok(Self { device, facts, state, _module: module })
+    }
+
+    #[inline]
+    fn group_size(&self, state: &mut State, range: &Range, device: &Device) -> Result<[u32; 3]> {
+        if let Some(given) = range.local.or(self.facts.required_group) {
+            return Ok(given);
+        }
+        if state.suggestion.0 != range.global {
+            let group = match range.narrow_global() {
+                Some(global) => state.native.suggest_group_size(global)?,
+                None => range.largest_group(&device.properties, self.facts.max_group_items(device)),
+            };
+            state.suggestion = (range.global, group);
+        }
+        Ok(state.suggestion.1)
+    }
+}
+
+impl Kernel {
+    pub fn new(program: &Program, name: &CStr) -> Result<Arc<Self>> {
+        let mut variants = Vec::new();
+        for build in &program.state.lock().builds {
+            let Some(module) = build.module() else { continue };
+            let native = module.kernel(name).map_err(|error| match error.code() {
+                code @ Code::ERROR_INVALID_KERNEL_NAME => {
+                    error.explained(code, format!("no kernel {name:?}"))
+                }
+                _ => error,
+            })?;
+            variants.push(Variant::new(native, Some(build.device), Some(module.clone()))?);
+        }
+        if variants.is_empty() {
+            return Err(not_built());
+        }
+        Ok(Self::with(variants, Some(program), &program.context))
+    }
+
+    pub fn adopt(
+        context: &Context,
+        program: Option<&Program>,
+        native: usize,
+        is_owned: bool,
+    ) -> Result<Arc<Self>> {
+        let mut variant = Variant::new(ze::Kernel::adopt(native, false), None, None)?;
+        variant.state.get_mut().native.take_ownership(is_owned);
+        Ok(Self::with(vec![variant], program, context))
+    }
+
+    fn with(variants: Vec<Variant>, program: Option<&Program>, context: &Context) -> Arc<Self> {
+        let (program, context) = (program.map(Program::share), context.share());
+        Arc::new(Self { header: Header::default(), variants, program, context })
+    }
+
+    /// A partition uses the kernel of the device above it.
+    #[inline]
+    pub fn variant_for(&self, device: &Device) -> Result<&Variant> {
+        let on = |device: &Device| {
+            self.variants
+                .iter()
+                .find(|variant| variant.device.is_none_or(|own| own == device.native))
+        };
+        let why = "the kernel's program is not built for the device";
+        device.lineage().find_map(on).ok_or_else(|| Error::new(Code::ERROR_INVALID_DEVICE, why))
+    }
+
+    /// For what is the same on every device.
+    pub fn first_facts(&self) -> &Facts {
+        &self.variants[0].facts
+    }
+
+    pub fn with_first<T>(&self, read: impl FnOnce(&ze::Kernel) -> T) -> T {
+        read(&self.variants[0].state.lock().native)
+    }
+
+    pub fn configure(&self, change: impl Fn(&mut ze::Kernel) -> Result) -> Result {
+        self.variants.iter().try_for_each(|variant| change(&mut variant.state.lock().native))
+    }
+
+    pub fn suggest_group_size(&self, device: &Device, range: &Range) -> Result<[u32; 3]> {
+        let variant = self.variant_for(device)?;
+        variant.group_size(&mut variant.state.lock(), range, device)
+    }
+
+    pub fn max_cooperative_groups(
+        &self,
+        device: &Device,
+        group: [u32; 3],
+        local_bytes: usize,
+    ) -> Result<u32> {
+        let variant = self.variant_for(device)?;
+        let native = &mut variant.state.lock().native;
+        native.set_group_size(group)?;
+        let by_threads = native.max_cooperative_groups()?;
+        if local_bytes == 0 {
+            return Ok(by_threads);
+        }
+        // The driver hasn't seen the local memory that the launch will add. Each sub-slice has its own.
+        let (core, compute) = (&device.properties.core, &device.properties.compute);
+        let per_group = local_bytes.saturating_add(variant.facts.local_bytes as usize);
+        let per_sub_slice = (compute.maxSharedLocalMemory as usize / per_group) as u32;
+        Ok(by_threads.min(per_sub_slice.saturating_mul(core.numSlices * core.numSubslicesPerSlice)))
+    }
+}
+
+impl Launch<'_> {
+    /// Buffers among the arguments have been prepared for the device.
+    #[inline]
+    pub fn append(&self, device: &Device, list: &mut ze::List, sync: ze::Sync) -> Result {
+        let (variant, range) = (self.kernel.variant_for(device)?, &self.range);
+        let state = &mut *variant.state.lock();
+        let group = variant.group_size(state, range, device)?;
+        let is_allowed = variant.facts.required_group.is_none_or(|required| required == group);
+        require(
+            is_allowed,
+            Code::ERROR_INVALID_WORK_GROUP_SIZE,
+            "the kernel requires another local size",
+        )?;
+        let counts = range.group_counts(group, &device.properties)?;
+
+        if state.offset != range.offset {
+            require(
+                device.driver.can.global_offset,
+                Code::ERROR_UNSUPPORTED_FEATURE,
+                "the driver has no global offsets",
+            )?;
+            state.native.set_global_offset(range.offset)?;
+            state.offset = range.offset;
+        }
+
+        let is_one_call = device.driver.can.launch_with_arguments && !self.is_cooperative;
+        if is_one_call && state.slots.gather(self.arguments)? {
+            let addresses = &state.slots.addresses;
+            // SAFETY: `gather` found a value for each parameter, of a shape that the driver accepted.
+            return unsafe {
+                list.launch_with_arguments(&mut state.native, counts, group, addresses, sync)
+            };
+        }
+        state.slots.set_each(&mut state.native, self.arguments)?;
+        state.native.set_group_size(group)?;
+        list.launch(&mut state.native, counts, self.is_cooperative, sync)
+    }
+}

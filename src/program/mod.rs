@@ -1,0 +1,243 @@
+//! Programs and their kernels.
+//!
+//! Level Zero compiles and links in one step. So compiling only records the options and constants,
+//! and linking builds all the inputs together, which lets the compiler optimise across them.
+
+mod arguments;
+mod build;
+mod kernel;
+mod range;
+mod spirv;
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString};
+use std::sync::Arc;
+
+pub use arguments::Argument;
+pub use build::Goal;
+pub use kernel::{Kernel, Launch};
+use parking_lot::Mutex;
+pub use range::Range;
+use ur_l0_sys::ur::{ur_program_binary_type_t, ur_program_build_status_t};
+
+use crate::abi::{Address, Counted, Header, handle};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Error, Result, require};
+use crate::ze;
+
+#[repr(C)]
+pub struct Program {
+    header: Header,
+    pub devices: Vec<&'static Device>,
+    /// Absent from a program that was made from binaries, linked or adopted.
+    pub spirv: Option<Arc<[u8]>>,
+    state: Mutex<State>,
+    pub context: Arc<Context>,
+}
+handle!(counted Program => ur_program_handle_t_);
+
+#[derive(Default)]
+struct State {
+    /// For the next build or compilation.
+    constants: Constants,
+    builds: Vec<Build>,
+    /// The modules that ours call into since a dynamic link.
+    dependencies: Vec<Arc<ze::Module>>,
+}
+
+type Constants = BTreeMap<u32, Vec<u8>>;
+
+/// The program as it stands for one native device.
+#[derive(Clone)]
+struct Build {
+    device: ze::Device,
+    binary: Option<Arc<[u8]>>,
+    stage: Stage,
+    options: CString,
+    constants: Constants,
+    log: Vec<u8>,
+}
+
+#[derive(Clone)]
+enum Stage {
+    Loaded,
+    Compiled,
+    Executable(Arc<ze::Module>),
+    Failed,
+}
+
+pub struct BuildReport {
+    pub status: ur_program_build_status_t,
+    pub binary_type: ur_program_binary_type_t,
+    pub options: CString,
+    pub log: Vec<u8>,
+}
+
+impl Build {
+    fn new(device: &Device, stage: Stage) -> Self {
+        let (options, constants, log) = Default::default();
+        Self { device: device.native, binary: None, stage, options, constants, log }
+    }
+
+    fn module(&self) -> Option<&Arc<ze::Module>> {
+        if let Stage::Executable(module) = &self.stage { Some(module) } else { None }
+    }
+}
+
+impl State {
+    /// A partition uses what was built for the device above it.
+    fn build_for(&self, device: &Device, is_usable: fn(&Build) -> bool) -> Option<&Build> {
+        let usable = || self.builds.iter().filter(|build| is_usable(build));
+        device.lineage().find_map(|device| usable().find(|build| build.device == device.native))
+    }
+
+    fn record(&mut self, build: Build) {
+        match self.builds.iter_mut().find(|known| known.device == build.device) {
+            Some(known) => *known = build,
+            None => self.builds.push(build),
+        }
+    }
+}
+
+impl Program {
+    pub fn from_spirv(context: &Context, code: &[u8]) -> Result<Arc<Self>> {
+        require(!code.is_empty(), Code::ERROR_INVALID_SIZE, "the code is empty")?;
+        require(spirv::has_header(code), Code::ERROR_INVALID_BINARY, "the code is not SPIR-V")?;
+        Ok(Self::new(context, &context.devices, Some(code.into()), Vec::new()))
+    }
+
+    pub fn from_binaries(
+        context: &Context,
+        devices: &[&'static Device],
+        binaries: &[&[u8]],
+    ) -> Result<Arc<Self>> {
+        check_devices(context, devices)?;
+        let load = |(device, binary): (&&Device, &&[u8])| Build {
+            binary: Some((*binary).into()),
+            ..Build::new(device, Stage::Loaded)
+        };
+        Ok(Self::new(context, devices, None, devices.iter().zip(binaries).map(load).collect()))
+    }
+
+    /// Level Zero doesn't tell a module's device, so it is offered to all of the context's.
+    pub fn adopt(context: &Context, module: ze::Module) -> Arc<Self> {
+        let stage = Stage::Executable(Arc::new(module));
+        let builds = context.devices.iter().map(|device| Build::new(device, stage.clone()));
+        Self::new(context, &context.devices, None, builds.collect())
+    }
+
+    fn new(
+        context: &Context,
+        devices: &[&'static Device],
+        spirv: Option<Arc<[u8]>>,
+        builds: Vec<Build>,
+    ) -> Arc<Self> {
+        let mut state = State::default();
+        builds.into_iter().for_each(|build| state.record(build));
+        let (devices, state) = (devices.to_vec(), Mutex::new(state));
+        Arc::new(Self {
+            header: Header::default(),
+            devices,
+            spirv,
+            state,
+            context: context.share(),
+        })
+    }
+
+    /// Sets all of them or none.
+    pub fn set_constants(&self, constants: &[(u32, &[u8])]) -> Result {
+        let code = self.spirv.as_ref().ok_or_else(|| {
+            Error::new(Code::ERROR_INVALID_PROGRAM, "only SPIR-V has specialization constants")
+        })?;
+        let sizes = spirv::constant_sizes(code);
+        for (id, value) in constants {
+            let size = sizes.get(id).ok_or_else(|| {
+                Error::new(Code::ERROR_INVALID_SPEC_ID, format!("the code has no constant {id}"))
+            })?;
+            if *size != value.len() {
+                let why = format!("constant {id} takes {size} bytes, not {}", value.len());
+                return Err(Error::new(Code::ERROR_INVALID_VALUE, why));
+            }
+        }
+        self.state
+            .lock()
+            .constants
+            .extend(constants.iter().map(|(id, value)| (*id, value.to_vec())));
+        Ok(())
+    }
+
+    pub fn report(&self, device: &Device) -> Result<BuildReport> {
+        use {ur_program_binary_type_t as Type, ur_program_build_status_t as Status};
+        self.context.member_for(device)?;
+        let build = self.state.lock().build_for(device, |_| true).cloned();
+        let Build { stage, options, log, .. } =
+            build.unwrap_or_else(|| Build::new(device, Stage::Loaded));
+        let (status, binary_type) = match stage {
+            Stage::Loaded => (Status::NONE, Type::NONE),
+            Stage::Compiled => (Status::SUCCESS, Type::COMPILED_OBJECT),
+            Stage::Executable(_) => (Status::SUCCESS, Type::EXECUTABLE),
+            Stage::Failed => (Status::ERROR, Type::NONE),
+        };
+        Ok(BuildReport { status, binary_type, options, log })
+    }
+
+    /// One for each of `devices`, which is empty if nothing was built for it.
+    pub fn binaries(&self) -> Result<Vec<Vec<u8>>> {
+        let state = self.state.lock();
+        let binary = |device: &&Device| match state.build_for(device, |_| true) {
+            Some(Build { stage: Stage::Executable(module), .. }) => module.native_binary(),
+            Some(Build { binary: Some(binary), .. }) => Ok(binary.to_vec()),
+            _ => Ok(Vec::new()),
+        };
+        self.devices.iter().map(binary).collect()
+    }
+
+    pub fn module_for(&self, device: &Device) -> Result<Arc<ze::Module>> {
+        let state = self.state.lock();
+        let build = state.build_for(device, |build| build.module().is_some());
+        build.and_then(Build::module).cloned().ok_or_else(not_built)
+    }
+
+    pub fn any_module(&self) -> Result<Arc<ze::Module>> {
+        self.state.lock().builds.iter().find_map(Build::module).cloned().ok_or_else(not_built)
+    }
+
+    pub fn function(&self, device: &Device, name: &CStr) -> Result<Address> {
+        let module = self.module_for(device)?;
+        module.function(name).or_else(|error| {
+            if !matches!(
+                error.code(),
+                Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_KERNEL_NAME
+            ) {
+                return Err(error);
+            }
+            Err(match module.kernel_names()?.contains(&name) {
+                true => {
+                    error.explained(Code::ERROR_FUNCTION_ADDRESS_NOT_AVAILABLE, "it is a kernel")
+                }
+                false => error
+                    .explained(Code::ERROR_INVALID_KERNEL_NAME, format!("no function {name:?}")),
+            })
+        })
+    }
+
+    /// A global variable's address and size.
+    pub fn global(&self, device: &Device, name: &CStr) -> Result<(Address, usize)> {
+        self.module_for(device)?.global(name).map_err(|error| match error.code() {
+            Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_GLOBAL_NAME => {
+                error.explained(Code::ERROR_INVALID_VALUE, format!("no global variable {name:?}"))
+            }
+            _ => error,
+        })
+    }
+}
+
+fn check_devices(context: &Context, devices: &[&Device]) -> Result {
+    require(!devices.is_empty(), Code::ERROR_INVALID_SIZE, "no device is named")?;
+    devices.iter().try_for_each(|device| context.member_for(device).map(drop))
+}
+
+fn not_built() -> Error {
+    Error::new(Code::ERROR_INVALID_PROGRAM_EXECUTABLE, "the program is not built for the device")
+}

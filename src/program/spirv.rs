@@ -1,0 +1,89 @@
+//! The little that the adapter reads from SPIR-V: whether it is whole, and its constants' sizes.
+
+use std::collections::HashMap;
+
+const MAGIC: u32 = 0x0723_0203;
+const HEADER_BYTES: usize = 20;
+
+const OP_ENTRY_POINT: u32 = 15;
+const OP_TYPE_BOOL: u32 = 20;
+const OP_TYPE_INT: u32 = 21;
+const OP_TYPE_FLOAT: u32 = 22;
+const OP_SPEC_CONSTANT_TRUE: u32 = 48;
+const OP_SPEC_CONSTANT: u32 = 50;
+const OP_FUNCTION: u32 = 54;
+const OP_FUNCTION_END: u32 = 56;
+const OP_DECORATE: u32 = 71;
+const DECORATION_SPEC_ID: u32 = 1;
+
+struct Instruction<'a> {
+    opcode: u32,
+    operands: &'a [[u8; 4]],
+}
+
+impl Instruction<'_> {
+    fn operand(&self, index: usize) -> Option<u32> {
+        self.operands.get(index).copied().map(u32::from_le_bytes)
+    }
+}
+
+pub fn has_header(code: &[u8]) -> bool {
+    code.len() >= HEADER_BYTES && code.starts_with(&MAGIC.to_le_bytes())
+}
+
+/// Ends with `None` if an instruction passes the end of the code.
+fn instructions(code: &[u8]) -> impl Iterator<Item = Option<Instruction<'_>>> {
+    let mut words = code[HEADER_BYTES..].as_chunks::<4>().0;
+    std::iter::from_fn(move || {
+        // Containers may pad the code with zeros.
+        words.iter().find(|word| **word != [0; 4])?;
+        let first = u32::from_le_bytes(words[0]);
+        let split =
+            words.split_at_checked(first as usize >> 16).filter(|(taken, _)| !taken.is_empty());
+        words = split.map_or(&[], |(_, rest)| rest);
+        Some(split.map(|(taken, _)| Instruction { opcode: first & 0xffff, operands: &taken[1..] }))
+    })
+}
+
+/// Whether the instructions end with the code, and every function and entry point is complete.
+pub fn is_whole(code: &[u8]) -> bool {
+    let (mut is_in_function, mut undefined_entries, mut count) = (false, Vec::new(), 0);
+    for instruction in instructions(code) {
+        let Some(instruction) = instruction else { return false };
+        match instruction.opcode {
+            OP_ENTRY_POINT => undefined_entries.push(instruction.operand(1)),
+            OP_FUNCTION => {
+                is_in_function = true;
+                undefined_entries.retain(|entry| *entry != instruction.operand(1));
+            }
+            OP_FUNCTION_END => is_in_function = false,
+            _ => {}
+        }
+        count += 1;
+    }
+    count > 0 && !is_in_function && undefined_entries.is_empty()
+}
+
+/// The size in bytes of each specialization constant, by its id.
+pub fn constant_sizes(code: &[u8]) -> HashMap<u32, usize> {
+    let (mut ids, mut type_sizes, mut sizes) = (HashMap::new(), HashMap::new(), HashMap::new());
+    let declarations = instructions(code).flatten().take_while(|found| found.opcode != OP_FUNCTION);
+    for found in declarations {
+        match (found.opcode, found.operand(0), found.operand(1), found.operand(2)) {
+            (OP_DECORATE, Some(target), Some(DECORATION_SPEC_ID), Some(id)) => {
+                ids.insert(target, id);
+            }
+            (OP_TYPE_BOOL, Some(name), ..) => {
+                type_sizes.insert(name, 1);
+            }
+            (OP_TYPE_INT | OP_TYPE_FLOAT, Some(name), Some(bits), _) => {
+                type_sizes.insert(name, bits as usize / 8);
+            }
+            (OP_SPEC_CONSTANT_TRUE..=OP_SPEC_CONSTANT, Some(of_type), Some(name), _) => {
+                sizes.extend(ids.get(&name).copied().zip(type_sizes.get(&of_type).copied()));
+            }
+            _ => {}
+        }
+    }
+    sizes
+}

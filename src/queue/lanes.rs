@@ -1,0 +1,311 @@
+//! A queue's lanes under its one lock: which gets a command, and how they are waited for.
+
+use std::ops::RangeBounds;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use ur_l0_sys::ur::ur_command_t;
+
+use super::lane::{Lane, Stream};
+use super::{NativeQueue, Order, Strategy};
+use crate::abi::{Counted, Opaque};
+use crate::command::Recorder;
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::Result;
+use crate::event::{Event, EventKind, EventPool, EventRef, Timeline};
+use crate::ze;
+
+/// A list can't be synchronised beside an append, so that wait holds the lock. After this long it
+/// goes on without the lock, on an event, which lets other threads at the queue.
+const LOCKED_WAIT_NANOSECONDS: u64 = 1_000_000;
+/// An event's place is its command's number in its lane, with the lane's index in the low bits.
+const LANE_BITS: u32 = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Work,
+    /// Without a wait list, these come after everything on every lane.
+    Marker,
+    Stamp,
+    Barrier,
+}
+
+pub struct Lanes {
+    state: Mutex<State>,
+    strategy: Strategy,
+    events: Arc<EventPool>,
+    marks: Arc<EventPool>,
+    queue: Opaque,
+    this: Weak<Self>,
+    pub device: &'static Device,
+    pub context: Arc<Context>,
+}
+
+struct State {
+    /// Opened as they are needed.
+    lanes: Vec<Lane>,
+    next: usize,
+    /// As the context was last told.
+    is_busy: bool,
+    /// The latest barrier of an out-of-order queue. Each lane waits for it before its next command.
+    barrier: Option<EventRef>,
+    /// Room for a command's native wait list.
+    waits: Vec<usize>,
+}
+
+impl Lanes {
+    pub fn new(
+        queue: Opaque,
+        context: &Context,
+        device: &'static Device,
+        strategy: Strategy,
+        first: Stream,
+    ) -> Arc<Self> {
+        let marks = context.event_pool(device, EventKind { is_timed: false, ..strategy.events });
+        let lanes = vec![Lane::new(first, device, !strategy.engine.in_order, marks.clone())];
+        Arc::new_cyclic(|this| Self {
+            state: Mutex::new(State {
+                lanes,
+                next: 0,
+                is_busy: false,
+                barrier: None,
+                waits: Vec::new(),
+            }),
+            strategy,
+            events: context.event_pool(device, strategy.events),
+            marks,
+            queue,
+            this: this.clone(),
+            device,
+            context: context.share(),
+        })
+    }
+
+    #[inline]
+    pub fn enqueue(
+        &self,
+        command: ur_command_t,
+        role: Role,
+        order: Order,
+        record: impl FnOnce(&mut Recorder, Option<&Event>) -> Result,
+    ) -> Result {
+        // Before our own lock, since it takes that of the other queue.
+        order
+            .waits
+            .iter()
+            .filter(|wait| wait.queue() != self.queue)
+            .try_for_each(|wait| wait.flush())?;
+        let gates_lanes = role == Role::Barrier && self.strategy.max_lanes > 1;
+        let event =
+            (order.event.is_some() || gates_lanes).then(|| self.events.take()).transpose()?;
+        let submitted = (self.strategy.events.is_timed || role == Role::Stamp).then(Instant::now);
+
+        let mut guard = self.state.lock();
+        let state = &mut *guard;
+        if !state.is_busy {
+            self.set_busy(state, true);
+        }
+        state.waits.clear();
+        let (index, _marks) = match self.strategy.max_lanes {
+            1 => (0, Vec::new()),
+            _ => self.spread(state, role, order.waits)?,
+        };
+        let lane = &mut state.lanes[index];
+        for wait in order.waits {
+            self.add_wait(wait, index, lane, &mut state.waits);
+        }
+        let signal = event.as_ref().map_or(std::ptr::null_mut(), |event| event.native.raw());
+        if let Some(event) = event.as_ref().filter(|event| event.kind.must_outlive_commands()) {
+            lane.held.event(event);
+        }
+        let mut recorder = lane.recorder(ze::Sync { waits: &state.waits, signal })?;
+        record(&mut recorder, event.as_deref())?;
+        recorder.finish()?;
+
+        lane.is_behind_barrier = false;
+        if let Some(event) = &event {
+            event.assign(self.queue, command, lane.appended << LANE_BITS | index as u64);
+            if self.strategy.is_batched {
+                event.set_batch(self.this.clone());
+            }
+            if let Some(at) = submitted {
+                event.set_submitted(self.device, at, role == Role::Stamp);
+            }
+        }
+        lane.tidy();
+        if gates_lanes {
+            state.barrier = event.as_deref().map(Event::share);
+            state.lanes.iter_mut().skip(1).for_each(|lane| lane.is_behind_barrier = true);
+        }
+        drop(guard);
+
+        if order.is_blocking || self.strategy.blocks_always {
+            self.finish(index..=index)?;
+        }
+        if let (Some(out), Some(event)) = (order.event, event) {
+            out.put(event);
+        }
+        Ok(())
+    }
+
+    /// The lane of this queue that signals the event, and the number of the command that does.
+    #[inline]
+    fn place_of(&self, event: &Event) -> Option<(usize, u64)> {
+        let place = event.place();
+        (event.queue() == self.queue)
+            .then_some((place as usize % (1 << LANE_BITS), place >> LANE_BITS))
+    }
+
+    #[inline]
+    fn add_wait(&self, event: &Event, index: usize, lane: &mut Lane, waits: &mut Vec<usize>) {
+        // A lane's order already has it. So has a released queue's, whose address we may have got.
+        if self.place_of(event).is_some_and(|(signaller, _)| signaller == index) {
+            return;
+        }
+        if event.kind.must_outlive_commands() || event.context != Opaque::of(&*self.context) {
+            lane.held.event(event);
+        }
+        waits.push(event.native.raw() as usize);
+    }
+
+    /// Picks the lane for a command of an out-of-order queue, and adds the waits that join it to
+    /// the others. Returns the marks among those, which must live until the append.
+    fn spread(
+        &self,
+        state: &mut State,
+        role: Role,
+        waits: &[&Event],
+    ) -> Result<(usize, Vec<EventRef>)> {
+        // Native work goes to the first lane, and so has to find barriers there.
+        let index = if role == Role::Work { self.pick_lane(state, waits)? } else { 0 };
+        let mut marks = Vec::new();
+        if role != Role::Work && waits.is_empty() {
+            for other in state.lanes.iter_mut().skip(1).filter(|lane| lane.is_busy()) {
+                marks.push(other.mark()?);
+            }
+        }
+        let lane = &mut state.lanes[index];
+        let barrier = state.barrier.as_ref().filter(|_| lane.is_behind_barrier);
+        for event in marks.iter().chain(barrier) {
+            self.add_wait(event, index, lane, &mut state.waits);
+        }
+        Ok((index, marks))
+    }
+
+    fn pick_lane(&self, state: &mut State, waits: &[&Event]) -> Result<usize> {
+        // Following the command that it waits for costs no concurrency, and saves the wait.
+        let is_last = |(index, number): &(usize, u64)| {
+            state.lanes.get(*index).is_some_and(|lane| lane.appended == *number)
+        };
+        if let Some((index, _)) = waits.iter().filter_map(|wait| self.place_of(wait)).find(is_last)
+        {
+            return Ok(index);
+        }
+        if let Some(idle) = state.lanes.iter().position(|lane| !lane.is_busy()) {
+            return Ok(idle);
+        }
+        if state.lanes.len() < self.strategy.max_lanes {
+            let stream = self.strategy.open_stream(&self.context)?;
+            let needs_barriers = !self.strategy.engine.in_order;
+            state.lanes.push(Lane::new(stream, self.device, needs_barriers, self.marks.clone()));
+            return Ok(state.lanes.len() - 1);
+        }
+        let index = state.next;
+        state.next = (index + 1) % state.lanes.len();
+        Ok(index)
+    }
+
+    fn set_busy(&self, state: &mut State, is_busy: bool) {
+        if std::mem::replace(&mut state.is_busy, is_busy) != is_busy {
+            self.context.heap.activity.set_busy(is_busy);
+        }
+    }
+
+    /// Waits a while for the chosen lanes. For each still busy, returns its index, its count of
+    /// commands, and a submitted mark.
+    fn drain(
+        &self,
+        chosen: impl RangeBounds<usize>,
+        mut nanoseconds: u64,
+    ) -> Result<Vec<(usize, u64, EventRef)>> {
+        let state = &mut *self.state.lock();
+        let mut pending = Vec::new();
+        for (index, lane) in state.lanes.iter_mut().enumerate() {
+            if chosen.contains(&index)
+                && lane.is_busy()
+                && lane.synchronize(nanoseconds)? != Some(true)
+            {
+                nanoseconds = 0;
+                let mark = lane.mark()?;
+                lane.flush()?;
+                pending.push((index, lane.appended, mark));
+            }
+        }
+        self.set_busy(state, state.lanes.iter().any(Lane::is_busy));
+        Ok(pending)
+    }
+
+    pub fn finish(&self, chosen: impl RangeBounds<usize>) -> Result {
+        for (index, appended, mark) in self.drain(chosen, LOCKED_WAIT_NANOSECONDS)? {
+            mark.wait()?;
+            let state = &mut *self.state.lock();
+            let Some(lane) = state.lanes.get_mut(index) else { continue };
+            // Also prints the kernels' output. The list is dry, or nearly, unless more has come.
+            let is_unchanged = lane.appended == appended;
+            let patience = if is_unchanged && !lane.is_exposed { ze::FOREVER } else { 0 };
+            if lane.synchronize(patience)?.is_none() && is_unchanged {
+                lane.ran_dry();
+            }
+            self.set_busy(state, state.lanes.iter().any(Lane::is_busy));
+        }
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> Result<bool> {
+        let state = &mut *self.state.lock();
+        for lane in state.lanes.iter_mut().filter(|lane| lane.is_busy()) {
+            if !lane.is_dry()? {
+                return Ok(false);
+            }
+        }
+        self.set_busy(state, state.lanes.iter().any(Lane::is_busy));
+        Ok(true)
+    }
+
+    pub fn expose(&self) -> NativeQueue {
+        let state = &mut *self.state.lock();
+        self.set_busy(state, true);
+        state.lanes[0].is_exposed = true;
+        state.lanes[0].native()
+    }
+
+    /// Waits for all work, and gives the lists back to the context.
+    pub fn close(&self) {
+        // If there is no event to be had for the unlocked wait, the locked one has to do.
+        let is_dry = self.finish(..).or_else(|_| self.drain(.., ze::FOREVER).map(drop)).is_ok();
+        let state = &mut *self.state.lock();
+        state.barrier = None;
+        for lane in state.lanes.drain(..) {
+            if let (Stream::Immediate(list), true) = (lane.stream, is_dry && !lane.is_exposed) {
+                self.context.return_list(self.strategy.engine, list);
+            }
+        }
+        self.set_busy(state, false);
+    }
+}
+
+impl Timeline for Lanes {
+    fn flush(&self) -> Result {
+        if !self.strategy.is_batched {
+            return Ok(());
+        }
+        self.state.lock().lanes.iter_mut().try_for_each(Lane::flush)
+    }
+
+    fn mark(&self, marks: &mut Vec<EventRef>) -> Result {
+        marks.extend(self.drain(.., 0)?.into_iter().map(|(.., mark)| mark));
+        Ok(())
+    }
+}

@@ -1,0 +1,196 @@
+//! Queues. Each is a few lanes, and a lane runs its commands in order.
+//!
+//! An in-order queue has one lane. An out-of-order queue spreads its commands over several, and
+//! joins them with events. A lane is an immediate list, or batches of regular lists on devices
+//! where submitting costs too much to do for every command.
+
+mod batches;
+mod lane;
+mod lanes;
+mod order;
+mod strategy;
+
+use std::sync::Arc;
+
+use lane::Stream;
+use lanes::{Lanes, Role};
+pub use order::Order;
+use strategy::Strategy;
+use ur_l0_sys::ur::*;
+
+use crate::abi::{Header, Opaque, handle};
+use crate::command::Recorder;
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Result, require};
+use crate::event::Timeline;
+use crate::memory::Buffer;
+use crate::ze;
+
+#[repr(C)]
+pub struct Queue {
+    header: Header,
+    pub flags: ur_queue_flags_t,
+    /// Apart from the queue, so that the context can reach them while its release waits.
+    lanes: Arc<Lanes>,
+}
+handle!(counted Queue => ur_queue_handle_t_);
+
+/// What Level Zero code can append or submit to.
+#[derive(Clone, Copy)]
+pub struct NativeQueue {
+    pub handle: usize,
+    pub is_immediate_list: bool,
+}
+
+impl Queue {
+    pub fn new(
+        context: &Context,
+        device: &'static Device,
+        flags: ur_queue_flags_t,
+        engine_index: Option<u32>,
+    ) -> Result<Arc<Self>> {
+        context.member_for(device)?;
+        let strategy = Strategy::choose(device, flags, engine_index)?;
+        let first = strategy.open_stream(context)?;
+        Ok(Self::with(context, device, flags, strategy, first))
+    }
+
+    pub fn adopt(
+        context: &Context,
+        device: &'static Device,
+        flags: ur_queue_flags_t,
+        native: NativeQueue,
+        is_owned: bool,
+    ) -> Result<Arc<Self>> {
+        context.member_for(device)?;
+        let strategy = Strategy::for_native(device, flags, native.is_immediate_list)?;
+        let first = match native.is_immediate_list {
+            true => Stream::Immediate(ze::List::adopt(native.handle, is_owned)),
+            false => strategy.batch_onto(context, ze::CommandQueue::adopt(native.handle, is_owned)),
+        };
+        let queue = Self::with(context, device, flags, strategy, first);
+        queue.lanes.expose();
+        Ok(queue)
+    }
+
+    fn with(
+        context: &Context,
+        device: &'static Device,
+        flags: ur_queue_flags_t,
+        strategy: Strategy,
+        first: Stream,
+    ) -> Arc<Self> {
+        let queue = Arc::new_cyclic(|this: &std::sync::Weak<Self>| Self {
+            header: Header::default(),
+            flags,
+            lanes: Lanes::new(Opaque(this.as_ptr() as usize), context, device, strategy, first),
+        });
+        context.heap.activity.add(Opaque::of(&*queue), queue.lanes.clone());
+        queue
+    }
+
+    #[inline]
+    pub fn context(&self) -> &Context {
+        &self.lanes.context
+    }
+
+    #[inline]
+    pub fn device(&self) -> &'static Device {
+        self.lanes.device
+    }
+
+    /// Checks that an object of that context may be used on this queue.
+    #[inline]
+    pub fn require_context(&self, context: &Context) -> Result {
+        let ours = self.context();
+        let is_same = std::ptr::eq(context, ours) || context.native.raw() == ours.native.raw();
+        require(
+            is_same,
+            Code::ERROR_INVALID_CONTEXT,
+            "the object and the queue are of different contexts",
+        )
+    }
+
+    #[inline]
+    pub fn enqueue(
+        &self,
+        command: ur_command_t,
+        order: Order,
+        record: impl FnOnce(&mut Recorder) -> Result,
+    ) -> Result {
+        self.lanes.enqueue(command, Role::Work, order, |recorder, _| record(recorder))
+    }
+
+    /// Runs `enqueue` with the buffers where the device can reach them, and kept there.
+    #[inline]
+    pub fn with_buffers<'a, T>(
+        &self,
+        buffers: impl Iterator<Item = &'a Buffer>,
+        enqueue: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let mut pinned = None;
+        for buffer in buffers {
+            let is_ours = std::ptr::eq(buffer.context(), self.context());
+            require(is_ours, Code::ERROR_INVALID_MEM_OBJECT, "the buffer is of another context")?;
+            pinned = pinned.or_else(|| self.context().pin_buffers());
+            buffer.prepare(self.device())?;
+        }
+        enqueue()
+    }
+
+    /// Completes after its wait list, or without one after everything before it.
+    pub fn marker(&self, order: Order) -> Result {
+        self.lanes.enqueue(ur_command_t::EVENTS_WAIT, Role::Marker, order, |_, _| Ok(()))
+    }
+
+    /// A marker that also holds back everything after it.
+    pub fn barrier(&self, order: Order) -> Result {
+        self.lanes
+            .enqueue(ur_command_t::EVENTS_WAIT_WITH_BARRIER, Role::Barrier, order, |_, _| Ok(()))
+    }
+
+    pub fn record_timestamp(&self, order: Order) -> Result {
+        self.lanes.enqueue(
+            ur_command_t::TIMESTAMP_RECORDING_EXP,
+            Role::Stamp,
+            order,
+            |recorder, event| {
+                let Some(event) = event else {
+                    return Err(crate::error::Error::new(
+                        Code::ERROR_INVALID_NULL_POINTER,
+                        "the event is null",
+                    ));
+                };
+                // The device writes into the event later, perhaps after the program has released it.
+                recorder.held.event(event);
+                recorder.append(|list, sync| list.write_timestamp(event.stamp_address(), sync))
+            },
+        )
+    }
+
+    pub fn flush(&self) -> Result {
+        self.lanes.flush()
+    }
+
+    pub fn finish(&self) -> Result {
+        self.lanes.finish(..)?;
+        self.context().heap.settle_if_idle()
+    }
+
+    pub fn is_empty(&self) -> Result<bool> {
+        self.lanes.is_empty()
+    }
+
+    pub fn native(&self) -> Result<NativeQueue> {
+        self.flush()?;
+        Ok(self.lanes.expose())
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.lanes.close();
+        self.context().heap.activity.remove(Opaque::of(self));
+    }
+}

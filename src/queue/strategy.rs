@@ -1,0 +1,102 @@
+//! How a queue submits, chosen from its flags, the settings and what its device can do.
+
+use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::ze_command_queue_priority_t as Priority;
+
+use super::batches::Batches;
+use super::lane::Stream;
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Result, require, require_known_flags};
+use crate::event::EventKind;
+use crate::settings::settings;
+use crate::ze;
+
+/// Enough to overlap kernels and copies, while each lane costs a list and a call per finish.
+const OUT_OF_ORDER_LANES: usize = 4;
+
+#[derive(Clone, Copy)]
+pub struct Strategy {
+    pub engine: ze::Engine,
+    pub is_batched: bool,
+    pub max_lanes: usize,
+    pub events: EventKind,
+    pub blocks_always: bool,
+}
+
+impl Strategy {
+    pub fn choose(device: &Device, flags: ur_queue_flags_t, index: Option<u32>) -> Result<Self> {
+        let has = |flag| flags & flag != 0;
+        check(flags)?;
+        let engines = device.properties.compute_group.engines;
+        let exists =
+            index.is_none_or(|index| index < if device.slice.is_some() { 1 } else { engines });
+        require(
+            exists,
+            Code::ERROR_INVALID_VALUE,
+            "the device has no compute engine of that index",
+        )?;
+        let priority = match (has(UR_QUEUE_FLAG_PRIORITY_LOW), has(UR_QUEUE_FLAG_PRIORITY_HIGH)) {
+            (true, _) => Priority::PRIORITY_LOW,
+            (_, true) => Priority::PRIORITY_HIGH,
+            _ => Priority::NORMAL,
+        };
+
+        let can = &device.driver.can;
+        let suits_immediate =
+            can.counter_events() && can.synchronize_lists && !device.properties.prefers_batches();
+        let is_batched = settings().force_batched
+            || has(UR_QUEUE_FLAG_SUBMISSION_BATCHED)
+            || !(has(UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE)
+                || settings().immediate_lists.unwrap_or(suits_immediate));
+        let spreads = has(UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE) && !is_batched;
+        Ok(Self {
+            engine: device.engine(priority, index),
+            is_batched,
+            max_lanes: if spreads { OUT_OF_ORDER_LANES } else { 1 },
+            // A counter-based event reads as complete until its batch is submitted.
+            events: EventKind {
+                is_counter_based: can.counter_events() && !is_batched,
+                is_timed: has(UR_QUEUE_FLAG_PROFILING_ENABLE),
+            },
+            blocks_always: settings().block_after_enqueue,
+        })
+    }
+
+    /// The program's list may not be an in-order one, so it gets barriers and ordinary events.
+    pub fn for_native(
+        device: &Device,
+        flags: ur_queue_flags_t,
+        is_immediate: bool,
+    ) -> Result<Self> {
+        let mut strategy = Self::choose(device, flags, None)?;
+        (strategy.is_batched, strategy.max_lanes) = (!is_immediate, 1);
+        strategy.engine.in_order &= !is_immediate;
+        strategy.events.is_counter_based = false;
+        Ok(strategy)
+    }
+
+    pub fn open_stream(&self, context: &Context) -> Result<Stream> {
+        Ok(match self.is_batched {
+            true => self.batch_onto(context, ze::CommandQueue::new(&context.native, &self.engine)?),
+            false => Stream::Immediate(context.take_list(&self.engine)?),
+        })
+    }
+
+    pub fn batch_onto(&self, context: &Context, queue: ze::CommandQueue) -> Stream {
+        Stream::Batched(Box::new(Batches::new(context.native.clone(), self.engine, queue)))
+    }
+}
+
+fn check(flags: ur_queue_flags_t) -> Result {
+    require_known_flags(flags, UR_QUEUE_FLAGS_MASK)?;
+    let refuse_all =
+        |set, why| require(flags & set != set, Code::ERROR_INVALID_QUEUE_PROPERTIES, why);
+    refuse_all(
+        UR_QUEUE_FLAG_PRIORITY_LOW | UR_QUEUE_FLAG_PRIORITY_HIGH,
+        "the priority is low and high",
+    )?;
+    let both = UR_QUEUE_FLAG_SUBMISSION_BATCHED | UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE;
+    refuse_all(both, "submission is batched and immediate")?;
+    refuse_all(UR_QUEUE_FLAG_ON_DEVICE, "Level Zero has no queues on the device")
+}

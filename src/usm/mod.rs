@@ -1,0 +1,280 @@
+//! Unified shared memory: a context's heap of pooled allocations.
+//!
+//! UR lets a program free memory that enqueued commands still use. The driver waits for those when
+//! it frees an allocation, but knows nothing of the chunks within a slab. So a chunk that is freed
+//! while any queue is busy sits in quarantine until the work enqueued before then is done.
+
+mod activity;
+mod quarantine;
+mod slabs;
+mod source;
+
+use std::sync::{Arc, Weak};
+
+pub use activity::Activity;
+use parking_lot::Mutex;
+use quarantine::Quarantine;
+pub use slabs::{Allocation, PoolId};
+use slabs::{Freed, Slabs};
+use source::Source;
+
+use crate::abi::{Address, Opaque};
+use crate::device::Device;
+use crate::error::{Code, Error, Result, require};
+use crate::settings::{PoolSettings, settings};
+use crate::ze;
+
+/// Every live heap. Contexts may share a native context, and then each other's memory.
+static HEAPS: Mutex<Vec<Weak<Heap>>> = Mutex::new(Vec::new());
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Host,
+    Device(&'static Device),
+    Shared(&'static Device),
+    /// Shared memory that devices promise not to write.
+    ReadOnlyShared(&'static Device),
+}
+
+impl Kind {
+    pub fn device(self) -> Option<&'static Device> {
+        match self {
+            Self::Host => None,
+            Self::Device(device) | Self::Shared(device) | Self::ReadOnlyShared(device) => {
+                Some(device)
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub pool: PoolId,
+    pub kind: Kind,
+    pub size: usize,
+    /// Zero, or a power of two.
+    pub alignment: usize,
+}
+
+/// Its calls may reach into queues, so no lock of a queue or a kernel may be held around them.
+pub struct Heap {
+    pub activity: Activity,
+    state: Mutex<State>,
+    source: Source,
+}
+
+struct State {
+    slabs: Slabs,
+    quarantine: Quarantine,
+}
+
+impl Heap {
+    pub fn new(native: Arc<ze::Context>, devices: &[&'static Device]) -> Arc<Self> {
+        let slabs = Slabs::new(settings().pools);
+        let heap = Arc::new(Self {
+            activity: Activity::default(),
+            state: Mutex::new(State { slabs, quarantine: Quarantine::default() }),
+            source: Source::new(native, devices),
+        });
+        let mut heaps = HEAPS.lock();
+        heaps.retain(|heap| heap.strong_count() > 0);
+        heaps.push(Arc::downgrade(&heap));
+        heap
+    }
+
+    fn all() -> Vec<Arc<Self>> {
+        HEAPS.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub fn add_pool(&self, handle: Opaque, settings: PoolSettings) -> PoolId {
+        self.state.lock().slabs.add_pool(handle, settings)
+    }
+
+    /// Allocations that are still live stay valid until they are freed.
+    pub fn close_pool(&self, pool: PoolId) {
+        let idle = self.state.lock().slabs.close_pool(pool);
+        self.source.give_back(idle);
+    }
+
+    #[inline]
+    pub fn allocate(&self, request: Request) -> Result<Address> {
+        require(request.size > 0, Code::ERROR_INVALID_USM_SIZE, "the size is zero")?;
+        let is_aligned = request.alignment & request.alignment.wrapping_sub(1) == 0;
+        require(is_aligned, Code::ERROR_INVALID_VALUE, "the alignment is not a power of two")?;
+        let chunk = self.state.lock().slabs.take_chunk(request);
+        chunk.map_or_else(|| self.allocate_slowly(request), Ok)
+    }
+
+    fn allocate_slowly(&self, request: Request) -> Result<Address> {
+        self.settle()?;
+        match self.reuse_or_grow(request) {
+            Err(error) if error.is_out_of_memory() => {
+                self.give_back_everything_unused()?;
+                self.reuse_or_grow(request)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn reuse_or_grow(&self, request: Request) -> Result<Address> {
+        let plan = {
+            let slabs = &mut self.state.lock().slabs;
+            if let Some(chunk) = slabs.take_chunk(request) {
+                return Ok(chunk);
+            }
+            slabs.plan(request)
+        };
+        let start = self.source.allocate(request.kind, plan.size, plan.alignment)?;
+        self.state.lock().slabs.add_slab(start, plan, request);
+        Ok(start)
+    }
+
+    /// Waits for the commands that use the memory only if it goes back to the driver.
+    #[inline]
+    pub fn free(&self, start: Address) -> Result {
+        let mut state = self.state.lock();
+        let Some(freed) = state.slabs.end_use(start) else {
+            drop(state);
+            return self.free_in_sibling(start);
+        };
+        if self.activity.is_idle() {
+            let spare = state.slabs.recycle(freed);
+            drop(state);
+            return spare.map_or(Ok(()), |slab| self.source.free(slab));
+        }
+        if freed.is_pooled {
+            let is_crowded = state.quarantine.admit(freed);
+            drop(state);
+            return if is_crowded { self.settle() } else { Ok(()) };
+        }
+        drop(state);
+        self.free_in_use(freed)
+    }
+
+    fn free_in_use(&self, freed: Freed) -> Result {
+        let ready = match self.source.waits_when_freeing() {
+            // The driver can only wait for commands that it has been given.
+            true => self.activity.flush(),
+            false => self.activity.wait(),
+        };
+        let mut state = self.state.lock();
+        if ready.is_err() {
+            state.quarantine.admit(freed);
+            return ready;
+        }
+        let spare = state.slabs.recycle(freed);
+        drop(state);
+        spare.map_or(Ok(()), |slab| self.source.free(slab))
+    }
+
+    #[cold]
+    fn free_in_sibling(&self, start: Address) -> Result {
+        let is_owner = |heap: &Arc<Self>| {
+            heap.source.shares_context_with(&self.source)
+                && heap.allocation_at(start).is_some_and(|found| found.start == start)
+        };
+        let why = "the address is not the start of a live allocation of this context";
+        let owner = Self::all().into_iter().find(is_owner);
+        owner.ok_or_else(|| Error::new(Code::ERROR_INVALID_MEM_OBJECT, why))?.free(start)
+    }
+
+    /// Frees without ever waiting: the memory is held until the commands so far are done.
+    fn free_later(&self, start: Address) {
+        let mut state = self.state.lock();
+        if let Some(freed) = state.slabs.end_use(start) {
+            state.quarantine.admit(freed);
+        }
+    }
+
+    /// Empties the quarantine if that takes no question to any queue.
+    pub fn settle_if_idle(&self) -> Result {
+        if self.activity.is_idle() { self.settle() } else { Ok(()) }
+    }
+
+    /// Releases from quarantine what is known to be unused, and asks the queues about the rest.
+    fn settle(&self) -> Result {
+        let Some(mut waiting) = self.state.lock().quarantine.take() else { return Ok(()) };
+        let outcome = waiting.seal(&self.activity);
+        self.release(waiting);
+        outcome
+    }
+
+    fn release(&self, mut waiting: Quarantine) {
+        let cleared = waiting.take_cleared();
+        let mut state = self.state.lock();
+        state.quarantine.put_back(waiting);
+        let spare: Vec<_> =
+            cleared.into_iter().filter_map(|freed| state.slabs.recycle(freed)).collect();
+        drop(state);
+        self.source.give_back(spare);
+    }
+
+    #[cold]
+    fn give_back_everything_unused(&self) -> Result {
+        let waiting = self.state.lock().quarantine.take();
+        if let Some(mut waiting) = waiting {
+            let outcome = self.activity.wait().and_then(|()| waiting.seal(&self.activity));
+            self.release(waiting);
+            outcome?;
+        }
+        let idle = self.state.lock().slabs.remove_empty(|_| true);
+        self.source.give_back(idle);
+        Ok(())
+    }
+
+    /// The live allocation that contains an address.
+    pub fn allocation_at(&self, address: Address) -> Option<Allocation> {
+        self.state.lock().slabs.allocation_at(address)
+    }
+
+    /// Lets `device` reach the memory that `owner` already has, in every context.
+    pub fn extend_residency(device: &Device, owner: &Device) -> Result {
+        for heap in Self::all().iter().filter(|heap| heap.source.serves(device)) {
+            // Under the lock, so that no slab is freed meanwhile.
+            let state = heap.state.lock();
+            for (start, size, kind) in state.slabs.all() {
+                if matches!(kind, Kind::Device(on) if on == owner) {
+                    heap.source.make_resident(device, start, size)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Heap {
+    /// The native context may live on, so what the program never freed is freed here.
+    fn drop(&mut self) {
+        self.source.give_back(self.state.get_mut().slabs.all().map(|(start, ..)| start));
+    }
+}
+
+/// An allocation of the adapter's own, which frees itself.
+pub struct Block {
+    pub start: Address,
+    heap: Arc<Heap>,
+    frees_later: bool,
+}
+
+impl Block {
+    pub fn new(heap: &Arc<Heap>, kind: Kind, size: usize) -> Result<Self> {
+        let pool = if settings().pools.pools_buffers { PoolId::DEFAULT } else { PoolId::UNPOOLED };
+        let start = heap.allocate(Request { pool, kind, size, alignment: 0 })?;
+        Ok(Self { start, heap: heap.clone(), frees_later: false })
+    }
+
+    /// Drops the block without waiting for the commands that use it.
+    pub fn free_later(mut self) {
+        self.frees_later = true;
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        match self.frees_later {
+            true => self.heap.free_later(self.start),
+            // Only a lost device fails here, and its next use will say so.
+            false => drop(self.heap.free(self.start)),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Freed memory that commands may still be using.
+
+use std::collections::VecDeque;
+
+use super::Activity;
+use super::slabs::Freed;
+use crate::error::Result;
+use crate::event::EventRef;
+
+/// So much may gather before a free, and not only an allocation, goes to ask the queues.
+const CROWDED_BYTES: usize = 16 << 20;
+
+#[derive(Default)]
+pub struct Quarantine {
+    /// The queues have not been asked about these yet.
+    recent: Vec<Freed>,
+    recent_bytes: usize,
+    /// Oldest first. Each lot is clear once its marks are complete.
+    sealed: VecDeque<(Vec<EventRef>, Vec<Freed>)>,
+}
+
+impl Quarantine {
+    /// Returns whether it is time to ask the queues.
+    pub fn admit(&mut self, freed: Freed) -> bool {
+        self.recent_bytes += freed.size;
+        self.recent.push(freed);
+        self.recent_bytes >= CROWDED_BYTES
+    }
+
+    /// Everything, to be worked on outside the heap's lock.
+    pub fn take(&mut self) -> Option<Self> {
+        (!self.recent.is_empty() || !self.sealed.is_empty()).then(|| std::mem::take(self))
+    }
+
+    pub fn put_back(&mut self, mut older: Self) {
+        self.recent.append(&mut older.recent);
+        self.recent_bytes += older.recent_bytes;
+        older.sealed.append(&mut self.sealed);
+        self.sealed = older.sealed;
+    }
+
+    pub fn seal(&mut self, activity: &Activity) -> Result {
+        if !self.recent.is_empty() {
+            self.sealed.push_back((activity.marks()?, std::mem::take(&mut self.recent)));
+            self.recent_bytes = 0;
+        }
+        Ok(())
+    }
+
+    pub fn take_cleared(&mut self) -> Vec<Freed> {
+        // A mark that can't be read counts as pending; the queue's next use reports the error.
+        let is_complete = |mark: &EventRef| mark.is_complete().unwrap_or(false);
+        let mut cleared = Vec::new();
+        while let Some((_, lot)) =
+            self.sealed.pop_front_if(|(marks, _)| marks.iter().all(is_complete))
+        {
+            cleared.extend(lot);
+        }
+        cleared
+    }
+}

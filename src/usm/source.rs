@@ -1,0 +1,120 @@
+//! Gets a heap's slabs from the driver, resident where they need to be.
+
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use ur_l0_sys::ze::ze_result_t;
+
+use super::Kind;
+use crate::abi::Address;
+use crate::device::Device;
+use crate::error::{Code, Error, Result};
+use crate::settings::{Residency, settings};
+use crate::ze::{self, Placement};
+
+pub struct Source {
+    devices: Vec<&'static Device>,
+    /// By a device's id, those of the context that can reach its memory.
+    peers: DashMap<usize, Vec<&'static Device>>,
+    native: Arc<ze::Context>,
+}
+
+impl Source {
+    pub fn new(native: Arc<ze::Context>, devices: &[&'static Device]) -> Self {
+        Self { devices: devices.to_vec(), peers: DashMap::new(), native }
+    }
+
+    pub fn serves(&self, device: &Device) -> bool {
+        self.devices.contains(&device)
+    }
+
+    pub fn shares_context_with(&self, other: &Self) -> bool {
+        self.native.raw() == other.native.raw()
+    }
+
+    pub fn waits_when_freeing(&self) -> bool {
+        self.devices[0].driver.can.blocking_free
+    }
+
+    pub fn allocate(&self, kind: Kind, size: usize, alignment: usize) -> Result<Address> {
+        let residency = settings().residency;
+        let (placement, residency) = match kind {
+            Kind::Host => (Placement::Host, residency.host),
+            Kind::Device(on) => (Placement::Device(on.native), residency.device),
+            Kind::Shared(on) | Kind::ReadOnlyShared(on) => {
+                (Placement::Shared(on.native), residency.shared)
+            }
+        };
+        let properties = &kind.device().unwrap_or(self.devices[0]).properties;
+        if kind != Kind::Host && size as u64 > properties.max_allocation() {
+            return Err(Error::new(Code::ERROR_INVALID_USM_SIZE, too_large(size)));
+        }
+        let relaxed =
+            settings().relaxed_allocation_limits && size as u64 > properties.core.maxMemAllocSize;
+        let start =
+            self.native.allocate(placement, size, alignment, relaxed).map_err(
+                |error| match error.driver_result() {
+                    Some(ze_result_t::ERROR_UNSUPPORTED_SIZE) => {
+                        error.explained(Code::ERROR_INVALID_USM_SIZE, too_large(size))
+                    }
+                    _ => error,
+                },
+            )?;
+        let resident = self.residents(kind, residency).and_then(|devices| {
+            devices.iter().try_for_each(|device| self.make_resident(device, start, size))
+        });
+        resident.map(|()| start).inspect_err(|_| self.give_back([start]))
+    }
+
+    pub fn make_resident(&self, on: &Device, start: Address, size: usize) -> Result {
+        self.native.make_resident(on.native, start, size)
+    }
+
+    fn residents(&self, kind: Kind, residency: Residency) -> Result<Vec<&'static Device>> {
+        let mut devices = match (residency, kind.device()) {
+            (Residency::Nowhere, _) => Vec::new(),
+            (_, None) => self.devices.clone(),
+            (Residency::Device, Some(owner)) => vec![owner],
+            (Residency::DeviceAndPeers, Some(owner)) => {
+                let peers =
+                    self.peers.entry(owner.id).or_try_insert_with(|| self.peers_of(owner))?;
+                let wanted = peers.iter().copied().filter(|peer| peer.wants_to_reach(owner));
+                std::iter::once(owner).chain(wanted).collect()
+            }
+        };
+        // Compute slices share their tile's handle.
+        devices.sort_by_key(|device| device.native.raw());
+        devices.dedup_by_key(|device| device.native);
+        Ok(devices)
+    }
+
+    fn peers_of(&self, owner: &Device) -> Result<Vec<&'static Device>> {
+        let reaching =
+            |peer: &&'static Device| peer.can_reach(owner).map(|can| can.then_some(*peer));
+        self.devices.iter().filter_map(|peer| reaching(peer).transpose()).collect()
+    }
+
+    pub fn free(&self, start: Address) -> Result {
+        match self.waits_when_freeing() {
+            true => self.native.free_when_unused(start),
+            false => self.native.free_at_once(start),
+        }
+    }
+
+    /// Frees on the heap's own account, where a failure is of no concern to the current call.
+    pub fn give_back(&self, slabs: impl IntoIterator<Item = Address>) {
+        for start in slabs {
+            let _ = self.free(start);
+        }
+    }
+}
+
+fn too_large(size: usize) -> String {
+    match settings().relaxed_allocation_limits {
+        true => format!("{size} bytes are more than the device has"),
+        false => format!(
+            "{size} bytes are over the device's limit for one allocation; \
+             UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS=1 raises that to the size of its memory"
+        ),
+    }
+}
