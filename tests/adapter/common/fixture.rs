@@ -1,0 +1,68 @@
+//! A process with our adapter over the software GPU.
+
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use testkit::Output;
+use ur_l0_sys::ur::*;
+
+use super::{libraries, soft_gpu};
+
+/// Kept for `last_error`, since a forked or exiting process can't ask for the adapter again.
+static ADAPTER: AtomicPtr<ur_adapter_handle_t_> = AtomicPtr::new(null_mut());
+
+/// The first platform and its devices.
+pub struct Gpu {
+    pub adapter: ur_adapter_handle_t,
+    pub platform: ur_platform_handle_t,
+    pub devices: Vec<ur_device_handle_t>,
+    /// The first of them.
+    pub device: ur_device_handle_t,
+}
+
+// SAFETY: UR's handles may be used from any thread.
+unsafe impl Sync for Gpu {}
+
+impl Gpu {
+    pub fn start() -> Self {
+        let adapter = start_adapter();
+        let platform = list!(urPlatformGet(adapter)).first().copied();
+        let platform = platform.unwrap_or_else(|| panic!("{}", super::last_error()));
+        let devices = list!(urDeviceGet(platform, ur_device_type_t::ALL));
+        Self { adapter, platform, device: devices[0], devices }
+    }
+}
+
+/// Runs `body` in a process of its own, once the devices are listed.
+#[track_caller]
+pub fn on_gpu(vars: &[(&str, &str)], body: impl FnOnce(&Gpu)) -> Output {
+    isolated(vars, || body(&Gpu::start()))
+}
+
+/// Runs `body` in a process of its own, where nothing has started. `vars` win over the harness's.
+#[track_caller]
+pub fn isolated(vars: &[(&str, &str)], body: impl FnOnce()) -> Output {
+    let (adapter, driver) = (libraries::adapter(), soft_gpu::path());
+    let defaults = [
+        ("UR_ADAPTERS_FORCE_LOAD", &*adapter.to_string_lossy()),
+        ("ZE_ENABLE_ALT_DRIVERS", &*driver.to_string_lossy()),
+        // Its reports must come to stderr, to be seen below.
+        ("SOFT_GPU_REPORT", ""),
+    ];
+    let output = testkit::isolated(&[&defaults, vars].concat(), body);
+    let stderr = &output.stderr;
+    assert!(!stderr.contains("soft-gpu: "), "the software GPU objects, with {vars:?}:\n{stderr}");
+    output
+}
+
+/// Starts Intel's loader, but not yet Level Zero.
+pub fn start_adapter() -> ur_adapter_handle_t {
+    ok!(urLoaderInit(0, null_mut()));
+    let [adapter] = list!(urAdapterGet())[..] else { panic!("the loader has no single adapter") };
+    ADAPTER.store(adapter, Ordering::Relaxed);
+    adapter
+}
+
+pub(super) fn started_adapter() -> Option<ur_adapter_handle_t> {
+    Some(ADAPTER.load(Ordering::Relaxed)).filter(|adapter| !adapter.is_null())
+}

@@ -1,0 +1,17 @@
+//! Loads the built adapter as its users do: through Intel's UR loader, over the software GPU.
+//!
+//! `cargo xtask test` runs these. They are one program, with a module per topic, to link once.
+
+#[macro_use]
+mod common;
+
+mod capabilities;
+mod devices;
+mod exports;
+mod loaders;
+mod parity;
+mod partitions;
+mod peers;
+mod platforms;
+mod sensors;
+mod start_up;

@@ -1,0 +1,133 @@
+//! Where we answer otherwise than Intel's v2 adapter, on purpose.
+
+use ur_l0_sys::ur::{ur_result_t as Code, *};
+
+use super::Reply;
+
+const IMAGE_WRITES: &str = "cl_khr_3d_image_writes ";
+
+pub struct Difference {
+    pub queries: &'static [&'static str],
+    ours: Shape,
+    intels: Shape,
+    why: &'static str,
+}
+
+/// What a reply must look like, in words and as a check.
+struct Shape(&'static str, fn(&Reply) -> bool);
+
+const FALSE: Shape = Shape("false", |reply| is(reply, &[0]));
+const TRUE: Shape = Shape("true", |reply| is(reply, &[1]));
+
+pub const DIFFERENCES: &[Difference] = &[
+    unimplemented(&["IMAGE_SUPPORT"], "Images and samplers are not implemented."),
+    Difference {
+        queries: &["EXTENSIONS"],
+        ours: Shape("without `cl_khr_3d_image_writes`", |reply| {
+            !text(reply).contains(IMAGE_WRITES)
+        }),
+        intels: Shape("with it", |reply| text(reply).contains(IMAGE_WRITES)),
+        why: "Images are not implemented.",
+    },
+    unimplemented(
+        &[
+            "BINDLESS_IMAGES_SUPPORT_EXP",
+            "BINDLESS_IMAGES_1D_USM_SUPPORT_EXP",
+            "BINDLESS_IMAGES_2D_USM_SUPPORT_EXP",
+            "BINDLESS_SAMPLED_IMAGE_FETCH_1D_SUPPORT_EXP",
+            "BINDLESS_SAMPLED_IMAGE_FETCH_1D_USM_SUPPORT_EXP",
+            "BINDLESS_SAMPLED_IMAGE_FETCH_2D_SUPPORT_EXP",
+            "BINDLESS_SAMPLED_IMAGE_FETCH_2D_USM_SUPPORT_EXP",
+            "BINDLESS_SAMPLED_IMAGE_FETCH_3D_SUPPORT_EXP",
+            "IMAGE_ARRAY_SUPPORT_EXP",
+        ],
+        "Bindless images are not implemented.",
+    ),
+    unimplemented(
+        &["EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP", "EXTERNAL_SEMAPHORE_IMPORT_SUPPORT_EXP"],
+        "External memory and semaphores are not implemented.",
+    ),
+    unimplemented(
+        &["IPC_MEMORY_SUPPORT_EXP", "IPC_PHYSICAL_MEMORY_SUPPORT_EXP", "IPC_EVENT_SUPPORT_EXP"],
+        "Sharing with other processes is not implemented.",
+    ),
+    unimplemented(&["COMMAND_BUFFER_SUPPORT_EXP"], "Command buffers are not implemented."),
+    unimplemented(&["VIRTUAL_MEMORY_SUPPORT"], "Virtual memory is not implemented."),
+    unimplemented(
+        &["ASYNC_USM_ALLOCATIONS_SUPPORT_EXP"],
+        "Allocation by a queue is not implemented.",
+    ),
+    unimplemented(
+        &["USM_HOST_ALLOC_REGISTER_SUPPORT_EXP"],
+        "`urUSMHostAllocRegisterExp` is not implemented.",
+    ),
+    unimplemented(
+        &["REUSABLE_EVENTS_SUPPORT_EXP", "PER_EVENT_PROFILING_SUPPORT_EXP"],
+        "`urEventCreateExp` is not implemented.",
+    ),
+    unimplemented(&["ENQUEUE_HOST_TASK_SUPPORT_EXP"], "`urEnqueueHostTaskExp` is not implemented."),
+    unimplemented(&["DEVICE_WAIT_SUPPORT_EXP"], "`urDeviceWaitExp` is not implemented."),
+    Difference {
+        queries: &["ATOMIC_64"],
+        ours: Shape("1", TRUE.1),
+        intels: Shape("4", |reply| is(reply, &[4])),
+        why: "Both mean true; Intel's is the raw Level Zero flag.",
+    },
+    Difference {
+        queries: &["EXECUTION_CAPABILITIES"],
+        ours: Shape("KERNEL", |reply| {
+            is(reply, &UR_DEVICE_EXEC_CAPABILITY_FLAG_KERNEL.to_ne_bytes())
+        }),
+        intels: Shape("NATIVE_KERNEL", |reply| {
+            is(reply, &UR_DEVICE_EXEC_CAPABILITY_FLAG_NATIVE_KERNEL.to_ne_bytes())
+        }),
+        why: "A native kernel is a host function, which a GPU can't run.",
+    },
+    Difference {
+        queries: &["COMPOSITE_DEVICE"],
+        ours: Shape("null", |reply| is(reply, &[0; 8])),
+        intels: Shape("the card", |reply| reply.value.is_ok()),
+        why: "For a tile or slice in the COMPOSITE hierarchy. Both adapters say that its card has \
+              no components, so it is none.",
+    },
+    Difference {
+        queries: &["LUID", "NODE_MASK"],
+        ours: Shape("UNSUPPORTED_ENUMERATION", |reply| {
+            fails(reply, Code::ERROR_UNSUPPORTED_ENUMERATION)
+        }),
+        intels: Shape("UNSUPPORTED_FEATURE", |reply| fails(reply, Code::ERROR_UNSUPPORTED_FEATURE)),
+        why: "`ur_api.h` names this code for a query without an answer.",
+    },
+];
+
+const fn unimplemented(queries: &'static [&'static str], why: &'static str) -> Difference {
+    Difference { queries, ours: FALSE, intels: TRUE, why }
+}
+
+fn is(reply: &Reply, bytes: &[u8]) -> bool {
+    *reply == Reply { probe: Ok(bytes.len()), value: Ok(bytes.into()) }
+}
+
+fn fails(reply: &Reply, code: Code) -> bool {
+    *reply == Reply { probe: Err(code.0), value: Err(code.0) }
+}
+
+fn text(reply: &Reply) -> String {
+    String::from_utf8_lossy(reply.value.as_deref().unwrap_or_default()).into()
+}
+
+impl Difference {
+    pub(super) fn explains(&self, query: &str, ours: &Reply, intels: &Reply) -> bool {
+        let only_image_writes_differ = || text(ours) == text(intels).replace(IMAGE_WRITES, "");
+        self.queries.contains(&query)
+            && (query != "EXTENSIONS" || only_image_writes_differ())
+            && self.ours.1(ours)
+            && self.intels.1(intels)
+    }
+
+    /// As docs/devices.md has it.
+    pub fn row(&self) -> String {
+        let Self { queries, ours: Shape(ours, _), intels: Shape(intels, _), why } = self;
+        format!("| `{}` | {ours} | {intels} | {why} |", queries.join("`, `"))
+    }
+}
