@@ -1,23 +1,22 @@
 //! The adapter: one for the life of the process, with its platforms.
 //!
-//! It owns no driver object, so its last release has nothing to tear down, and a second start
-//! finds the same handles.
+//! Platforms and devices own no driver object, so they stay, and a second start finds the same
+//! handles.
 
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
-use parking_lot::ReentrantMutex;
+use parking_lot::{Mutex, ReentrantMutex};
 
 use crate::abi::{Header, Opaque, boundary, handle};
 use crate::device::Device;
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Error, Result, require};
 use crate::platform::Platform;
 use crate::{log, ze};
 
 #[repr(C)]
 pub struct Adapter {
     header: Header,
-    references: AtomicU32,
+    references: Mutex<u32>,
     drivers: OnceLock<Result<Vec<ze::Driver>>>,
     platforms: OnceLock<Vec<&'static Platform>>,
     /// Reentrant, since the logger callback runs under it and may call back.
@@ -34,7 +33,7 @@ impl Adapter {
             log::start();
             Adapter {
                 header: Header::default(),
-                references: AtomicU32::new(0),
+                references: Mutex::new(0),
                 drivers: OnceLock::new(),
                 platforms: OnceLock::new(),
                 probing: ReentrantMutex::new(()),
@@ -44,19 +43,22 @@ impl Adapter {
     }
 
     pub fn retain(&self) {
-        self.references.fetch_add(1, Ordering::Relaxed);
+        *self.references.lock() += 1;
     }
 
-    pub fn release(&self) -> Result {
-        let lower = |count: u32| count.checked_sub(1);
-        match self.references.fetch_update(Ordering::Relaxed, Ordering::Relaxed, lower) {
-            Ok(_) => Ok(()),
-            Err(_) => Err(Error::new(Code::ERROR_INVALID_OPERATION, "no reference is held")),
+    /// After the last release, runs `tear_down` before anyone can take the adapter again.
+    pub fn release(&self, tear_down: fn()) -> Result {
+        let mut references = self.references.lock();
+        require(*references > 0, Code::ERROR_INVALID_OPERATION, "no reference is held")?;
+        *references -= 1;
+        if *references == 0 {
+            tear_down();
         }
+        Ok(())
     }
 
     pub fn reference_count(&self) -> u32 {
-        self.references.load(Ordering::Relaxed)
+        *self.references.lock()
     }
 
     /// A machine without Level Zero has no platforms, which is no error; the last error says why.

@@ -18,6 +18,8 @@ enum Cause {
     Refused { code: Code, why: Cow<'static, str> },
     #[error("{call} returned {} ({:#x})", translate(*.result).1, .result.0)]
     Driver { call: &'static str, result: ze_result_t },
+    #[error("the handle is from before the adapter's last release")]
+    Retired,
     #[error("{why}: {cause}")]
     Explained { code: Code, why: Cow<'static, str>, cause: Error },
 }
@@ -31,6 +33,15 @@ impl Error {
     #[cold]
     pub fn driver(call: &'static str, result: ze_result_t) -> Self {
         Self(Box::new(Cause::Driver { call, result }))
+    }
+
+    #[cold]
+    pub fn retired() -> Self {
+        Self(Box::new(Cause::Retired))
+    }
+
+    pub fn is_retired(&self) -> bool {
+        matches!(*self.0, Cause::Retired)
     }
 
     pub fn unsupported(why: impl Into<Cow<'static, str>>) -> Self {
@@ -61,12 +72,13 @@ impl Error {
         match &*self.0 {
             Cause::Refused { code, .. } | Cause::Explained { code, .. } => *code,
             Cause::Driver { result, .. } => translate(*result).0,
+            Cause::Retired => Code::ERROR_UNINITIALIZED,
         }
     }
 
     pub fn driver_result(&self) -> Option<ze_result_t> {
         match &*self.0 {
-            Cause::Refused { .. } => None,
+            Cause::Refused { .. } | Cause::Retired => None,
             Cause::Driver { result, .. } => Some(*result),
             Cause::Explained { cause, .. } => cause.driver_result(),
         }

@@ -6,6 +6,8 @@ mod entry;
 
 mod api;
 
+mod teardown;
+
 mod queue;
 
 mod command;

@@ -26,11 +26,6 @@ pub(super) fn non_null<T>(pointer: *const T) -> Result<NonNull<T>> {
         .ok_or_else(|| Error::new(Code::ERROR_INVALID_NULL_POINTER, "a required pointer is null"))
 }
 
-#[inline]
-fn require_handle<T>(handle: *mut T) -> Result {
-    require(!handle.is_null(), Code::ERROR_INVALID_NULL_HANDLE, "a required handle is null")
-}
-
 impl<T> FromC<T> for T {
     #[inline]
     unsafe fn from_c(value: T) -> Result<T> {
@@ -47,9 +42,12 @@ impl<T> IntoC<T> for T {
 impl<T: Handle> FromC<*mut T::Raw> for &T {
     #[inline]
     unsafe fn from_c(handle: *mut T::Raw) -> Result<Self> {
-        require_handle(handle)?;
         // SAFETY: a live handle is the address of its object.
-        Ok(unsafe { &*handle.cast() })
+        match unsafe { handle.cast::<T>().as_ref() } {
+            None => Err(Error::new(Code::ERROR_INVALID_NULL_HANDLE, "a required handle is null")),
+            Some(object) if object.is_retired() => Err(Error::retired()),
+            Some(object) => Ok(object),
+        }
     }
 }
 
@@ -63,9 +61,8 @@ impl<T: Handle> IntoC<*mut T::Raw> for &'static T {
 impl<T: Counted> FromC<*mut T::Raw> for Arc<T> {
     #[inline]
     unsafe fn from_c(handle: *mut T::Raw) -> Result<Self> {
-        require_handle(handle)?;
         // SAFETY: the handle came from `Arc::into_raw`, and the program gives its reference up.
-        Ok(unsafe { Arc::from_raw(handle.cast()) })
+        unsafe { <&T>::from_c(handle).map(|_| Arc::from_raw(handle.cast())) }
     }
 }
 
@@ -125,7 +122,8 @@ impl<T: Handle> FromC<(u32, *const *mut T::Raw)> for &[&T] {
     unsafe fn from_c(array: (u32, *const *mut T::Raw)) -> Result<Self> {
         // SAFETY: the caller promises the array.
         let handles: &[*mut T::Raw] = unsafe { FromC::from_c(array)? };
-        handles.iter().copied().try_for_each(require_handle)?;
+        // SAFETY: and each handle in it.
+        handles.iter().try_for_each(|handle| unsafe { <&T>::from_c(*handle) }.map(drop))?;
         // SAFETY: a live handle that isn't null has the form of a reference to its object.
         Ok(unsafe { std::slice::from_raw_parts(handles.as_ptr().cast(), handles.len()) })
     }

@@ -34,6 +34,7 @@ pub fn enter(name: &'static str, call: Call, body: impl FnOnce() -> Result) -> C
     }
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => Code::SUCCESS,
+        Ok(Err(error)) if call == Call::Release && error.is_retired() => Code::SUCCESS,
         Ok(Err(error)) => report(name, error),
         Err(panic) => report(name, from_panic(panic)),
     }

@@ -2,20 +2,32 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 /// The `ur_dditable_t` of the loader's release, with room for the largest. It is filled when the
 /// loader asks for its first table, which may be after a directly linked runtime made handles.
 pub(super) static DISPATCH: [AtomicUsize; 512] = [const { AtomicUsize::new(0) }; 512];
 
-/// Word zero of every handle. The loader dispatches through it.
-#[repr(transparent)]
-pub struct Header(&'static [AtomicUsize; 512]);
+/// Counts the adapter's teardowns.
+static EPOCH: AtomicU32 = AtomicU32::new(0);
+
+/// The start of every handle.
+#[repr(C)]
+pub struct Header {
+    /// Word zero, through which the loader dispatches.
+    dispatch: &'static [AtomicUsize; 512],
+    epoch: u32,
+}
 
 impl Default for Header {
     fn default() -> Self {
-        Self(&DISPATCH)
+        Self { dispatch: &DISPATCH, epoch: EPOCH.load(Ordering::Relaxed) }
     }
+}
+
+/// From now on, the handles that exist are turned away, but for those that are `static`.
+pub fn retire_handles() {
+    EPOCH.fetch_add(1, Ordering::Relaxed);
 }
 
 /// An object whose address is a UR handle.
@@ -25,6 +37,15 @@ impl Default for Header {
 /// It starts with a [`Header`], and is the only type whose handles point at `Raw`.
 pub unsafe trait Handle: Send + Sync + Sized {
     type Raw;
+    /// It outlives the adapter's teardown.
+    const IS_STATIC: bool;
+
+    #[inline]
+    fn is_retired(&self) -> bool {
+        // SAFETY: the object starts with a header.
+        let header = unsafe { &*std::ptr::from_ref(self).cast::<Header>() };
+        !Self::IS_STATIC && header.epoch != EPOCH.load(Ordering::Relaxed)
+    }
 
     fn handle(&self) -> *mut Self::Raw {
         std::ptr::from_ref(self).cast_mut().cast()
@@ -57,20 +78,27 @@ fn borrow_arc<T: Counted>(object: &T) -> ManuallyDrop<Arc<T>> {
     ManuallyDrop::new(unsafe { Arc::from_raw(object) })
 }
 
-/// Declares a type's handle, and who owns it: `static` objects are never freed, and `counted`
-/// ones must only ever be built straight into an `Arc`.
+/// Declares a type's handle, and who owns it: `static` objects are never freed, `pooled` ones
+/// count their own references, and `counted` ones must only ever be built straight into an `Arc`.
 macro_rules! handle {
     (static $object:ty => $raw:ident) => {
+        $crate::abi::handle!(@ true, $object, $raw);
+    };
+    (pooled $object:ty => $raw:ident) => {
+        $crate::abi::handle!(@ false, $object, $raw);
+    };
+    (counted $object:ty => $raw:ident) => {
+        $crate::abi::handle!(@ false, $object, $raw);
+        // SAFETY: the header field is private, and the type's constructors return an `Arc`.
+        unsafe impl $crate::abi::Counted for $object {}
+    };
+    (@ $is_static:literal, $object:ty, $raw:ident) => {
         const _: () = assert!(std::mem::offset_of!($object, header) == 0);
         // SAFETY: the header comes first, as just asserted, and each C type is declared once.
         unsafe impl $crate::abi::Handle for $object {
             type Raw = ur_l0_sys::ur::$raw;
+            const IS_STATIC: bool = $is_static;
         }
-    };
-    (counted $object:ty => $raw:ident) => {
-        $crate::abi::handle!(static $object => $raw);
-        // SAFETY: the header field is private, and the type's constructors return an `Arc`.
-        unsafe impl $crate::abi::Counted for $object {}
     };
 }
 pub(crate) use handle;

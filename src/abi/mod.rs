@@ -12,6 +12,6 @@ pub use arguments::{Address, FromC, IntoC, ListOut, Out, Unsized};
 pub use chain::Chain;
 pub use device::{Binary, PartitionRequest};
 pub(crate) use handle::handle;
-pub use handle::{Counted, Handle, Header, Opaque};
+pub use handle::{Counted, Handle, Header, Opaque, retire_handles};
 pub use info::{InfoOut, Written};
 pub use release::Release;

@@ -7,7 +7,7 @@ use ur_l0_sys::ur::*;
 use crate::abi::{InfoOut, ListOut, Out, Written, boundary};
 use crate::adapter::Adapter;
 use crate::error::{Code, Error, Result, require, require_known_flags};
-use crate::log;
+use crate::{log, teardown};
 
 /// Programs and the conformance suite take this to mean the behaviour of Intel's v2 adapter.
 const ADAPTER_VERSION: u32 = 2;
@@ -20,7 +20,7 @@ pub fn loader_init(devices: ur_device_init_flags_t, config: ur_loader_config_han
 }
 
 pub fn loader_tear_down() -> Result {
-    Adapter::get().release()
+    adapter_release(Adapter::get())
 }
 
 pub fn adapter_get(out: ListOut<Adapter>) -> Result {
@@ -34,7 +34,7 @@ pub fn adapter_retain(adapter: &Adapter) -> Result {
 }
 
 pub fn adapter_release(adapter: &Adapter) -> Result {
-    adapter.release()
+    adapter.release(teardown::free_leftovers)
 }
 
 pub fn adapter_get_last_error(_: &Adapter, message: Out<*const c_char>) -> Result<i32> {

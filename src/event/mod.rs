@@ -43,7 +43,7 @@ pub struct Event {
     stamp: AtomicU64,
     owner: Owner,
 }
-handle!(static Event => ur_event_handle_t_);
+handle!(pooled Event => ur_event_handle_t_);
 
 /// What has to outlive the native event, which is therefore declared before it.
 enum Owner {

@@ -35,9 +35,11 @@ impl FromC<(u32, *const ur_exp_kernel_arg_properties_t)> for &[Argument] {
 impl Argument {
     #[inline]
     pub fn buffer(&self) -> Option<&Buffer> {
+        if self.0.type_ != Type::MEM_OBJ {
+            return None;
+        }
         // SAFETY: the type says which field is set, and the handle is null or live.
-        (self.0.type_ == Type::MEM_OBJ)
-            .then(|| unsafe { self.0.value.memObjTuple.hMem.cast::<Buffer>().as_ref() })?
+        unsafe { self.0.value.memObjTuple.hMem.cast::<Buffer>().as_ref() }
     }
 
     #[inline]

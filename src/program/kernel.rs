@@ -142,7 +142,9 @@ impl Kernel {
         is_owned: bool,
     ) -> Result<Arc<Self>> {
         let mut variant = Variant::new(ze::Kernel::adopt(native, false), None, None)?;
-        variant.state.get_mut().native.take_ownership(is_owned);
+        if is_owned {
+            variant.state.get_mut().native.take_ownership();
+        }
         Ok(Self::with(vec![variant], program, context))
     }
 

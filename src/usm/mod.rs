@@ -82,8 +82,17 @@ impl Heap {
         heap
     }
 
-    fn all() -> Vec<Arc<Self>> {
+    pub fn all() -> Vec<Arc<Self>> {
         HEAPS.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Gives every heap's memory back, live or not, and forgets the heaps.
+    pub fn free_all() {
+        for heap in Self::all() {
+            let slabs = std::mem::take(&mut heap.state.lock().slabs);
+            heap.source.give_back(slabs.all().map(|(start, ..)| start));
+        }
+        HEAPS.lock().clear();
     }
 
     pub fn add_pool(&self, handle: Opaque, settings: PoolSettings) -> PoolId {

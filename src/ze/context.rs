@@ -32,7 +32,7 @@ impl Context {
     pub fn default_of(driver: Driver) -> Option<Self> {
         // SAFETY: a live handle.
         let raw = unsafe { functions().zeDriverGetDefaultContext?(driver.raw()) };
-        (!raw.is_null()).then_some(Self { raw, is_owned: false })
+        (!raw.is_null()).then(|| Self::adopt(raw as usize, false))
     }
 
     /// `relaxed` lifts the driver's limit on the size of one allocation.

@@ -58,10 +58,14 @@ fn drivers_by_type() -> Result<Vec<ze_driver_handle_t>> {
     })
 }
 
-fn loader_version() -> Option<[i32; 3]> {
+fn components() -> Vec<zel_component_version_t> {
     // SAFETY: `enumerate` passes a count and room for that many.
     let list = |count, versions| unsafe { call!(zelLoaderGetVersions(count, versions)) };
-    let components = enumerate(zel_component_version_t::default(), list).ok()?;
+    enumerate(zel_component_version_t::default(), list).unwrap_or_default()
+}
+
+fn loader_version() -> Option<[i32; 3]> {
+    let components = components();
     let loader =
         components.iter().find(|component| text(&component.component_name) == b"loader")?;
     let zel_version_t { major, minor, patch } = loader.component_lib_version;
@@ -84,6 +88,11 @@ fn request_layers() {
             unsafe { std::env::set_var(name, "1") };
         }
     }
+}
+
+/// Whether the loader put its validation layer in front of the drivers.
+pub fn is_validated() -> bool {
+    components().iter().any(|component| text(&component.component_name) == b"validation layer")
 }
 
 fn watch_for_teardown() {

@@ -27,8 +27,9 @@ pub use extensions::{
 };
 pub use functions::functions;
 pub use list::{CommandQueue, Engine, Fence, List, Region, Sync};
-pub use loader::start;
+pub use loader::{is_validated, start};
 pub use module::{Kernel, Module, ModuleInput};
+pub use owned::destroy_all;
 pub use structures::{Tagged, text};
 pub use sysman::Sysman;
 

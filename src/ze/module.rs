@@ -31,7 +31,7 @@ fn logged<T>(log: &mut Vec<u8>, call: impl FnOnce(*mut ze_module_build_log_handl
     let mut raw = null_mut();
     let outcome = call(&mut raw);
     if !raw.is_null() {
-        let source = BuildLog { raw, is_owned: true };
+        let source = BuildLog::adopt(raw as usize, true);
         // SAFETY: `enumerate` passes a count and room for that many.
         let read = |size, to| unsafe { call!(zeModuleBuildLogGetString(source.raw, size, to)) };
         log.extend(text(&enumerate(0, read).unwrap_or_default()));
@@ -82,13 +82,13 @@ impl Module {
             pConstants: constants[0],
             ..Tagged::new()
         };
-        let mut module = Self { raw: null_mut(), is_owned: false };
+        let mut raw = null_mut();
         // SAFETY: live handles, and descriptions whose arrays outlive the call.
         let outcome = logged(log, |log| unsafe {
-            call!(zeModuleCreate(context.raw(), device.raw(), &description, &mut module.raw, log))
+            call!(zeModuleCreate(context.raw(), device.raw(), &description, &mut raw, log))
         });
         // Some drivers leave a module behind when the build fails.
-        module.is_owned = !module.raw.is_null();
+        let module = Self::adopt(raw as usize, !raw.is_null());
         outcome.map(|()| module)
     }
 

@@ -1,4 +1,49 @@
-//! Declares the wrappers of Level Zero objects that can be destroyed.
+//! Ownership of Level Zero objects: wrappers that destroy them, and the ledger of all that live.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use dashmap::DashMap;
+
+type Destroy = unsafe fn(usize);
+
+/// Each owned object's destructor and handle, by its serial number.
+static LEDGER: LazyLock<DashMap<u64, (Destroy, usize)>> = LazyLock::new(DashMap::new);
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+
+/// Destroys its object when dropped.
+pub(super) struct Ownership(u64);
+
+impl Ownership {
+    /// # Safety
+    ///
+    /// `destroy` takes this handle, which nobody else will destroy.
+    pub unsafe fn new(destroy: Destroy, handle: usize) -> Self {
+        let serial = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
+        LEDGER.insert(serial, (destroy, handle));
+        Self(serial)
+    }
+}
+
+impl Drop for Ownership {
+    fn drop(&mut self) {
+        if let Some((_, (destroy, handle))) = LEDGER.remove(&self.0) {
+            // SAFETY: the pair came from `new`, and has just left the ledger for good.
+            unsafe { destroy(handle) };
+        }
+    }
+}
+
+/// Destroys every owned object, newest first, since an object depends only on older ones.
+///
+/// # Safety
+///
+/// No command is running, and no wrapper that exists now is used again.
+pub unsafe fn destroy_all() {
+    let mut serials: Vec<u64> = LEDGER.iter().map(|entry| *entry.key()).collect();
+    serials.sort_unstable();
+    serials.into_iter().rev().for_each(|serial| drop(Ownership(serial)));
+}
 
 /// A wrapper with `raw()` and `adopt()`, which destroys its object if it owns it.
 macro_rules! owned {
@@ -6,7 +51,7 @@ macro_rules! owned {
         $(#[$doc])*
         pub struct $wrapper {
             raw: $handle,
-            is_owned: bool,
+            ownership: Option<$crate::ze::owned::Ownership>,
         }
 
         // SAFETY: no handle is tied to a thread. Calls that must not overlap take `&mut self`.
@@ -18,12 +63,23 @@ macro_rules! owned {
         impl $wrapper {
             /// Wraps a native handle that the program vouches for.
             pub fn adopt(handle: usize, is_owned: bool) -> Self {
-                Self { raw: handle as $handle, is_owned }
+                let mut wrapper = Self { raw: handle as $handle, ownership: None };
+                if is_owned {
+                    wrapper.take_ownership();
+                }
+                wrapper
             }
 
-            /// Takes on an object that was adopted without ownership, once nothing can fail.
-            pub fn take_ownership(&mut self, is_owned: bool) {
-                self.is_owned = is_owned;
+            /// For an object that was adopted as borrowed, until nothing more could fail.
+            pub fn take_ownership(&mut self) {
+                unsafe fn destroy(handle: usize) {
+                    // SAFETY: the handle is ours, and this is its last use. A release can't be
+                    // taken back, so there is nothing to do about a failure.
+                    let _ = unsafe { $crate::ze::status!($destroy(handle as $handle)) };
+                }
+                // SAFETY: the function matches the handle, and the wrapper is its one owner.
+                let own = || unsafe { $crate::ze::owned::Ownership::new(destroy, self.raw as usize) };
+                self.ownership.get_or_insert_with(own);
             }
 
             #[inline]
@@ -32,17 +88,7 @@ macro_rules! owned {
             }
 
             fn create(call: impl FnOnce(*mut $handle) -> Result) -> Result<Self> {
-                Ok(Self { raw: $crate::ze::produce(call)?, is_owned: true })
-            }
-        }
-
-        impl Drop for $wrapper {
-            fn drop(&mut self) {
-                if self.is_owned {
-                    // SAFETY: the handle is ours, and this is its last use. A release can't be
-                    // taken back, so there is nothing to do about a failure.
-                    let _ = unsafe { $crate::ze::status!($destroy(self.raw)) };
-                }
+                $crate::ze::produce(call).map(|raw| Self::adopt(raw as usize, true))
             }
         }
     };

@@ -1,0 +1,67 @@
+//! The adapter's last release, which frees the driver objects that the program left behind.
+//!
+//! Runtimes keep their default context, and often a queue, until the process ends. Leak checkers
+//! would blame those on the adapter, and a program that starts it again would pile them up.
+
+use std::sync::Once;
+use std::time::{Duration, Instant};
+
+use crate::abi;
+use crate::abi::boundary::{self, Call};
+use crate::error::Result;
+use crate::lifecycle::{self, Phase};
+use crate::usm::Heap;
+use crate::ze;
+
+/// Work may wait for a signal that will never come, and an exit must not hang on that.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// To be called once Level Zero has started.
+///
+/// The validation layer destroys itself in an exit handler, long before the loader announces its
+/// teardown or SYCL releases the adapter. Under it, Level Zero therefore ends at a handler of our
+/// own, which is registered later and so runs just before.
+pub fn prepare_for_exit() {
+    extern "C" fn on_exit() {
+        boundary::enter("exit", Call::Release, || {
+            free_leftovers();
+            Ok(())
+        });
+        lifecycle::advance(Phase::TornDown);
+    }
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(|| {
+        if ze::is_validated() {
+            // SAFETY: no panic leaves the handler, and this library is never unloaded.
+            unsafe { libc::atexit(on_exit) };
+        }
+    });
+}
+
+/// Afterwards, the program's old handles can be released, but are refused for anything else.
+pub fn free_leftovers() {
+    if !work_ends_in_time().unwrap_or(false) {
+        return;
+    }
+    abi::retire_handles();
+    Heap::free_all();
+    // SAFETY: all work is done, and the retired handles were the only way to the wrappers.
+    unsafe { ze::destroy_all() };
+}
+
+fn work_ends_in_time() -> Result<bool> {
+    let deadline = Instant::now() + PATIENCE;
+    for heap in Heap::all() {
+        for mark in heap.activity.marks()? {
+            while !mark.is_complete()? {
+                if Instant::now() > deadline {
+                    return Ok(false);
+                }
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        // This time the lists themselves are found dry, which prints their kernels' output.
+        heap.activity.marks()?.iter().try_for_each(|mark| mark.wait())?;
+    }
+    Ok(true)
+}
