@@ -66,3 +66,14 @@ pub fn start_adapter() -> ur_adapter_handle_t {
 pub(super) fn started_adapter() -> Option<ur_adapter_handle_t> {
     Some(ADAPTER.load(Ordering::Relaxed)).filter(|adapter| !adapter.is_null())
 }
+
+#[test]
+#[should_panic(expected = "soft-gpu: leak: ")]
+fn a_leak_fails_the_test() {
+    on_gpu(&[], |gpu| {
+        let driver: usize = get!(urPlatformGetNativeHandle(gpu.platform));
+        let stype = ur_l0_sys::ze::ze_structure_type_t::CONTEXT_DESC;
+        let plain = ur_l0_sys::ze::ze_context_desc_t { stype, ..Default::default() };
+        ze!(zeContextCreate(driver as _, &plain, &mut null_mut()));
+    });
+}
