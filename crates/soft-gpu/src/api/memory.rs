@@ -159,7 +159,6 @@ pub fn properties(
     let allocation = memory::find(address.0);
     let allocation = allocation.as_deref();
     out.type_ = allocation.map_or(ze_memory_type_t::UNKNOWN, |allocation| match allocation.kind {
-        Kind::Host if allocation.is_adopted() => ze_memory_type_t::HOST_IMPORTED,
         Kind::Host => ze_memory_type_t::HOST,
         Kind::Device(_) => ze_memory_type_t::DEVICE,
         Kind::Shared(_) => ze_memory_type_t::SHARED,

@@ -15,7 +15,7 @@ use crate::object::device::Device;
 use crate::object::event::Event;
 use crate::object::list::{Events, List};
 use crate::object::memory;
-use crate::report::refusal;
+use crate::report::{breach, refusal};
 
 pub fn copy(
     list: Arc<List>,
@@ -173,18 +173,26 @@ pub fn prefetch(list: Arc<List>, start: Address, _size: usize) -> Result {
     if memory::find(start).is_none() {
         return Err(error!(ERROR_INVALID_ARGUMENT, "{start:#x} is in no allocation"));
     }
-    list.append(Command { work: Work::Join, ..Default::default() }, Events::default())
+    append_hint(&list)
 }
 
+/// Intel's driver takes any advice, and drops what makes no sense when the list runs.
 pub fn advise(
     list: Arc<List>,
     _: Arc<Device>,
     start: Address,
-    size: usize,
+    _size: usize,
     advice: ze_memory_advice_t,
 ) -> Result {
+    let start = start.non_null()?;
     if advice.0 > ze_memory_advice_t::CLEAR_SYSTEM_MEMORY_PREFERRED_LOCATION.0 {
-        return Err(refusal!(ERROR_INVALID_ENUMERATION, "{} is no memory advice", advice.0));
+        breach!("{} is no memory advice", advice.0);
+    } else if memory::find(start).is_none() {
+        breach!("advice is given for {start:#x}, which is in no allocation");
     }
-    prefetch(list, start, size)
+    append_hint(&list)
+}
+
+fn append_hint(list: &List) -> Result {
+    list.append(Command { work: Work::Join, ..Default::default() }, Events::default())
 }

@@ -117,10 +117,6 @@ impl Allocation {
         self.start + self.size
     }
 
-    pub fn is_adopted(&self) -> bool {
-        self.mapping.is_none()
-    }
-
     pub fn check_reachable_from(&self, device: &Device) -> Result {
         match &self.kind {
             Kind::Device(owner) if !device.reaches(owner) => Err(refusal!(

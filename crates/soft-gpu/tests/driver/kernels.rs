@@ -1,0 +1,191 @@
+//! Kernels really run, with each kind of argument and launch.
+
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+
+use crate::support::*;
+
+const INDICES: &str = "kernel void k(global int *out) {
+    out[get_global_linear_id()] = get_global_id(0) + 100 * get_global_id(1);
+}";
+
+#[test]
+fn every_kind_of_argument_arrives() {
+    #[repr(C)]
+    struct Mixed(i8, i64, [i16; 3], *mut c_void);
+    const SOURCE: &str = "
+        typedef struct { char a; long b; short c[3]; global int *p; } Mixed;
+        kernel void k(global int *out, char c, Mixed m, int3 v, float f, global int *none) {
+            out[0] = c; out[1] = m.a + m.b + m.c[2]; out[2] = *m.p; out[3] = v.z;
+            out[4] = f * 2; out[5] = none == 0;
+        }";
+    in_both_modes(|gpu| {
+        let (list, out, kernel) = (gpu.immediate(IN_ORDER), gpu.ints(&[0; 6]), gpu.kernel(SOURCE));
+        kernel.with(0, out.0).with(1, -3_i8).with(2, Mixed(1, 20, [0, 0, 300], gpu.ints(&[44]).0));
+        kernel.with(3, [1, 2, 3, 0]).with(4, 2.5_f32);
+        ok!(zeKernelSetArgumentValue(kernel.0, 5, 8, null()));
+        ok!(zeKernelSetIndirectAccess(kernel.0, ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST));
+        list.launch(kernel, 1);
+        // The launch has its own copy.
+        kernel.with(1, 9_i8);
+        list.finish();
+        assert_eq!(out.read(), [-3, 321, 44, 3, 5, 1]);
+        assert_eq!(
+            ze!(zeKernelSetArgumentValue(kernel.0, 6, 8, null())),
+            Code::ERROR_INVALID_KERNEL_ARGUMENT_INDEX
+        );
+    });
+}
+
+#[test]
+fn launch_with_arguments_takes_local_sizes_by_pointer() {
+    const REVERSE: &str = "kernel void k(global int *data, local int *scratch, int add) {
+        scratch[get_local_id(0)] = data[get_global_id(0)];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        data[get_global_id(0)] = scratch[get_local_size(0) - 1 - get_local_id(0)] + add;
+    }";
+    in_both_modes(|gpu| {
+        let (list, data, kernel) =
+            (gpu.immediate(IN_ORDER), gpu.ints(&[1, 2, 3, 4, 5, 6]), gpu.kernel(REVERSE));
+        let launch = |local_size: usize| {
+            let size = ze_group_size_t { groupSizeX: 3, groupSizeY: 1, groupSizeZ: 1 };
+            let mut values: [*const c_void; 3] = [link(&data.0), link(&local_size), link(&10_i32)];
+            let values = values.as_mut_ptr().cast();
+            ze!(zeCommandListAppendLaunchKernelWithArguments(
+                list.0,
+                kernel.0,
+                groups(2),
+                size,
+                values,
+                null(),
+                NO_EVENT,
+                0,
+                null_mut()
+            ))
+        };
+        assert_eq!(launch(1 << 20), Code::ERROR_OUT_OF_DEVICE_MEMORY);
+        assert_eq!(launch(12), Code::SUCCESS);
+        list.finish();
+        assert_eq!(data.read(), [13, 12, 11, 16, 15, 14]);
+    });
+}
+
+#[test]
+fn a_global_offset_lasts_from_launch_to_launch() {
+    correct(&[], |gpu| {
+        let (list, kernel) = (gpu.immediate(IN_ORDER), gpu.kernel(INDICES));
+        ok!(zeKernelSetGroupSize(kernel.0, 1, 2, 1));
+        ok!(zeKernelSetGlobalOffsetExp(kernel.0, 5, 3, 0));
+        for _ in 0..2 {
+            let out = gpu.ints(&[0; 4]);
+            list.launch(kernel.with(0, out.0), 2);
+            list.finish();
+            assert_eq!(out.read(), [305, 306, 405, 406]);
+        }
+    });
+}
+
+#[test]
+fn an_indirect_launch_reads_its_counts_when_it_starts() {
+    in_both_modes(|gpu| {
+        let (list, out, counts) = (gpu.immediate(IN_ORDER), gpu.ints(&[-1; 4]), gpu.ints(&[1; 3]));
+        list.copy(counts, gpu.ints(&[3, 1, 1]));
+        let kernel = gpu.kernel(INDICES).with(0, out.0);
+        ok!(zeCommandListAppendLaunchKernelIndirect(
+            list.0,
+            kernel.0,
+            counts.0.cast(),
+            NO_EVENT,
+            0,
+            null_mut()
+        ));
+        list.finish();
+        assert_eq!(out.read(), [0, 1, 2, -1]);
+    });
+}
+
+#[test]
+fn a_cooperative_launch_takes_as_many_groups_as_are_suggested() {
+    correct(&[], |gpu| {
+        let (list, out) = (gpu.immediate(IN_ORDER), gpu.ints(&[-1; 4]));
+        let kernel = gpu.kernel(INDICES).with(0, out.0);
+        ok!(zeKernelSetGroupSize(kernel.0, 2, 1, 1));
+        let most = get!(zeKernelSuggestMaxCooperativeGroupCount(kernel.0));
+        ok!(zeCommandListAppendLaunchCooperativeKernel(
+            list.0,
+            kernel.0,
+            &groups(most),
+            NO_EVENT,
+            0,
+            null_mut()
+        ));
+        let cooperative = ze_command_list_append_launch_kernel_param_cooperative_desc_t {
+            stype: Tag::COMMAND_LIST_APPEND_PARAM_COOPERATIVE_DESC,
+            pNext: null(),
+            isCooperative: 1,
+        };
+        let too_many = ze!(zeCommandListAppendLaunchKernelWithParameters(
+            list.0,
+            kernel.0,
+            &groups(most + 1),
+            link(&cooperative),
+            NO_EVENT,
+            0,
+            null_mut()
+        ));
+        assert_eq!(too_many, Code::ERROR_INVALID_ARGUMENT);
+        list.finish();
+        assert_eq!(out.read(), [0, 1, -1, -1]);
+    });
+}
+
+#[test]
+fn a_suggested_group_divides_the_range_and_fits_the_device() {
+    correct(&[("SOFT_GPU_PRESET", "tgllp")], |gpu| {
+        let kernel = gpu.kernel(INDICES);
+        let suggest = |[x, y, z]: [u32; 3]| {
+            let [mut a, mut b, mut c] = [0; 3];
+            ok!(zeKernelSuggestGroupSize(kernel.0, x, y, z, &mut a, &mut b, &mut c));
+            [a, b, c]
+        };
+        assert_eq!(suggest([1000, 1, 1]), [500, 1, 1]);
+        assert_eq!(suggest([521, 64, 12]), [1, 64, 6]);
+        assert_eq!(
+            ze!(zeKernelSetGroupSize(kernel.0, 513, 1, 1)),
+            Code::ERROR_INVALID_GROUP_SIZE_DIMENSION
+        );
+    });
+}
+
+#[test]
+fn a_kernels_properties_come_from_its_code() {
+    const SOURCE: &str = "__attribute__((reqd_work_group_size(32, 2, 1)))
+        kernel void k(global int *out) {
+            local int shared[256];
+            shared[get_local_linear_id()] = get_max_sub_group_size();
+            barrier(CLK_LOCAL_MEM_FENCE);
+            *out = shared[63 - get_local_linear_id()];
+        }";
+    correct(&[], |gpu| {
+        let kernel = gpu.kernel(SOURCE);
+        let properties: ze_kernel_properties_t = get!(zeKernelGetProperties(kernel.0));
+        assert_eq!(
+            (
+                properties.numKernelArgs,
+                properties.requiredGroupSizeX,
+                properties.requiredGroupSizeY
+            ),
+            (1, 32, 2)
+        );
+        assert_eq!(properties.localMemSize, 1024);
+        assert_eq!(properties.maxSubgroupSize as i32, gpu.result_of(kernel));
+        assert_eq!(text(&all!(zeKernelGetName(kernel.0))), "k");
+        let mut attributes = [0; 64];
+        ok!(zeKernelGetSourceAttributes(kernel.0, &mut 64, &mut attributes.as_mut_ptr()));
+        assert_eq!(text(&attributes), "reqd_work_group_size(32,2,1)");
+        assert_eq!(
+            ze!(zeKernelSetGroupSize(kernel.0, 1, 1, 1)),
+            Code::ERROR_INVALID_GROUP_SIZE_DIMENSION
+        );
+    });
+}

@@ -1,0 +1,18 @@
+//! The software GPU as a program sees it, through the real Level Zero loader.
+
+#[macro_use]
+mod support;
+
+mod adversary;
+mod breaches;
+mod commands;
+mod events;
+mod hooks;
+mod intel_adapters;
+mod kernels;
+mod lifetime;
+mod memory;
+mod modules;
+mod settings;
+mod tables;
+mod topology;
