@@ -95,6 +95,9 @@ impl Capabilities {
             has(ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME).then(SemaphoreFns::from_loader).flatten();
         let intel_semaphores =
             || has(SemaphoreFns::EXPERIMENTAL_NAME).then(|| SemaphoreFns::from_driver(driver))?;
+        // The loader's leak checker counts Intel's call but not the core one, whose events it would
+        // report as destroyed without having been created.
+        let intel_counter_events = CounterEventFns::from_driver(driver);
         Self {
             global_offset: has(ZE_GLOBAL_OFFSET_EXP_NAME)
                 && loader.zeKernelSetGlobalOffsetExp.is_some(),
@@ -110,8 +113,10 @@ impl Capabilities {
                 && loader.zeCommandListAppendLaunchKernelWithArguments.is_some(),
             copy_offload_extension: copy_offload,
             copy_offload_flag: copy_offload && version >= Version(1, 14, 0),
-            core_counter_events: api >= (1, 15) && loader.zeEventCounterBasedCreate.is_some(),
-            intel_counter_events: CounterEventFns::from_driver(driver),
+            core_counter_events: api >= (1, 15)
+                && loader.zeEventCounterBasedCreate.is_some()
+                && !(ze::checks_leaks() && intel_counter_events.is_some()),
+            intel_counter_events,
             counter_event_pools: has(ZE_EVENT_POOL_COUNTER_BASED_EXP_NAME),
             import: ImportFns::from_driver(driver),
             immediate_append: has(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME)

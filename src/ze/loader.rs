@@ -12,6 +12,7 @@ use crate::settings::settings;
 
 /// Earlier loaders export `zeInitDrivers`, but mishandle drivers that lack it.
 const INIT_DRIVERS_SINCE: [i32; 3] = [1, 19, 2];
+const LEAK_CHECKER: &str = "ZEL_ENABLE_BASIC_LEAK_CHECKER";
 
 /// Every driver once, in a stable order. Call it once.
 pub fn start() -> Result<Vec<Driver>> {
@@ -79,7 +80,7 @@ fn request_layers() {
     let variables = [
         ("ZE_ENABLE_VALIDATION_LAYER", validation || leaks),
         ("ZE_ENABLE_PARAMETER_VALIDATION", validation),
-        ("ZEL_ENABLE_BASIC_LEAK_CHECKER", leaks),
+        (LEAK_CHECKER, leaks),
     ];
     for (name, wanted) in variables {
         if wanted && std::env::var_os(name).is_none() {
@@ -93,6 +94,10 @@ fn request_layers() {
 /// Whether the loader put its validation layer in front of the drivers.
 pub fn is_validated() -> bool {
     components().iter().any(|component| text(&component.component_name) == b"validation layer")
+}
+
+pub fn checks_leaks() -> bool {
+    std::env::var_os(LEAK_CHECKER).is_some() && is_validated()
 }
 
 fn watch_for_teardown() {

@@ -27,7 +27,7 @@ pub use extensions::{
 };
 pub use functions::functions;
 pub use list::{CommandQueue, Engine, Fence, List, Region, Sync};
-pub use loader::{is_validated, start};
+pub use loader::{checks_leaks, is_validated, start};
 pub use module::{Kernel, Module, ModuleInput};
 pub use owned::destroy_all;
 pub use structures::{Tagged, text};
