@@ -25,7 +25,13 @@ pub fn loader(cache: &Cache) -> Result<PathBuf> {
             apt::unpack(None, &[DEBIAN_LOADER], root)
                 .context("the Level Zero loader needs apt, or micromamba, mamba or conda on PATH")
         })?;
-        return Ok(root.join("usr/lib/x86_64-linux-gnu"));
+        let folder = root.join("usr/lib/x86_64-linux-gnu");
+        eprintln!(
+            "note: using the system's {}. Intel's v2 adapter and --validate need a newer one than \
+             Debian 12 or 13 has: for those, put micromamba, mamba or conda on PATH.",
+            folder.join("libze_loader.so.1").read_link()?.display()
+        );
+        return Ok(folder);
     };
     let prefix = cache.installed("level-zero", CONDA_LOADER, |prefix| {
         Command::new(client)
