@@ -1,6 +1,7 @@
 //! Leaks, exit and `fork`.
 
 use std::fs;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use crate::support::*;
@@ -95,4 +96,27 @@ fn reports_are_appended_to_the_report_file() {
     assert!(report.starts_with("earlier\n"));
     assert_eq!((reports(&report, "breach").len(), reports(&report, "leak").len()), (1, 1));
     assert_eq!(output.stderr, "");
+}
+
+#[test]
+fn a_kernel_launched_after_the_opencl_runtime_has_gone_loses_the_device() {
+    static LATE_WORK: Mutex<Option<(List, Kernel)>> = Mutex::new(None);
+    extern "C" fn launch() {
+        let (list, kernel) = LATE_WORK.lock().unwrap().unwrap();
+        list.launch(kernel, 1);
+        assert_eq!(ze!(zeCommandListHostSynchronize(list.0, FOREVER)), Code::ERROR_DEVICE_LOST);
+        ok!(zeKernelDestroy(kernel.0));
+    }
+    let output = correct(&[], |gpu| {
+        // Before the runtime is loaded, so its own handlers run first.
+        call!(libc::atexit, launch);
+        let (list, kernel) = (
+            gpu.immediate(IN_ORDER),
+            gpu.kernel(r#"kernel void k(int n) { printf("run %d\n", n); }"#),
+        );
+        list.launch(kernel.with(0, 7), 1);
+        *LATE_WORK.lock().unwrap() = Some((list, kernel));
+    });
+    assert_eq!(output.stdout, "run 7\n");
+    assert!(output.stderr.contains("the OpenCL runtime has shut down"), "{}", output.stderr);
 }
