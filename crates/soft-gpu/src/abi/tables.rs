@@ -188,7 +188,8 @@ tables! {
             pfnAppendMemoryFillWithParameters:
                 zeCommandListAppendMemoryFillWithParameters, 16, transfer::fill_with_parameters;
             pfnImmediateAppendCommandListsWithParameters:
-                zeCommandListImmediateAppendCommandListsWithParameters, 16, append::lists_with_parameters;
+                zeCommandListImmediateAppendCommandListsWithParameters, 16,
+                append::lists_with_parameters;
             pfnGetFlags: zeCommandListGetFlags, 17, list::flags;
             pfnImmediateGetFlags: zeCommandListImmediateGetFlags, 17, list::queue_flags;
             pfnImmediateGetMode: zeCommandListImmediateGetMode, 17, list::mode;

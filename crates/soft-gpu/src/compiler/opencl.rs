@@ -69,7 +69,9 @@ functions! {
     ) -> Raw;
     clGetProgramInfo(Raw, u32, usize, *mut c_void, *mut usize) -> Status;
     clGetProgramBuildInfo(Raw, Raw, u32, usize, *mut u8, *mut usize) -> Status;
-    clGetDeviceGlobalVariablePointerINTEL(Raw, Raw, *const c_char, *mut usize, *mut usize) -> Status;
+    clGetDeviceGlobalVariablePointerINTEL(
+        Raw, Raw, *const c_char, *mut usize, *mut usize
+    ) -> Status;
     clGetDeviceFunctionPointerINTEL(Raw, Raw, *const c_char, *mut u64) -> Status;
     clReleaseProgram(Raw) -> Status;
     clCreateKernel(Raw, *const c_char, *mut Status) -> Raw;

@@ -197,7 +197,7 @@ impl Kernel {
         Ok(())
     }
 
-    /// Ties the allocations that the arguments point to, directly or from a structure, to `command`.
+    /// Ties to `command` the allocations that arguments point to, directly or from a structure.
     fn bind_memory(
         &self,
         command: &mut Command,
@@ -239,7 +239,8 @@ impl Kernel {
             settings().gpu.allocation_limit.is_some() && allocation.size > u32::MAX as usize;
         if is_large && !self.module.addresses_large_buffers() {
             breach!(
-                "{} is given {allocation}, but was built without -ze-opt-greater-than-4GB-buffer-required",
+                "{} is given {allocation}, but was built without \
+                 -ze-opt-greater-than-4GB-buffer-required",
                 self.label()
             );
         }
@@ -272,7 +273,7 @@ impl Kernel {
         };
         if indirect_access & flag == 0 {
             breach!(
-                "{} reaches {allocation} through a structure, without indirect access to such memory",
+                "{} reaches {allocation} through a structure, without indirect access to it",
                 self.label()
             );
         }

@@ -171,7 +171,7 @@ impl List {
         Err(refusal!(ERROR_INVALID_COMMAND_LIST_TYPE, "{} {problem}", self.label()))
     }
 
-    /// Submits the recorded commands. As on hardware, they end before the stream's next list begins.
+    /// Submits the recorded commands. As on hardware, they end before the next list begins.
     pub fn replay(&self, stream: &mut Stream) -> Result {
         if engine::is_using(self.id()) {
             breach!("{} is submitted while it is still running", self.label());
