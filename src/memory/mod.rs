@@ -12,7 +12,7 @@ use ur_l0_sys::ur::*;
 use crate::abi::{Address, Header, handle};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Result, require};
+use crate::error::{Code, Error, Result, require};
 
 const ACCESS_FLAGS: ur_mem_flags_t =
     UR_MEM_FLAG_READ_WRITE | UR_MEM_FLAG_READ_ONLY | UR_MEM_FLAG_WRITE_ONLY;
@@ -37,6 +37,10 @@ impl Buffer {
         host: Option<Address>,
     ) -> Result<Arc<Self>> {
         require(size > 0, Code::ERROR_INVALID_BUFFER_SIZE, "the size is zero")?;
+        let limit = context.devices.iter().map(|device| device.properties.max_allocation()).max();
+        if Some(size as u64) > limit {
+            return Err(Error::new(Code::ERROR_INVALID_BUFFER_SIZE, crate::usm::too_large(size)));
+        }
         let takes_host =
             flags & (UR_MEM_FLAG_USE_HOST_POINTER | UR_MEM_FLAG_ALLOC_COPY_HOST_POINTER) != 0;
         let why = "a host pointer and a flag that uses it go together";

@@ -17,6 +17,7 @@ use quarantine::Quarantine;
 pub use slabs::{Allocation, PoolId};
 use slabs::{Freed, Slabs};
 use source::Source;
+pub use source::too_large;
 
 use crate::abi::{Address, Opaque};
 use crate::device::Device;

@@ -109,7 +109,8 @@ impl Source {
     }
 }
 
-fn too_large(size: usize) -> String {
+/// Why a size is refused, with the remedy.
+pub fn too_large(size: usize) -> String {
     match settings().relaxed_allocation_limits {
         true => format!("{size} bytes are more than the device has"),
         false => format!(

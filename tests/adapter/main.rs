@@ -5,13 +5,21 @@
 #[macro_use]
 mod common;
 
+mod buffers;
 mod capabilities;
 mod devices;
+mod events;
 mod exports;
+mod fast_path;
+mod kernels;
 mod loaders;
 mod parity;
 mod partitions;
 mod peers;
 mod platforms;
+mod programs;
+mod queues;
 mod sensors;
 mod start_up;
+mod teardown;
+mod usm;

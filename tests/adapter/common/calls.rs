@@ -17,6 +17,7 @@ pub static ZE_LOADER: LazyLock<Library> = LazyLock::new(|| open(ZE_LOADER_FILE))
 macro_rules! call {
     ($library:expr, $name:ident as $type:ty, ($($argument:expr),* $(,)?)) => {{
         static FUNCTION: std::sync::OnceLock<$type> = std::sync::OnceLock::new();
+        #[allow(unused_unsafe, reason = "a call may be the argument of another")]
         // SAFETY: the type is the one that the headers give the name, and the test passes either
         // what they ask for or an input whose error code they name.
         unsafe {

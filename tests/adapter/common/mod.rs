@@ -19,6 +19,7 @@ mod info;
 mod fixture;
 pub mod header;
 pub mod libraries;
+pub mod rig;
 pub mod soft_gpu;
 pub mod tree;
 

@@ -92,7 +92,7 @@ pub fn peers(text: &str, cards: u32) -> Parsed<Option<Vec<(u32, u32)>>> {
 pub fn timer(text: &str, mut timer: Timer) -> Parsed<Timer> {
     let mut parts = text.splitn(3, ':');
     timer.hertz = number(parts.next().unwrap_or_default(), 1..=1_000_000_000)?;
-    if let Some(bits) = parts.next() {
+    if let Some(bits) = parts.next().filter(|bits| !bits.trim().is_empty()) {
         timer.global_bits = count(bits, 1..=64)?;
         timer.kernel_bits = timer.global_bits;
     }

@@ -1,0 +1,186 @@
+//! What events tell: their command, their status and their times.
+
+use std::ptr::{null, null_mut};
+use std::time::Instant;
+
+use ur_l0_sys::ur::{ur_profiling_info_t as Time, *};
+use ur_l0_sys::ze::ze_result_t;
+
+use crate::common::rig::{Argument::*, *};
+use crate::common::*;
+
+fn times(event: ur_event_handle_t) -> [u64; 3] {
+    [Time::COMMAND_SUBMIT, Time::COMMAND_START, Time::COMMAND_END]
+        .map(|name| info!(urEventGetProfilingInfo(event, name)).value())
+}
+
+fn device_time(rig: &Rig) -> u64 {
+    let mut time = 0;
+    ok!(urDeviceGetGlobalTimestamps(rig.gpu.device, &mut time, null_mut()));
+    time
+}
+
+#[test]
+fn an_event_describes_its_command() {
+    on_each_queue(|rig, queue| {
+        let event = rig.keep(get!(urEnqueueEventsWaitWithBarrier(queue.0, 0, null())));
+        let ask = |name| info!(urEventGetInfo(event, name));
+        assert_eq!(ask(ur_event_info_t::COMMAND_QUEUE).value::<ur_queue_handle_t>(), queue.0);
+        assert_eq!(ask(ur_event_info_t::CONTEXT).value::<ur_context_handle_t>(), rig.context);
+        assert_eq!(
+            ask(ur_event_info_t::COMMAND_TYPE).value::<ur_command_t>(),
+            ur_command_t::EVENTS_WAIT_WITH_BARRIER
+        );
+        assert_eq!(ask(ur_event_info_t(99)).code(), ur_result_t::ERROR_INVALID_ENUMERATION);
+        // Polling alone must get it there, even from an open batch.
+        while !is_complete(event) {
+            std::thread::yield_now();
+        }
+        let unprofiled = info!(urEventGetProfilingInfo(event, Time::COMMAND_START));
+        assert_eq!(unprofiled.code(), ur_result_t::ERROR_PROFILING_INFO_NOT_AVAILABLE);
+    });
+}
+
+#[test]
+fn recycled_events_have_their_own_times_between_two_readings_of_the_clock() {
+    on_each_strategy(|rig| {
+        let (kernel, data) = (rig.kernel(c"add"), rig.device_memory(4));
+        let queue = rig.queue(UR_QUEUE_FLAG_PROFILING_ENABLE);
+        for _ in 0..20 {
+            let before = device_time(rig);
+            ok!(urEventRelease(queue.launch(kernel, 1, &[Pointer(data), Int(1)], &[])));
+            let event = queue.launch(kernel, 1, &[Pointer(data), Int(1)], &[]);
+            ok!(urEventWait(1, &event));
+            let [submit, start, end] = times(event);
+            assert!(submit <= start && [before, start, end, device_time(rig)].is_sorted());
+            ok!(urEventRelease(event));
+            queue.finish();
+        }
+    });
+}
+
+#[test]
+fn times_keep_growing_while_the_timer_wraps() {
+    // At 19.2 MHz, each timer wraps a fifth of a second after it is first read.
+    // Ponte Vecchio's own has 36 bits, of which kernel timestamps keep 32.
+    for (bits, wrap) in [("32", 1u64 << 32), ("36", 1 << 36), ("64", 1 << 40), ("", 1 << 36)] {
+        let timer = format!("19200000:{bits}:{}", wrap - 3_840_000);
+        with_rig(&[("SOFT_GPU_PRESET", "pvc"), ("SOFT_GPU_TIMER", &timer)], |rig| {
+            let (from, to) = (rig.device_memory(1 << 20), rig.device_memory(1 << 20));
+            let queue = rig.queue(UR_QUEUE_FLAG_PROFILING_ENABLE);
+            let (began, first) = (Instant::now(), device_time(rig));
+            let mut latest = first;
+            while latest - first < 400_000_000 {
+                let event = get!(urEnqueueUSMMemcpy(queue.0, true, to, from, 1 << 20, 0, null()));
+                let ([submit, start, end], now) = (times(event), device_time(rig));
+                assert!(
+                    submit <= start && [latest, start, end, now].is_sorted(),
+                    "{latest} {start} {end} {now}"
+                );
+                latest = now;
+                ok!(urEventRelease(event));
+            }
+            // The device's clock can't have run ahead of the host's, as it would by a missed wrap.
+            assert!(u128::from(latest - first) <= began.elapsed().as_nanos() + 1000);
+        });
+    }
+}
+
+#[test]
+fn a_recorded_timestamp_comes_after_earlier_work_and_may_be_released_at_once() {
+    on_each_queue(|rig, queue| {
+        let (gate, data) = (rig.gate(), rig.device_memory(1));
+        ok!(urEnqueueUSMFill(
+            queue.0,
+            data,
+            1,
+            [0u8].as_ptr().cast(),
+            1,
+            1,
+            &gate.event,
+            null_mut()
+        ));
+        ok!(urEventRelease(get!(urEnqueueTimestampRecordingExp(queue.0, false, 0, null()))));
+        let stamp = rig.keep(get!(urEnqueueTimestampRecordingExp(queue.0, false, 0, null())));
+        let_work_run();
+        let opened = device_time(rig);
+        gate.open();
+        let [submit, start, end] = times(stamp);
+        assert!([submit, opened, start, end, device_time(rig)].is_sorted());
+        fails!(
+            ERROR_INVALID_NULL_POINTER,
+            urEnqueueTimestampRecordingExp(queue.0, false, 0, null(), null_mut())
+        );
+    });
+}
+
+#[test]
+fn a_lost_device_is_no_complete_event() {
+    with_rig(&[], |rig| {
+        let event = rig.keep(get!(urEnqueueEventsWait(rig.queue(IN_ORDER).0, 0, null())));
+        let (status, mut value) = (ur_event_info_t::COMMAND_EXECUTION_STATUS, 0u32);
+        soft_gpu::inject("zeEventQueryStatus", 1, ze_result_t::ERROR_DEVICE_LOST);
+        fails!(
+            ERROR_DEVICE_LOST,
+            urEventGetInfo(event, status, 4, (&raw mut value).cast(), null_mut())
+        );
+        soft_gpu::inject("zeEventHostSynchronize", 1, ze_result_t::ERROR_DEVICE_LOST);
+        fails!(ERROR_DEVICE_LOST, urEventWait(1, &event));
+        assert!(last_error().starts_with(
+            "urEventWait: zeEventHostSynchronize returned ZE_RESULT_ERROR_DEVICE_LOST"
+        ));
+    });
+}
+
+#[test]
+fn a_failed_command_hands_out_no_event() {
+    on_each_queue(|rig, queue| {
+        let (to, from, mut event) = (rig.host(&[0]), rig.host(&[7]), null_mut());
+        let mut copy = || {
+            ur!(urEnqueueUSMMemcpy(
+                queue.0,
+                true,
+                to.start(),
+                from.start(),
+                4,
+                0,
+                null(),
+                &mut event
+            ))
+        };
+        soft_gpu::inject(
+            "zeCommandListAppendMemoryCopy",
+            1,
+            ze_result_t::ERROR_OUT_OF_DEVICE_MEMORY,
+        );
+        assert_eq!(copy(), ur_result_t::ERROR_OUT_OF_DEVICE_MEMORY);
+        assert!(event.is_null());
+        rig.keep(get!(urEnqueueUSMMemcpy(queue.0, true, to.start(), from.start(), 4, 0, null())));
+        assert_eq!(to.read(), [7]);
+    });
+}
+
+#[test]
+fn counter_based_events_come_from_the_best_call_that_the_driver_has() {
+    let cases = [
+        ("", "zeEventCounterBasedCreate"),
+        ("zeEventCounterBasedCreate", "zexCounterBasedEventCreate2"),
+        ("zeEventCounterBasedCreate,zexCounterBasedEventCreate2", "zeEventCreate"),
+    ];
+    for (missing, used) in cases {
+        with_rig(&[("SOFT_GPU_MISSING", missing)], |rig| {
+            let queue = rig.queue(IN_ORDER);
+            for _ in 0..10 {
+                ok!(urEventRelease(get!(urEnqueueEventsWait(queue.0, 0, null()))));
+            }
+            assert_eq!((soft_gpu::calls(used), soft_gpu::live("event")), (1, 1));
+        });
+    }
+}
+
+#[test]
+fn a_null_native_handle_gives_a_complete_event() {
+    with_rig(&[], |rig| {
+        assert!(is_complete(rig.keep(get!(urEventCreateWithNativeHandle(0, rig.context, null())))));
+    });
+}

@@ -1,0 +1,59 @@
+//! The last release, the end of the process, and forks.
+
+use std::ptr::{null, null_mut};
+
+use ur_l0_sys::ur::ur_result_t;
+
+use crate::common::rig::{Argument::*, *};
+use crate::common::*;
+
+#[test]
+fn the_last_release_frees_what_is_left_and_the_adapter_starts_again() {
+    on_each_strategy(|outer| {
+        let gpu = outer.gpu;
+        let rig = Rig::new(gpu);
+        let (kernel, sum, queue) = (rig.kernel(c"add"), rig.host(&[0]), rig.queue(OUT_OF_ORDER));
+        rig.keep(queue.launch(kernel, 1, &[Pointer(sum.start()), Int(1)], &[]));
+        ok!(urAdapterRelease(gpu.adapter));
+        assert_eq!(soft_gpu::all_live(), 0);
+
+        assert_eq!(list!(urAdapterGet()), [gpu.adapter]);
+        fails!(ERROR_UNINITIALIZED, urQueueFinish(queue.0));
+        assert_eq!(soft_gpu::calls_during(|| drop(rig)), 0);
+        let rig = Rig::new(gpu);
+        let sum = rig.host(&[0]);
+        rig.queue(IN_ORDER).run(rig.kernel(c"add"), 1, &[Pointer(sum.start()), Int(2)]);
+        assert_eq!(sum.read(), [2]);
+    });
+}
+
+#[test]
+fn the_last_release_does_not_hang_on_work_that_cannot_end() {
+    with_rig(&[], |rig| {
+        let (gate, queue) = (rig.gate(), rig.queue(IN_ORDER));
+        ok!(urEnqueueEventsWait(queue.0, 1, &gate.event, null_mut()));
+        ok!(urAdapterRelease(rig.gpu.adapter));
+        gate.open();
+        queue.finish();
+    });
+}
+
+#[test]
+fn a_forked_child_is_told_why_it_cannot_go_on_and_the_parent_is_unharmed() {
+    with_rig(&[], |rig| {
+        let (queue, from) = (rig.queue(IN_ORDER), rig.host(&[5]));
+        // SAFETY: the child only calls the adapter.
+        let (child, mut status) = (unsafe { libc::fork() }, -1);
+        if child == 0 {
+            let code = ur!(urEnqueueEventsWait(queue.0, 0, null(), null_mut()));
+            let is_told =
+                code == ur_result_t::ERROR_UNINITIALIZED && last_error().contains("forked");
+            let can_release = ur!(urQueueRelease(queue.0)) == ur_result_t::SUCCESS;
+            // SAFETY: it leaves without running the parent's exit handlers.
+            unsafe { libc::_exit(if is_told && can_release { 0 } else { 1 }) };
+        }
+        // SAFETY: there is room for the status.
+        unsafe { libc::waitpid(child, &mut status, 0) };
+        assert_eq!((status, queue.read::<i32>(from.start(), 1)), (0, vec![5]));
+    });
+}
