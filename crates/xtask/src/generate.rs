@@ -34,6 +34,7 @@ pub fn main(args: &Args) -> Result<()> {
     unsafe { env::set_var("LIBCLANG_PATH", oneapi.site_packages.join("clang/native")) };
     let mut files = bindings::generate(&headers)?;
     files.push((PathBuf::from(C_HEADER), c_header()?));
+    files.push(crate::conformance::unsupported::document()?);
 
     let mut stale = Vec::new();
     for (name, text) in files {

@@ -2,6 +2,7 @@
 
 mod bindings;
 mod cargo;
+mod conformance;
 mod demo;
 mod generate;
 mod listing;
@@ -30,6 +31,8 @@ enum Task {
     Test(test::Args),
     /// Compare our adapter with Intel's on dpctl's and dpnp's test suites
     Suites(suites::Args),
+    /// Compare our adapter with Intel's on UR's conformance suite
+    Conformance(conformance::Args),
     /// Write the bindings in crates/sys and the C header in include
     Generate(generate::Args),
 }
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
         Task::Run(args) => run::main(&args),
         Task::Test(args) => test::main(&args).map(succeed),
         Task::Suites(args) => suites::main(&args).map(succeed),
+        Task::Conformance(args) => conformance::main(&args).map(succeed),
         Task::Generate(args) => generate::main(&args).map(succeed),
     };
     outcome.unwrap_or_else(|error| {

@@ -38,6 +38,9 @@ pub fn problems(table: &Table) -> Vec<String> {
         }
         problems.extend(listing(&format!("tests pass on v2 and not on {target}"), regressions));
         problems.extend(listing(&format!("breaches by {target}"), breaches));
+        let flagged = of_target(table, target).filter(|(_, results)| !results.breaches.is_empty());
+        let flagged = flagged.flat_map(|(_, results)| results.flagged.clone()).collect();
+        problems.extend(listing("tests were running during those breaches", flagged));
         problems.extend(listing(&format!("faults on {target}"), faults));
     }
     problems
