@@ -8,7 +8,7 @@ use ur_l0_sys::ze::ze_result_t;
 use crate::abi::function::Function;
 use crate::{engine, process, report};
 
-const OBJECT_KINDS: [&str; 11] = [
+const OBJECT_KINDS: [&str; 16] = [
     "context",
     "command queue",
     "command list",
@@ -18,8 +18,13 @@ const OBJECT_KINDS: [&str; 11] = [
     "module",
     "build log",
     "kernel",
+    "image",
+    "sampler",
     "allocation",
     "imported pointer",
+    "reservation",
+    "physical memory",
+    "IPC handle",
 ];
 
 /// The answer to a misspelt name: a zero would let a test pass that checks nothing.

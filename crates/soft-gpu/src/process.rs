@@ -5,7 +5,7 @@ use std::panic::catch_unwind;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::object::memory;
+use crate::object::{export, memory, virtual_memory};
 use crate::{compiler, engine, handle, report};
 
 pub type ThreadId = libc::pthread_t;
@@ -81,5 +81,7 @@ pub struct LiveObject {
 pub fn live_objects() -> Vec<LiveObject> {
     let mut objects = handle::live_objects();
     objects.extend(memory::live_objects());
+    objects.extend(virtual_memory::live_objects());
+    objects.extend(export::live_objects());
     objects
 }

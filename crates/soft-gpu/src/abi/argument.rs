@@ -32,6 +32,7 @@ macro_rules! by_value {
 }
 by_value!(u32, u64, usize, ze_group_count_t, ze_group_size_t, ze_memory_advice_t);
 by_value!(ze_host_function_callback_t, zes_uuid_t, zes_fan_speed_units_t);
+by_value!(ze_ipc_mem_handle_t, ze_ipc_event_counter_based_handle_t, ze_memory_access_attribute_t);
 
 /// An address in any kind of memory, which the call itself doesn't read.
 pub struct Address(pub usize);
@@ -71,6 +72,13 @@ macro_rules! from_pointer {
     )+};
 }
 from_pointer!(*const T, *mut T);
+
+impl<T> FromC<*const T> for Option<&T> {
+    unsafe fn from_c(raw: *const T) -> Result<Self> {
+        // SAFETY: the caller passes null or a valid structure.
+        Ok(unsafe { raw.as_ref() })
+    }
+}
 
 impl<T> FromC<*mut T> for Option<&mut T> {
     unsafe fn from_c(raw: *mut T) -> Result<Self> {

@@ -82,8 +82,12 @@ extensible!(
     ze_event_counter_based_desc_t,
     ze_event_pool_desc_t,
     ze_host_mem_alloc_desc_t,
+    ze_image_desc_t,
     ze_kernel_properties_t,
+    ze_memory_allocation_properties_t,
     ze_module_desc_t,
+    ze_physical_mem_desc_t,
+    ze_physical_mem_properties_t,
     zes_device_properties_t,
     zex_counter_based_event_desc_t,
 );
@@ -111,12 +115,17 @@ extensions! {
     ze_eu_count_ext_t = Tag::EU_COUNT_EXT.0;
     ze_event_pool_counter_based_exp_desc_t = Tag::COUNTER_BASED_EVENT_POOL_EXP_DESC.0;
     ze_external_memmap_sysmem_ext_desc_t = Tag::EXTERNAL_MEMMAP_SYSMEM_EXT_DESC.0;
+    ze_external_memory_export_desc_t = Tag::EXTERNAL_MEMORY_EXPORT_DESC.0;
+    ze_external_memory_export_fd_t = Tag::EXTERNAL_MEMORY_EXPORT_FD.0;
+    ze_external_memory_import_fd_t = Tag::EXTERNAL_MEMORY_IMPORT_FD.0;
     ze_float_atomic_ext_properties_t = Tag::FLOAT_ATOMIC_EXT_PROPERTIES.0;
     ze_intel_device_block_array_exp_properties_t = ZE_INTEL_DEVICE_BLOCK_ARRAY_EXP_PROPERTIES;
     ze_intel_device_module_dp_exp_properties_t = ZE_STRUCTURE_INTEL_DEVICE_MODULE_DP_EXP_PROPERTIES;
     ze_intel_xe_device_exp_properties_t = ZE_STRUCTURE_TYPE_INTEL_XE_DEVICE_EXP_PROPERTIES;
     ze_kernel_max_group_size_properties_ext_t = Tag::KERNEL_MAX_GROUP_SIZE_EXT_PROPERTIES.0;
     ze_kernel_preferred_group_size_properties_t = Tag::KERNEL_PREFERRED_GROUP_SIZE_PROPERTIES.0;
+    zex_kernel_register_file_size_exp_t = ZEX_STRUCTURE_KERNEL_REGISTER_FILE_SIZE_EXP;
     ze_module_program_exp_desc_t = Tag::MODULE_PROGRAM_EXP_DESC.0;
+    ze_srgb_ext_desc_t = Tag::SRGB_EXT_DESC.0;
     zes_device_ext_properties_t = zes_structure_type_t::DEVICE_EXT_PROPERTIES.0;
 }

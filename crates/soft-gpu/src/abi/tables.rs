@@ -161,6 +161,10 @@ tables! {
                 zeCommandListAppendMemoryCopyRegion, 0, transfer::copy_region;
             pfnAppendMemoryCopyFromContext:
                 zeCommandListAppendMemoryCopyFromContext, 0, transfer::copy_from_context;
+            pfnAppendImageCopy: zeCommandListAppendImageCopy, 0, image::copy;
+            pfnAppendImageCopyRegion: zeCommandListAppendImageCopyRegion, 0, image::copy_region;
+            pfnAppendImageCopyToMemory: zeCommandListAppendImageCopyToMemory, 0, image::read;
+            pfnAppendImageCopyFromMemory: zeCommandListAppendImageCopyFromMemory, 0, image::write;
             pfnAppendMemoryPrefetch: zeCommandListAppendMemoryPrefetch, 0, transfer::prefetch;
             pfnAppendMemAdvise: zeCommandListAppendMemAdvise, 0, transfer::advise;
             pfnAppendSignalEvent: zeCommandListAppendSignalEvent, 0, append::signal;
@@ -173,6 +177,10 @@ tables! {
                 zeCommandListAppendLaunchCooperativeKernel, 0, launch::cooperative;
             pfnAppendLaunchKernelIndirect:
                 zeCommandListAppendLaunchKernelIndirect, 0, launch::indirect;
+            pfnAppendImageCopyToMemoryExt:
+                zeCommandListAppendImageCopyToMemoryExt, 3, image::read_pitched;
+            pfnAppendImageCopyFromMemoryExt:
+                zeCommandListAppendImageCopyFromMemoryExt, 3, image::write_pitched;
             pfnHostSynchronize: zeCommandListHostSynchronize, 6, list::synchronize;
             pfnGetDeviceHandle: zeCommandListGetDeviceHandle, 9, list::device;
             pfnGetContextHandle: zeCommandListGetContextHandle, 9, list::context;
@@ -207,7 +215,34 @@ tables! {
             pfnFree: zeMemFree, 0, memory::free;
             pfnGetAllocProperties: zeMemGetAllocProperties, 0, memory::properties;
             pfnGetAddressRange: zeMemGetAddressRange, 0, memory::address_range;
+            pfnGetIpcHandle: zeMemGetIpcHandle, 0, sharing::get_memory;
+            pfnOpenIpcHandle: zeMemOpenIpcHandle, 0, sharing::open_memory;
+            pfnCloseIpcHandle: zeMemCloseIpcHandle, 0, sharing::close_memory;
             pfnFreeExt: zeMemFreeExt, 3, memory::free_with_policy;
+            pfnPutIpcHandle: zeMemPutIpcHandle, 6, sharing::put_memory;
+        }
+        zeGetImageProcAddrTable fills Image: ze_image_dditable_t {
+            pfnGetProperties: zeImageGetProperties, 0, image::properties;
+            pfnCreate: zeImageCreate, 0, image::create;
+            pfnDestroy: zeImageDestroy, 0, image::destroy;
+        }
+        zeGetSamplerProcAddrTable fills Sampler: ze_sampler_dditable_t {
+            pfnCreate: zeSamplerCreate, 0, image::create_sampler;
+            pfnDestroy: zeSamplerDestroy, 0, image::destroy_sampler;
+        }
+        zeGetPhysicalMemProcAddrTable fills PhysicalMem: ze_physical_mem_dditable_t {
+            pfnCreate: zePhysicalMemCreate, 0, virtual_memory::create_physical;
+            pfnDestroy: zePhysicalMemDestroy, 0, virtual_memory::destroy_physical;
+            pfnGetProperties: zePhysicalMemGetProperties, 15, virtual_memory::physical_properties;
+        }
+        zeGetVirtualMemProcAddrTable fills VirtualMem: ze_virtual_mem_dditable_t {
+            pfnReserve: zeVirtualMemReserve, 0, virtual_memory::reserve;
+            pfnFree: zeVirtualMemFree, 0, virtual_memory::free;
+            pfnQueryPageSize: zeVirtualMemQueryPageSize, 0, virtual_memory::page_size;
+            pfnMap: zeVirtualMemMap, 0, virtual_memory::map;
+            pfnUnmap: zeVirtualMemUnmap, 0, virtual_memory::unmap;
+            pfnSetAccessAttribute: zeVirtualMemSetAccessAttribute, 0, virtual_memory::set_access;
+            pfnGetAccessAttribute: zeVirtualMemGetAccessAttribute, 0, virtual_memory::access;
         }
         zeGetFenceProcAddrTable fills Fence: ze_fence_dditable_t {
             pfnCreate: zeFenceCreate, 0, fence::create;
@@ -234,6 +269,10 @@ tables! {
             pfnGetSignalScope: zeEventGetSignalScope, 9, event::signal_scope;
             pfnGetWaitScope: zeEventGetWaitScope, 9, event::wait_scope;
             pfnCounterBasedCreate: zeEventCounterBasedCreate, 15, event::create_counter_based;
+            pfnCounterBasedGetIpcHandle: zeEventCounterBasedGetIpcHandle, 15, sharing::get_event;
+            pfnCounterBasedOpenIpcHandle: zeEventCounterBasedOpenIpcHandle, 15, sharing::open_event;
+            pfnCounterBasedCloseIpcHandle:
+                zeEventCounterBasedCloseIpcHandle, 15, sharing::close_event;
             pfnGetCounterBasedFlags: zeEventGetCounterBasedFlags, 17, event::counter_based_flags;
         }
         zeGetModuleProcAddrTable fills Module: ze_module_dditable_t {
@@ -308,9 +347,8 @@ tables! {
 
 // These tables stay empty, but an old loader drops a driver that doesn't export them.
 getters! {
-    zeGetDriverExpProcAddrTable zeGetDeviceExpProcAddrTable zeGetImageProcAddrTable
+    zeGetDriverExpProcAddrTable zeGetDeviceExpProcAddrTable
     zeGetImageExpProcAddrTable zeGetMemExpProcAddrTable zeGetEventExpProcAddrTable
-    zeGetSamplerProcAddrTable zeGetPhysicalMemProcAddrTable zeGetVirtualMemProcAddrTable
     zeGetFabricVertexExpProcAddrTable zeGetFabricEdgeExpProcAddrTable zesGetDeviceExpProcAddrTable
     zesGetOverclockProcAddrTable zesGetSchedulerProcAddrTable zesGetPerformanceFactorProcAddrTable
     zesGetEngineProcAddrTable zesGetStandbyProcAddrTable zesGetFirmwareProcAddrTable

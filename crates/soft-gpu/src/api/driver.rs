@@ -68,9 +68,9 @@ pub fn properties(_: Arc<Driver>, out: &mut ze_driver_properties_t) -> Result {
     Ok(())
 }
 
-/// Nothing can be shared with another process.
+/// Event pools can't be shared, though counter-based events can.
 pub fn ipc_properties(_: Arc<Driver>, out: &mut ze_driver_ipc_properties_t) -> Result {
-    answer(&mut out.flags, 0)
+    answer(&mut out.flags, ZE_IPC_PROPERTY_FLAG_MEMORY)
 }
 
 pub fn extensions(

@@ -31,7 +31,7 @@ pub fn create_pool(
         return Err(error!(ERROR_INVALID_SIZE, "a pool holds at least one event"));
     }
     if desc.flags & ZE_EVENT_POOL_FLAG_IPC != 0 {
-        return Err(error!(ERROR_UNSUPPORTED_FEATURE, "events can't be shared between processes"));
+        return Err(error!(ERROR_UNSUPPORTED_FEATURE, "event pools can't be shared"));
     }
     // A driver without the extension passes over its structure.
     let counter_based = desc.chain().get::<ze_event_pool_counter_based_exp_desc_t>();
@@ -63,8 +63,8 @@ pub fn create_counter_based(
     out: &mut ze_event_handle_t,
 ) -> Result {
     context.check_has(&device)?;
-    check_private(desc.flags, desc.chain())?;
-    answer(out, Event::counter_based(desc.flags, desc.signal, desc.wait).publish())
+    check_own_storage(desc.chain())?;
+    answer(out, Event::counter_based(desc.flags, desc.signal, desc.wait)?.publish())
 }
 
 /// Intel's earlier form, whose flags have the same values.
@@ -75,21 +75,20 @@ pub fn create_counter_based_exp(
     out: &mut ze_event_handle_t,
 ) -> Result {
     context.check_has(&device)?;
-    check_private(desc.flags, desc.chain())?;
-    answer(out, Event::counter_based(desc.flags, desc.signalScope, desc.waitScope).publish())
+    check_own_storage(desc.chain())?;
+    answer(out, Event::counter_based(desc.flags, desc.signalScope, desc.waitScope)?.publish())
 }
 
-fn check_private(flags: u32, chain: Chain) -> Result {
+fn check_own_storage(chain: Chain) -> Result {
     let external_storage = [
         ze_structure_type_t::EVENT_COUNTER_BASED_EXTERNAL_SYNC_ALLOCATION_DESC,
         ze_structure_type_t::EVENT_COUNTER_BASED_EXTERNAL_AGGREGATE_STORAGE_DESC,
         ze_structure_type_t(ZEX_STRUCTURE_COUNTER_BASED_EVENT_EXTERNAL_SYNC_ALLOC_PROPERTIES),
         ze_structure_type_t(ZEX_STRUCTURE_COUNTER_BASED_EVENT_EXTERNAL_STORAGE_ALLOC_PROPERTIES),
     ];
-    if flags & ZE_EVENT_COUNTER_BASED_FLAG_IPC != 0
-        || external_storage.iter().any(|&tag| chain.has(tag))
+    if external_storage.iter().any(|&tag| chain.has(tag))
     {
-        return Err(error!(ERROR_UNSUPPORTED_FEATURE, "an event's counter can't be shared"));
+        return Err(error!(ERROR_UNSUPPORTED_FEATURE, "an event's counter can't be the program's"));
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ use crate::compiler::{Argument, Parameter};
 use crate::config::settings;
 use crate::error::{Result, error};
 use crate::handle::Object;
+use crate::object::image::{Image, Sampler};
 use crate::object::kernel::Kernel;
 use crate::object::module::Module;
 use crate::report::{breach, refusal};
@@ -69,8 +70,23 @@ pub fn read_argument(
             bytes.resize(size, 0);
             Ok(Argument::Value(bytes))
         }
+        Parameter::Image { type_, is_written } => {
+            let handle = read_word(value)?;
+            let surface = Image::from_handle(handle as _)?.surface.clone();
+            if surface.type_ != type_ {
+                return Err(refusal!(
+                    ERROR_INVALID_ARGUMENT,
+                    "image {handle:#x} is not of the type that the kernel takes"
+                ));
+            }
+            Ok(Argument::Image { handle, surface, is_written })
+        }
+        Parameter::Sampler => {
+            let handle = read_word(value)?;
+            Ok(Argument::Sampler { handle, sampling: Sampler::from_handle(handle as _)?.sampling })
+        }
         Parameter::Opaque => {
-            Err(error!(ERROR_UNSUPPORTED_FEATURE, "images and samplers are not implemented"))
+            Err(error!(ERROR_UNSUPPORTED_FEATURE, "arguments of this type are not implemented"))
         }
     }
 }
@@ -170,6 +186,8 @@ pub fn properties(kernel: Arc<Kernel>, out: &mut ze_kernel_properties_t) -> Resu
     out.chain().fill(|out: &mut ze_kernel_preferred_group_size_properties_t| {
         out.preferredMultiple = subgroup_size
     });
+    // What Intel's compiler gives a kernel that asks for nothing else.
+    out.chain().fill(|out: &mut zex_kernel_register_file_size_exp_t| out.registerFileSize = 128);
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ur_l0_sys::ze::*;
 
-use super::answer;
+use super::{answer, sharing};
 use crate::abi::argument::Address;
 use crate::abi::chain::{Chain, Extensible};
 use crate::config::{extensions, settings};
@@ -15,10 +15,9 @@ use crate::error::{Result, error};
 use crate::handle::Object;
 use crate::object::context::Context;
 use crate::object::device::{Device, Driver, driver};
-use crate::object::memory::{self, Allocation, Kind, PAGE_SIZE};
+use crate::object::export;
+use crate::object::memory::{self, Allocation, Backing, DEVICE_PAGE_SIZE, Kind, PAGE_SIZE};
 use crate::report::{breach, refusal};
-
-const DEVICE_PAGE_SIZE: usize = 64 << 10;
 
 pub fn allocate_host(
     _: Arc<Context>,
@@ -49,6 +48,11 @@ pub fn allocate_device(
     out: &mut *mut c_void,
 ) -> Result {
     context.check_has(&device)?;
+    if let Some(memory) = sharing::imported_by(desc.chain(), size)? {
+        return answer(out, memory::map_foreign(device, &memory, Backing::Imported)? as *mut c_void);
+    }
+    // Any device memory can be exported, so only the type needs a check.
+    sharing::is_exportable(desc.chain())?;
     allocate(Kind::Device(device), &[desc.chain()], size, alignment, out)
 }
 
@@ -75,8 +79,9 @@ fn allocate(
     use ze_structure_type_t as Tag;
     let asks_for =
         |tags: [Tag; 2]| chains.iter().any(|chain| tags.iter().any(|&tag| chain.has(tag)));
-    if asks_for([Tag::EXTERNAL_MEMORY_EXPORT_DESC, Tag::EXTERNAL_MEMORY_IMPORT_FD]) {
-        return Err(error!(ERROR_UNSUPPORTED_FEATURE, "memory can't be exported or imported"));
+    let is_external = asks_for([Tag::EXTERNAL_MEMORY_EXPORT_DESC, Tag::EXTERNAL_MEMORY_IMPORT_FD]);
+    if is_external && !matches!(kind, Kind::Device(_)) {
+        return Err(error!(ERROR_UNSUPPORTED_FEATURE, "only device memory is exported or imported"));
     }
     if alignment != 0 && !alignment.is_power_of_two() {
         return Err(error!(ERROR_UNSUPPORTED_ALIGNMENT, "{alignment} is not a power of two"));
@@ -112,9 +117,15 @@ fn page_size(kind: &Kind) -> usize {
 fn to_free(address: Address) -> Result<Arc<Allocation>> {
     let address = address.non_null()?;
     let allocation = memory::find(address).filter(|allocation| allocation.start == address);
-    allocation.ok_or_else(|| {
+    let allocation = allocation.ok_or_else(|| {
         refusal!(ERROR_INVALID_ARGUMENT, "{address:#x} is not the start of a live allocation")
-    })
+    })?;
+    let instead = match allocation.backing {
+        Backing::Opened(_) => "closed",
+        Backing::Physical { .. } => "unmapped",
+        _ => return Ok(allocation),
+    };
+    Err(refusal!(ERROR_INVALID_ARGUMENT, "{allocation} is freed, but must be {instead}"))
 }
 
 pub fn free(_: Arc<Context>, address: Address) -> Result {
@@ -169,7 +180,8 @@ pub fn properties(
         let owner = allocation.and_then(|allocation| owner(&allocation.kind));
         *device = owner.map_or(ptr::null_mut(), |owner| owner.handle());
     }
-    Ok(())
+    let Some(allocation) = allocation else { return Ok(()) };
+    sharing::export_descriptor(out.chain(), || export::descriptor(allocation))
 }
 
 pub fn address_range(

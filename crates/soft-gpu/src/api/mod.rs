@@ -9,6 +9,7 @@ pub mod device;
 pub mod driver;
 pub mod event;
 pub mod fence;
+pub mod image;
 pub mod kernel;
 pub mod launch;
 pub mod list;
@@ -16,8 +17,10 @@ pub mod memory;
 pub mod module;
 pub mod properties;
 pub mod queue;
+pub mod sharing;
 pub mod sysman;
 pub mod transfer;
+pub mod virtual_memory;
 
 use crate::error::Result;
 

@@ -9,6 +9,7 @@ use crate::abi::chain::{Chain, Extensible};
 use crate::config::{extensions, settings};
 use crate::error::Result;
 use crate::object::device::{Device, QueueGroup, VENDOR_ID};
+use crate::object::image::{MAX_LAYERS, MAX_SIDES};
 
 pub const MEMORY_BUS_WIDTH: u32 = 64;
 const SPIRV_1_5: u32 = 0x1_0005;
@@ -185,9 +186,9 @@ pub fn cache(
 pub fn image(device: Arc<Device>, out: &mut ze_device_image_properties_t) -> Result {
     let images = settings().gpu.images;
     [out.maxImageDims1D, out.maxImageDims2D, out.maxImageDims3D] =
-        when(images, [16384, 16384, 2048]);
+        when(images, MAX_SIDES);
     out.maxImageBufferSize = when(images, device.max_allocation() / IMAGE_PIXEL_SIZE);
-    [out.maxImageArraySlices, out.maxSamplers] = when(images, [2048, 16]);
+    [out.maxImageArraySlices, out.maxSamplers] = when(images, [MAX_LAYERS, 16]);
     [out.maxReadImageArgs, out.maxWriteImageArgs] = when(images, [128; 2]);
     Ok(())
 }
@@ -196,6 +197,8 @@ pub fn external_memory(_: Arc<Device>, out: &mut ze_device_external_memory_prope
     *out = ze_device_external_memory_properties_t {
         stype: out.stype,
         pNext: out.pNext,
+        memoryAllocationImportTypes: super::sharing::EXTERNAL_MEMORY_TYPES,
+        memoryAllocationExportTypes: super::sharing::EXTERNAL_MEMORY_TYPES,
         ..Default::default()
     };
     Ok(())

@@ -14,7 +14,7 @@ use crate::object::context::Context;
 use crate::object::device::Device;
 use crate::object::event::Event;
 use crate::object::list::{Events, List};
-use crate::object::memory;
+use crate::object::{memory, virtual_memory};
 use crate::report::{breach, refusal};
 
 pub fn copy(
@@ -115,9 +115,11 @@ fn append_copy(
     let mut command = Command::default();
     if !extent.contains(&0) {
         let [width, height, depth] = extent;
+        let size = |side| offset(side, [width, height - 1, depth - 1]);
         for side in [&destination, &source] {
-            list.touch(&mut command, side.start, offset(side, [width, height - 1, depth - 1]))?;
+            list.touch(&mut command, side.start, size(side))?;
         }
+        virtual_memory::check_writable(destination.start, size(&destination))?;
         command.work = Work::Copy { destination, source, extent };
     }
     list.append(command, events)
@@ -148,6 +150,7 @@ pub fn fill(
     }
     let (destination, mut command) = (destination.non_null()?, Command::default());
     list.touch(&mut command, destination, size)?;
+    virtual_memory::check_writable(destination, size)?;
     command.work =
         Work::Fill { destination, size, pattern: pattern.bytes().read(pattern_size)?.to_vec() };
     list.append(command, events(signal, wait_count, waits)?)

@@ -5,8 +5,9 @@ use std::ffi::CString;
 
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{
-    Decoration, ExecutionMode, ExecutionModel, LinkageType, Op, StorageClass, Word,
+    AccessQualifier, Decoration, Dim, ExecutionMode, ExecutionModel, LinkageType, Op, StorageClass, Word,
 };
+use ur_l0_sys::ze::ze_image_type_t;
 
 use super::layout::Layouts;
 use super::spirv;
@@ -42,7 +43,12 @@ pub enum Parameter {
     },
     Pointer,
     Local,
-    /// An image, a sampler or the like.
+    Image {
+        type_: ze_image_type_t,
+        is_written: bool,
+    },
+    Sampler,
+    /// A pipe, an event or the like.
     Opaque,
 }
 
@@ -189,7 +195,14 @@ impl<'a> Index<'a> {
             }
             None => Parameter::Opaque,
         };
-        match self.definitions.get(&type_id).map(|definition| &definition.operands[..]) {
+        let definition = self.definitions.get(&type_id);
+        if definition.is_some_and(|definition| definition.class.opcode == Op::TypeSampler) {
+            return Parameter::Sampler;
+        }
+        match definition.map(|definition| &definition.operands[..]) {
+            Some([_, Operand::Dim(shape), _, Operand::LiteralBit32(arrayed), .., access]) => {
+                image(*shape, *arrayed != 0, access)
+            }
             // A structure is passed by value as a pointer to a private copy.
             Some([Operand::StorageClass(StorageClass::Function), Operand::IdRef(pointee)]) => {
                 value(*pointee)
@@ -200,6 +213,19 @@ impl<'a> Index<'a> {
             _ => value(type_id),
         }
     }
+}
+
+fn image(shape: Dim, is_array: bool, access: &Operand) -> Parameter {
+    let type_ = match (shape, is_array) {
+        (Dim::Dim1D, false) => ze_image_type_t::_1D,
+        (Dim::Dim1D, true) => ze_image_type_t::_1DARRAY,
+        (Dim::Dim2D, false) => ze_image_type_t::_2D,
+        (Dim::Dim2D, true) => ze_image_type_t::_2DARRAY,
+        (Dim::Dim3D, false) => ze_image_type_t::_3D,
+        _ => return Parameter::Opaque,
+    };
+    let is_written = *access != Operand::AccessQualifier(AccessQualifier::ReadOnly);
+    Parameter::Image { type_, is_written }
 }
 
 /// SPIR-V's strings end at their first NUL, so this never fails.

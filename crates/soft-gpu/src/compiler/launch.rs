@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
+use super::image::{Sampling, Surface};
 use super::opencl::{self, Raw, check, runtime};
 use super::program::{Global, Program};
 use crate::error::{Result, error};
@@ -36,6 +37,9 @@ pub enum Argument {
     Pointer(usize),
     /// So many bytes of local memory.
     Local(usize),
+    /// The handles let a launch check that their objects are still alive.
+    Image { handle: usize, surface: Surface, is_written: bool },
+    Sampler { handle: usize, sampling: Sampling },
 }
 
 #[derive(Clone, Copy)]
@@ -125,9 +129,13 @@ impl Launch {
 
         let opencl::Runtime { cl, queue, .. } = runtime()?;
         let (kernel, imported) = (self.code.kernel, &self.code.executable.imported);
-        // SAFETY: no other thread sets this kernel's arguments, each has its parameter's size, and
-        // the executable keeps both sides of each imported variable alive.
+        let (mut images, mut samplers) = (Vec::new(), Vec::new());
+        // SAFETY: no other thread sets this kernel's arguments, each has its parameter's size, the
+        // command keeps the images alive, and the executable both sides of each imported variable.
         unsafe {
+            let set_object = |index, object: Raw| {
+                (cl.clSetKernelArg)(kernel, index, size_of::<Raw>(), (&raw const object).cast())
+            };
             for (index, argument) in (0..).zip(&self.arguments) {
                 let status = match argument {
                     Argument::Value(bytes) => {
@@ -139,6 +147,12 @@ impl Launch {
                     // Level Zero allows none, and OpenCL doesn't.
                     Argument::Local(size) => {
                         (cl.clSetKernelArg)(kernel, index, (*size).max(1), null())
+                    }
+                    Argument::Image { surface, is_written, .. } => {
+                        set_object(index, images.push_mut((surface.bind()?, *is_written)).0.raw)
+                    }
+                    Argument::Sampler { sampling, .. } => {
+                        set_object(index, samplers.push_mut(sampling.bind()?).0)
                     }
                 };
                 if status != 0 {
@@ -154,7 +168,8 @@ impl Launch {
             check((cl.clFinish)(*queue), "running a kernel")?;
             imported.iter().for_each(|(original, copy)| overwrite(original, copy));
         }
-        Ok(())
+        let mut written = images.iter_mut().filter(|(_, is_written)| *is_written);
+        written.try_for_each(|(image, _)| image.store())
     }
 }
 

@@ -2,16 +2,20 @@
 //! runtime compiles and executes it.
 
 mod cache;
+mod image;
 mod interface;
 mod launch;
 mod layout;
 pub mod native;
 pub mod opencl;
+mod pixel;
 mod program;
 mod spirv;
 
+pub use self::image::{Sampling, Surface};
 pub use self::interface::{Interface, Parameter, Signature};
 pub use self::launch::{Argument, Code, Executable, GroupCounts, Launch};
+pub use self::pixel::Format;
 pub use self::program::{Global, Program};
 
 /// One SPIR-V module, with all that its build depends on.

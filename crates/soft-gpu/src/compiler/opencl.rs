@@ -84,6 +84,13 @@ functions! {
     clEnqueueNDRangeKernel(
         Raw, Raw, u32, *const usize, *const usize, *const usize, u32, Null, Null
     ) -> Status;
+    clCreateImage(Raw, u64, *const [u32; 2], *const [usize; 9], *const u8, *mut Status) -> Raw;
+    clEnqueueReadImage(
+        Raw, Raw, u32, *const [usize; 3], *const [usize; 3], usize, usize, *mut u8, u32, Null, Null
+    ) -> Status;
+    clReleaseMemObject(Raw) -> Status;
+    clCreateSampler(Raw, u32, u32, u32, *mut Status) -> Raw;
+    clReleaseSampler(Raw) -> Status;
     clFinish(Raw) -> Status;
     clReleaseKernel(Raw) -> Status;
 }

@@ -72,7 +72,9 @@ impl Program {
 
     fn from_spirv(source: &Source) -> Result<Self> {
         let runtime = runtime()?;
-        let (spirv, mut status) = (&source.spirv, 0);
+        let spirv = super::spirv::for_cpu(&source.spirv)
+            .map_err(|why| error!(ERROR_MODULE_BUILD_FAILURE, "{why}"))?;
+        let mut status = 0;
         // SAFETY: the pointer and the length are of one slice.
         let program = Self(unsafe {
             (runtime.cl.clCreateProgramWithIL)(

@@ -74,6 +74,27 @@ fn is_unknown_extension(opcode: Word, operands: &[Word]) -> bool {
     !known && number >= FIRST_VENDOR_NUMBER
 }
 
+/// A valid module, as the CPU's compiler takes it: without the bounds on group sizes, which it
+/// refuses, and which only let a compiler optimise.
+pub fn for_cpu(bytes: &[u8]) -> Result<Vec<u8>, &'static str> {
+    const BOUNDS: Word = Capability::KernelAttributesINTEL as Word;
+    const BOUND: Word = ExecutionMode::MaxWorkgroupSizeINTEL as Word;
+    const ASSEMBLY: Word = Capability::AsmINTEL as Word;
+    let words: Vec<Word> = bytes.as_chunks().0.iter().copied().map(Word::from_le_bytes).collect();
+    let (header, mut rest) = words.split_at(HEADER_WORDS);
+    let mut kept = header.to_vec();
+    while let Some(&first) = rest.first() {
+        let (instruction, later) = rest.split_at(first as usize >> 16);
+        match (Op::from_u32(first & 0xffff), &instruction[1..]) {
+            (Some(Op::Capability), [ASSEMBLY]) => return Err("inline assembly needs a real GPU"),
+            (Some(Op::Capability), [BOUNDS]) | (Some(Op::ExecutionMode), [_, BOUND, ..]) => {}
+            _ => kept.extend(instruction),
+        }
+        rest = later;
+    }
+    Ok(kept.into_iter().flat_map(Word::to_le_bytes).collect())
+}
+
 #[derive(Default)]
 struct Reader {
     declarations: Vec<Instruction>,

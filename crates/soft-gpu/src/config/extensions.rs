@@ -24,6 +24,10 @@ const IMPLEMENTED: &[(&str, &[&str])] = &[
     ("ZE_extension_eu_count", &[]),
     (MAP_SYSTEM_MEMORY, &[]),
     ("ZE_extension_float_atomics", &[]),
+    (
+        "ZE_extension_image_copy",
+        &["zeCommandListAppendImageCopyToMemoryExt", "zeCommandListAppendImageCopyFromMemoryExt"],
+    ),
     ("ZE_extension_kernel_max_group_size_properties", &[]),
     ("ZE_extension_memory_free_policies", &["zeMemFreeExt"]),
     ("ZE_extension_pci_properties", &["zeDevicePciGetPropertiesExt"]),

@@ -27,6 +27,7 @@ pub(super) struct FlagState {
     pub times: [Ticks; 2],
     /// Alive while the signal sits in a regular list that has yet to be submitted.
     pub recording: Weak<()>,
+    pub when_set: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 impl Flag {
@@ -44,6 +45,12 @@ impl Flag {
 
     pub fn is_set(&self) -> bool {
         self.state.lock().set
+    }
+
+    /// Runs `action`, which takes no lock, as soon as the flag is set.
+    pub fn when_set(&self, action: impl FnOnce() + Send + 'static) {
+        let mut state = self.state.lock();
+        if state.set { action() } else { state.when_set.push(Box::new(action)) }
     }
 
     pub fn has_signal_in_flight(&self) -> bool {

@@ -174,5 +174,6 @@ fn raise(flag: &Flag, times: [Ticks; 2]) -> Vec<TaskId> {
     let mut state = flag.state.lock();
     state.set = true;
     state.times = times;
+    state.when_set.drain(..).for_each(|action| action());
     mem::take(&mut state.parked)
 }

@@ -45,6 +45,8 @@ static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
 static WORK: Condvar = Condvar::new();
 /// Wakes the host's waits.
 static PROGRESS: Condvar = Condvar::new();
+/// Held by the worker while it is in a command.
+static TURN: Mutex<()> = Mutex::new(());
 
 struct State {
     graph: Graph,
@@ -169,6 +171,12 @@ fn wait(timeout: u64, mut missing: impl FnMut(&Graph) -> Option<Vec<TaskId>>) ->
             Some(deadline) => drop(PROGRESS.wait_until(&mut state, deadline)),
         }
     }
+}
+
+/// Runs `body` while no command touches memory.
+pub fn between_commands<T>(body: impl FnOnce() -> T) -> T {
+    let _turn = TURN.lock();
+    body()
 }
 
 pub fn pause(paused: bool) {

@@ -6,7 +6,7 @@ use std::thread;
 
 use super::graph::TaskId;
 use super::policy::Choice;
-use super::{Command, PROGRESS, STATE, WORK, Work};
+use super::{Command, PROGRESS, STATE, TURN, WORK, Work};
 use crate::abi::function::Function;
 use crate::clock::Ticks;
 use crate::error::{Result, error};
@@ -34,6 +34,7 @@ fn run() {
                 complete(task, Ticks::now(), Err(error));
             }
         } else {
+            let _turn = TURN.lock();
             execute(task, &command);
         }
     }

@@ -7,6 +7,8 @@ use parking_lot::Mutex;
 use ur_l0_sys::ze::*;
 
 use super::context::Context;
+use super::memory_file::Locator;
+use super::shared_counter::SharedCounter;
 use crate::engine::{self, Flag};
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
@@ -37,6 +39,8 @@ pub struct Event {
     host_visible: bool,
     timestamps: bool,
     flag: Mutex<Arc<Flag>>,
+    /// Takes the place of `flag` in an event that other processes may open.
+    shared: Option<SharedCounter>,
 }
 object!(Event, _ze_event_handle_t, "event");
 
@@ -89,11 +93,41 @@ impl Event {
             host_visible: pool.flags & ZE_EVENT_POOL_FLAG_HOST_VISIBLE != 0,
             timestamps: pool.flags & timestamp_flags != 0,
             flag: Mutex::new(flag),
+            shared: None,
             place: Some((pool, index)),
         })
     }
 
-    pub fn counter_based(flags: u32, signal_scope: u32, wait_scope: u32) -> Self {
+    pub fn counter_based(flags: u32, signal_scope: u32, wait_scope: u32) -> Result<Self> {
+        let shared = (flags & ZE_EVENT_COUNTER_BASED_FLAG_IPC != 0).then(SharedCounter::new);
+        let event = Self::with_counter(flags, signal_scope, wait_scope, shared.transpose()?);
+        if event.shared.is_some() && event.timestamps {
+            return Err(error!(ERROR_INVALID_ARGUMENT, "an event with timestamps can't be shared"));
+        }
+        Ok(event)
+    }
+
+    pub fn open(handle: Locator) -> Result<Self> {
+        let [flags, signal_scope, wait_scope] = [0, 32, 48].map(|at| (handle.detail >> at) as u16);
+        let shared = Some(SharedCounter::open(handle)?);
+        Ok(Self::with_counter(flags.into(), signal_scope.into(), wait_scope.into(), shared))
+    }
+
+    pub fn ipc_handle(&self) -> Result<Locator> {
+        let [flags, signal_scope, wait_scope] =
+            [self.counter_based, self.signal_scope, self.wait_scope].map(u64::from);
+        let detail = flags | signal_scope << 32 | wait_scope << 48;
+        self.shared.as_ref().and_then(|shared| shared.handle(detail)).ok_or_else(|| {
+            refusal!(ERROR_INVALID_ARGUMENT, "{} was not created for IPC", self.label())
+        })
+    }
+
+    fn with_counter(
+        flags: u32,
+        signal_scope: u32,
+        wait_scope: u32,
+        shared: Option<SharedCounter>,
+    ) -> Self {
         let timestamp_flags = ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP
             | ZE_EVENT_COUNTER_BASED_FLAG_HOST_TIMESTAMP;
         Self {
@@ -105,6 +139,7 @@ impl Event {
             host_visible: flags & ZE_EVENT_COUNTER_BASED_FLAG_HOST_VISIBLE != 0,
             timestamps: flags & timestamp_flags != 0,
             flag: Mutex::new(Flag::counter_based(true)),
+            shared,
         }
     }
 
@@ -114,7 +149,7 @@ impl Event {
 
     /// What a wait that begins now waits for.
     pub fn flag(&self) -> Arc<Flag> {
-        self.flag.lock().clone()
+        self.shared.as_ref().map_or_else(|| self.flag.lock().clone(), SharedCounter::flag)
     }
 
     /// What a new command of such a list will set.
@@ -135,7 +170,10 @@ impl Event {
 
     /// From now on the event stands for the command that sets `flag`.
     pub fn arm(&self, flag: &Arc<Flag>) {
-        *self.flag.lock() = flag.clone();
+        match &self.shared {
+            Some(shared) => shared.arm(flag),
+            None => *self.flag.lock() = flag.clone(),
+        }
     }
 
     /// Called before a command that signals the event is submitted.
@@ -200,7 +238,21 @@ impl Event {
         engine::wait_for_flag(&flag, timeout)
     }
 
+    fn is_opened(&self) -> bool {
+        self.shared.as_ref().is_some_and(SharedCounter::is_opened)
+    }
+
+    pub fn close(&self) -> Result {
+        if !self.is_opened() {
+            return Err(refusal!(ERROR_INVALID_ARGUMENT, "{} is no open IPC handle", self.label()));
+        }
+        self.retire()
+    }
+
     pub fn destroy(&self) -> Result {
+        if self.is_opened() {
+            breach!("{} is destroyed, but must be closed", self.label());
+        }
         super::destroy(self)?;
         if let Some((pool, index)) = &self.place {
             pool.taken.lock().remove(index);

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::{Mutex, MutexGuard};
 use ur_l0_sys::ze::*;
 
+use super::image::{Image, Sampler};
 use super::list::List;
 use super::lock_alone;
 use super::memory::{self, Allocation, Kind};
@@ -197,7 +198,7 @@ impl Kernel {
         Ok(())
     }
 
-    /// Ties to `command` the allocations that arguments point to, directly or from a structure.
+    /// Ties to `command` what the arguments name or point to, directly or from a structure.
     fn bind_memory(
         &self,
         command: &mut Command,
@@ -217,6 +218,12 @@ impl Kernel {
                         pointers.iter().filter_map(|&offset| bytes.get(offset..)?.first_chunk());
                     embedded
                         .extend(words.filter_map(|&word| memory::find(usize::from_ne_bytes(word))));
+                }
+                (Argument::Image { handle, .. }, _) => {
+                    Image::from_handle(*handle as _)?.bind_to_launch(command, list)?;
+                }
+                (Argument::Sampler { handle, .. }, _) => {
+                    command.needs(Sampler::from_handle(*handle as _)?);
                 }
                 _ => {}
             }

@@ -10,6 +10,7 @@ use super::event::Event;
 use super::lock_alone;
 use super::memory::{self, Kind};
 use super::queue::{Schedule, Target};
+use super::virtual_memory;
 use crate::config::settings;
 use crate::engine::{self, Command, FOREVER, Order, Stream, Work};
 use crate::error::{Result, error};
@@ -74,6 +75,10 @@ impl List {
 
     /// Checks that this list's engine may use a range of memory, and ties it to `command`.
     pub fn touch(&self, command: &mut Command, start: usize, size: usize) -> Result {
+        let readable = ze_memory_access_attribute_t::READONLY;
+        for mapping in virtual_memory::mappings_for(start, size, readable)? {
+            command.needs(mapping);
+        }
         let Some(allocation) = memory::find_range(start, size)? else { return Ok(()) };
         allocation.check_reachable_from(&self.target.device)?;
         let reaches_shared =

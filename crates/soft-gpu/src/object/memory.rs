@@ -8,15 +8,19 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::{Mutex, RwLock};
 
 use super::device::Device;
+use super::export;
 use super::mapping::Mapping;
 pub use super::mapping::PAGE_SIZE;
+use super::memory_file::MemoryFile;
 use crate::config::settings;
 use crate::error::{Result, error};
 use crate::handle::{Id, Resource};
 use crate::process::LiveObject;
 use crate::report::refusal;
 
-const FRESH_POISON: u8 = 0xcd;
+pub const DEVICE_PAGE_SIZE: usize = 64 << 10;
+
+pub(super) const FRESH_POISON: u8 = 0xcd;
 const FREED_POISON: u8 = 0xdd;
 
 /// Freed blocks keep their addresses for a while, so that a late use is recognised.
@@ -40,13 +44,25 @@ pub enum Kind {
     Shared(Option<Arc<Device>>),
 }
 
+/// Where an allocation's pages come from.
+pub enum Backing {
+    Own(Mapping),
+    /// The program's own memory was adopted.
+    Program,
+    /// An exporter's, through an IPC handle.
+    Opened(Mapping),
+    /// An exporter's, through a descriptor.
+    Imported(Mapping),
+    /// Physical memory, at addresses that stay reserved while commands hold the allocation.
+    Physical { _reservation: Arc<Mapping> },
+}
+
 pub struct Allocation {
     pub id: Id,
     pub kind: Kind,
     pub start: usize,
     pub size: usize,
-    /// None where the program's own memory was adopted.
-    mapping: Option<Mapping>,
+    pub backing: Backing,
     freed: AtomicBool,
     /// The cards on which the program made it resident.
     resident: Mutex<Vec<u32>>,
@@ -60,7 +76,17 @@ pub fn allocate(kind: Kind, size: usize, alignment: usize) -> Result<usize> {
     if settings().seed.is_some() {
         mapping.poison(FRESH_POISON);
     }
-    Ok(insert(kind, mapping.start, size, Some(mapping)))
+    Ok(insert(kind, mapping.start, size, Backing::Own(mapping)).start)
+}
+
+/// Makes a device allocation of memory that was exported.
+pub fn map_foreign(
+    device: Arc<Device>,
+    memory: &MemoryFile,
+    backing: fn(Mapping) -> Backing,
+) -> Result<usize> {
+    let mapping = Mapping::of(memory, DEVICE_PAGE_SIZE)?;
+    Ok(insert(Kind::Device(device), mapping.start, memory.size, backing(mapping)).start)
 }
 
 /// Makes a host allocation of memory that the program owns.
@@ -70,14 +96,14 @@ pub fn adopt(start: usize, size: usize) -> Result<usize> {
     if last.is_some_and(|last_end| last_end > start) {
         return Err(error!(ERROR_INVALID_ARGUMENT, "{start:#x} overlaps an allocation"));
     }
-    Ok(insert(Kind::Host, start, size, None))
+    Ok(insert(Kind::Host, start, size, Backing::Program).start)
 }
 
-fn insert(kind: Kind, start: usize, size: usize, mapping: Option<Mapping>) -> usize {
+pub fn insert(kind: Kind, start: usize, size: usize, backing: Backing) -> Arc<Allocation> {
     let (freed, resident) = Default::default();
-    let allocation = Allocation { id: Id::new(), kind, start, size, mapping, freed, resident };
-    HEAP.write().blocks.insert(start, Arc::new(allocation));
-    start
+    let allocation = Arc::new(Allocation { id: Id::new(), kind, start, size, backing, freed, resident });
+    HEAP.write().blocks.insert(start, allocation.clone());
+    allocation
 }
 
 fn find_even_freed(address: usize) -> Option<Arc<Allocation>> {
@@ -97,7 +123,7 @@ pub fn find_range(start: usize, size: usize) -> Result<Option<Arc<Allocation>>> 
         Some(block) if block.freed.load(Relaxed) => {
             Err(refusal!(ERROR_INVALID_ARGUMENT, "{start:#x} is in a freed {block}"))
         }
-        Some(block) if end > block.end() && block.mapping.is_some() => Err(refusal!(
+        Some(block) if end > block.end() && block.pages().is_some() => Err(refusal!(
             ERROR_INVALID_SIZE,
             "{size} bytes at {start:#x} run past the end of {block}"
         )),
@@ -113,8 +139,16 @@ fn range_end(start: usize, size: usize) -> Result<usize> {
 }
 
 impl Allocation {
-    fn end(&self) -> usize {
+    pub fn end(&self) -> usize {
         self.start + self.size
+    }
+
+    /// None where more memory may follow without a gap.
+    fn pages(&self) -> Option<&Mapping> {
+        match &self.backing {
+            Backing::Own(pages) | Backing::Opened(pages) | Backing::Imported(pages) => Some(pages),
+            Backing::Program | Backing::Physical { .. } => None,
+        }
     }
 
     pub fn check_reachable_from(&self, device: &Device) -> Result {
@@ -144,14 +178,16 @@ impl Allocation {
         if self.freed.swap(true, Relaxed) {
             return Err(refusal!(ERROR_INVALID_ARGUMENT, "{self} is freed twice"));
         }
-        if let Kind::Device(device) = &self.kind {
+        let is_own = matches!(self.backing, Backing::Own(_));
+        if let (Kind::Device(device), true) = (&self.kind, is_own) {
             device.release(self.size);
         }
-        let Some(mapping) = self.mapping.as_ref().filter(|_| self.size <= QUARANTINE_BYTES) else {
+        let others_see_it = export::end(self) || !is_own;
+        let Some(mapping) = self.pages().filter(|_| self.size <= QUARANTINE_BYTES) else {
             HEAP.write().blocks.remove(&self.start);
             return Ok(());
         };
-        if settings().seed.is_some() && !in_use {
+        if settings().seed.is_some() && !in_use && !others_see_it {
             mapping.poison(FREED_POISON);
         }
         let mut heap = HEAP.write();

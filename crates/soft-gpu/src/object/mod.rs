@@ -3,12 +3,18 @@
 pub mod context;
 pub mod device;
 pub mod event;
+pub mod export;
+pub mod image;
 pub mod kernel;
 pub mod list;
 mod mapping;
 pub mod memory;
+pub mod memory_file;
 pub mod module;
+pub mod physical;
 pub mod queue;
+mod shared_counter;
+pub mod virtual_memory;
 
 use parking_lot::{Mutex, MutexGuard};
 

@@ -41,13 +41,8 @@ fn kernels_run_however_the_loader_dispatches() {
 #[test]
 fn what_is_not_implemented_does_not_succeed() {
     correct(&[], |gpu| {
-        let code = ze!(zeSamplerCreate(
-            gpu.context,
-            gpu.device,
-            &Default::default(),
-            &mut Default::default()
-        ));
+        let code = ze!(zeContextSystemBarrier(gpu.context, gpu.device));
         assert_eq!(code, Code::ERROR_UNSUPPORTED_FEATURE);
-        assert!(gpu.function::<fn()>("zeSamplerCreate").is_none());
+        assert!(gpu.function::<fn()>("zeContextSystemBarrier").is_none());
     });
 }

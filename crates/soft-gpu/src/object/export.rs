@@ -1,0 +1,90 @@
+//! Device memory that was given out, as IPC handles or as a descriptor.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
+
+use parking_lot::Mutex;
+
+use super::memory::{Allocation, Backing, Kind};
+use super::memory_file::{Locator, MemoryFile};
+use crate::engine;
+use crate::error::{Result, error};
+use crate::process::LiveObject;
+use crate::report::refusal;
+
+/// By the number of the allocation's id.
+static EXPORTS: Mutex<BTreeMap<u64, Export>> = Mutex::new(BTreeMap::new());
+
+struct Export {
+    memory: MemoryFile,
+    /// The IPC handles that have not been put back.
+    handles: usize,
+    /// What the program was given. As with Intel's driver, it closes with the allocation.
+    descriptor: Option<File>,
+}
+
+fn with_export<T>(allocation: &Allocation, body: impl FnOnce(&mut Export) -> Result<T>) -> Result<T> {
+    let (Kind::Device(_), Backing::Own(pages)) = (&allocation.kind, &allocation.backing) else {
+        return Err(error!(ERROR_UNSUPPORTED_FEATURE, "{allocation} can't be exported"));
+    };
+    let mut exports = EXPORTS.lock();
+    if let Some(export) = exports.get_mut(&allocation.id.number()) {
+        return body(export);
+    }
+    // A file for every allocation from the start would use up the process's descriptors.
+    let memory = engine::between_commands(|| pages.move_to_file())?;
+    let export = Export { memory, handles: 0, descriptor: None };
+    body(exports.entry(allocation.id.number()).or_insert(export))
+}
+
+pub fn get_handle(allocation: &Allocation) -> Result<Locator> {
+    with_export(allocation, |export| {
+        export.handles += 1;
+        Ok(Locator::new(&export.memory, allocation.id.number()))
+    })
+}
+
+pub fn put_handle(handle: Locator) -> Result {
+    match EXPORTS.lock().get_mut(&handle.detail) {
+        Some(export) if export.handles > 0 && export.memory.inode == handle.inode => {
+            export.handles -= 1;
+            Ok(())
+        }
+        _ => Err(refusal!(
+            ERROR_INVALID_ARGUMENT,
+            "an IPC handle is put back twice, or after its allocation was freed"
+        )),
+    }
+}
+
+pub fn descriptor(allocation: &Allocation) -> Result<RawFd> {
+    with_export(allocation, |export| {
+        let file = export.take_descriptor().map_or_else(|| export.memory.duplicate(), Ok)?;
+        Ok(export.descriptor.insert(file).as_raw_fd())
+    })
+}
+
+/// Closes the descriptors of an allocation that is freed, and tells whether it was exported.
+pub fn end(allocation: &Allocation) -> bool {
+    let export = EXPORTS.lock().remove(&allocation.id.number());
+    export.map(|mut export| export.take_descriptor()).is_some()
+}
+
+impl Export {
+    /// None if the program closed it, as an import into Vulkan does.
+    fn take_descriptor(&mut self) -> Option<File> {
+        let file = self.descriptor.take()?;
+        if self.memory.is_behind(file.as_raw_fd()) {
+            return Some(file);
+        }
+        let _no_longer_ours = file.into_raw_fd();
+        None
+    }
+}
+
+pub fn live_objects() -> Vec<LiveObject> {
+    let (exports, kind) = (EXPORTS.lock(), "IPC handle");
+    let handles = exports.values().flat_map(|export| (0..export.handles).map(|_| export.memory.size));
+    handles.map(|size| LiveObject { kind, text: format!("{kind} of {size} bytes") }).collect()
+}
