@@ -31,6 +31,7 @@ pub fn calling(function: &CFunction, handler: &Handler) -> TokenStream {
                 continue;
             }
             ("InfoOut" | "ListOut", _) => 3,
+            (name, _) if name.ends_with("Callback") => 2,
             (_, Type::Reference(to)) if matches!(*to.elem, Type::Slice(_)) => 2,
             _ => 1,
         };
@@ -73,7 +74,7 @@ fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
     let (export, private) = (format_ident!("{name}"), private_name(name));
     let (names, types): (Vec<_>, Vec<_>) = function.parameters.iter().cloned().unzip();
     let only_releases = !name.starts_with("urEnqueue")
-        && ["Release", "Free", "Destroy", "TearDown"].iter().any(|verb| name.contains(verb));
+        && ["Release", "Free", "Destroy", "TearDown", "Unmap", "Unregister", "IPCPut", "IPCClose"].iter().any(|verb| name.contains(verb));
     let kind = match name.as_str() {
         "urAdapterGetLastError" => quote!(Diagnostic),
         _ if only_releases => quote!(Release),

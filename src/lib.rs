@@ -18,6 +18,10 @@ mod memory;
 
 mod context;
 
+mod address_space;
+
+mod sharing;
+
 mod usm;
 
 mod event;

@@ -11,7 +11,7 @@ use crate::abi::boundary::{self, Call};
 use crate::error::Result;
 use crate::lifecycle::{self, Phase};
 use crate::usm::Heap;
-use crate::ze;
+use crate::{event, sharing, ze};
 
 /// Work may wait for a signal that will never come, and an exit must not hang on that.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -44,6 +44,8 @@ pub fn free_leftovers() {
         return;
     }
     abi::retire_handles();
+    event::cancel_callbacks();
+    sharing::withdraw_tickets();
     Heap::free_all();
     // SAFETY: all work is done, and the retired handles were the only way to the wrappers.
     unsafe { ze::destroy_all() };

@@ -19,8 +19,6 @@ pub struct InfoOut<'a> {
 
 impl FromC<(usize, *mut c_void, *mut usize)> for InfoOut<'_> {
     unsafe fn from_c((capacity, buffer, size): (usize, *mut c_void, *mut usize)) -> Result<Self> {
-        let has_target = !buffer.is_null() || (capacity == 0 && !size.is_null());
-        require(has_target, Code::ERROR_INVALID_NULL_POINTER, "the answer has nowhere to go")?;
         // SAFETY: the caller promises that `size` is null or writable.
         let size = unsafe { FromC::from_c(size)? };
         Ok(Self { capacity, buffer: buffer.cast(), size, lifetime: PhantomData })
@@ -28,6 +26,10 @@ impl FromC<(usize, *mut c_void, *mut usize)> for InfoOut<'_> {
 }
 
 impl InfoOut<'_> {
+    pub fn has_empty_buffer(&self) -> bool {
+        !self.buffer.is_null() && self.capacity == 0
+    }
+
     /// `T` must be the very type that `ur_api.h` gives the query.
     pub fn value<T: Copy>(self, value: T) -> Result<Written> {
         self.array(&[value])
@@ -76,6 +78,8 @@ impl InfoOut<'_> {
 
     /// Reports the size, and says whether there is a buffer to fill.
     fn reserve(&self, size: usize) -> Result<bool> {
+        let has_target = !self.buffer.is_null() || (self.capacity == 0 && self.size.is_some());
+        require(has_target, Code::ERROR_INVALID_NULL_POINTER, "the answer has nowhere to go")?;
         if !self.buffer.is_null() && self.capacity < size {
             let why =
                 format!("the answer takes {size} bytes, but the buffer has {}", self.capacity);

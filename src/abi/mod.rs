@@ -2,13 +2,15 @@
 
 mod arguments;
 pub mod boundary;
+mod callback;
 mod chain;
 mod device;
 mod handle;
 mod info;
 mod release;
 
-pub use arguments::{Address, FromC, IntoC, ListOut, Out, Unsized};
+pub use arguments::{Address, DescriptorOut, FromC, IntoC, ListOut, Out, Unsized};
+pub use callback::{Callback, EventCallback, QueueCallback};
 pub use chain::Chain;
 pub use device::{Binary, PartitionRequest};
 pub(crate) use handle::handle;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ur_l0_sys::ur::*;
 
 use super::native;
-use crate::abi::{Counted, InfoOut, Written};
+use crate::abi::{Callback, Counted, InfoOut, Written};
 use crate::adapter::Adapter;
 use crate::context::Context;
 use crate::device::Device;
@@ -55,4 +55,9 @@ pub fn context_create_with_native_handle(
     properties: Option<&ur_context_native_properties_t>,
 ) -> Result<Arc<Context>> {
     Context::adopt(devices, native(handle)?, properties.is_some_and(|p| p.isNativeHandleOwned))
+}
+
+pub fn context_set_extended_deleter(context: &Context, deleter: Callback) -> Result {
+    context.add_deleter(deleter);
+    Ok(())
 }

@@ -7,6 +7,7 @@ use crate::adapter::Adapter;
 use crate::device::{Device, info};
 use crate::error::{Code, Error, Result, require};
 use crate::platform::Platform;
+use crate::usm::Heap;
 use crate::ze;
 
 pub fn device_get(
@@ -96,4 +97,8 @@ pub fn device_get_global_timestamps(
         out.put(host_time);
     }
     Ok(())
+}
+
+pub fn device_wait_exp(device: &Device) -> Result {
+    Heap::all().iter().try_for_each(|heap| heap.activity.wait_for(device))
 }

@@ -1,11 +1,13 @@
-//! The Enqueue tables: launches, markers and device globals.
+//! The Enqueue tables: launches, markers, host and native work, and device globals.
 
 use std::ffi::CStr;
 
 use ur_l0_sys::ur::*;
 
-use crate::abi::{Address, Chain, Unsized};
+use crate::abi::{Address, Callback, Chain, FromC, Handle, QueueCallback, Unsized};
 use crate::error::{Code, Result, require, require_known_flags};
+use crate::event::Event;
+use crate::memory::Memory;
 use crate::program::{Argument, Kernel, Launch, Program, Range};
 use crate::queue::{Order, Queue};
 
@@ -29,7 +31,7 @@ pub fn enqueue_kernel_launch_with_args_exp(
     let is_cooperative = properties.map_or(Ok(false), is_cooperative)?;
     queue.require_context(&kernel.context)?;
     let launch = Launch { kernel, range, arguments, is_cooperative };
-    queue.with_buffers(arguments.iter().filter_map(Argument::buffer), || {
+    queue.with_arguments(arguments, || {
         queue.enqueue(ur_command_t::KERNEL_LAUNCH, order, |recorder| recorder.launch(&launch))
     })
 }
@@ -59,7 +61,38 @@ pub fn enqueue_events_wait_with_barrier_ext(
 ) -> Result {
     // The one flag is a hint for low-power events.
     require_known_flags(properties.map_or(0, |p| p.flags), UR_EXP_ENQUEUE_EXT_FLAGS_MASK)?;
-    queue.barrier(order)
+    // SAFETY: here the event argument is `[in,out]`, and holds null or a live event.
+    let reused = order.event.as_ref().map(|event| unsafe { Option::<&Event>::from_c(event.get()) });
+    match reused.transpose()?.flatten() {
+        Some(event) => queue.signal(event, order.waits),
+        None => queue.barrier(order),
+    }
+}
+
+pub fn enqueue_host_task_exp(
+    queue: &Queue,
+    task: Callback,
+    properties: Option<&ur_exp_host_task_properties_t>,
+    order: Order,
+) -> Result {
+    require_known_flags(properties.map_or(0, |p| p.flags), UR_EXP_HOST_TASK_FLAGS_MASK)?;
+    queue.enqueue(ur_command_t::HOST_TASK_EXP, order, |recorder| recorder.call_host(task))
+}
+
+pub fn enqueue_native_command_exp(
+    queue: &Queue,
+    add_work: QueueCallback,
+    memory: &[&Memory],
+    properties: Option<&ur_exp_enqueue_native_command_properties_t>,
+    order: Order,
+) -> Result {
+    require_known_flags(
+        properties.map_or(0, |p| p.flags),
+        UR_EXP_ENQUEUE_NATIVE_COMMAND_FLAGS_MASK,
+    )?;
+    queue.with_memory(memory.iter().copied(), || {
+        queue.lend(order, || add_work.lend(queue.handle()))
+    })
 }
 
 pub fn enqueue_timestamp_recording_exp(queue: &Queue, blocking: bool, order: Order) -> Result {

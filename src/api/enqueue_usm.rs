@@ -4,8 +4,10 @@ use ur_l0_sys::ur::*;
 
 use crate::abi::Address;
 use crate::command::{Extent, Layout};
+use crate::context::UsmPool;
 use crate::error::{Code, Result, require, require_known_flags};
 use crate::queue::{Order, Queue};
+use crate::usm::Kind;
 
 #[inline]
 fn require_bytes(size: usize) -> Result {
@@ -109,4 +111,50 @@ pub fn enqueue_usm_advise(
     require_known_flags(advice, UR_USM_ADVICE_FLAGS_MASK)?;
     require_bytes(size)?;
     queue.enqueue(ur_command_t::USM_ADVISE, order, |recorder| recorder.advise(start, size, advice))
+}
+
+pub fn enqueue_usm_host_alloc_exp(
+    queue: &Queue,
+    pool: Option<&UsmPool>,
+    size: usize,
+    properties: Option<&ur_exp_async_usm_alloc_properties_t>,
+    order: Order,
+) -> Result<Address> {
+    check_allocation(properties)?;
+    queue.allocate(pool, Kind::Host, size, order)
+}
+
+pub fn enqueue_usm_device_alloc_exp(
+    queue: &Queue,
+    pool: Option<&UsmPool>,
+    size: usize,
+    properties: Option<&ur_exp_async_usm_alloc_properties_t>,
+    order: Order,
+) -> Result<Address> {
+    check_allocation(properties)?;
+    queue.allocate(pool, Kind::Device(queue.device()), size, order)
+}
+
+pub fn enqueue_usm_shared_alloc_exp(
+    queue: &Queue,
+    pool: Option<&UsmPool>,
+    size: usize,
+    properties: Option<&ur_exp_async_usm_alloc_properties_t>,
+    order: Order,
+) -> Result<Address> {
+    check_allocation(properties)?;
+    queue.allocate(pool, Kind::Shared(queue.device()), size, order)
+}
+
+fn check_allocation(properties: Option<&ur_exp_async_usm_alloc_properties_t>) -> Result {
+    require_known_flags(properties.map_or(0, |p| p.flags), UR_EXP_ASYNC_USM_ALLOC_FLAGS_MASK)
+}
+
+pub fn enqueue_usm_free_exp(
+    queue: &Queue,
+    _: Option<&UsmPool>,
+    start: Address,
+    order: Order,
+) -> Result {
+    queue.free(start, order)
 }

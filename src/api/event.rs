@@ -1,11 +1,11 @@
-//! The Event table.
+//! The Event and EventExp tables.
 
 use ur_l0_sys::ur::*;
 
-use crate::abi::{InfoOut, Opaque, Written};
+use crate::abi::{EventCallback, InfoOut, Opaque, Written};
 use crate::context::Context;
-use crate::device::Span;
-use crate::error::{Code, Error, Result, require};
+use crate::device::{Device, Span};
+use crate::error::{Code, Error, Result, require, require_known_flags};
 use crate::event::{Event, EventRef};
 use crate::ze;
 
@@ -55,13 +55,15 @@ pub fn event_get_profiling_info(
         }
         _ => return Err(Error::unknown_enumerator(name.0)),
     };
-    out.value(time(event.span()?))
+    let span = event.span()?;
+    require(!out.has_empty_buffer(), Code::ERROR_INVALID_VALUE, "the buffer has no room")?;
+    out.value(time(span))
 }
 
 pub fn event_get_native_handle(event: &Event) -> Result<ur_native_handle_t> {
     // The program may wait on the handle, where we can't see it.
     event.flush()?;
-    Ok(event.native.raw() as usize)
+    Ok(event.export())
 }
 
 pub fn event_create_with_native_handle(
@@ -74,6 +76,38 @@ pub fn event_create_with_native_handle(
         let event = context.ordinary_event(context.devices[0])?;
         return event.native.signal().map(|()| event);
     }
+    if let Some(ours) = Event::exported_as(handle) {
+        return Ok(ours);
+    }
     let native = ze::Event::adopt(handle, properties.is_some_and(|p| p.isNativeHandleOwned));
     Ok(Event::adopt(native, Opaque::of(context), context.native.clone()))
+}
+
+pub fn event_set_callback(
+    event: &Event,
+    status: ur_execution_info_t,
+    callback: EventCallback,
+) -> Result {
+    use ur_execution_info_t as Status;
+    match status {
+        Status::SUBMITTED | Status::RUNNING | Status::COMPLETE => event.call_back(status, callback),
+        Status::QUEUED => Err(Error::unanswerable("every event starts as queued")),
+        _ => Err(Error::unknown_enumerator(status.0)),
+    }
+}
+
+pub fn event_create_exp(
+    context: &Context,
+    device: &'static Device,
+    description: &ur_exp_event_desc_t,
+) -> Result<EventRef> {
+    require_known_flags(description.flags, UR_EXP_EVENT_FLAGS_MASK)?;
+    let is_timed = description.flags & UR_EXP_EVENT_FLAG_ENABLE_PROFILING != 0;
+    if description.flags & UR_EXP_EVENT_FLAG_IPC_EXP == 0 {
+        return context.reusable_event(device, is_timed);
+    }
+    require(!is_timed, Code::ERROR_INVALID_VALUE, "an event can't be both profiled and shared")?;
+    context.member_for(device)?;
+    super::ipc::require_shared_events(device)?;
+    Event::shareable(device, Opaque::of(context), &context.native)
 }

@@ -38,9 +38,10 @@ pub fn kernel_get_info(kernel: &Kernel, name: ur_kernel_info_t, out: InfoOut) ->
             out.value(kernel.program.as_deref().map(Opaque::of).unwrap_or_default())
         }
         ur_kernel_info_t::ATTRIBUTES => out.text(kernel.with_first(ze::Kernel::source_attributes)?),
-        ur_kernel_info_t::NUM_REGS => {
-            Err(Error::unanswerable("Level Zero doesn't count registers"))
-        }
+        ur_kernel_info_t::NUM_REGS => match kernel.with_first(ze::Kernel::registers)? {
+            0 => Err(Error::unanswerable("the driver doesn't count registers")),
+            registers => out.value(registers),
+        },
         ur_kernel_info_t::SPILL_MEM_SIZE => {
             let devices =
                 kernel.program.as_ref().map_or(&kernel.context.devices, |program| &program.devices);
@@ -183,7 +184,7 @@ pub fn kernel_suggest_max_cooperative_group_count(
 }
 
 pub fn kernel_get_native_handle(kernel: &Kernel) -> Result<ur_native_handle_t> {
-    Ok(kernel.with_first(|native| native.raw() as usize))
+    Ok(kernel.export())
 }
 
 pub fn kernel_create_with_native_handle(

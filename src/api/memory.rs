@@ -9,17 +9,29 @@ use crate::abi::{Address, Counted, InfoOut, Written};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Error, Result, require_known_flags};
-use crate::memory::Buffer;
+use crate::memory::{Buffer, Image, Memory, Object, Shape};
 
 pub fn mem_buffer_create(
     context: &Context,
     flags: ur_mem_flags_t,
     size: usize,
     properties: Option<&ur_buffer_properties_t>,
-) -> Result<Arc<Buffer>> {
+) -> Result<Arc<Memory>> {
     require_known_flags(flags, UR_MEM_FLAGS_MASK)?;
     let host = properties.map(|properties| Address(properties.pHost as usize));
-    Buffer::new(context, flags, size, host.filter(|host| host.0 != 0))
+    let buffer = Buffer::new(context, flags, size, host.filter(|host| host.0 != 0))?;
+    Ok(Memory::new(Object::Buffer(buffer)))
+}
+
+pub fn mem_image_create(
+    context: &Context,
+    flags: ur_mem_flags_t,
+    format: &ur_image_format_t,
+    description: &ur_image_desc_t,
+    host: Option<Address>,
+) -> Result<Arc<Memory>> {
+    require_known_flags(flags, UR_MEM_FLAGS_MASK)?;
+    Ok(Memory::new(Object::Image(Image::new(context, flags, format, description, host)?)))
 }
 
 pub fn mem_buffer_partition(
@@ -27,48 +39,71 @@ pub fn mem_buffer_partition(
     flags: ur_mem_flags_t,
     kind: ur_buffer_create_type_t,
     region: &ur_buffer_region_t,
-) -> Result<Arc<Buffer>> {
+) -> Result<Arc<Memory>> {
     require_known_flags(flags, UR_MEM_FLAGS_MASK)?;
-    match kind {
-        ur_buffer_create_type_t::REGION => buffer.part(flags, region.origin, region.size),
-        _ => Err(Error::unknown_enumerator(kind.0)),
+    if kind != ur_buffer_create_type_t::REGION {
+        return Err(Error::unknown_enumerator(kind.0));
     }
+    Ok(Memory::new(Object::Buffer(buffer.part(flags, region.origin, region.size)?)))
 }
 
-pub fn mem_retain(buffer: &Buffer) -> Result {
-    buffer.retain();
+pub fn mem_retain(memory: &Memory) -> Result {
+    memory.retain();
     Ok(())
 }
 
-pub fn mem_release(_: Arc<Buffer>) -> Result {
+pub fn mem_release(_: Arc<Memory>) -> Result {
     Ok(())
 }
 
-pub fn mem_get_info(buffer: &Buffer, name: ur_mem_info_t, out: InfoOut) -> Result<Written> {
+pub fn mem_get_info(memory: &Memory, name: ur_mem_info_t, out: InfoOut) -> Result<Written> {
     match name {
-        ur_mem_info_t::SIZE => out.value(buffer.size),
-        ur_mem_info_t::CONTEXT => out.handle(buffer.context()),
-        ur_mem_info_t::REFERENCE_COUNT => out.value(buffer.reference_count()),
+        ur_mem_info_t::SIZE => out.value(memory.size()),
+        ur_mem_info_t::CONTEXT => out.handle(memory.context()),
+        ur_mem_info_t::REFERENCE_COUNT => out.value(memory.reference_count()),
         _ => Err(Error::unknown_enumerator(name.0)),
     }
 }
 
-pub fn mem_get_native_handle(
-    buffer: &Buffer,
-    device: Option<&Device>,
-) -> Result<ur_native_handle_t> {
-    let _pinned = buffer.context().pin_buffers();
-    Ok(buffer.prepare(device.unwrap_or(buffer.context().devices[0]))?.0)
+pub fn mem_image_get_info(image: &Image, name: ur_image_info_t, out: InfoOut) -> Result<Written> {
+    let shape = &image.shape;
+    let [height, depth, layers] = shape.dimensions().map(|side| side as usize);
+    match name {
+        ur_image_info_t::FORMAT => out.value(shape.format.given),
+        ur_image_info_t::ELEMENT_SIZE => out.value(shape.format.pixel_size),
+        ur_image_info_t::ROW_PITCH => out.value(shape.row_size()),
+        ur_image_info_t::SLICE_PITCH => out.value(shape.slice_size()),
+        ur_image_info_t::WIDTH => out.value(shape.extent[0] as usize),
+        ur_image_info_t::HEIGHT => out.value(height),
+        // The loader's bounds checker knows nothing of layers, and holds regions to the depth.
+        ur_image_info_t::DEPTH => out.value(depth.max(layers)),
+        ur_image_info_t::ARRAY_SIZE => out.value(layers),
+        ur_image_info_t::NUM_MIP_LEVELS | ur_image_info_t::NUM_SAMPLES => out.value(0u32),
+        _ => Err(Error::unknown_enumerator(name.0)),
+    }
+}
+
+pub fn mem_get_native_handle(memory: &Memory, device: Option<&Device>) -> Result<ur_native_handle_t> {
+    memory.native(device)
 }
 
 pub fn mem_buffer_create_with_native_handle(
     handle: ur_native_handle_t,
     context: &Context,
     properties: Option<&ur_mem_native_properties_t>,
-) -> Result<Arc<Buffer>> {
-    Buffer::adopt(
-        context,
-        Address(native(handle)?),
-        properties.is_some_and(|p| p.isNativeHandleOwned),
-    )
+) -> Result<Arc<Memory>> {
+    let is_owned = properties.is_some_and(|p| p.isNativeHandleOwned);
+    Ok(Memory::new(Object::Buffer(Buffer::adopt(context, Address(native(handle)?), is_owned)?)))
+}
+
+pub fn mem_image_create_with_native_handle(
+    handle: ur_native_handle_t,
+    context: &Context,
+    format: &ur_image_format_t,
+    description: &ur_image_desc_t,
+    properties: Option<&ur_mem_native_properties_t>,
+) -> Result<Arc<Memory>> {
+    let is_owned = properties.is_some_and(|p| p.isNativeHandleOwned);
+    let image = Image::adopt(context, Shape::new(format, description)?, native(handle)?, is_owned)?;
+    Ok(Memory::new(Object::Image(image)))
 }

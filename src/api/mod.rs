@@ -7,6 +7,7 @@
 //! | `&T`, `Option<&T>` | a handle or a pointer, which for `&T` isn't null |
 //! | `Arc<T>` | a handle whose reference the program gives up |
 //! | `&[T]` | a count and an array |
+//! | `Callback` | a function and its data |
 //! | `Chain<T>` | a descriptor with its `pNext` chain |
 //! | `InfoOut`, `ListOut` | the three arguments of a query or a listing |
 //! | `Order` | the wait list and the event of a command |
@@ -20,15 +21,21 @@ pub mod context;
 pub mod device;
 pub mod enqueue;
 pub mod enqueue_buffer;
+pub mod enqueue_image;
 pub mod enqueue_usm;
 pub mod event;
+pub mod external;
+pub mod ipc;
 pub mod kernel;
 pub mod memory;
 pub mod peer;
 pub mod platform;
+pub mod pool;
 pub mod program;
 pub mod queue;
+pub mod sampler;
 pub mod usm;
+pub mod virtual_memory;
 
 use crate::error::{Code, Result, require};
 

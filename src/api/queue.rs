@@ -73,7 +73,8 @@ pub fn queue_create_with_native_handle(
     let flags = properties.and_then(Chain::find::<ur_queue_properties_t>).map_or(0, |p| p.flags);
     let flag = properties.and_then(Chain::find).and_then(is_immediate_flag);
     // SAFETY: here the program has set the flag.
-    let is_immediate_list = flag.is_none_or(|flag| unsafe { flag.get() } == 1);
+    let is_immediate_list = flag.map(|flag| unsafe { flag.get() } == 1);
+    let is_immediate_list = is_immediate_list.unwrap_or_else(|| !context.has_command_queue(handle));
     let queue = NativeQueue { handle: native(handle)?, is_immediate_list };
     let is_owned = properties.is_some_and(|properties| properties.isNativeHandleOwned);
     Queue::adopt(context, device.unwrap_or(context.devices[0]), flags, queue, is_owned)

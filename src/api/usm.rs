@@ -1,15 +1,12 @@
-//! The USM and USMExp tables.
-
-use std::sync::Arc;
+//! The USM and USMExp tables: allocations.
 
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::ze_memory_type_t;
 
-use crate::abi::{Address, Chain, Counted, InfoOut, Opaque, Written};
+use crate::abi::{Address, Chain, InfoOut, Opaque, Written};
 use crate::context::{Context, UsmPool};
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require, require_known_flags};
-use crate::settings::settings;
 use crate::usm::Kind;
 use crate::ze::ImportFns;
 
@@ -105,46 +102,6 @@ fn drivers_view(
         _ => ur_usm_type_t::UNKNOWN,
     };
     Ok((kind, device.and_then(|device| context.tree.with_native_handle(device.raw() as usize))))
-}
-
-pub fn usm_pool_create(
-    context: &Context,
-    description: Chain<ur_usm_pool_desc_t>,
-) -> Result<Arc<UsmPool>> {
-    require_known_flags(description.flags, UR_USM_POOL_FLAGS_MASK)?;
-    let mut pools = settings().pools;
-    if let Some(wanted) = description.find::<ur_usm_pool_limits_desc_t>() {
-        for limits in pools.all_limits() {
-            (limits.max_poolable, limits.min_slab) =
-                (wanted.maxPoolableSize, wanted.minDriverAllocSize);
-        }
-    }
-    let zeroes_memory = description.flags & UR_USM_POOL_FLAG_ZERO_INITIALIZE_BLOCK != 0;
-    Ok(UsmPool::new(context, pools, zeroes_memory))
-}
-
-pub fn usm_pool_retain(pool: &UsmPool) -> Result {
-    pool.retain();
-    Ok(())
-}
-
-pub fn usm_pool_release(_: Arc<UsmPool>) -> Result {
-    Ok(())
-}
-
-pub fn usm_pool_get_info(
-    pool: &UsmPool,
-    name: ur_usm_pool_info_t,
-    out: InfoOut,
-) -> Result<Written> {
-    match name {
-        ur_usm_pool_info_t::REFERENCE_COUNT => out.value(pool.reference_count()),
-        ur_usm_pool_info_t::CONTEXT => out.handle(&*pool.context),
-        _ if name.0 <= ur_usm_pool_info_t::USED_HIGH_EXP.0 => {
-            Err(Error::unanswerable("pools keep no statistics"))
-        }
-        _ => Err(Error::unknown_enumerator(name.0)),
-    }
 }
 
 pub fn usm_context_memcpy_exp(

@@ -26,6 +26,11 @@ impl Held {
         }
     }
 
+    /// For what is no UR handle.
+    pub fn shared<T: Send + Sync + 'static>(&mut self, object: &Arc<T>) {
+        self.objects.entry(Arc::as_ptr(object) as usize).or_insert_with(|| object.clone());
+    }
+
     pub fn event(&mut self, event: &Event) {
         self.events.push(event.share());
     }

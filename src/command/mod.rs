@@ -5,6 +5,7 @@
 
 mod fill;
 mod held;
+mod image;
 mod rectangle;
 
 use std::ptr::null_mut;
@@ -14,9 +15,10 @@ pub use rectangle::{Extent, Layout};
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::ze_memory_advice_t as Advice;
 
-use crate::abi::Address;
+use crate::abi::{Address, Callback};
 use crate::device::Device;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::memory::Memory;
 use crate::program::Launch;
 use crate::ze::{self, Sync};
 
@@ -93,9 +95,32 @@ impl Recorder<'_> {
 
     #[inline]
     pub fn launch(&mut self, launch: &Launch) -> Result {
+        if launch.range.is_empty() {
+            return Ok(());
+        }
         self.held.object(launch.kernel);
+        for argument in launch.arguments {
+            if let Some(image) = argument.memory().and_then(Memory::image) {
+                self.hold_image(image);
+            } else if let Some(sampler) = argument.sampler() {
+                self.held.object(sampler);
+            }
+        }
         let device = self.device;
         self.append(|list, sync| launch.append(device, list, sync))
+    }
+
+    /// Keeps the commands before this point apart from native ones after it, or the reverse.
+    pub fn separate(&mut self) -> Result {
+        self.early(Self::finish)?;
+        self.early(|this| this.append(|_, _| Ok(())))
+    }
+
+    pub fn call_host(&mut self, task: Callback) -> Result {
+        let functions = self.device.driver.can.host_tasks.as_ref();
+        let functions =
+            functions.ok_or_else(|| Error::unsupported("the driver has no host functions"))?;
+        self.append(|list, sync| functions.append(list, task, sync))
     }
 
     /// Prefetch and advice take no events, so the waits go before them and the signal after.

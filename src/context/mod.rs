@@ -5,15 +5,18 @@ mod pool;
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
+use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
+use pool::DevicePools;
 pub use pool::UsmPool;
 use ur_l0_sys::ze::ze_command_queue_priority_t;
 
-use crate::abi::{Address, Header, Opaque, handle};
+use crate::abi::{Address, Callback, Header, Opaque, handle};
 use crate::adapter::Adapter;
+use crate::address_space::AddressSpace;
 use crate::device::{Device, Tree};
 use crate::error::{Code, Error, Result, require};
 use crate::event::{EventKind, EventPool, EventRef};
+use crate::sharing::{OpenedMemory, Regions};
 use crate::usm::Heap;
 use crate::ze;
 
@@ -27,8 +30,17 @@ pub struct Context {
     pub tree: &'static Tree,
     /// Present if some device can't reach another's memory, so that buffers have to move.
     migration: Option<ReentrantMutex<()>>,
+    /// Present if there are several devices, between which images have to move.
+    image_migration: Option<ReentrantMutex<()>>,
     idle_lists: DashMap<ze::Engine, Vec<ze::List>>,
     event_pools: DashMap<(ze::Device, EventKind), Arc<EventPool>>,
+    /// By a device's id, the pools of allocations that its queues make.
+    device_pools: DashMap<usize, DevicePools>,
+    deleters: Mutex<Vec<Callback>>,
+    pub address_space: AddressSpace,
+    pub opened: OpenedMemory,
+    pub exportable: Regions,
+    pub registered: Regions,
     pub heap: Arc<Heap>,
     pub native: Arc<ze::Context>,
 }
@@ -81,8 +93,15 @@ impl Context {
             header: Header::default(),
             tree,
             migration: is_split.then(ReentrantMutex::default),
+            image_migration: (devices.len() > 1).then(ReentrantMutex::default),
             idle_lists: DashMap::new(),
             event_pools: DashMap::new(),
+            device_pools: DashMap::new(),
+            deleters: Mutex::default(),
+            address_space: AddressSpace::default(),
+            opened: OpenedMemory::default(),
+            exportable: Regions::default(),
+            registered: Regions::default(),
             heap: Heap::new(native.clone(), &devices),
             devices,
             native,
@@ -110,6 +129,11 @@ impl Context {
         self.migration.as_ref().map(ReentrantMutex::lock)
     }
 
+    /// The same for images.
+    pub fn pin_images(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
+        self.image_migration.as_ref().map(ReentrantMutex::lock)
+    }
+
     pub fn event_pool(&self, device: &'static Device, kind: EventKind) -> Arc<EventPool> {
         let create = || {
             let mut visible_to = vec![device.native];
@@ -128,6 +152,25 @@ impl Context {
         let event = self.event_pool(device, EventKind::ORDINARY).take()?;
         event.assign(Opaque::default(), ur_l0_sys::ur::ur_command_t::EVENTS_WAIT, 0);
         Ok(event)
+    }
+
+    pub fn reusable_event(&self, device: &'static Device, is_timed: bool) -> Result<EventRef> {
+        self.member_for(device)?;
+        let why = "reusable events need a driver with counter-based events";
+        require(device.driver.can.counter_events(), Code::ERROR_UNSUPPORTED_FEATURE, why)?;
+        let kind = EventKind { is_counter_based: true, is_timed, is_reusable: true };
+        self.event_pool(device, kind).take()
+    }
+
+    /// Runs `deleter` when the context is destroyed, before those that were added earlier.
+    pub fn add_deleter(&self, deleter: Callback) {
+        self.deleters.lock().push(deleter);
+    }
+
+    /// Whether a native handle is the command queue of one of our queues, which counts as busy
+    /// from the moment that the program has its handle.
+    pub fn has_command_queue(&self, handle: usize) -> bool {
+        self.heap.activity.timelines().iter().any(|queue| queue.command_queue() == Some(handle))
     }
 
     pub fn take_list(&self, engine: &ze::Engine) -> Result<ze::List> {
@@ -149,7 +192,15 @@ impl Context {
         device: &'static Device,
         append: impl FnOnce(&mut ze::List, ze::Sync) -> Result,
     ) -> Result {
-        let engine = device.engine(ze_command_queue_priority_t::NORMAL, None);
+        self.run_now_on(device, device.engine(ze_command_queue_priority_t::NORMAL, None), append)
+    }
+
+    pub fn run_now_on(
+        &self,
+        device: &'static Device,
+        engine: ze::Engine,
+        append: impl FnOnce(&mut ze::List, ze::Sync) -> Result,
+    ) -> Result {
         let mut list = self.take_list(&engine)?;
         if device.driver.can.synchronize_lists {
             append(&mut list, ze::Sync::NONE)?;
@@ -170,6 +221,7 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        self.deleters.get_mut().drain(..).rev().for_each(Callback::call);
         self.event_pools.iter().for_each(|pool| pool.close());
     }
 }

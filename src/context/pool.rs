@@ -1,21 +1,30 @@
-//! A USM pool that the program created: its memory shares no slab with any other.
+//! USM pools. The memory of one shares no slab with that of another.
 
 use std::sync::Arc;
 
 use super::Context;
 use crate::abi::{Address, Counted, Header, Opaque, handle};
-use crate::error::{Code, Result, require};
-use crate::settings::PoolSettings;
-use crate::usm::{Kind, PoolId, Request};
+use crate::device::Device;
+use crate::error::{Code, Error, Result, require};
+use crate::settings::{PoolSettings, settings};
+use crate::usm::{Accounts, Heap, Kind, PoolId, Request};
 
 #[repr(C)]
 pub struct UsmPool {
     header: Header,
     id: PoolId,
-    zeroes_memory: bool,
-    pub context: Arc<Context>,
+    pub zeroes_memory: bool,
+    pub context: Opaque,
+    heap: Arc<Heap>,
 }
 handle!(counted UsmPool => ur_usm_pool_handle_t_);
+
+/// Where a device's queues allocate when they are given no pool.
+#[derive(Clone)]
+pub struct DevicePools {
+    pub default: Arc<UsmPool>,
+    pub current: Arc<UsmPool>,
+}
 
 impl UsmPool {
     pub fn new(context: &Context, settings: PoolSettings, zeroes_memory: bool) -> Arc<Self> {
@@ -23,14 +32,25 @@ impl UsmPool {
             header: Header::default(),
             id: context.heap.add_pool(Opaque(this.as_ptr() as usize), settings),
             zeroes_memory,
-            context: context.share(),
+            context: Opaque::of(context),
+            heap: context.heap.clone(),
         })
+    }
+
+    /// Reads or changes the pool's limits and statistics.
+    pub fn with_accounts<T>(&self, act: impl FnOnce(&mut Accounts) -> T) -> T {
+        self.heap.with_accounts(self.id, act)
+    }
+
+    /// Gives back unused memory until the pool has no more than this.
+    pub fn trim_to(&self, bytes: usize) -> Result {
+        self.heap.trim(self.id, bytes)
     }
 }
 
 impl Drop for UsmPool {
     fn drop(&mut self) {
-        self.context.heap.close_pool(self.id);
+        self.heap.close_pool(self.id);
     }
 }
 
@@ -45,17 +65,72 @@ impl Context {
         alignment: usize,
     ) -> Result<Address> {
         kind.device().map(|device| self.member_for(device)).transpose()?;
-        let request = Request { pool: PoolId::DEFAULT, kind, size, alignment };
-        let Some(pool) = pool else { return self.heap.allocate(request) };
-
-        let is_ours = std::ptr::eq(&*pool.context, self);
-        require(is_ours, Code::ERROR_INVALID_CONTEXT, "the pool belongs to another context")?;
-        let start = self.heap.allocate(Request { pool: pool.id, ..request })?;
+        let Some(pool) = pool else {
+            return self.heap.allocate(Request { pool: PoolId::DEFAULT, kind, size, alignment });
+        };
+        let start = self.heap.allocate(self.request(pool, kind, size, alignment)?)?;
         if pool.zeroes_memory {
             let device = kind.device().unwrap_or(self.devices[0]);
             self.run_now(device, |list, sync| list.fill(start, &[0], size, sync))
                 .inspect_err(|_| drop(self.heap.free(start)))?;
         }
         Ok(start)
+    }
+
+    /// A request that the pool may serve.
+    pub fn request(
+        &self,
+        pool: &UsmPool,
+        kind: Kind,
+        size: usize,
+        alignment: usize,
+    ) -> Result<Request> {
+        self.require_pool(pool)?;
+        let Accounts { used, max_used, .. } = pool.with_accounts(|accounts| *accounts);
+        if max_used != 0 && used.current.saturating_add(size) > max_used {
+            let code = match kind {
+                Kind::Host => Code::ERROR_OUT_OF_HOST_MEMORY,
+                _ => Code::ERROR_OUT_OF_DEVICE_MEMORY,
+            };
+            return Err(Error::new(code, format!("the pool's maximum size is {max_used} bytes")));
+        }
+        Ok(Request { pool: pool.id, kind, size, alignment })
+    }
+
+    pub fn require_pool(&self, pool: &UsmPool) -> Result {
+        let is_ours = Arc::ptr_eq(&pool.heap, &self.heap);
+        require(is_ours, Code::ERROR_INVALID_CONTEXT, "the pool belongs to another context")
+    }
+
+    pub fn device_pools(&self, device: &Device) -> Result<DevicePools> {
+        self.member_for(device)?;
+        let create = || {
+            let default = UsmPool::new(self, settings().pools, false);
+            DevicePools { current: default.clone(), default }
+        };
+        Ok(self.device_pools.entry(device.id).or_insert_with(create).clone())
+    }
+
+    pub fn set_device_pool(&self, device: &Device, pool: &UsmPool) -> Result {
+        self.require_pool(pool)?;
+        let pools = DevicePools { current: pool.share(), ..self.device_pools(device)? };
+        self.device_pools.insert(device.id, pools);
+        Ok(())
+    }
+
+    /// Sends the devices that allocate from the pool back to their default. A default pool belongs
+    /// to the context, and can't be given up.
+    pub fn withdraw_pool(&self, pool: &UsmPool) -> Result {
+        self.require_pool(pool)?;
+        let is_default = self.device_pools.iter().any(|pools| pools.default.id == pool.id);
+        require(
+            !is_default,
+            Code::ERROR_INVALID_VALUE,
+            "a device's default pool can't be destroyed",
+        )?;
+        for mut pools in self.device_pools.iter_mut().filter(|pools| pools.current.id == pool.id) {
+            pools.current = pools.default.clone();
+        }
+        Ok(())
     }
 }

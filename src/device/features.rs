@@ -18,33 +18,33 @@ features! {
     COOPERATIVE_LAUNCH = true: urKernelSuggestMaxCooperativeGroupCount;
     DEVICE_GLOBALS = true: urEnqueueDeviceGlobalVariableRead urEnqueueDeviceGlobalVariableWrite;
     DYNAMIC_LINK = true: urProgramDynamicLinkExp;
+    HOST_REGISTRATION = true: urUSMHostAllocRegisterExp;
+    IMAGES = true: urMemImageCreate urSamplerCreate;
+    IPC_EVENTS = true: urIPCGetEventHandleExp urIPCOpenEventHandleExp;
+    IPC_MEMORY = true: urIPCGetMemHandleExp urIPCOpenMemHandleExp;
+    IPC_PHYSICAL_MEMORY = true: urIPCGetPhysMemHandleExp urIPCOpenPhysMemHandleExp;
     LOW_POWER_EVENTS = true: urEnqueueEventsWaitWithBarrierExt;
+    MEMORY_EXPORT = true: urMemoryExportAllocExportableMemoryExp;
     MULTI_DEVICE_COMPILE = true: urProgramBuildExp urProgramCompileExp urProgramLinkExp;
     PEER_ACCESS = true: urUsmP2PEnablePeerAccessExp urUsmP2PPeerAccessGetInfoExp;
     PROGRAM_CONSTANTS = true: urProgramSetSpecializationConstants;
     TIMESTAMP_RECORDING = true: urEnqueueTimestampRecordingExp;
     USM_POOLS = true: urUSMPoolCreate urUSMPoolGetInfo;
 
-    ASYNC_ALLOCATION = false: urEnqueueUSMDeviceAllocExp urEnqueueUSMFreeExp;
+    ASYNC_ALLOCATION = true: urEnqueueUSMDeviceAllocExp urEnqueueUSMFreeExp;
     BINDLESS_IMAGES = false: urBindlessImagesImageAllocateExp urBindlessImagesImageCopyExp;
     COMMAND_BUFFERS = false: urCommandBufferCreateExp urEnqueueCommandBufferExp;
     COMMAND_BUFFER_UPDATE = false: urCommandBufferUpdateKernelLaunchExp;
-    DEVICE_WAIT = false: urDeviceWaitExp;
+    DEVICE_WAIT = true: urDeviceWaitExp;
     EXTERNAL_MEMORY = false: urBindlessImagesImportExternalMemoryExp;
     EXTERNAL_SEMAPHORES = false: urBindlessImagesImportExternalSemaphoreExp;
     GRAPHS = false: urGraphCreateExp urQueueBeginGraphCaptureExp urEnqueueGraphExp;
     HOST_PIPES = false: urEnqueueReadHostPipe urEnqueueWriteHostPipe;
-    HOST_REGISTRATION = false: urUSMHostAllocRegisterExp;
-    HOST_TASKS = false: urEnqueueHostTaskExp;
-    IMAGES = false: urMemImageCreate urSamplerCreate;
-    IPC_EVENTS = false: urIPCGetEventHandleExp urIPCOpenEventHandleExp;
-    IPC_MEMORY = false: urIPCGetMemHandleExp urIPCOpenMemHandleExp;
-    IPC_PHYSICAL_MEMORY = false: urIPCGetPhysMemHandleExp urIPCOpenPhysMemHandleExp;
+    HOST_TASKS = true: urEnqueueHostTaskExp;
     KERNEL_CONSTANTS = false: urKernelSetSpecializationConstants;
-    MEMORY_EXPORT = false: urMemoryExportAllocExportableMemoryExp;
-    NATIVE_COMMANDS = false: urEnqueueNativeCommandExp;
-    REUSABLE_EVENTS = false: urEventCreateExp;
-    VIRTUAL_MEMORY = false: urVirtualMemReserve urVirtualMemMap urPhysicalMemCreate;
+    NATIVE_COMMANDS = true: urEnqueueNativeCommandExp;
+    REUSABLE_EVENTS = true: urEventCreateExp;
+    VIRTUAL_MEMORY = true: urVirtualMemReserve urVirtualMemMap urPhysicalMemCreate;
 }
 
 #[cfg(test)]

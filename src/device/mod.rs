@@ -96,6 +96,10 @@ impl Device {
         contains(self, other) || contains(other, self)
     }
 
+    pub fn shares_events(&self) -> bool {
+        self.driver.can.ipc_events && self.properties.is_battlemage_or_newer()
+    }
+
     /// Whether this device can reach the memory of `owner`. The reverse need not hold.
     pub fn can_reach(&self, owner: &Self) -> Result<bool> {
         Ok(self.overlaps(owner)
@@ -153,5 +157,11 @@ impl Device {
             offload_flag: offload && can.copy_offload_flag,
             offload_extension: offload && can.copy_offload_extension,
         }
+    }
+
+    /// For copies that a copy engine may not be able to do.
+    pub fn engine_without_offload(&self) -> ze::Engine {
+        let usual = self.engine(ze_command_queue_priority_t::NORMAL, None);
+        ze::Engine { offload_flag: false, offload_extension: false, ..usual }
     }
 }

@@ -48,9 +48,12 @@ pub struct Capabilities {
     pub external_semaphores: Option<SemaphoreFns>,
     pub graphs: Option<GraphFns>,
     pub host_tasks: Option<HostTaskFns>,
-    pub synchronize_devices: bool,
+    pub export_physical_memory: bool,
     pub ipc_events: bool,
     pub sub_group_clock: bool,
+    pub pitched_images: bool,
+    pub srgb_images: bool,
+    pub swaps_clamp_modes: bool,
 }
 
 struct Extensions(Vec<(Vec<u8>, u32)>);
@@ -126,11 +129,18 @@ impl Capabilities {
             external_semaphores: standard_semaphores.or_else(intel_semaphores),
             graphs: has(ZE_RECORD_REPLAY_GRAPH_EXT_NAME).then(GraphFns::from_loader).flatten(),
             host_tasks: HostTaskFns::from_driver(driver),
-            // Earlier drivers have the function, but can crash in it.
-            synchronize_devices: version >= Version(1, 13, 36015)
-                && loader.zeDeviceSynchronize.is_some(),
-            ipc_events: version >= Version(1, 15, 38646),
+            export_physical_memory: api >= (1, 15) && loader.zePhysicalMemGetProperties.is_some(),
+            ipc_events: version >= Version(1, 15, 38646)
+                && api >= (1, 15)
+                && loader.zeEventCounterBasedOpenIpcHandle.is_some(),
             sub_group_clock: version >= Version(1, 6, 34666),
+            pitched_images: has(ZE_IMAGE_COPY_EXT_NAME)
+                && api >= (1, 3)
+                && loader.zeCommandListAppendImageCopyToMemoryExt.is_some()
+                && loader.zeCommandListAppendImageCopyFromMemoryExt.is_some(),
+            srgb_images: has(ZE_SRGB_EXT_NAME),
+            // These drivers clamp to the edge when asked for the border, and the reverse.
+            swaps_clamp_modes: api < (1, 3),
         }
     }
 

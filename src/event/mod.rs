@@ -2,6 +2,8 @@
 
 mod pool;
 mod reference;
+mod shared;
+mod watcher;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
@@ -12,6 +14,7 @@ use parking_lot::Mutex;
 pub use pool::{EventKind, EventPool};
 pub use reference::EventRef;
 use ur_l0_sys::ur::ur_command_t;
+pub use watcher::cancel_callbacks;
 
 use crate::abi::{Address, Header, Opaque, handle};
 use crate::device::{Device, Span};
@@ -20,6 +23,11 @@ use crate::ze;
 
 /// A queue, as the layers below it see it. No lock of a queue or a kernel may be held by a caller.
 pub trait Timeline: Send + Sync {
+    fn device(&self) -> &Device;
+
+    /// The native command queue, if it submits to one.
+    fn command_queue(&self) -> Option<usize>;
+
     /// Hands the open batch, if there is one, to the device.
     fn flush(&self) -> Result;
 
@@ -49,14 +57,16 @@ handle!(pooled Event => ur_event_handle_t_);
 enum Owner {
     Pool { pool: Arc<EventPool>, _slab: Option<Arc<ze::EventPool>> },
     Program { _context: Arc<ze::Context> },
+    Shared { is_opened: bool, _context: Arc<ze::Context> },
 }
 
-/// What only timed, stamped and batched events need, kept off the fast path.
+/// What only timed, stamped, batched and exported events need, kept off the fast path.
 #[derive(Default)]
 struct Extras {
     batch: Option<Weak<dyn Timeline>>,
     submission: Option<Submission>,
     span: Option<Span>,
+    is_exported: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -95,11 +105,14 @@ impl Event {
     /// Records which command signals the event. `place` means something only to the queue.
     #[inline]
     pub fn assign(&self, queue: Opaque, command: ur_command_t, place: u64) {
+        let mut is_exported = false;
         if self.has_extras() {
-            *self.extras.lock() = Extras::default();
+            let extras = &mut *self.extras.lock();
+            is_exported = extras.is_exported;
+            *extras = Extras { is_exported, ..Extras::default() };
         }
         self.queue.store(queue.0, Relaxed);
-        self.command.store(command.0, Relaxed);
+        self.command.store(command.0 | if is_exported { HAS_EXTRAS } else { 0 }, Relaxed);
         self.place.store(place, Relaxed);
     }
 

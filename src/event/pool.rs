@@ -16,16 +16,19 @@ const EVENTS_PER_SLAB: u32 = 64;
 pub struct EventKind {
     pub is_counter_based: bool,
     pub is_timed: bool,
+    /// The program signals it again and again. It starts complete, and so is never recycled.
+    pub is_reusable: bool,
 }
 
 impl EventKind {
-    pub const ORDINARY: Self = Self { is_counter_based: false, is_timed: false };
+    pub const ORDINARY: Self =
+        Self { is_counter_based: false, is_timed: false, is_reusable: false };
 
     /// A counter-based event may be reused in flight, since a wait captures its state. But the
     /// timestamps of its old command would then land on the new one.
     #[inline]
     pub fn must_outlive_commands(self) -> bool {
-        !self.is_counter_based || self.is_timed
+        !self.is_counter_based || self.is_timed || self.is_reusable
     }
 }
 
@@ -50,7 +53,7 @@ impl EventPool {
         context: Opaque,
         native_context: Arc<ze::Context>,
     ) -> Arc<Self> {
-        let (free, slab) = (Mutex::new(Some(Vec::new())), Mutex::new(None));
+        let (free, slab) = (Mutex::new((!kind.is_reusable).then(Vec::new)), Mutex::new(None));
         Arc::new(Self { kind, device, visible_to, context, free, slab, native_context })
     }
 
@@ -100,15 +103,16 @@ impl EventPool {
         }
         let can = &self.device.driver.can;
         let (context, device) = (&self.native_context, self.device.native);
+        let counter = if self.kind.is_timed { ze::Counter::Timed } else { ze::Counter::Plain };
         if can.core_counter_events {
-            match ze::Event::counter_based(context, device, self.kind.is_timed) {
+            match ze::Event::counter_based(context, device, counter) {
                 // The loader exports the function whether or not the driver has it.
                 Err(error) if error.is_missing_function() => {}
                 created => return created.map(Some),
             }
         }
         let intel = can.intel_counter_events.as_ref();
-        intel.map(|functions| functions.create(context, device, self.kind.is_timed)).transpose()
+        intel.map(|functions| functions.create(context, device, counter)).transpose()
     }
 
     fn create_in_slab(&self) -> Result<(ze::Event, Arc<ze::EventPool>)> {
@@ -116,7 +120,7 @@ impl EventPool {
         let (slab, given) = match &mut *current {
             Some(slab) if slab.1 < EVENTS_PER_SLAB => slab,
             spent => {
-                let EventKind { is_counter_based, is_timed } = self.kind;
+                let EventKind { is_counter_based, is_timed, .. } = self.kind;
                 let (context, devices) = (&self.native_context, &self.visible_to);
                 let slab = ze::EventPool::new(
                     context,

@@ -5,13 +5,19 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
+use std::sync::LazyLock;
+
+use dashmap::DashMap;
 use ur_l0_sys::ur::ur_event_handle_t;
 
 use super::{Event, Owner};
-use crate::abi::{FromC, IntoC};
+use crate::abi::{FromC, Handle, IntoC};
 use crate::error::Result;
 
 pub struct EventRef(NonNull<Event>);
+
+/// By native handle, the address of each live event whose handle the program has asked for.
+static EXPORTED: LazyLock<DashMap<usize, usize>> = LazyLock::new(DashMap::new);
 
 // SAFETY: it shares an `Event`, which is `Send` and `Sync`, under an atomic count.
 unsafe impl Send for EventRef {}
@@ -23,6 +29,32 @@ impl Event {
     pub fn share(&self) -> EventRef {
         self.references.fetch_add(1, Relaxed);
         EventRef(self.into())
+    }
+
+    /// The native handle, which [`Self::exported_as`] will lead back to this event.
+    pub fn export(&self) -> usize {
+        let handle = self.native.raw() as usize;
+        self.use_extras().is_exported = true;
+        EXPORTED.insert(handle, self.handle() as usize);
+        handle
+    }
+
+    /// A second wrapper wouldn't stop the event from being recycled under it.
+    pub fn exported_as(handle: usize) -> Option<EventRef> {
+        let address = EXPORTED.get(&handle)?;
+        // SAFETY: an event leaves the map with its last reference, and can't while this entry is held.
+        let event = unsafe { &*(*address as *const Self) };
+        let raise = |count| (count > 0 && !event.is_retired()).then(|| count + 1);
+        event.references.fetch_update(Relaxed, Relaxed, raise).ok().map(|_| EventRef(event.into()))
+    }
+
+    #[cold]
+    fn withdraw_export(&self) {
+        if std::mem::take(&mut self.extras.lock().is_exported) {
+            EXPORTED.remove_if(&(self.native.raw() as usize), |_, event| {
+                *event == self.handle() as usize
+            });
+        }
     }
 
     pub fn reference_count(&self) -> u32 {
@@ -51,9 +83,14 @@ impl Deref for EventRef {
 impl Drop for EventRef {
     #[inline]
     fn drop(&mut self) {
-        // A sole owner can race with nobody, and so is spared the atomic subtraction.
-        if self.references.load(Acquire) != 1 && self.references.fetch_sub(1, AcqRel) != 1 {
-            return;
+        // The sole owner of a plain event can race with nobody, and is spared the atomic subtraction.
+        if self.references.load(Acquire) != 1 || self.has_extras() {
+            if self.references.fetch_sub(1, AcqRel) != 1 {
+                return;
+            }
+            if self.has_extras() {
+                self.withdraw_export();
+            }
         }
         // SAFETY: the event came from a box, and this was its last reference.
         let event = unsafe { Box::from_raw(self.0.as_ptr()) };

@@ -1,15 +1,22 @@
-//! Buffers: memory whose place the adapter chooses.
+//! Memory whose place the adapter chooses: buffers and images, and the samplers that read images.
 
+mod buffer;
+mod image;
 mod mapping;
+mod physical;
+mod sampler;
 mod storage;
 
 use std::sync::Arc;
 
+pub use buffer::Buffer;
+pub use image::{Image, Shape, Window};
 pub use mapping::Mapping;
-use storage::Storage;
+pub use physical::PhysicalMemory;
+pub use sampler::Sampler;
 use ur_l0_sys::ur::*;
 
-use crate::abi::{Address, Header, handle};
+use crate::abi::{Address, FromC, Header, handle};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
@@ -17,83 +24,79 @@ use crate::error::{Code, Error, Result, require};
 const ACCESS_FLAGS: ur_mem_flags_t =
     UR_MEM_FLAG_READ_WRITE | UR_MEM_FLAG_READ_ONLY | UR_MEM_FLAG_WRITE_ONLY;
 
-/// A whole buffer or a part of one.
+/// What a `ur_mem_handle_t` names. A handler that takes only one kind asks for that.
 #[repr(C)]
-pub struct Buffer {
+pub struct Memory {
     header: Header,
-    storage: Arc<Storage>,
-    offset: usize,
-    pub size: usize,
-    /// One of `ACCESS_FLAGS`.
-    access: ur_mem_flags_t,
+    pub object: Object,
 }
-handle!(counted Buffer => ur_mem_handle_t_);
+handle!(counted Memory => ur_mem_handle_t_);
 
-impl Buffer {
-    pub fn new(
-        context: &Context,
-        flags: ur_mem_flags_t,
-        size: usize,
-        host: Option<Address>,
-    ) -> Result<Arc<Self>> {
-        require(size > 0, Code::ERROR_INVALID_BUFFER_SIZE, "the size is zero")?;
-        let limit = context.devices.iter().map(|device| device.properties.max_allocation()).max();
-        if Some(size as u64) > limit {
-            return Err(Error::new(Code::ERROR_INVALID_BUFFER_SIZE, crate::usm::too_large(size)));
-        }
-        let takes_host =
-            flags & (UR_MEM_FLAG_USE_HOST_POINTER | UR_MEM_FLAG_ALLOC_COPY_HOST_POINTER) != 0;
-        let why = "a host pointer and a flag that uses it go together";
-        require(takes_host == host.is_some(), Code::ERROR_INVALID_HOST_PTR, why)?;
-        let maps_to = host.filter(|_| flags & UR_MEM_FLAG_USE_HOST_POINTER != 0);
-        let storage = Storage::new(context, size, maps_to);
-        if let Some(contents) = host {
-            let device = context.devices[0];
-            context.copy_now(device, storage.prepare(device)?, contents, size)?;
-        }
-        Ok(Self::whole(storage, access_in(flags).unwrap_or(UR_MEM_FLAG_READ_WRITE)))
+pub enum Object {
+    Buffer(Buffer),
+    Image(Image),
+}
+
+impl Memory {
+    pub fn new(object: Object) -> Arc<Self> {
+        Arc::new(Self { header: Header::default(), object })
     }
 
-    /// Works in place on an allocation of the program's own.
-    pub fn adopt(context: &Context, start: Address, is_owned: bool) -> Result<Arc<Self>> {
-        Ok(Self::whole(Storage::adopt(context, start, is_owned)?, UR_MEM_FLAG_READ_WRITE))
+    #[inline]
+    pub fn buffer(&self) -> Option<&Buffer> {
+        if let Object::Buffer(buffer) = &self.object { Some(buffer) } else { None }
     }
 
-    fn whole(storage: Storage, access: ur_mem_flags_t) -> Arc<Self> {
-        let (size, storage) = (storage.size, Arc::new(storage));
-        Arc::new(Self { header: Header::default(), storage, offset: 0, size, access })
-    }
-
-    pub fn part(&self, flags: ur_mem_flags_t, offset: usize, size: usize) -> Result<Arc<Self>> {
-        let fits = size > 0 && self.check_range(offset, size).is_ok();
-        require(fits, Code::ERROR_INVALID_BUFFER_SIZE, "the region is empty, or passes the end")?;
-        let access = access_in(flags).unwrap_or(self.access);
-        let is_allowed = self.access == UR_MEM_FLAG_READ_WRITE || access == self.access;
-        require(is_allowed, Code::ERROR_INVALID_VALUE, "a part can't allow more than its buffer")?;
-        let (storage, offset) = (self.storage.clone(), self.offset + offset);
-        Ok(Arc::new(Self { header: Header::default(), storage, offset, size, access }))
+    #[inline]
+    pub fn image(&self) -> Option<&Image> {
+        if let Object::Image(image) = &self.object { Some(image) } else { None }
     }
 
     pub fn context(&self) -> &Context {
-        &self.storage.context
+        match &self.object {
+            Object::Buffer(buffer) => buffer.context(),
+            Object::Image(image) => &image.context,
+        }
     }
 
-    pub fn check_range(&self, offset: usize, size: usize) -> Result {
-        let fits = offset.checked_add(size).is_some_and(|end| end <= self.size);
-        require(fits, Code::ERROR_INVALID_SIZE, "the range passes the end of the buffer")
+    pub fn size(&self) -> usize {
+        match &self.object {
+            Object::Buffer(buffer) => buffer.size,
+            Object::Image(image) => image.shape.size(),
+        }
     }
 
-    /// Puts the buffer where `device` can reach it, and returns its address there. Buffers must be
-    /// [pinned](Context::pin_buffers), and no lock of a queue held.
+    /// Puts the contents on the device, and gives their address or their native image there.
+    pub fn native(&self, device: Option<&Device>) -> Result<usize> {
+        let context = self.context();
+        match &self.object {
+            Object::Buffer(buffer) => {
+                let _pinned = context.pin_buffers();
+                Ok(buffer.prepare(device.unwrap_or(context.devices[0]))?.0)
+            }
+            Object::Image(image) => {
+                let _pinned = context.pin_images();
+                image.prepare(device.unwrap_or_else(|| image.device()))?;
+                Ok(image.native().raw() as usize)
+            }
+        }
+    }
+}
+
+impl FromC<ur_mem_handle_t> for &Buffer {
     #[inline]
-    pub fn prepare(&self, device: &Device) -> Result<Address> {
-        Ok(self.storage.prepare(device)? + self.offset)
+    unsafe fn from_c(handle: ur_mem_handle_t) -> Result<Self> {
+        // SAFETY: the caller's promise is passed on.
+        let buffer = unsafe { <&Memory>::from_c(handle) }?.buffer();
+        buffer.ok_or_else(|| Error::new(Code::ERROR_INVALID_MEM_OBJECT, "an image is no buffer"))
     }
+}
 
-    /// Where [`Self::prepare`] last put it.
-    #[inline]
-    pub fn address(&self) -> Address {
-        self.storage.address() + self.offset
+impl FromC<ur_mem_handle_t> for &Image {
+    unsafe fn from_c(handle: ur_mem_handle_t) -> Result<Self> {
+        // SAFETY: the caller's promise is passed on.
+        let image = unsafe { <&Memory>::from_c(handle) }?.image();
+        image.ok_or_else(|| Error::new(Code::ERROR_INVALID_MEM_OBJECT, "a buffer is no image"))
     }
 }
 
@@ -103,4 +106,21 @@ fn access_in(flags: ur_mem_flags_t) -> Option<ur_mem_flags_t> {
         one @ (UR_MEM_FLAG_READ_ONLY | UR_MEM_FLAG_WRITE_ONLY) => Some(one),
         _ => Some(UR_MEM_FLAG_READ_WRITE),
     }
+}
+
+fn check_host_pointer(flags: ur_mem_flags_t, host: Option<Address>) -> Result {
+    let takes_host =
+        flags & (UR_MEM_FLAG_USE_HOST_POINTER | UR_MEM_FLAG_ALLOC_COPY_HOST_POINTER) != 0;
+    let why = "a host pointer and a flag that uses it go together";
+    require(takes_host == host.is_some(), Code::ERROR_INVALID_HOST_PTR, why)
+}
+
+/// At least one.
+fn devices_with_images(context: &Context) -> Result<Vec<&'static Device>> {
+    let mut able = Vec::new();
+    for device in &context.devices {
+        able.extend((device.native.image_limits()?.maxImageDims1D > 0).then_some(*device));
+    }
+    let why = "no device of the context has images";
+    require(!able.is_empty(), Code::ERROR_UNSUPPORTED_FEATURE, why).map(|()| able)
 }

@@ -17,7 +17,7 @@ use crate::error::{Code, Error, Result, require};
 use crate::usm::{Block, Kind};
 
 /// The most host memory that a move between devices takes.
-const MOVE_STEP: usize = 64 << 20;
+pub const MOVE_STEP: usize = 64 << 20;
 
 pub struct Storage {
     pub size: usize,
@@ -109,8 +109,10 @@ impl Storage {
             return Ok(self.address());
         }
         let address = self.address_on(user, &mut places)?;
-        if let Some(from) = from {
-            self.move_contents(from, user, address)?;
+        match (from, self.maps_to) {
+            (Some(from), _) => self.move_contents(from, user, address)?,
+            (None, Some(contents)) => self.context.copy_now(user, address, contents, self.size)?,
+            (None, None) => {}
         }
         places.home = Some(user);
         self.address.store(address.0, Ordering::Release);

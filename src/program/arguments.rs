@@ -6,12 +6,16 @@
 use ur_l0_sys::ur::{ur_exp_kernel_arg_properties_t, ur_exp_kernel_arg_type_t as Type};
 
 use crate::abi::FromC;
+use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
-use crate::memory::Buffer;
+use crate::memory::{Memory, Object, Sampler};
 use crate::ze;
 
-/// The shape of local memory, whose size may vary. Other arguments have their size as their shape.
+/// The shapes of local memory, whose size may vary, and of the driver's handles. Other arguments
+/// have their size as their shape.
 const LOCAL: usize = usize::MAX;
+const IMAGE: usize = usize::MAX - 1;
+const SAMPLER: usize = usize::MAX - 2;
 const UNKNOWN: usize = 0;
 
 /// As UR passes it, which is read in place.
@@ -21,7 +25,8 @@ pub struct Argument(ur_exp_kernel_arg_properties_t);
 enum Value<'a> {
     Bytes(&'a [u8]),
     Local(&'a usize),
-    Buffer(Option<&'a Buffer>),
+    /// A buffer's address, or a native handle.
+    Word { word: usize, shape: usize },
 }
 
 impl FromC<(u32, *const ur_exp_kernel_arg_properties_t)> for &[Argument] {
@@ -34,24 +39,44 @@ impl FromC<(u32, *const ur_exp_kernel_arg_properties_t)> for &[Argument] {
 
 impl Argument {
     #[inline]
-    pub fn buffer(&self) -> Option<&Buffer> {
+    pub fn memory(&self) -> Option<&Memory> {
         if self.0.type_ != Type::MEM_OBJ {
             return None;
         }
         // SAFETY: the type says which field is set, and the handle is null or live.
-        unsafe { self.0.value.memObjTuple.hMem.cast::<Buffer>().as_ref() }
+        unsafe { self.0.value.memObjTuple.hMem.cast::<Memory>().as_ref() }
     }
 
     #[inline]
-    fn value(&self) -> Result<Value<'_>> {
+    pub fn sampler(&self) -> Option<&Sampler> {
+        if self.0.type_ != Type::SAMPLER {
+            return None;
+        }
+        // SAFETY: the type says which field is set, and the handle is null or live.
+        unsafe { self.0.value.sampler.cast::<Sampler>().as_ref() }
+    }
+
+    #[inline]
+    fn value(&self, device: &Device) -> Result<Value<'_>> {
         let Self(argument) = self;
         let (start, size) = match argument.type_ {
             // SAFETY: the type says which field is set.
             Type::VALUE => (unsafe { argument.value.value }, argument.size),
             Type::POINTER => ((&raw const argument.value).cast(), size_of::<usize>()),
             Type::LOCAL => return Ok(Value::Local(&argument.size)),
-            Type::MEM_OBJ => return Ok(Value::Buffer(self.buffer())),
-            Type::SAMPLER => return Err(Error::unsupported("samplers are not implemented")),
+            Type::MEM_OBJ => {
+                let (word, shape) = match self.memory().map(|memory| &memory.object) {
+                    None => (0, size_of::<usize>()),
+                    Some(Object::Buffer(buffer)) => (buffer.address().0, size_of::<usize>()),
+                    Some(Object::Image(image)) => (image.as_argument(), IMAGE),
+                };
+                return Ok(Value::Word { word, shape });
+            }
+            Type::SAMPLER => {
+                let null = || Error::new(Code::ERROR_INVALID_NULL_HANDLE, "a sampler is null");
+                let word = self.sampler().ok_or_else(null)?.as_argument(device)?;
+                return Ok(Value::Word { word, shape: SAMPLER });
+            }
             unknown => return Err(Error::unknown_enumerator(unknown.0)),
         };
         require(size > 0, Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, "an argument has no bytes")?;
@@ -66,32 +91,32 @@ pub struct Slots {
     shapes: Box<[usize]>,
     /// The address of each value, as launch-with-arguments takes them.
     pub addresses: Box<[usize]>,
-    /// The values of buffer arguments.
-    buffers: Box<[usize]>,
+    /// The values of buffers, images and samplers.
+    words: Box<[usize]>,
 }
 
 impl Slots {
     pub fn new(count: u32) -> Self {
         let zeros = || vec![UNKNOWN; count as usize].into();
-        Self { shapes: zeros(), addresses: zeros(), buffers: zeros() }
+        Self { shapes: zeros(), addresses: zeros(), words: zeros() }
     }
 
     /// Fills `addresses`, and returns whether they may be used: all there, in order, and of the
     /// accepted shapes. They are valid while the arguments are.
     #[inline]
-    pub fn gather(&mut self, arguments: &[Argument]) -> Result<bool> {
+    pub fn gather(&mut self, arguments: &[Argument], device: &Device) -> Result<bool> {
         let count = self.shapes.len();
         if arguments.len() != count {
             return Ok(false);
         }
-        let (addresses, buffers) = (&mut self.addresses[..count], &mut self.buffers[..count]);
+        let (addresses, words) = (&mut self.addresses[..count], &mut self.words[..count]);
         for (index, argument) in arguments.iter().enumerate() {
-            let (shape, address) = match argument.value()? {
+            let (shape, address) = match argument.value(device)? {
                 Value::Bytes(bytes) => (bytes.len(), bytes.as_ptr() as usize),
                 Value::Local(size) => (LOCAL, std::ptr::from_ref(size) as usize),
-                Value::Buffer(buffer) => {
-                    buffers[index] = buffer.map_or(0, |buffer| buffer.address().0);
-                    (size_of::<usize>(), &raw const buffers[index] as usize)
+                Value::Word { word, shape } => {
+                    words[index] = word;
+                    (shape, &raw const words[index] as usize)
                 }
             };
             if shape != self.shapes[index] || argument.0.index as usize != index {
@@ -102,17 +127,17 @@ impl Slots {
         Ok(true)
     }
 
-    pub fn set_each(&mut self, kernel: &mut ze::Kernel, arguments: &[Argument]) -> Result {
+    pub fn set_each(&mut self, kernel: &mut ze::Kernel, arguments: &[Argument], device: &Device) -> Result {
         self.check_indices(arguments)?;
         for argument in arguments {
             let index = argument.0.index;
-            let address;
-            let (shape, size, bytes) = match argument.value()? {
+            let spelled;
+            let (shape, size, bytes) = match argument.value(device)? {
                 Value::Bytes(bytes) => (bytes.len(), bytes.len(), Some(bytes)),
                 Value::Local(size) => (LOCAL, *size, None),
-                Value::Buffer(buffer) => {
-                    address = buffer.map_or(0, |buffer| buffer.address().0).to_ne_bytes();
-                    (address.len(), address.len(), Some(&address[..]))
+                Value::Word { word, shape } => {
+                    spelled = word.to_ne_bytes();
+                    (shape, spelled.len(), Some(&spelled[..]))
                 }
             };
             // The driver takes a null pointer only as a null argument, and zeroes a value given so.

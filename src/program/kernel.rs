@@ -1,14 +1,15 @@
 //! A kernel: one native kernel for each device that its program was built for.
 
 use std::ffi::CStr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, Weak};
 
+use dashmap::DashMap;
 use parking_lot::Mutex;
 use ur_l0_sys::ze::ze_kernel_properties_t;
 
 use super::arguments::Slots;
 use super::{Argument, Program, Range, not_built};
-use crate::abi::{Counted, Header, handle};
+use crate::abi::{Counted, Handle, Header, handle};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
@@ -23,6 +24,9 @@ pub struct Kernel {
     pub context: Arc<Context>,
 }
 handle!(counted Kernel => ur_kernel_handle_t_);
+
+/// By native handle, each kernel whose handle the program has asked for.
+static EXPORTED: LazyLock<DashMap<usize, Weak<Kernel>>> = LazyLock::new(DashMap::new);
 
 pub struct Variant {
     /// `None` for a native kernel, whose device Level Zero doesn't tell.
@@ -141,6 +145,16 @@ impl Kernel {
         native: usize,
         is_owned: bool,
     ) -> Result<Arc<Self>> {
+        // A second wrapper would have a second lock around the one native kernel.
+        let ours = EXPORTED.get(&native).and_then(|kernel| kernel.upgrade());
+        let is_same = |kernel: &Arc<Self>| {
+            let own_program = kernel.program.as_deref().map(Program::handle);
+            kernel.context.handle() == context.handle()
+                && program.is_none_or(|program| own_program == Some(program.handle()))
+        };
+        if let Some(ours) = ours.filter(is_same) {
+            return Ok(ours);
+        }
         let mut variant = Variant::new(ze::Kernel::adopt(native, false), None, None)?;
         if is_owned {
             variant.state.get_mut().native.take_ownership();
@@ -165,6 +179,13 @@ impl Kernel {
         device.lineage().find_map(on).ok_or_else(|| Error::new(Code::ERROR_INVALID_DEVICE, why))
     }
 
+    /// The native handle of the first device's kernel.
+    pub fn export(&self) -> usize {
+        let handle = self.with_first(|native| native.raw() as usize);
+        EXPORTED.insert(handle, Arc::downgrade(&self.share()));
+        handle
+    }
+
     /// For what is the same on every device.
     pub fn first_facts(&self) -> &Facts {
         &self.variants[0].facts
@@ -179,6 +200,7 @@ impl Kernel {
     }
 
     pub fn suggest_group_size(&self, device: &Device, range: &Range) -> Result<[u32; 3]> {
+        require(!range.is_empty(), Code::ERROR_INVALID_WORK_DIMENSION, "a global size is zero")?;
         let variant = self.variant_for(device)?;
         variant.group_size(&mut variant.state.lock(), range, device)
     }
@@ -204,8 +226,15 @@ impl Kernel {
     }
 }
 
+impl Drop for Kernel {
+    fn drop(&mut self) {
+        let handle = self.with_first(|native| native.raw() as usize);
+        EXPORTED.remove_if(&handle, |_, kernel| kernel.strong_count() == 0);
+    }
+}
+
 impl Launch<'_> {
-    /// Buffers among the arguments have been prepared for the device.
+    /// Buffers and images among the arguments have been prepared for the device.
     #[inline]
     pub fn append(&self, device: &Device, list: &mut ze::List, sync: ze::Sync) -> Result {
         let (variant, range) = (self.kernel.variant_for(device)?, &self.range);
@@ -230,14 +259,14 @@ impl Launch<'_> {
         }
 
         let is_one_call = device.driver.can.launch_with_arguments && !self.is_cooperative;
-        if is_one_call && state.slots.gather(self.arguments)? {
+        if is_one_call && state.slots.gather(self.arguments, device)? {
             let addresses = &state.slots.addresses;
             // SAFETY: `gather` found a value for each parameter, of a shape that the driver accepted.
             return unsafe {
                 list.launch_with_arguments(&mut state.native, counts, group, addresses, sync)
             };
         }
-        state.slots.set_each(&mut state.native, self.arguments)?;
+        state.slots.set_each(&mut state.native, self.arguments, device)?;
         state.native.set_group_size(group)?;
         list.launch(&mut state.native, counts, self.is_cooperative, sync)
     }

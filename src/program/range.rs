@@ -27,7 +27,7 @@ impl Range {
         local: Option<&[usize]>,
     ) -> Result<Self> {
         let global = padded(global, 1);
-        require(!global.contains(&0), Code::ERROR_INVALID_WORK_DIMENSION, "a global size is zero")?;
+
         let offset = narrowed(padded(offset.unwrap_or(&[]), 0)).ok_or_else(|| {
             Error::new(Code::ERROR_INVALID_VALUE, "a global offset passes 32 bits")
         })?;
@@ -39,6 +39,12 @@ impl Range {
         narrowed(padded(local, 1))
             .filter(|local| !local.contains(&0))
             .ok_or_else(|| Error::new(BAD_GROUP, "a local size is zero, or passes 32 bits"))
+    }
+
+    /// `ur_api.h` calls this an error, but SYCL allows empty ranges and passes them on.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.global.contains(&0)
     }
 
     /// The global size as the driver's suggestion takes it, if it fits.

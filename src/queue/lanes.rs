@@ -26,6 +26,8 @@ const LANE_BITS: u32 = 8;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Work,
+    /// Goes to the first lane, where native work goes too.
+    Native,
     /// Without a wait list, these come after everything on every lane.
     Marker,
     Stamp,
@@ -34,7 +36,7 @@ pub enum Role {
 
 pub struct Lanes {
     state: Mutex<State>,
-    strategy: Strategy,
+    pub strategy: Strategy,
     events: Arc<EventPool>,
     marks: Arc<EventPool>,
     queue: Opaque,
@@ -83,6 +85,12 @@ impl Lanes {
         })
     }
 
+    /// An event for a command of this queue to signal.
+    #[inline]
+    pub fn new_event(&self) -> Result<EventRef> {
+        self.events.take()
+    }
+
     #[inline]
     pub fn enqueue(
         &self,
@@ -91,16 +99,34 @@ impl Lanes {
         order: Order,
         record: impl FnOnce(&mut Recorder, Option<&Event>) -> Result,
     ) -> Result {
+        let needs_event = order.event.is_some() || self.gates_lanes(role);
+        let event = needs_event.then(|| self.new_event()).transpose()?;
+        self.enqueue_signalling(event.as_deref(), command, role, &order, record)?;
+        if let (Some(out), Some(event)) = (order.event, event) {
+            out.put(event);
+        }
+        Ok(())
+    }
+
+    fn gates_lanes(&self, role: Role) -> bool {
+        role == Role::Barrier && self.strategy.max_lanes > 1
+    }
+
+    /// Like `enqueue`, but with the caller's event in place of the order's.
+    #[inline]
+    pub fn enqueue_signalling(
+        &self,
+        event: Option<&Event>,
+        command: ur_command_t,
+        role: Role,
+        order: &Order,
+        record: impl FnOnce(&mut Recorder, Option<&Event>) -> Result,
+    ) -> Result {
         // Before our own lock, since it takes that of the other queue.
-        order
-            .waits
-            .iter()
-            .filter(|wait| wait.queue() != self.queue)
-            .try_for_each(|wait| wait.flush())?;
-        let gates_lanes = role == Role::Barrier && self.strategy.max_lanes > 1;
-        let event =
-            (order.event.is_some() || gates_lanes).then(|| self.events.take()).transpose()?;
-        let submitted = (self.strategy.events.is_timed || role == Role::Stamp).then(Instant::now);
+        let mut foreign = order.waits.iter().filter(|wait| wait.queue() != self.queue);
+        foreign.try_for_each(|wait| wait.flush())?;
+        let is_timed = event.is_some_and(|event| event.kind.is_timed) || role == Role::Stamp;
+        let submitted = is_timed.then(Instant::now);
 
         let mut guard = self.state.lock();
         let state = &mut *guard;
@@ -116,16 +142,16 @@ impl Lanes {
         for wait in order.waits {
             self.add_wait(wait, index, lane, &mut state.waits);
         }
-        let signal = event.as_ref().map_or(std::ptr::null_mut(), |event| event.native.raw());
-        if let Some(event) = event.as_ref().filter(|event| event.kind.must_outlive_commands()) {
+        let signal = event.map_or(std::ptr::null_mut(), |event| event.native.raw());
+        if let Some(event) = event.filter(|event| event.kind.must_outlive_commands()) {
             lane.held.event(event);
         }
         let mut recorder = lane.recorder(ze::Sync { waits: &state.waits, signal })?;
-        record(&mut recorder, event.as_deref())?;
+        record(&mut recorder, event)?;
         recorder.finish()?;
 
         lane.is_behind_barrier = false;
-        if let Some(event) = &event {
+        if let Some(event) = event {
             event.assign(self.queue, command, lane.appended << LANE_BITS | index as u64);
             if self.strategy.is_batched {
                 event.set_batch(self.this.clone());
@@ -135,17 +161,14 @@ impl Lanes {
             }
         }
         lane.tidy();
-        if gates_lanes {
-            state.barrier = event.as_deref().map(Event::share);
+        if self.gates_lanes(role) {
+            state.barrier = event.map(Event::share);
             state.lanes.iter_mut().skip(1).for_each(|lane| lane.is_behind_barrier = true);
         }
         drop(guard);
 
         if order.is_blocking || self.strategy.blocks_always {
             self.finish(index..=index)?;
-        }
-        if let (Some(out), Some(event)) = (order.event, event) {
-            out.put(event);
         }
         Ok(())
     }
@@ -154,7 +177,7 @@ impl Lanes {
     #[inline]
     fn place_of(&self, event: &Event) -> Option<(usize, u64)> {
         let place = event.place();
-        (event.queue() == self.queue)
+        (event.queue() == self.queue && !event.is_shared())
             .then_some((place as usize % (1 << LANE_BITS), place >> LANE_BITS))
     }
 
@@ -181,7 +204,7 @@ impl Lanes {
         // Native work goes to the first lane, and so has to find barriers there.
         let index = if role == Role::Work { self.pick_lane(state, waits)? } else { 0 };
         let mut marks = Vec::new();
-        if role != Role::Work && waits.is_empty() {
+        if !matches!(role, Role::Work | Role::Native) && waits.is_empty() {
             for other in state.lanes.iter_mut().skip(1).filter(|lane| lane.is_busy()) {
                 marks.push(other.mark()?);
             }
@@ -297,6 +320,15 @@ impl Lanes {
 }
 
 impl Timeline for Lanes {
+    fn device(&self) -> &Device {
+        self.device
+    }
+
+    fn command_queue(&self) -> Option<usize> {
+        let native = self.state.lock().lanes.first()?.native();
+        (!native.is_immediate_list).then_some(native.handle)
+    }
+
     fn flush(&self) -> Result {
         if !self.strategy.is_batched {
             return Ok(());

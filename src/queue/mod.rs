@@ -4,13 +4,15 @@
 //! joins them with events. A lane is an immediate list, or batches of regular lists on devices
 //! where submitting costs too much to do for every command.
 
+mod allocation;
 mod batches;
 mod lane;
 mod lanes;
+mod operands;
 mod order;
 mod strategy;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use lane::Stream;
 use lanes::{Lanes, Role};
@@ -22,8 +24,8 @@ use crate::abi::{Header, Opaque, handle};
 use crate::command::Recorder;
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Result, require};
-use crate::event::Timeline;
+use crate::error::{Code, Error, Result, require};
+use crate::event::{Event, Timeline};
 use crate::memory::Buffer;
 use crate::ze;
 
@@ -33,6 +35,8 @@ pub struct Queue {
     pub flags: ur_queue_flags_t,
     /// Apart from the queue, so that the context can reach them while its release waits.
     lanes: Arc<Lanes>,
+    /// Signals reusable events, if this queue's lists can't.
+    relay: OnceLock<Arc<Queue>>,
 }
 handle!(counted Queue => ur_queue_handle_t_);
 
@@ -84,6 +88,7 @@ impl Queue {
         let queue = Arc::new_cyclic(|this: &std::sync::Weak<Self>| Self {
             header: Header::default(),
             flags,
+            relay: OnceLock::new(),
             lanes: Lanes::new(Opaque(this.as_ptr() as usize), context, device, strategy, first),
         });
         context.heap.activity.add(Opaque::of(&*queue), queue.lanes.clone());
@@ -129,14 +134,23 @@ impl Queue {
         buffers: impl Iterator<Item = &'a Buffer>,
         enqueue: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let mut pinned = None;
+        let (mut pinned, mut has_guests) = (None, false);
         for buffer in buffers {
-            let is_ours = std::ptr::eq(buffer.context(), self.context());
-            require(is_ours, Code::ERROR_INVALID_MEM_OBJECT, "the buffer is of another context")?;
+            if !std::ptr::eq(buffer.context(), self.context()) {
+                let why = "the buffer is of another context, in which it may move";
+                require(!buffer.context().is_split(), Code::ERROR_INVALID_MEM_OBJECT, why)?;
+                buffer.context().member_for(self.device())?;
+                has_guests = true;
+            }
             pinned = pinned.or_else(|| self.context().pin_buffers());
             buffer.prepare(self.device())?;
         }
-        enqueue()
+        let outcome = enqueue()?;
+        if has_guests {
+            // Their own context doesn't watch this queue, and would free them under its commands.
+            self.lanes.finish(..)?;
+        }
+        Ok(outcome)
     }
 
     /// Completes after its wait list, or without one after everything before it.
@@ -150,6 +164,67 @@ impl Queue {
             .enqueue(ur_command_t::EVENTS_WAIT_WITH_BARRIER, Role::Barrier, order, |_, _| Ok(()))
     }
 
+    /// A barrier that signals a reusable event.
+    pub fn signal(&self, event: &Event, waits: &[&Event]) -> Result {
+        const COMMAND: ur_command_t = ur_command_t::EVENTS_WAIT_WITH_BARRIER;
+        let why = "the event is not a reusable one";
+        require(event.kind.is_counter_based, Code::ERROR_INVALID_ARGUMENT, why)?;
+        let (lanes, nothing) = (&self.lanes, |_: &mut Recorder, _: Option<&Event>| Ok(()));
+        let Strategy { events, max_lanes, .. } = lanes.strategy;
+        if events.is_counter_based && max_lanes == 1 {
+            return lanes.enqueue_signalling(
+                Some(event),
+                COMMAND,
+                Role::Barrier,
+                &Order::after(waits),
+                nothing,
+            );
+        }
+        // Other lanes wait for the barrier's event later on, when the program may have reused its own.
+        let barrier = lanes.new_event()?;
+        lanes.enqueue_signalling(
+            Some(&barrier),
+            COMMAND,
+            Role::Barrier,
+            &Order::after(waits),
+            nothing,
+        )?;
+        let signaller = if events.is_counter_based { lanes } else { &self.relay()?.lanes };
+        signaller.enqueue_signalling(
+            Some(event),
+            COMMAND,
+            Role::Native,
+            &Order::after(&[&barrier]),
+            nothing,
+        )
+    }
+
+    fn relay(&self) -> Result<&Self> {
+        if let Some(relay) = self.relay.get() {
+            return Ok(relay);
+        }
+        let strategy = Strategy::for_relay(self.device());
+        let stream = strategy.open_stream(self.context())?;
+        let relay = Self::with(self.context(), self.device(), 0, strategy, stream);
+        Ok(self.relay.get_or_init(|| relay))
+    }
+
+    /// Lets the program add native work, as one command, through the queue's native handle.
+    pub fn lend(&self, order: Order, add_work: impl FnOnce()) -> Result {
+        let step = |order| {
+            self.lanes.enqueue(
+                ur_command_t::ENQUEUE_NATIVE_EXP,
+                Role::Native,
+                order,
+                |recorder, _| recorder.separate(),
+            )
+        };
+        step(Order::after(order.waits))?;
+        self.native()?;
+        add_work();
+        step(Order { waits: &[], ..order })
+    }
+
     pub fn record_timestamp(&self, order: Order) -> Result {
         self.lanes.enqueue(
             ur_command_t::TIMESTAMP_RECORDING_EXP,
@@ -157,10 +232,7 @@ impl Queue {
             order,
             |recorder, event| {
                 let Some(event) = event else {
-                    return Err(crate::error::Error::new(
-                        Code::ERROR_INVALID_NULL_POINTER,
-                        "the event is null",
-                    ));
+                    return Err(Error::new(Code::ERROR_INVALID_NULL_POINTER, "the event is null"));
                 };
                 // The device writes into the event later, perhaps after the program has released it.
                 recorder.held.event(event);
@@ -175,6 +247,7 @@ impl Queue {
 
     pub fn finish(&self) -> Result {
         self.lanes.finish(..)?;
+        self.relay.get().map_or(Ok(()), |relay| relay.lanes.finish(..))?;
         self.context().heap.settle_if_idle()
     }
 

@@ -6,6 +6,7 @@ use crate::abi::{FromC, Out};
 use crate::error::{Code, Error, Result};
 use crate::event::Event;
 
+#[derive(Default)]
 pub struct Order<'a> {
     pub waits: &'a [&'a Event],
     /// Written only if the command was enqueued.
@@ -13,7 +14,11 @@ pub struct Order<'a> {
     pub is_blocking: bool,
 }
 
-impl Order<'_> {
+impl<'a> Order<'a> {
+    pub fn after(waits: &'a [&'a Event]) -> Self {
+        Self { waits, ..Self::default() }
+    }
+
     #[inline]
     pub fn blocking(self, is_blocking: bool) -> Self {
         Self { is_blocking, ..self }

@@ -58,6 +58,7 @@ impl Strategy {
             events: EventKind {
                 is_counter_based: can.counter_events() && !is_batched,
                 is_timed: has(UR_QUEUE_FLAG_PROFILING_ENABLE),
+                is_reusable: false,
             },
             blocks_always: settings().block_after_enqueue,
         })
@@ -74,6 +75,17 @@ impl Strategy {
         strategy.engine.in_order &= !is_immediate;
         strategy.events.is_counter_based = false;
         Ok(strategy)
+    }
+
+    /// For a queue that only signals counter-based events on behalf of one that can't.
+    pub fn for_relay(device: &Device) -> Self {
+        Self {
+            engine: device.engine(Priority::NORMAL, None),
+            is_batched: false,
+            max_lanes: 1,
+            events: EventKind { is_counter_based: true, ..EventKind::ORDINARY },
+            blocks_always: false,
+        }
     }
 
     pub fn open_stream(&self, context: &Context) -> Result<Stream> {

@@ -82,6 +82,14 @@ impl PoolSettings {
         self
     }
 
+    /// Keeps this much unused memory, in however few and large allocations.
+    pub fn keep_up_to(&mut self, bytes: usize) {
+        self.max_idle = bytes;
+        for limits in self.all_limits().into_iter().filter(|limits| limits.max_poolable > 0) {
+            (limits.max_poolable, limits.capacity) = (limits.max_poolable.max(bytes), usize::MAX);
+        }
+    }
+
     pub fn all_limits(&mut self) -> [&mut PoolLimits; 4] {
         [&mut self.host, &mut self.device, &mut self.shared, &mut self.read_only_shared]
     }

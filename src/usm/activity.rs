@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use dashmap::DashMap;
 
 use crate::abi::Opaque;
+use crate::device::Device;
 use crate::error::Result;
 use crate::event::{EventRef, Timeline};
 
@@ -53,8 +54,23 @@ impl Activity {
         self.marks()?.iter().try_for_each(|mark| mark.wait())
     }
 
-    /// Copied out, so that no queue is entered under the map's lock.
-    fn timelines(&self) -> Vec<Arc<dyn Timeline>> {
+    /// Waits for the queues of a device and of its partitions.
+    pub fn wait_for(&self, device: &Device) -> Result {
+        let mut marks = Vec::new();
+        for timeline in self.timelines() {
+            if timeline
+                .device()
+                .lineage()
+                .any(|owner| owner == device || owner.card == Some(device))
+            {
+                timeline.mark(&mut marks)?;
+            }
+        }
+        marks.iter().try_for_each(|mark| mark.wait())
+    }
+
+    /// Copied out, so that no queue is entered under the map's lock. None if all are idle.
+    pub fn timelines(&self) -> Vec<Arc<dyn Timeline>> {
         if self.is_idle() {
             return Vec::new();
         }

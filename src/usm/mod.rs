@@ -4,14 +4,18 @@
 //! it frees an allocation, but knows nothing of the chunks within a slab. So a chunk that is freed
 //! while any queue is busy sits in quarantine until the work enqueued before then is done.
 
+mod accounts;
 mod activity;
+mod deferred;
 mod quarantine;
 mod slabs;
 mod source;
 
 use std::sync::{Arc, Weak};
 
+pub use accounts::Accounts;
 pub use activity::Activity;
+use deferred::Deferred;
 use parking_lot::Mutex;
 use quarantine::Quarantine;
 pub use slabs::{Allocation, PoolId};
@@ -22,6 +26,7 @@ pub use source::too_large;
 use crate::abi::{Address, Opaque};
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
+use crate::event::EventRef;
 use crate::settings::{PoolSettings, settings};
 use crate::ze;
 
@@ -67,6 +72,13 @@ pub struct Heap {
 struct State {
     slabs: Slabs,
     quarantine: Quarantine,
+    deferred: Deferred,
+}
+
+impl State {
+    fn holds_freed_memory(&self) -> bool {
+        !self.quarantine.is_empty() || !self.deferred.is_empty()
+    }
 }
 
 impl Heap {
@@ -74,7 +86,11 @@ impl Heap {
         let slabs = Slabs::new(settings().pools);
         let heap = Arc::new(Self {
             activity: Activity::default(),
-            state: Mutex::new(State { slabs, quarantine: Quarantine::default() }),
+            state: Mutex::new(State {
+                slabs,
+                quarantine: Quarantine::default(),
+                deferred: Deferred::default(),
+            }),
             source: Source::new(native, devices),
         });
         let mut heaps = HEAPS.lock();
@@ -106,6 +122,17 @@ impl Heap {
         self.source.give_back(idle);
     }
 
+    pub fn with_accounts<T>(&self, pool: PoolId, act: impl FnOnce(&mut Accounts) -> T) -> T {
+        act(self.state.lock().slabs.accounts(pool))
+    }
+
+    pub fn trim(&self, pool: PoolId, bytes_to_keep: usize) -> Result {
+        self.settle()?;
+        let spare = self.state.lock().slabs.trim(Some(pool), bytes_to_keep);
+        self.source.give_back(spare);
+        Ok(())
+    }
+
     #[inline]
     pub fn allocate(&self, request: Request) -> Result<Address> {
         require(request.size > 0, Code::ERROR_INVALID_USM_SIZE, "the size is zero")?;
@@ -117,13 +144,24 @@ impl Heap {
 
     fn allocate_slowly(&self, request: Request) -> Result<Address> {
         self.settle()?;
-        match self.reuse_or_grow(request) {
+        self.making_room(|| self.reuse_or_grow(request))
+    }
+
+    /// If memory runs out, gives back what is cached and tries once more.
+    pub fn making_room<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        match attempt() {
             Err(error) if error.is_out_of_memory() => {
                 self.give_back_everything_unused()?;
-                self.reuse_or_grow(request)
+                attempt()
             }
             outcome => outcome,
         }
+    }
+
+    /// Makes device memory from outside the heap resident wherever the heap's own would be.
+    pub fn make_reachable(&self, owner: &'static Device, start: Address, size: usize) -> Result {
+        let devices = self.source.residents(Kind::Device(owner), settings().residency.device)?;
+        devices.iter().try_for_each(|device| self.source.make_resident(device, start, size))
     }
 
     fn reuse_or_grow(&self, request: Request) -> Result<Address> {
@@ -180,20 +218,54 @@ impl Heap {
     #[cold]
     fn free_in_sibling(&self, start: Address) -> Result {
         let is_owner = |heap: &Arc<Self>| {
-            heap.source.shares_context_with(&self.source)
-                && heap.allocation_at(start).is_some_and(|found| found.start == start)
+            heap.source.shares_context_with(&self.source) && heap.require_allocation(start).is_ok()
         };
-        let why = "the address is not the start of a live allocation of this context";
-        let owner = Self::all().into_iter().find(is_owner);
-        owner.ok_or_else(|| Error::new(Code::ERROR_INVALID_MEM_OBJECT, why))?.free(start)
+        Self::all().into_iter().find(is_owner).ok_or_else(no_allocation)?.free(start)
+    }
+
+    pub fn require_allocation(&self, start: Address) -> Result {
+        self.allocation_at(start)
+            .filter(|found| found.start == start)
+            .map(drop)
+            .ok_or_else(no_allocation)
     }
 
     /// Frees without ever waiting: the memory is held until the commands so far are done.
-    fn free_later(&self, start: Address) {
+    pub fn free_later(&self, start: Address) {
         let mut state = self.state.lock();
         if let Some(freed) = state.slabs.end_use(start) {
             state.quarantine.admit(freed);
         }
+    }
+
+    /// Frees the memory once the event of a queue's command is complete.
+    pub fn free_after(&self, start: Address, event: EventRef) {
+        let State { slabs, deferred, .. } = &mut *self.state.lock();
+        if let Some(freed) = slabs.end_use(start) {
+            let class = slabs.class_of(&freed);
+            deferred.add(freed, class, event);
+        }
+    }
+
+    /// Memory that the queue has freed, and the event that its next use must wait for.
+    pub fn revive(&self, request: Request, queue: Opaque) -> Option<(Address, EventRef)> {
+        let State { slabs, deferred, .. } = &mut *self.state.lock();
+        let class = slabs::class_of(request.pool, request.kind);
+        let entry = (request.size > 0).then(|| deferred.take_fit(queue, class, request.size))??;
+        Some((slabs.resume_use(entry.freed, request.size), entry.event))
+    }
+
+    fn settle_deferred(&self) -> Result {
+        while let Some(entry) = { self.state.lock().deferred.take_oldest() } {
+            let outcome = entry.event.is_complete();
+            if !matches!(outcome, Ok(true)) {
+                self.state.lock().deferred.put_back(entry);
+                return outcome.map(drop);
+            }
+            let spare = self.state.lock().slabs.recycle(entry.freed);
+            self.source.give_back(spare);
+        }
+        Ok(())
     }
 
     /// Empties the quarantine if that takes no question to any queue.
@@ -203,6 +275,7 @@ impl Heap {
 
     /// Releases from quarantine what is known to be unused, and asks the queues about the rest.
     fn settle(&self) -> Result {
+        self.settle_deferred()?;
         let Some(mut waiting) = self.state.lock().quarantine.take() else { return Ok(()) };
         let outcome = waiting.seal(&self.activity);
         self.release(waiting);
@@ -221,13 +294,13 @@ impl Heap {
 
     #[cold]
     fn give_back_everything_unused(&self) -> Result {
-        let waiting = self.state.lock().quarantine.take();
-        if let Some(mut waiting) = waiting {
-            let outcome = self.activity.wait().and_then(|()| waiting.seal(&self.activity));
-            self.release(waiting);
-            outcome?;
+        // Sealed first, so that the wait covers the marks too.
+        self.settle()?;
+        if self.state.lock().holds_freed_memory() {
+            self.activity.wait()?;
+            self.settle()?;
         }
-        let idle = self.state.lock().slabs.remove_empty(|_| true);
+        let idle = self.state.lock().slabs.trim(None, 0);
         self.source.give_back(idle);
         Ok(())
     }
@@ -250,6 +323,11 @@ impl Heap {
         }
         Ok(())
     }
+}
+
+fn no_allocation() -> Error {
+    let why = "the address is not the start of a live allocation of this context";
+    Error::new(Code::ERROR_INVALID_MEM_OBJECT, why)
 }
 
 impl Drop for Heap {

@@ -29,7 +29,11 @@ impl Quarantine {
 
     /// Everything, to be worked on outside the heap's lock.
     pub fn take(&mut self) -> Option<Self> {
-        (!self.recent.is_empty() || !self.sealed.is_empty()).then(|| std::mem::take(self))
+        (!self.is_empty()).then(|| std::mem::take(self))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.recent.is_empty() && self.sealed.is_empty()
     }
 
     pub fn put_back(&mut self, mut older: Self) {

@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{Kind, Request};
+use super::{Accounts, Kind, Request};
 use crate::abi::{Address, Opaque};
 use crate::settings::{PoolLimits, PoolSettings};
 
 /// The alignment of slabs. Requests for more are not pooled.
 const SLAB_ALIGNMENT: usize = 4096;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PoolId(u32);
 
 impl PoolId {
@@ -57,9 +57,8 @@ pub struct Slabs {
 
 struct Pool {
     handle: Opaque,
-    settings: PoolSettings,
+    accounts: Accounts,
     is_closed: bool,
-    slab_count: usize,
     /// The size of its empty slabs.
     idle_bytes: usize,
     buckets: FxHashMap<BucketKey, Bucket>,
@@ -67,6 +66,13 @@ struct Pool {
 
 /// The kind of memory, its device's id, and the size of its chunks.
 type BucketKey = (u8, u32, usize);
+
+/// Memory of one class can stand in for other memory of that class, size allowing.
+pub type Class = (PoolId, BucketKey);
+
+pub fn class_of(pool: PoolId, kind: Kind) -> Class {
+    (pool, bucket_key(kind, 0))
+}
 
 #[derive(Default)]
 struct Bucket {
@@ -114,10 +120,10 @@ fn size_class(size: usize) -> usize {
 impl Pool {
     fn limits(&self, kind: Kind) -> PoolLimits {
         match kind {
-            Kind::Host => self.settings.host,
-            Kind::Device(_) => self.settings.device,
-            Kind::Shared(_) => self.settings.shared,
-            Kind::ReadOnlyShared(_) => self.settings.read_only_shared,
+            Kind::Host => self.accounts.settings.host,
+            Kind::Device(_) => self.accounts.settings.device,
+            Kind::Shared(_) => self.accounts.settings.shared,
+            Kind::ReadOnlyShared(_) => self.accounts.settings.read_only_shared,
         }
     }
 
@@ -141,17 +147,22 @@ impl Slabs {
 
     pub fn add_pool(&mut self, handle: Opaque, settings: PoolSettings) -> PoolId {
         let buckets = FxHashMap::default();
-        let pool =
-            Pool { handle, settings, is_closed: false, slab_count: 0, idle_bytes: 0, buckets };
+        let pool = Pool {
+            handle,
+            accounts: Accounts::new(settings),
+            is_closed: false,
+            idle_bytes: 0,
+            buckets,
+        };
         PoolId(self.pools.insert(pool) as u32)
     }
 
     /// Returns the slabs to give back now. The pool is forgotten with its last one.
     pub fn close_pool(&mut self, id: PoolId) -> Vec<Address> {
-        let idle = self.remove_empty(|pool| pool == id);
+        let idle = self.trim(Some(id), 0);
         let pool = &mut self.pools[id.0 as usize];
         (pool.is_closed, pool.handle) = (true, Opaque::default());
-        if pool.slab_count == 0 {
+        if pool.accounts.reserved.current == 0 {
             self.pools.remove(id.0 as usize);
         }
         idle
@@ -172,6 +183,7 @@ impl Slabs {
             bucket.open.pop();
         }
         slab.requested[chunk] = request.size;
+        pool.accounts.used.add(request.size);
         Some(slab.start + chunk * chunk_size)
     }
 
@@ -202,7 +214,8 @@ impl Slabs {
         };
         slab.requested[0] = request.size;
         let (index, pool) = (self.slabs.vacant_key(), &mut self.pools[request.pool.0 as usize]);
-        pool.slab_count += 1;
+        pool.accounts.reserved.add(plan.size);
+        pool.accounts.used.add(request.size);
         if chunks > 1 {
             let bucket = pool.buckets.entry(bucket_key(request.kind, chunk_size)).or_default();
             slab.position = bucket.open.len();
@@ -238,13 +251,31 @@ impl Slabs {
     pub fn end_use(&mut self, start: Address) -> Option<Freed> {
         let (index, chunk, 0) = self.locate(start)? else { return None };
         let slab = &mut self.slabs[index];
-        slab.requested[chunk] = 0;
+        let requested = std::mem::take(&mut slab.requested[chunk]);
+        self.pools[slab.pool.0 as usize].accounts.used.current -= requested;
         Some(Freed {
             slab: index,
             chunk: chunk as u32,
             size: slab.chunk_size,
             is_pooled: slab.is_pooled,
         })
+    }
+
+    pub fn class_of(&self, freed: &Freed) -> Class {
+        let slab = &self.slabs[freed.slab];
+        class_of(slab.pool, slab.kind)
+    }
+
+    /// Hands a freed chunk straight back to the program.
+    pub fn resume_use(&mut self, freed: Freed, size: usize) -> Address {
+        let slab = &mut self.slabs[freed.slab];
+        slab.requested[freed.chunk as usize] = size;
+        self.pools[slab.pool.0 as usize].accounts.used.add(size);
+        slab.start + freed.chunk as usize * slab.chunk_size
+    }
+
+    pub fn accounts(&mut self, pool: PoolId) -> &mut Accounts {
+        &mut self.pools[pool.0 as usize].accounts
     }
 
     /// Makes the chunk free. Returns its slab, if that should go back to the driver.
@@ -267,16 +298,22 @@ impl Slabs {
         }
         bucket.empty += 1;
         pool.idle_bytes += slab.size;
-        let is_spare =
-            bucket.empty > capacity || pool.idle_bytes > pool.settings.max_idle || pool.is_closed;
+        let is_spare = bucket.empty > capacity
+            || pool.idle_bytes > pool.accounts.settings.max_idle
+            || pool.is_closed;
         is_spare.then(|| self.remove(freed.slab))
     }
 
-    /// Forgets the empty slabs of the chosen pools, and returns them.
-    pub fn remove_empty(&mut self, chosen: impl Fn(PoolId) -> bool) -> Vec<Address> {
-        let empty = self.slabs.iter().filter(|(_, slab)| slab.is_empty() && chosen(slab.pool));
-        let empty: Vec<usize> = empty.map(|(index, _)| index).collect();
-        empty.into_iter().map(|index| self.remove(index)).collect()
+    /// Forgets empty slabs, of one pool or of all, as long as their pool keeps this many bytes.
+    pub fn trim(&mut self, chosen: Option<PoolId>, bytes_to_keep: usize) -> Vec<Address> {
+        let is_spare = |slab: &Slab| slab.is_empty() && chosen.is_none_or(|pool| pool == slab.pool);
+        let spare = self.slabs.iter().filter(|(_, slab)| is_spare(slab));
+        let spare: Vec<_> = spare.map(|(index, slab)| (index, slab.pool, slab.size)).collect();
+        let remove = |(index, pool, size)| {
+            (self.accounts(pool).reserved.current - size >= bytes_to_keep)
+                .then(|| self.remove(index))
+        };
+        spare.into_iter().filter_map(remove).collect()
     }
 
     /// The slab is empty, or was never pooled.
@@ -293,8 +330,8 @@ impl Slabs {
             bucket.empty -= 1;
             pool.idle_bytes -= slab.size;
         }
-        pool.slab_count -= 1;
-        if pool.is_closed && pool.slab_count == 0 {
+        pool.accounts.reserved.current -= slab.size;
+        if pool.is_closed && pool.accounts.reserved.current == 0 {
             self.pools.remove(slab.pool.0 as usize);
         }
         slab.start
@@ -349,7 +386,7 @@ mod tests {
         assert!(
             slabs.all().map(|(_, size, _)| size).sum::<usize>() <= PoolSettings::default().max_idle
         );
-        slabs.remove_empty(|_| true);
+        slabs.trim(None, 0);
         assert_eq!(slabs.all().count(), 0);
     }
 }

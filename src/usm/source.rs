@@ -70,7 +70,7 @@ impl Source {
         self.native.make_resident(on.native, start, size)
     }
 
-    fn residents(&self, kind: Kind, residency: Residency) -> Result<Vec<&'static Device>> {
+    pub fn residents(&self, kind: Kind, residency: Residency) -> Result<Vec<&'static Device>> {
         let mut devices = match (residency, kind.device()) {
             (Residency::Nowhere, _) => Vec::new(),
             (_, None) => self.devices.clone(),

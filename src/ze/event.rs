@@ -2,14 +2,22 @@
 
 use ur_l0_sys::ze::*;
 
-use super::owned::owned;
-use super::{Context, Device, FOREVER, Tagged, call, produce, ready};
+use super::owned::{Ownership, owned};
+use super::{Context, Device, FOREVER, IpcHandle, Tagged, call, produce, ready};
 use crate::error::Result;
 
 owned!(EventPool(ze_event_pool_handle_t) => zeEventPoolDestroy);
 owned! {
     /// Always visible to the host, and signalled with host scope, which flushes the caches.
     Event(ze_event_handle_t) => zeEventDestroy
+}
+
+/// What a counter-based event can do besides. It can't be both timed and shared.
+#[derive(Clone, Copy)]
+pub enum Counter {
+    Plain,
+    Timed,
+    Shared,
 }
 
 impl EventPool {
@@ -50,12 +58,16 @@ impl EventPool {
 }
 
 impl Event {
-    pub fn counter_based(context: &Context, device: Device, timed: bool) -> Result<Self> {
+    pub fn counter_based(context: &Context, device: Device, counter: Counter) -> Result<Self> {
         let description = ze_event_counter_based_desc_t {
             flags: ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE
                 | ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE
                 | ZE_EVENT_COUNTER_BASED_FLAG_HOST_VISIBLE
-                | if timed { ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP } else { 0 },
+                | match counter {
+                    Counter::Plain => 0,
+                    Counter::Timed => ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP,
+                    Counter::Shared => ZE_EVENT_COUNTER_BASED_FLAG_IPC,
+                },
             signal: ZE_EVENT_SCOPE_FLAG_HOST,
             ..Tagged::new()
         };
@@ -63,6 +75,25 @@ impl Event {
         Self::create(|event| unsafe {
             call!(zeEventCounterBasedCreate(context.raw(), device.raw(), &description, event))
         })
+    }
+
+    /// For a [`Counter::Shared`].
+    pub fn ipc_handle(&self) -> Result<IpcHandle> {
+        // SAFETY: a live handle, and room for the answer.
+        produce(|handle| unsafe { call!(zeEventCounterBasedGetIpcHandle(self.raw, handle)) })
+            .map(|handle: ze_ipc_event_counter_based_handle_t| IpcHandle::from_data(handle.data))
+    }
+
+    pub fn open(context: &Context, handle: IpcHandle) -> Result<Self> {
+        let handle = ze_ipc_event_counter_based_handle_t { data: handle.data() };
+        // SAFETY: a live handle, and room for the answer; the driver checks the IPC handle.
+        let raw: ze_event_handle_t = produce(|event| unsafe {
+            call!(zeEventCounterBasedOpenIpcHandle(context.raw(), handle, event))
+        })?;
+        let opened = raw as usize;
+        // SAFETY: the handle that was opened, and its last use.
+        let close = move || unsafe { call!(zeEventCounterBasedCloseIpcHandle(opened as _)) };
+        Ok(Self { raw, ownership: Some(Ownership::ending_with(close)) })
     }
 
     pub fn wait(&self) -> Result {

@@ -6,8 +6,8 @@ use ur_l0_sys::ze::{self, zel_handle_type_t};
 
 use super::driver::translate;
 use super::functions::loader;
-use super::{Context, Device, Driver, Event, call};
-use crate::abi::Address;
+use super::{Context, Counter, Device, Driver, Event, call};
+use crate::abi::{Address, Callback};
 use crate::error::Result;
 
 /// Where an extension's functions are looked up.
@@ -151,11 +151,24 @@ impl GraphFns {
 }
 
 table! {
-    #[expect(dead_code, reason = "host tasks are not implemented")]
     HostTaskFns { zeCommandListAppendHostFunction, }
 }
 
 impl HostTaskFns {
+    pub fn append(&self, list: &mut super::List, task: Callback, sync: super::Sync) -> Result {
+        let event = |event| translate(zel_handle_type_t::ZEL_HANDLE_EVENT, event);
+        let list = translate(zel_handle_type_t::ZEL_HANDLE_COMMAND_LIST, list.raw());
+        let signal = if sync.signal.is_null() { sync.signal } else { event(sync.signal) };
+        let mut waits: Vec<_> = sync.waits.iter().map(|wait| event(*wait as _)).collect();
+        let first = if waits.is_empty() { std::ptr::null_mut() } else { waits.as_mut_ptr() };
+        // SAFETY: translated live handles, and a function that the program wants called so.
+        unsafe {
+            call!(self => zeCommandListAppendHostFunction(
+                list, Some(task.function), task.data as _, std::ptr::null(), signal, waits.len() as u32, first
+            ))
+        }
+    }
+
     pub fn from_driver(driver: Driver) -> Option<Self> {
         Self::resolve(Source::Driver(driver), as_declared)
     }
@@ -171,13 +184,17 @@ impl CounterEventFns {
         Self::resolve(Source::Driver(driver), as_declared)
     }
 
-    pub fn create(&self, context: &Context, device: Device, timed: bool) -> Result<Event> {
+    pub fn create(&self, context: &Context, device: Device, counter: Counter) -> Result<Event> {
         let description = ze::zex_counter_based_event_desc_t {
             stype: ze::ZEX_STRUCTURE_COUNTER_BASED_EVENT_DESC as _,
             flags: ze::ZEX_COUNTER_BASED_EVENT_FLAG_IMMEDIATE
                 | ze::ZEX_COUNTER_BASED_EVENT_FLAG_NON_IMMEDIATE
                 | ze::ZEX_COUNTER_BASED_EVENT_FLAG_HOST_VISIBLE
-                | if timed { ze::ZEX_COUNTER_BASED_EVENT_FLAG_KERNEL_TIMESTAMP } else { 0 },
+                | match counter {
+                    Counter::Plain => 0,
+                    Counter::Timed => ze::ZEX_COUNTER_BASED_EVENT_FLAG_KERNEL_TIMESTAMP,
+                    Counter::Shared => ze::ZEX_COUNTER_BASED_EVENT_FLAG_IPC,
+                },
             signalScope: ze::ZE_EVENT_SCOPE_FLAG_HOST,
             ..Default::default()
         };

@@ -40,7 +40,7 @@ functions! {
     zeDeviceGetMemoryProperties zeDeviceGetP2PProperties zeDeviceCanAccessPeer
     zeDeviceGetGlobalTimestamps zeDeviceGetModuleProperties zeDeviceGetImageProperties
     zeDeviceGetMemoryAccessProperties zeDeviceGetCacheProperties zeDevicePciGetPropertiesExt
-    zeDeviceGetVectorWidthPropertiesExt zeDeviceSynchronize
+    zeDeviceGetVectorWidthPropertiesExt
 
     zesInit zesDriverGet zesDriverGetDeviceByUuidExp zesDeviceEnumMemoryModules
     zesMemoryGetProperties zesMemoryGetState zesDeviceEnumFrequencyDomains
@@ -50,6 +50,10 @@ functions! {
     zeContextCreate zeContextDestroy zeContextMakeMemoryResident
     zeMemAllocHost zeMemAllocDevice zeMemAllocShared zeMemFree zeMemFreeExt
     zeMemGetAllocProperties zeMemGetAddressRange
+    zeMemGetIpcHandle zeMemPutIpcHandle zeMemOpenIpcHandle zeMemCloseIpcHandle
+
+    zeVirtualMemQueryPageSize zeVirtualMemReserve zeVirtualMemFree zeVirtualMemMap zeVirtualMemUnmap
+    zePhysicalMemCreate zePhysicalMemDestroy zePhysicalMemGetProperties
 
     zeCommandQueueCreate zeCommandQueueDestroy zeCommandQueueExecuteCommandLists
     zeCommandQueueSynchronize zeFenceCreate zeFenceDestroy zeFenceHostSynchronize zeFenceReset
@@ -62,9 +66,15 @@ functions! {
     zeCommandListAppendWriteGlobalTimestamp zeCommandListAppendLaunchKernel
     zeCommandListAppendLaunchCooperativeKernel zeCommandListAppendLaunchKernelWithArguments
 
+    zeImageCreate zeImageDestroy zeSamplerCreate zeSamplerDestroy
+    zeCommandListAppendImageCopyRegion zeCommandListAppendImageCopyToMemory
+    zeCommandListAppendImageCopyFromMemory zeCommandListAppendImageCopyToMemoryExt
+    zeCommandListAppendImageCopyFromMemoryExt
+
     zeEventPoolCreate zeEventPoolDestroy zeEventCreate zeEventCounterBasedCreate zeEventDestroy
     zeEventHostSynchronize zeEventQueryStatus zeEventHostReset zeEventHostSignal
-    zeEventQueryKernelTimestamp
+    zeEventQueryKernelTimestamp zeEventCounterBasedGetIpcHandle zeEventCounterBasedOpenIpcHandle
+    zeEventCounterBasedCloseIpcHandle
 
     zeModuleCreate zeModuleDestroy zeModuleDynamicLink zeModuleGetProperties
     zeModuleGetNativeBinary zeModuleGetKernelNames zeModuleGetGlobalPointer

@@ -48,7 +48,7 @@ impl Sync<'_> {
     pub const NONE: Self = Self { waits: &[], signal: null_mut() };
 
     #[inline]
-    fn wait_handles(&self) -> *mut ze_event_handle_t {
+    pub(super) fn wait_handles(&self) -> *mut ze_event_handle_t {
         // The API lacks the `const`, but only reads the array.
         if self.waits.is_empty() { null_mut() } else { self.waits.as_ptr().cast_mut().cast() }
     }
@@ -57,9 +57,10 @@ impl Sync<'_> {
 /// Calls an append whose last three arguments are the signal and the wait list.
 macro_rules! append {
     ($name:ident($list:expr $(, $argument:expr)*; $sync:expr)) => {
-        call!($name($list.raw, $($argument,)* $sync.signal, $sync.waits.len() as u32, $sync.wait_handles()))
+        call!($name($list.raw(), $($argument,)* $sync.signal, $sync.waits.len() as u32, $sync.wait_handles()))
     };
 }
+pub(super) use append;
 
 impl Engine {
     fn queue_description(&self) -> ze_command_queue_desc_t {

@@ -5,33 +5,41 @@
 
 mod context;
 mod description;
+mod descriptor;
 mod device;
 mod driver;
 mod event;
 mod extensions;
 mod functions;
+mod image;
 mod list;
 mod loader;
 mod module;
 mod owned;
+mod sharing;
 mod structures;
 mod sysman;
+mod virtual_memory;
 
 pub use context::{Context, Placement};
+pub use descriptor::RemoteDescriptor;
 pub use device::{Device, host_time};
 pub use driver::Driver;
-pub use event::{Event, EventPool};
+pub use event::{Counter, Event, EventPool};
 pub use extensions::{
     CounterEventFns, GraphFns, HostTaskFns, ImmediateAppendFns, ImportFns, MutableListFns,
     SemaphoreFns,
 };
 pub use functions::functions;
+pub use image::{Direction, Image, Sampler, Transfer};
 pub use list::{CommandQueue, Engine, Fence, List, Region, Sync};
 pub use loader::{checks_leaks, is_validated, start};
 pub use module::{Kernel, Module, ModuleInput};
 pub use owned::destroy_all;
+pub use sharing::{IpcExport, IpcHandle, Unpooled};
 pub use structures::{Tagged, text};
 pub use sysman::Sysman;
+pub use virtual_memory::{Access, Mapping, Origin, Physical, Reservation, View};
 
 use ur_l0_sys::ze::ze_result_t;
 

@@ -169,6 +169,15 @@ impl Kernel {
         Ok((ze_kernel_properties_t { pNext: null_mut(), ..core }, limit.maxGroupSize))
     }
 
+    /// The size of each thread's register file, or zero if the driver doesn't say.
+    pub fn registers(&self) -> Result<u32> {
+        let stype = ZEX_STRUCTURE_KERNEL_REGISTER_FILE_SIZE_EXP as _;
+        let mut file = zex_kernel_register_file_size_exp_t { stype, ..Default::default() };
+        let mut core = ze_kernel_properties_t { pNext: (&raw mut file).cast(), ..Tagged::new() };
+        // SAFETY: a live handle, and a chain of tagged structures.
+        unsafe { call!(zeKernelGetProperties(self.raw, &mut core)) }.map(|()| file.registerFileSize)
+    }
+
     /// Without a value, the argument is local memory of that size, or a null pointer.
     pub fn set_argument(&mut self, index: u32, size: usize, value: Option<&[u8]>) -> Result {
         let value = value.map_or(null(), |bytes| bytes[..size].as_ptr().cast());

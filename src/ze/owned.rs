@@ -23,6 +23,17 @@ impl Ownership {
         LEDGER.insert(serial, (destroy, handle));
         Self(serial)
     }
+
+    /// For an object whose destructor takes more than a handle. A release can't be taken back, so
+    /// there is nothing to do about its outcome.
+    pub fn ending_with<End: FnOnce() -> Outcome + Send + 'static, Outcome>(end: End) -> Self {
+        unsafe fn run<End: FnOnce() -> Outcome, Outcome>(boxed: usize) {
+            // SAFETY: this is the box from below, which the ledger gives out once.
+            (unsafe { Box::from_raw(boxed as *mut End) })();
+        }
+        // SAFETY: `run` takes such a box, and nothing else has it.
+        unsafe { Self::new(run::<End, Outcome>, Box::into_raw(Box::new(end)) as usize) }
+    }
 }
 
 impl Drop for Ownership {

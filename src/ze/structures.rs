@@ -50,8 +50,13 @@ tags! {
     ze_event_desc_t = EVENT_DESC,
     ze_event_pool_counter_based_exp_desc_t = COUNTER_BASED_EVENT_POOL_EXP_DESC,
     ze_event_pool_desc_t = EVENT_POOL_DESC,
+    ze_external_memmap_sysmem_ext_desc_t = EXTERNAL_MEMMAP_SYSMEM_EXT_DESC,
+    ze_external_memory_export_desc_t = EXTERNAL_MEMORY_EXPORT_DESC,
+    ze_external_memory_export_fd_t = EXTERNAL_MEMORY_EXPORT_FD,
+    ze_external_memory_import_fd_t = EXTERNAL_MEMORY_IMPORT_FD,
     ze_fence_desc_t = FENCE_DESC,
     ze_host_mem_alloc_desc_t = HOST_MEM_ALLOC_DESC,
+    ze_image_desc_t = IMAGE_DESC,
     ze_init_driver_type_desc_t = INIT_DRIVER_TYPE_DESC,
     ze_kernel_desc_t = KERNEL_DESC,
     ze_kernel_max_group_size_properties_ext_t = KERNEL_MAX_GROUP_SIZE_EXT_PROPERTIES,
@@ -63,9 +68,13 @@ tags! {
     ze_module_properties_t = MODULE_PROPERTIES,
     ze_mutable_command_list_exp_properties_t = MUTABLE_COMMAND_LIST_EXP_PROPERTIES,
     ze_pci_ext_properties_t = PCI_EXT_PROPERTIES,
+    ze_physical_mem_desc_t = PHYSICAL_MEM_DESC,
+    ze_physical_mem_properties_t = PHYSICAL_MEM_PROPERTIES,
     ze_pitched_alloc_2dimage_linear_pitch_exp_info_t = PITCHED_ALLOC_2DIMAGE_LINEAR_PITCH_EXP_INFO,
     ze_record_replay_graph_ext_properties_t = RECORD_REPLAY_GRAPH_EXT_PROPERTIES,
     ze_relaxed_allocation_limits_exp_desc_t = RELAXED_ALLOCATION_LIMITS_EXP_DESC,
+    ze_sampler_desc_t = SAMPLER_DESC,
+    ze_srgb_ext_desc_t = SRGB_EXT_DESC,
 }
 
 tags! {

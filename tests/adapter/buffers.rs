@@ -381,3 +381,36 @@ fn bad_buffers_and_ranges_are_refused() {
         assert_eq!(queue.read_buffer::<i32>(buffer, 2), [1, 2]);
     });
 }
+
+#[test]
+fn a_host_pointer_is_read_at_the_buffers_first_use() {
+    on_each_queue(|rig, queue| {
+        let mut value = Box::new(1);
+        let properties = buffer_properties((&raw mut *value).cast());
+        let buffer =
+            get!(urMemBufferCreate(rig.context, UR_MEM_FLAG_USE_HOST_POINTER, 4, &properties));
+        *value = 2;
+        assert_eq!(queue.read_buffer::<i32>(buffer, 1), [*value]);
+        ok!(urMemRelease(buffer));
+    });
+}
+
+#[test]
+fn a_command_on_another_contexts_buffer_is_done_before_that_can_be_freed() {
+    on_each_queue(|rig, queue| {
+        let (other, result) = (Rig::new(rig.gpu), rig.host(&[0]));
+        ok!(urEnqueueMemBufferRead(
+            queue.0,
+            other.buffer(&[6]),
+            false,
+            0,
+            4,
+            result.start(),
+            0,
+            null(),
+            null_mut()
+        ));
+        drop(other);
+        assert_eq!(result.read(), [6]);
+    });
+}

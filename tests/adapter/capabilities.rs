@@ -67,7 +67,6 @@ fn the_drivers_version_opens_each_gate_at_its_build() {
     for (capability, last_without, first_with) in [
         ("in_order_lists", "1.6.32148", "1.6.32149"),
         ("sub_group_clock", "1.6.34665+9", "1.6.34666"),
-        ("synchronize_devices", "1.13.36014", "1.13.36015"),
         ("copy_offload_flag", "1.13.40000", "1.14.0"),
         ("launch_with_arguments", "1.14.36034", "1.14.36035+1"),
         ("launch_with_arguments", "1.9.60000", "dev-build"),

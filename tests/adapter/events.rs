@@ -184,3 +184,67 @@ fn a_null_native_handle_gives_a_complete_event() {
         assert!(is_complete(rig.keep(get!(urEventCreateWithNativeHandle(0, rig.context, null())))));
     });
 }
+
+#[test]
+fn an_events_own_native_handle_leads_back_to_it_while_it_lives() {
+    on_each_queue(|rig, queue| {
+        let event = get!(urEnqueueEventsWait(queue.0, 0, null()));
+        let native = get!(urEventGetNativeHandle(event));
+        assert_eq!(
+            event,
+            rig.keep(get!(urEventCreateWithNativeHandle(native, rig.context, null())))
+        );
+        ok!(urEventRelease(event));
+        queue.finish();
+        assert_ne!(event, rig.keep(get!(urEnqueueEventsWait(queue.0, 0, null()))));
+
+        let untimed =
+            ur!(urEventGetProfilingInfo(event, Time::COMMAND_END, 8, null_mut(), null_mut()));
+        assert_eq!(untimed, ur_result_t::ERROR_PROFILING_INFO_NOT_AVAILABLE);
+    });
+}
+
+#[test]
+fn a_reusable_event_starts_complete_and_follows_its_latest_barrier() {
+    for vars in &STRATEGIES[..2] {
+        with_rig(vars, |rig| {
+            let description = ur_exp_event_desc_t {
+                flags: UR_EXP_EVENT_FLAG_ENABLE_PROFILING,
+                ..Default::default()
+            };
+            let reusable =
+                rig.keep(get!(urEventCreateExp(rig.context, rig.gpu.device, &description)));
+            assert!(is_complete(reusable));
+            let (kernel, number, follower) =
+                (rig.kernel(c"shift_in"), rig.host(&[0]), rig.queue(IN_ORDER));
+            for flags in [IN_ORDER, OUT_OF_ORDER] {
+                let (gate, queue, mut event) = (rig.gate(), rig.queue(flags), reusable);
+                rig.keep(queue.launch(
+                    kernel,
+                    1,
+                    &[Pointer(number.start()), Int(1)],
+                    &[gate.event],
+                ));
+                ok!(urEnqueueEventsWaitWithBarrierExt(queue.0, null(), 0, null(), &mut event));
+                rig.keep(follower.launch(
+                    kernel,
+                    1,
+                    &[Pointer(number.start()), Int(2)],
+                    &[reusable],
+                ));
+                assert!(event == reusable && !is_complete(reusable));
+                let opened = device_time(rig);
+                gate.open();
+                follower.finish();
+                assert!(times(reusable)[2] >= opened);
+            }
+            assert_eq!(number.read(), [1212]);
+        });
+    }
+    with_rig(&[OLD_DRIVER], |rig| {
+        fails!(
+            ERROR_UNSUPPORTED_FEATURE,
+            urEventCreateExp(rig.context, rig.gpu.device, &Default::default(), &mut null_mut())
+        );
+    });
+}

@@ -140,7 +140,6 @@ fn bad_launches_are_refused_cold_and_warm_and_the_kernel_stays_usable() {
             arguments
         };
         let cases = [
-            (Launch { global: 0, ..good }, Code::ERROR_INVALID_WORK_DIMENSION),
             (Launch { local: Some(0), ..good }, Code::ERROR_INVALID_WORK_GROUP_SIZE),
             (Launch { local: Some(3), ..good }, Code::ERROR_INVALID_WORK_GROUP_SIZE),
             (
@@ -317,5 +316,32 @@ fn a_native_module_and_kernel_are_adopted_as_onednn_does_it() {
             (sum.read(), soft_gpu::live("kernel"), soft_gpu::live("module")),
             (vec![3], 0, 0)
         );
+    });
+}
+
+#[test]
+fn an_empty_range_runs_nothing_but_keeps_its_place_in_the_order() {
+    on_each_queue(|rig, queue| {
+        let (gate, data) = (rig.gate(), rig.host(&[0]));
+        let arguments = [Pointer(data.start()), Int(1)];
+        let event = rig.keep(queue.launch(rig.kernel(c"add"), 0, &arguments, &[gate.event]));
+        assert!(!is_complete(event));
+        gate.open();
+        ok!(urEventWait(1, &event));
+        assert_eq!(data.read(), [0]);
+    });
+}
+
+#[test]
+fn a_kernels_own_native_handle_leads_back_to_it() {
+    with_rig(&[], |rig| {
+        let kernel = rig.kernel(c"add");
+        let native = get!(urKernelGetNativeHandle(kernel));
+        assert_eq!(
+            kernel,
+            get!(urKernelCreateWithNativeHandle(native, rig.context, null_mut(), null()))
+        );
+        ok!(urKernelRelease(kernel));
+        assert_eq!(info!(urKernelGetInfo(kernel, ur_kernel_info_t::NUM_REGS)).value::<u32>(), 128);
     });
 }

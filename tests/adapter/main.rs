@@ -6,6 +6,7 @@
 mod common;
 
 mod buffers;
+mod callbacks;
 mod capabilities;
 mod devices;
 mod events;
@@ -17,6 +18,7 @@ mod parity;
 mod partitions;
 mod peers;
 mod platforms;
+mod pools;
 mod programs;
 mod queues;
 mod sensors;

@@ -207,8 +207,8 @@ fn releasing_a_queue_waits_and_its_events_stay_usable() {
 fn each_device_gets_the_strategy_that_suits_it_unless_told_otherwise() {
     let (immediate, batched) =
         (UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE, UR_QUEUE_FLAG_SUBMISSION_BATCHED);
-    let cases: [(&[(&str, &str)], u32, bool); 8] = [
-        (&[], 0, true),
+    let cases = [
+        (&[][..], 0, true),
         (&[], batched, false),
         (&[("SOFT_GPU_PRESET", "tgllp")], 0, false),
         (&[("SOFT_GPU_PRESET", "tgllp")], immediate, true),
@@ -379,5 +379,28 @@ fn bad_queues_and_wait_lists_are_refused() {
             urQueueCreate(context, gpu.devices[1], null(), &mut null_mut())
         );
         ok!(urContextRelease(context));
+    });
+}
+
+#[test]
+fn a_queues_native_handle_is_taken_back_without_a_word_on_its_kind() {
+    on_each_queue(|rig, queue| {
+        let native = get!(urQueueGetNativeHandle(queue.0, null_mut()));
+        let twin =
+            Queue(get!(urQueueCreateWithNativeHandle(native, rig.context, rig.gpu.device, null())));
+        assert_eq!(twin.read::<i32>(rig.host(&[4]).start(), 1), [4]);
+        ok!(urQueueRelease(twin.0));
+    });
+}
+
+#[test]
+fn waiting_for_a_device_waits_for_all_its_queues() {
+    on_each_strategy(|rig| {
+        let (kernel, cells) = (rig.kernel(c"add"), [rig.host(&[0]), rig.host(&[0])]);
+        for (cell, flags) in cells.iter().zip([IN_ORDER, OUT_OF_ORDER]) {
+            rig.keep(rig.queue(flags).launch(kernel, 1, &[Pointer(cell.start()), Int(1)], &[]));
+        }
+        ok!(urDeviceWaitExp(rig.gpu.device));
+        assert_eq!(cells.map(|cell| cell.read()[0]), [1, 1]);
     });
 }

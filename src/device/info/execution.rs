@@ -62,7 +62,16 @@ pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
         Info::QUEUE_PROPERTIES => {
             out.value(UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE | UR_QUEUE_FLAG_PROFILING_ENABLE)
         }
-        Info::QUEUE_ON_DEVICE_PROPERTIES | Info::QUEUE_ON_HOST_PROPERTIES => out.value(0u32),
+        Info::QUEUE_ON_HOST_PROPERTIES => out.value(
+            UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE
+                | UR_QUEUE_FLAG_PROFILING_ENABLE
+                | UR_QUEUE_FLAG_DISCARD_EVENTS
+                | UR_QUEUE_FLAG_PRIORITY_LOW
+                | UR_QUEUE_FLAG_PRIORITY_HIGH
+                | UR_QUEUE_FLAG_SUBMISSION_BATCHED
+                | UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE,
+        ),
+        Info::QUEUE_ON_DEVICE_PROPERTIES => out.value(0u32),
         Info::MAX_COMPUTE_QUEUE_INDICES => {
             out.value(if device.slice.is_some() { 1 } else { properties.compute_group.engines })
         }

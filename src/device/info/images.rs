@@ -15,6 +15,7 @@ pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
         features::BINDLESS_IMAGES && device.driver.has_extension(ZE_BINDLESS_IMAGE_EXP_NAME);
     match name {
         Info::IMAGE_SUPPORT => out.value(features::IMAGES && limits()?.maxImageDims1D > 0),
+        Info::IMAGE_SRGB => out.value(device.driver.can.srgb_images && limits()?.maxImageDims1D > 0),
         Info::IMAGE2D_MAX_WIDTH | Info::IMAGE2D_MAX_HEIGHT => {
             out.value(limits()?.maxImageDims2D as usize)
         }
@@ -48,8 +49,7 @@ pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
         | Info::IMAGE_ARRAY_SUPPORT_EXP => out.value(bindless),
 
         // Level Zero has no way to do these.
-        Info::IMAGE_SRGB
-        | Info::BINDLESS_IMAGES_SHARED_USM_SUPPORT_EXP
+        Info::BINDLESS_IMAGES_SHARED_USM_SUPPORT_EXP
         | Info::BINDLESS_IMAGES_GATHER_SUPPORT_EXP
         | Info::BINDLESS_SAMPLE_1D_USM_SUPPORT_EXP
         | Info::BINDLESS_SAMPLE_2D_USM_SUPPORT_EXP

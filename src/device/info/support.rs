@@ -63,7 +63,9 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
         Info::ASYNC_USM_ALLOCATIONS_SUPPORT_EXP => features::ASYNC_ALLOCATION,
         Info::EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP => features::EXTERNAL_MEMORY,
         Info::IPC_MEMORY_SUPPORT_EXP => features::IPC_MEMORY,
-        Info::IPC_PHYSICAL_MEMORY_SUPPORT_EXP => features::IPC_PHYSICAL_MEMORY,
+        Info::IPC_PHYSICAL_MEMORY_SUPPORT_EXP => {
+            features::IPC_PHYSICAL_MEMORY && can.export_physical_memory
+        }
         Info::MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP => features::MEMORY_EXPORT,
         Info::USM_CONTEXT_MEMCPY_SUPPORT_EXP => features::CONTEXT_MEMCPY,
         Info::USM_HOST_ALLOC_REGISTER_SUPPORT_EXP => {
@@ -75,7 +77,7 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
 
         Info::COMMAND_BUFFER_SUPPORT_EXP => features::COMMAND_BUFFERS,
         Info::COMMAND_BUFFER_EVENT_SUPPORT_EXP | Info::COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP => false,
-        Info::DEVICE_WAIT_SUPPORT_EXP => features::DEVICE_WAIT && can.synchronize_devices,
+        Info::DEVICE_WAIT_SUPPORT_EXP => features::DEVICE_WAIT,
         Info::ENQUEUE_HOST_TASK_SUPPORT_EXP => features::HOST_TASKS && can.host_tasks.is_some(),
         Info::ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP => features::NATIVE_COMMANDS,
         Info::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP => features::GRAPHS && records_graphs(device)?,
@@ -84,13 +86,11 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
         Info::EXTERNAL_SEMAPHORE_IMPORT_SUPPORT_EXP => {
             features::EXTERNAL_SEMAPHORES && can.external_semaphores.is_some()
         }
-        Info::IPC_EVENT_SUPPORT_EXP => {
-            features::IPC_EVENTS && can.ipc_events && device.properties.is_battlemage_or_newer()
-        }
+        Info::IPC_EVENT_SUPPORT_EXP => features::IPC_EVENTS && device.shares_events(),
         Info::LOW_POWER_EVENTS_SUPPORT_EXP => features::LOW_POWER_EVENTS,
         // An event is asked to be profiled on its own when `urEventCreateExp` makes it.
         Info::REUSABLE_EVENTS_SUPPORT_EXP | Info::PER_EVENT_PROFILING_SUPPORT_EXP => {
-            features::REUSABLE_EVENTS
+            features::REUSABLE_EVENTS && can.counter_events()
         }
         Info::TIMESTAMP_RECORDING_SUPPORT_EXP => features::TIMESTAMP_RECORDING,
 

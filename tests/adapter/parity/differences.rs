@@ -4,8 +4,6 @@ use ur_l0_sys::ur::{ur_result_t as Code, *};
 
 use super::Reply;
 
-const IMAGE_WRITES: &str = "cl_khr_3d_image_writes ";
-
 pub struct Difference {
     pub queries: &'static [&'static str],
     ours: Shape,
@@ -20,15 +18,6 @@ const FALSE: Shape = Shape("false", |reply| is(reply, &[0]));
 const TRUE: Shape = Shape("true", |reply| is(reply, &[1]));
 
 pub const DIFFERENCES: &[Difference] = &[
-    unimplemented(&["IMAGE_SUPPORT"], "Images and samplers are not implemented."),
-    Difference {
-        queries: &["EXTENSIONS"],
-        ours: Shape("without `cl_khr_3d_image_writes`", |reply| {
-            !text(reply).contains(IMAGE_WRITES)
-        }),
-        intels: Shape("with it", |reply| text(reply).contains(IMAGE_WRITES)),
-        why: "Images are not implemented.",
-    },
     unimplemented(
         &[
             "BINDLESS_IMAGES_SUPPORT_EXP",
@@ -54,19 +43,21 @@ pub const DIFFERENCES: &[Difference] = &[
     unimplemented(&["COMMAND_BUFFER_SUPPORT_EXP"], "Command buffers are not implemented."),
     unimplemented(&["VIRTUAL_MEMORY_SUPPORT"], "Virtual memory is not implemented."),
     unimplemented(
-        &["ASYNC_USM_ALLOCATIONS_SUPPORT_EXP"],
-        "Allocation by a queue is not implemented.",
-    ),
-    unimplemented(
         &["USM_HOST_ALLOC_REGISTER_SUPPORT_EXP"],
         "`urUSMHostAllocRegisterExp` is not implemented.",
     ),
-    unimplemented(
-        &["REUSABLE_EVENTS_SUPPORT_EXP", "PER_EVENT_PROFILING_SUPPORT_EXP"],
-        "`urEventCreateExp` is not implemented.",
-    ),
-    unimplemented(&["ENQUEUE_HOST_TASK_SUPPORT_EXP"], "`urEnqueueHostTaskExp` is not implemented."),
-    unimplemented(&["DEVICE_WAIT_SUPPORT_EXP"], "`urDeviceWaitExp` is not implemented."),
+    Difference {
+        queries: &["ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP"],
+        ours: TRUE,
+        intels: FALSE,
+        why: "Intel's lacks native commands.",
+    },
+    Difference {
+        queries: &["QUEUE_ON_HOST_PROPERTIES"],
+        ours: Shape("the flags that queues take", |reply| reply.value.is_ok()),
+        intels: Shape("0", |reply| is(reply, &[0; 4])),
+        why: "Intel's queues take those flags too.",
+    },
     Difference {
         queries: &["ATOMIC_64"],
         ours: Shape("1", TRUE.1),
@@ -118,9 +109,7 @@ fn text(reply: &Reply) -> String {
 
 impl Difference {
     pub(super) fn explains(&self, query: &str, ours: &Reply, intels: &Reply) -> bool {
-        let only_image_writes_differ = || text(ours) == text(intels).replace(IMAGE_WRITES, "");
         self.queries.contains(&query)
-            && (query != "EXTENSIONS" || only_image_writes_differ())
             && self.ours.1(ours)
             && self.intels.1(intels)
     }

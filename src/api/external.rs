@@ -1,0 +1,96 @@
+//! Memory that crosses to other APIs: the MemoryExportExp table, and host registration.
+
+use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::*;
+
+use crate::abi::{Address, DescriptorOut};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Error, Result, require, require_known_flags};
+use crate::settings::settings;
+use crate::usm::too_large;
+use crate::ze::Unpooled;
+
+/// The only one on x86-64 Linux.
+const HOST_PAGE_SIZE: usize = 4096;
+
+fn native_type(kind: ur_exp_external_mem_type_t) -> Result<ze_external_memory_type_flags_t> {
+    use ur_exp_external_mem_type_t as Type;
+    match kind {
+        Type::OPAQUE_FD => Ok(ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD),
+        Type::DMA_BUF => Ok(ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF),
+        Type::WIN32_NT | Type::WIN32_NT_DX12_RESOURCE | Type::WIN32_NT_DX11_RESOURCE => {
+            Err(Error::unsupported("on Linux, memory is exported as a file descriptor"))
+        }
+        _ => Err(Error::unknown_enumerator(kind.0)),
+    }
+}
+
+pub fn memory_export_alloc_exportable_memory_exp(
+    context: &Context,
+    device: &'static Device,
+    alignment: usize,
+    size: usize,
+    kind: ur_exp_external_mem_type_t,
+) -> Result<Address> {
+    let kind = native_type(kind)?;
+    context.member_for(device)?;
+    let is_aligned = alignment == 0 || alignment.is_power_of_two();
+    require(is_aligned, Code::ERROR_UNSUPPORTED_ALIGNMENT, "the alignment is not a power of two")?;
+    require(size > 0, Code::ERROR_INVALID_USM_SIZE, "the size is zero")?;
+    if size as u64 > device.properties.max_allocation() {
+        return Err(Error::new(Code::ERROR_UNSUPPORTED_SIZE, too_large(size)));
+    }
+    let relaxed =
+        settings().relaxed_allocation_limits && size as u64 > device.properties.core.maxMemAllocSize;
+    let region = context.heap.making_room(|| {
+        let region = Unpooled::exportable(&context.native, device.native, size, alignment, kind, relaxed)?;
+        context.heap.make_reachable(device, region.start, size).map(|()| region)
+    })?;
+    Ok(context.exportable.add(region))
+}
+
+pub fn memory_export_free_exportable_memory_exp(context: &Context, _: &Device, start: Address) -> Result {
+    context.exportable.remove(&context.heap.activity, start)
+}
+
+pub fn memory_export_export_memory_handle_exp(
+    context: &Context,
+    _: &Device,
+    kind: ur_exp_external_mem_type_t,
+    start: Address,
+    out: DescriptorOut,
+) -> Result {
+    let kind = native_type(kind)?;
+    context.exportable.require(start)?;
+    context.native.descriptor_of(start, kind).map(|descriptor| out.0.put(descriptor))
+}
+
+pub fn usm_host_alloc_register_exp(
+    context: &Context,
+    start: Address,
+    size: usize,
+    properties: Option<&ur_exp_usm_host_alloc_register_properties_t>,
+) -> Result {
+    let flags = properties.map_or(0, |properties| properties.flags);
+    require_known_flags(flags, UR_EXP_USM_HOST_ALLOC_REGISTER_FLAGS_MASK)?;
+    let are_pages = start + size > start && (start.0 | size).is_multiple_of(HOST_PAGE_SIZE);
+    require(are_pages, Code::ERROR_INVALID_VALUE, "the range is not one or more whole pages")?;
+    require_registration(context)?;
+    let is_new = !context.registered.overlaps(start, size)
+        && context.native.memory_at(start)?.0 == ze_memory_type_t::UNKNOWN;
+    require(is_new, Code::ERROR_INVALID_VALUE, "a part of the range is USM already")?;
+    let read_only = flags & UR_EXP_USM_HOST_ALLOC_REGISTER_FLAG_READ_ONLY != 0;
+    context.registered.add(Unpooled::register(&context.native, start, size, read_only)?);
+    Ok(())
+}
+
+pub fn usm_host_alloc_unregister_exp(context: &Context, start: Address) -> Result {
+    require_registration(context)?;
+    context.registered.remove(&context.heap.activity, start)
+}
+
+fn require_registration(context: &Context) -> Result {
+    let can = context.devices[0].driver.has_extension(ZE_EXTERNAL_MEMORY_MAPPING_EXT_NAME);
+    require(can, Code::ERROR_UNSUPPORTED_FEATURE, "the driver can't map the host's memory")
+}

@@ -1,0 +1,89 @@
+//! The IPCExp table.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use crate::abi::{Address, Opaque, Out};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Result, require};
+use crate::event::{Event, EventRef};
+use crate::memory::PhysicalMemory;
+use crate::sharing::{self, Subject, Ticket};
+
+/// Without a place for the handle, it only answers the size.
+pub fn ipc_get_mem_handle_exp(
+    context: &Context,
+    address: Address,
+    data: Option<Out<*mut c_void>>,
+    size: Option<Out<usize>>,
+) -> Result {
+    let has_target = data.is_some() || size.is_some();
+    require(has_target, Code::ERROR_INVALID_NULL_POINTER, "the answer has nowhere to go")?;
+    if let Some(data) = data {
+        let (ticket, backing) = sharing::export_memory(&context.native, address)?;
+        data.put(ticket.issue(backing));
+    }
+    size.inspect(|size| size.put(Ticket::SIZE));
+    Ok(())
+}
+
+pub fn ipc_put_mem_handle_exp(_: &Context, data: Address) -> Result {
+    Ticket::put_back(Subject::Memory, data)
+}
+
+pub fn ipc_open_mem_handle_exp(context: &Context, device: &Device, data: &[u8]) -> Result<Address> {
+    context.member_for(device)?;
+    context.opened.open(&context.native, device.native, Ticket::decode(Subject::Memory, data)?)
+}
+
+pub fn ipc_close_mem_handle_exp(context: &Context, address: Address) -> Result {
+    context.opened.close(&context.heap.activity, address)
+}
+
+pub fn ipc_get_phys_mem_handle_exp(
+    _: &Context,
+    physical: &PhysicalMemory,
+    data: Out<*mut c_void>,
+) -> Result<usize> {
+    let (ticket, backing) = physical.export()?;
+    data.put(ticket.issue(backing));
+    Ok(Ticket::SIZE)
+}
+
+pub fn ipc_put_phys_mem_handle_exp(_: &Context, data: Address) -> Result {
+    Ticket::put_back(Subject::PhysicalMemory, data)
+}
+
+pub fn ipc_open_phys_mem_handle_exp(
+    context: &Context,
+    device: &'static Device,
+    data: &[u8],
+) -> Result<Arc<PhysicalMemory>> {
+    PhysicalMemory::open(context, device, Ticket::decode(Subject::PhysicalMemory, data)?)
+}
+
+pub fn ipc_close_phys_mem_handle_exp(_: &Context, _: Arc<PhysicalMemory>) -> Result {
+    Ok(())
+}
+
+pub fn ipc_get_event_handle_exp(event: &Event, data: Out<*mut c_void>) -> Result<usize> {
+    // The driver's handle lasts as long as the event, and is never put back.
+    data.put(Ticket { native: event.ipc_handle()?, ..Ticket::blank(Subject::Event) }.issue(()));
+    Ok(Ticket::SIZE)
+}
+
+pub fn ipc_put_event_handle_exp(_: &Context, data: Address) -> Result {
+    Ticket::put_back(Subject::Event, data)
+}
+
+pub fn ipc_open_event_handle_exp(context: &Context, data: &[u8]) -> Result<EventRef> {
+    let ticket = Ticket::decode(Subject::Event, data)?;
+    context.devices.iter().try_for_each(|device| require_shared_events(device))?;
+    Event::open(ticket.native, Opaque::of(context), &context.native)
+}
+
+pub(super) fn require_shared_events(device: &Device) -> Result {
+    let why = "events can be shared only from Battlemage and driver 1.15.38646 on";
+    require(device.shares_events(), Code::ERROR_UNSUPPORTED_FEATURE, why)
+}

@@ -1,0 +1,44 @@
+//! Events that other processes can signal and wait for.
+
+use std::sync::Arc;
+
+use super::{Event, EventKind, EventRef, Owner};
+use crate::abi::Opaque;
+use crate::device::Device;
+use crate::error::{Code, Result, require};
+use crate::ze::{self, IpcHandle};
+
+impl Event {
+    pub fn shareable(device: &Device, context: Opaque, native: &Arc<ze::Context>) -> Result<EventRef> {
+        let event = match device.driver.can.intel_counter_events.as_ref() {
+            Some(intel) if !device.driver.can.core_counter_events => {
+                intel.create(native, device.native, ze::Counter::Shared)
+            }
+            _ => ze::Event::counter_based(native, device.native, ze::Counter::Shared),
+        };
+        Ok(Self::shared(event?, context, native, false))
+    }
+
+    pub fn open(handle: IpcHandle, context: Opaque, native: &Arc<ze::Context>) -> Result<EventRef> {
+        Ok(Self::shared(ze::Event::open(native, handle)?, context, native, true))
+    }
+
+    fn shared(event: ze::Event, context: Opaque, native: &Arc<ze::Context>, is_opened: bool) -> EventRef {
+        let kind = EventKind { is_counter_based: true, is_reusable: true, ..EventKind::ORDINARY };
+        Self::new(event, context, kind, Owner::Shared { is_opened, _context: native.clone() }).into()
+    }
+
+    /// Its latest signal may be another process's, whichever queue signalled it here.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        matches!(self.owner, Owner::Shared { .. })
+    }
+
+    pub fn ipc_handle(&self) -> Result<IpcHandle> {
+        let is_own = matches!(self.owner, Owner::Shared { is_opened: false, .. });
+        let why = "the event was not created here with UR_EXP_EVENT_FLAG_IPC_EXP";
+        require(is_own, Code::ERROR_INVALID_EVENT, why)?;
+        self.flush()?;
+        self.native.ipc_handle()
+    }
+}

@@ -1,0 +1,95 @@
+//! Event callbacks. Level Zero has none, so a thread polls the events for as long as any waits.
+
+use std::sync::Once;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use ur_l0_sys::ur::ur_execution_info_t;
+
+use super::{Event, EventRef};
+use crate::abi::{EventCallback, Handle};
+use crate::error::{Code, Error, Result};
+use crate::lifecycle::{self, Phase};
+
+/// The pause between rounds doubles from the first to the longest, and starts again on news.
+const FIRST_PAUSE: Duration = Duration::from_micros(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(1);
+
+struct Watch {
+    event: EventRef,
+    status: ur_execution_info_t,
+    callback: EventCallback,
+}
+
+struct Watcher {
+    watches: Vec<Watch>,
+    is_running: bool,
+}
+
+/// The thread enters the driver only under this lock, which is how a teardown keeps it out.
+static WATCHER: Mutex<Watcher> = Mutex::new(Watcher { watches: Vec::new(), is_running: false });
+static NEWS: Condvar = Condvar::new();
+
+impl Event {
+    /// Level Zero doesn't show when a command starts, so RUNNING is reported at its end.
+    pub fn call_back(&self, status: ur_execution_info_t, callback: EventCallback) -> Result {
+        self.flush()?;
+        if status == ur_execution_info_t::SUBMITTED {
+            callback.notify(self.handle(), status);
+            return Ok(());
+        }
+        static STOPS_AT_EXIT: Once = Once::new();
+        // SAFETY: the handler can't panic, and this library is never unloaded.
+        STOPS_AT_EXIT.call_once(|| _ = unsafe { libc::atexit(on_exit) });
+
+        let mut watcher = WATCHER.lock();
+        if !watcher.is_running {
+            std::thread::Builder::new().name("ur-l0-callbacks".into()).spawn(run).map_err(
+                |error| {
+                    Error::new(
+                        Code::ERROR_OUT_OF_RESOURCES,
+                        format!("no thread can start: {error}"),
+                    )
+                },
+            )?;
+            watcher.is_running = true;
+        }
+        watcher.watches.push(Watch { event: self.share(), status, callback });
+        NEWS.notify_one();
+        Ok(())
+    }
+}
+
+/// Gives up on the callbacks that are still waiting, and leaves their events alone.
+pub fn cancel_callbacks() {
+    std::mem::forget(std::mem::take(&mut WATCHER.lock().watches));
+}
+
+/// The driver's own exit handlers come next.
+extern "C" fn on_exit() {
+    if lifecycle::phase() != Phase::Forked {
+        cancel_callbacks();
+    }
+}
+
+fn run() {
+    let mut pause = FIRST_PAUSE;
+    let mut watcher = WATCHER.lock();
+    while !watcher.watches.is_empty() {
+        // On a lost device nothing will complete, and the program must not wait for ever.
+        let has_ended = |watch: &mut Watch| watch.event.native.is_signalled().unwrap_or(true);
+        let due: Vec<_> = watcher.watches.extract_if(.., has_ended).collect();
+        if due.is_empty() {
+            let has_news = !NEWS.wait_for(&mut watcher, pause).timed_out();
+            pause = if has_news { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+            continue;
+        }
+        pause = FIRST_PAUSE;
+        drop(watcher);
+        due.iter().for_each(|watch| watch.callback.notify(watch.event.handle(), watch.status));
+        watcher = WATCHER.lock();
+        // A callback may have released the adapter, which retires the events.
+        due.into_iter().filter(|watch| watch.event.is_retired()).for_each(std::mem::forget);
+    }
+    watcher.is_running = false;
+}

@@ -1,0 +1,67 @@
+//! Physical memory: pages of a device that have no address until they are mapped.
+
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::Arc;
+
+use crate::abi::{Counted, Header, handle};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Result, require};
+use crate::sharing::{Subject, Ticket};
+use crate::ze::{self, Origin, RemoteDescriptor, View};
+
+#[repr(C)]
+pub struct PhysicalMemory {
+    header: Header,
+    pub device: &'static Device,
+    pub size: usize,
+    pub is_shareable: bool,
+    /// Each mapping holds it too, so the program may release the handle before it unmaps.
+    native: Arc<ze::Physical>,
+    pub context: Arc<Context>,
+}
+handle!(counted PhysicalMemory => ur_physical_mem_handle_t_);
+
+impl PhysicalMemory {
+    pub fn new(context: &Context, device: &'static Device, size: usize, origin: Origin) -> Result<Arc<Self>> {
+        context.member_for(device)?;
+        let can_share = matches!(origin, Origin::Private) || device.driver.can.export_physical_memory;
+        let why = "sharing physical memory needs Level Zero 1.15";
+        require(can_share, Code::ERROR_UNSUPPORTED_FEATURE, why)?;
+        let page_size = |size| context.native.page_size(device.native, size);
+        let is_whole = size > 0 && size.is_multiple_of(page_size(1)?);
+        require(is_whole, Code::ERROR_INVALID_SIZE, "the size is not a multiple of the granularity")?;
+        // UR asks only for the smallest pages, but the driver gives a large size larger ones.
+        let padded = size.checked_next_multiple_of(page_size(size)?).unwrap_or(size);
+        let create = || ze::Physical::new(&context.native, device.native, padded, origin);
+        Ok(Arc::new(Self {
+            header: Header::default(),
+            device,
+            size,
+            is_shareable: !matches!(origin, Origin::Private),
+            native: Arc::new(context.heap.making_room(create)?),
+            context: context.share(),
+        }))
+    }
+
+    pub fn open(context: &Context, device: &'static Device, ticket: Ticket) -> Result<Arc<Self>> {
+        Self::new(context, device, ticket.extent, Origin::Imported(ticket.descriptor.fetch()?.as_fd()))
+    }
+
+    pub fn map(&self, context: &Context, view: View) -> Result {
+        let is_ours = context.native.raw() == self.context.native.raw();
+        require(is_ours, Code::ERROR_INVALID_CONTEXT, "the memory belongs to another context")?;
+        let fits = view.offset.checked_add(view.size).is_some_and(|end| end <= self.size);
+        require(fits, Code::ERROR_INVALID_SIZE, "the range passes the end of the physical memory")?;
+        context.address_space.map(&self.native, view)
+    }
+
+    /// A ticket, and what keeps it valid.
+    pub fn export(&self) -> Result<(Ticket, impl Send + use<>)> {
+        let why = "the memory was created without UR_PHYSICAL_MEM_FLAG_ENABLE_IPC";
+        require(self.is_shareable, Code::ERROR_INVALID_ARGUMENT, why)?;
+        let file = self.native.export()?;
+        let descriptor = RemoteDescriptor::of(file.as_raw_fd())?;
+        Ok((Ticket { descriptor, extent: self.size, ..Ticket::blank(Subject::PhysicalMemory) }, file))
+    }
+}

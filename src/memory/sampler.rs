@@ -1,0 +1,137 @@
+//! Samplers: one native sampler for each device of the context that has images.
+
+use std::sync::{Arc, LazyLock, Weak};
+
+use dashmap::DashMap;
+use ur_l0_sys::ur::{
+    ur_sampler_addressing_mode_t as Addressing, ur_sampler_desc_t,
+    ur_sampler_filter_mode_t as Filter,
+};
+use ur_l0_sys::ze::{ze_sampler_address_mode_t as Mode, ze_sampler_desc_t, ze_sampler_filter_mode_t};
+
+use super::devices_with_images;
+use crate::abi::{Counted, Handle, Header, handle};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Error, Result};
+use crate::ze::{self, Tagged};
+
+/// Our samplers, by the native handles that the program was given. Level Zero has no query that
+/// would tell the modes of one that comes back.
+static EXPORTED: LazyLock<DashMap<usize, Weak<Sampler>>> = LazyLock::new(DashMap::new);
+
+#[repr(C)]
+pub struct Sampler {
+    header: Header,
+    /// `None` for a sampler that the program made with Level Zero.
+    pub modes: Option<Modes>,
+    variants: Vec<Variant>,
+    /// The sampler whose native handle this one was made from, and which owns that.
+    _origin: Option<Arc<Sampler>>,
+    pub context: Arc<Context>,
+}
+handle!(counted Sampler => ur_sampler_handle_t_);
+
+#[derive(Clone, Copy)]
+pub struct Modes {
+    pub is_normalized: bool,
+    pub addressing: Addressing,
+    pub filter: Filter,
+}
+
+struct Variant {
+    /// `None` for a native sampler, whose device Level Zero doesn't tell.
+    device: Option<&'static Device>,
+    native: ze::Sampler,
+    argument: usize,
+}
+
+impl Sampler {
+    pub fn new(context: &Context, description: &ur_sampler_desc_t) -> Result<Arc<Self>> {
+        let modes = Modes {
+            is_normalized: description.normalizedCoords,
+            addressing: description.addressingMode,
+            filter: description.filterMode,
+        };
+        let native = modes.native(context.devices[0].driver.can.swaps_clamp_modes)?;
+        let create = |device: &'static Device| {
+            Ok(Variant::new(Some(device), ze::Sampler::new(&context.native, device.native, &native)?))
+        };
+        let variants = devices_with_images(context)?.into_iter().map(create);
+        Ok(Self::with(context, Some(modes), variants.collect::<Result<_>>()?, None))
+    }
+
+    pub fn adopt(context: &Context, native: usize, is_owned: bool) -> Arc<Self> {
+        let origin = EXPORTED.get(&native).and_then(|known| known.upgrade());
+        // A retired sampler's handle was destroyed, and the driver may have given it out again.
+        let origin = origin.filter(|origin| !origin.is_retired());
+        let variant = Variant::new(None, ze::Sampler::adopt(native, is_owned && origin.is_none()));
+        Self::with(context, origin.as_ref().and_then(|origin| origin.modes), vec![variant], origin)
+    }
+
+    fn with(
+        context: &Context,
+        modes: Option<Modes>,
+        variants: Vec<Variant>,
+        _origin: Option<Arc<Self>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { header: Header::default(), modes, variants, _origin, context: context.share() })
+    }
+
+    /// The native handle for the first device.
+    pub fn export(&self) -> usize {
+        let Variant { device, native, .. } = &self.variants[0];
+        if device.is_some() {
+            EXPORTED.insert(native.raw() as usize, Arc::downgrade(&self.share()));
+        }
+        native.raw() as usize
+    }
+
+    pub fn as_argument(&self, user: &Device) -> Result<usize> {
+        let user = self.context.member_for(user)?;
+        let serves = |variant: &&Variant| variant.device.is_none_or(|own| own == user);
+        let variant = self.variants.iter().find(serves);
+        variant.map(|variant| variant.argument).ok_or_else(|| {
+            Error::new(Code::ERROR_UNSUPPORTED_FEATURE, "the device has no samplers")
+        })
+    }
+}
+
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        let native = self.variants[0].native.raw() as usize;
+        EXPORTED.remove_if(&native, |_, known| std::ptr::eq(known.as_ptr(), self));
+    }
+}
+
+impl Variant {
+    fn new(device: Option<&'static Device>, native: ze::Sampler) -> Self {
+        Self { device, argument: native.as_argument(), native }
+    }
+}
+
+impl Modes {
+    fn native(self, swaps_clamp_modes: bool) -> Result<ze_sampler_desc_t> {
+        let (to_edge, to_border) = match swaps_clamp_modes {
+            true => (Mode::CLAMP_TO_BORDER, Mode::CLAMP),
+            false => (Mode::CLAMP, Mode::CLAMP_TO_BORDER),
+        };
+        Ok(ze_sampler_desc_t {
+            addressMode: match self.addressing {
+                Addressing::NONE => Mode::NONE,
+                Addressing::CLAMP_TO_EDGE => to_edge,
+                Addressing::CLAMP => to_border,
+                Addressing::REPEAT => Mode::REPEAT,
+                Addressing::MIRRORED_REPEAT => Mode::MIRROR,
+                unknown => return Err(Error::unknown_enumerator(unknown.0)),
+            },
+            filterMode: match self.filter {
+                Filter::NEAREST => ze_sampler_filter_mode_t::NEAREST,
+                Filter::LINEAR => ze_sampler_filter_mode_t::LINEAR,
+                unknown => return Err(Error::unknown_enumerator(unknown.0)),
+            },
+            isNormalized: self.is_normalized.into(),
+            ..Tagged::new()
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! Allocating and freeing USM in a queue's order, without waiting on the host.
+
+use ur_l0_sys::ur::ur_command_t;
+
+use super::lanes::Role;
+use super::{Order, Queue};
+use crate::abi::{Address, Opaque};
+use crate::command::Recorder;
+use crate::context::UsmPool;
+use crate::error::Result;
+use crate::usm::Kind;
+
+impl Queue {
+    /// Takes what this queue freed, even if that free is still pending, or else new memory.
+    pub fn allocate(
+        &self,
+        pool: Option<&UsmPool>,
+        kind: Kind,
+        size: usize,
+        order: Order,
+    ) -> Result<Address> {
+        let (context, device) = (self.context(), self.device());
+        let current = context.device_pools(device)?.current;
+        let pool = pool.unwrap_or(&current);
+        let request = context.request(pool, kind, size, 0)?;
+        let (start, freed) = match context.heap.revive(request, Opaque::of(self)) {
+            Some((start, freed)) => (start, Some(freed)),
+            None => (context.heap.allocate(request)?, None),
+        };
+
+        let waits: Vec<_> = order.waits.iter().copied().chain(freed.as_deref()).collect();
+        let command = match kind {
+            Kind::Host => ur_command_t::ENQUEUE_USM_HOST_ALLOC_EXP,
+            Kind::Device(_) => ur_command_t::ENQUEUE_USM_DEVICE_ALLOC_EXP,
+            _ => ur_command_t::ENQUEUE_USM_SHARED_ALLOC_EXP,
+        };
+        let zero = |recorder: &mut Recorder| match pool.zeroes_memory {
+            true => recorder.fill(start, &[0], size),
+            false => Ok(()),
+        };
+        self.enqueue(command, Order { waits: &waits, ..order }, zero)
+            .map(|()| start)
+            .inspect_err(|_| context.heap.free_later(start))
+    }
+
+    pub fn free(&self, start: Address, order: Order) -> Result {
+        let heap = &self.context().heap;
+        heap.require_allocation(start)?;
+        let (freed, command) = (self.lanes.new_event()?, ur_command_t::ENQUEUE_USM_FREE_EXP);
+        self.lanes.enqueue_signalling(
+            Some(&freed),
+            command,
+            Role::Marker,
+            &order,
+            |_, _| Ok(()),
+        )?;
+        heap.free_after(start, freed.share());
+        order.event.inspect(|out| out.put(freed));
+        Ok(())
+    }
+}

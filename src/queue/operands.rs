@@ -1,0 +1,47 @@
+//! Readies a command's images and samplers for the queue's device.
+
+use super::Queue;
+use crate::error::{Code, Result, require};
+use crate::memory::{Image, Memory};
+use crate::program::Argument;
+
+impl Queue {
+    /// Runs `enqueue` with the images on the device, and kept there.
+    #[inline]
+    pub fn with_images<'a, T>(
+        &self,
+        images: impl Iterator<Item = &'a Image>,
+        enqueue: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let mut pinned = None;
+        for image in images {
+            let is_ours = std::ptr::eq(&*image.context, self.context());
+            require(is_ours, Code::ERROR_INVALID_MEM_OBJECT, "the image is of another context")?;
+            pinned = pinned.or_else(|| self.context().pin_images());
+            image.prepare(self.device())?;
+        }
+        enqueue()
+    }
+
+    /// The same for buffers and images alike. Buffers are always pinned first.
+    #[inline]
+    pub fn with_memory<'a, T>(
+        &self,
+        memory: impl Iterator<Item = &'a Memory> + Clone,
+        enqueue: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.with_buffers(memory.clone().filter_map(Memory::buffer), || {
+            self.with_images(memory.filter_map(Memory::image), enqueue)
+        })
+    }
+
+    /// The same for all that a launch's arguments name.
+    #[inline]
+    pub fn with_arguments(&self, arguments: &[Argument], enqueue: impl FnOnce() -> Result) -> Result {
+        for sampler in arguments.iter().filter_map(Argument::sampler) {
+            let is_ours = std::ptr::eq(&*sampler.context, self.context());
+            require(is_ours, Code::ERROR_INVALID_SAMPLER, "the sampler is of another context")?;
+        }
+        self.with_memory(arguments.iter().filter_map(Argument::memory), enqueue)
+    }
+}

@@ -1,0 +1,56 @@
+//! Memory that was freed by a command, which may not have run yet.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::slabs::{Class, Freed};
+use crate::abi::Opaque;
+use crate::event::EventRef;
+
+#[derive(Default)]
+pub struct Deferred {
+    /// By serial number, so oldest first.
+    entries: BTreeMap<u64, Entry>,
+    /// The queue, class, size and serial number of each entry.
+    index: BTreeSet<(usize, Class, usize, u64)>,
+    next_serial: u64,
+}
+
+pub struct Entry {
+    pub freed: Freed,
+    /// That of the freeing command.
+    pub event: EventRef,
+    key: (usize, Class, usize, u64),
+}
+
+impl Deferred {
+    pub fn add(&mut self, freed: Freed, class: Class, event: EventRef) {
+        self.next_serial += 1;
+        let key = (event.queue().0, class, freed.size, self.next_serial);
+        self.put_back(Entry { freed, event, key });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn put_back(&mut self, entry: Entry) {
+        self.index.insert(entry.key);
+        self.entries.insert(entry.key.3, entry);
+    }
+
+    /// The best fit among what this queue freed. Another queue's would make it wait for that one.
+    pub fn take_fit(&mut self, queue: Opaque, class: Class, size: usize) -> Option<Entry> {
+        const SMALLEST_CHUNK: usize = 512;
+        let largest = size.saturating_mul(2).max(SMALLEST_CHUNK);
+        let fits = (queue.0, class, size, 0)..=(queue.0, class, largest, u64::MAX);
+        self.take(self.index.range(fits).next()?.3)
+    }
+
+    pub fn take_oldest(&mut self) -> Option<Entry> {
+        self.take(*self.entries.keys().next()?)
+    }
+
+    fn take(&mut self, serial: u64) -> Option<Entry> {
+        self.entries.remove(&serial).inspect(|entry| _ = self.index.remove(&entry.key))
+    }
+}

@@ -1,0 +1,105 @@
+//! Images, samplers, and the commands that copy images.
+
+use ur_l0_sys::ze::*;
+
+use super::driver::translate;
+use super::list::append;
+use super::owned::owned;
+use super::{Context, Device, List, Sync, Tagged, call};
+use crate::abi::Address;
+use crate::error::Result;
+
+owned!(Image(ze_image_handle_t) => zeImageDestroy);
+owned!(Sampler(ze_sampler_handle_t) => zeSamplerDestroy);
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    ToImage,
+    FromImage,
+}
+
+/// A copy between a region of an image and memory.
+pub struct Transfer {
+    pub direction: Direction,
+    pub region: ze_image_region_t,
+    pub memory: Address,
+    /// Of rows and slices, if the memory isn't packed. They need the image-copy extension.
+    pub pitches: Option<(u32, u32)>,
+}
+
+impl Image {
+    pub fn new(
+        context: &Context,
+        device: Device,
+        description: ze_image_desc_t,
+        is_srgb: bool,
+    ) -> Result<Self> {
+        let srgb = ze_srgb_ext_desc_t { sRGB: 1, ..Tagged::new() };
+        let next = if is_srgb { (&raw const srgb).cast() } else { std::ptr::null() };
+        let description = ze_image_desc_t { pNext: next, ..description };
+        // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
+        Self::create(|image| unsafe {
+            call!(zeImageCreate(context.raw(), device.raw(), &description, image))
+        })
+    }
+
+    /// The loader can't tell which of a kernel's arguments are its handles, to unwrap them.
+    pub fn as_argument(&self) -> usize {
+        translate(zel_handle_type_t::ZEL_HANDLE_IMAGE, self.raw) as usize
+    }
+}
+
+impl Sampler {
+    pub fn new(context: &Context, device: Device, description: &ze_sampler_desc_t) -> Result<Self> {
+        // SAFETY: live handles, a tagged description, and room for the answer.
+        Self::create(|sampler| unsafe {
+            call!(zeSamplerCreate(context.raw(), device.raw(), description, sampler))
+        })
+    }
+
+    /// As [`Image::as_argument`].
+    pub fn as_argument(&self) -> usize {
+        translate(zel_handle_type_t::ZEL_HANDLE_SAMPLER, self.raw) as usize
+    }
+}
+
+impl List {
+    pub fn copy_image(
+        &mut self,
+        (to, to_region): (&Image, &ze_image_region_t),
+        (from, from_region): (&Image, &ze_image_region_t),
+        sync: Sync,
+    ) -> Result {
+        // SAFETY: live handles.
+        unsafe {
+            append!(zeCommandListAppendImageCopyRegion(
+                self, to.raw, from.raw, to_region, from_region; sync
+            ))
+        }
+    }
+
+    pub fn transfer(&mut self, image: &Image, transfer: &Transfer, sync: Sync) -> Result {
+        let (image, region, memory) = (image.raw, &transfer.region, transfer.memory.pointer());
+        // SAFETY: live handles, and memory that its owner keeps until the command is done.
+        unsafe {
+            match (transfer.direction, transfer.pitches) {
+                (Direction::ToImage, None) => append!(zeCommandListAppendImageCopyFromMemory(
+                    self, image, memory, region; sync
+                )),
+                (Direction::ToImage, Some((row, slice))) => {
+                    append!(zeCommandListAppendImageCopyFromMemoryExt(
+                        self, image, memory, region, row, slice; sync
+                    ))
+                }
+                (Direction::FromImage, None) => append!(zeCommandListAppendImageCopyToMemory(
+                    self, memory, image, region; sync
+                )),
+                (Direction::FromImage, Some((row, slice))) => {
+                    append!(zeCommandListAppendImageCopyToMemoryExt(
+                        self, memory, image, region, row, slice; sync
+                    ))
+                }
+            }
+        }
+    }
+}

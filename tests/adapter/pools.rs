@@ -1,0 +1,140 @@
+//! Allocation in a queue's order, and the limits and statistics of pools.
+
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+
+use ur_l0_sys::ur::{ur_usm_pool_info_t as Info, *};
+
+use crate::common::rig::{Argument::*, *};
+use crate::common::*;
+
+const MIB: usize = 1 << 20;
+
+fn allocate(queue: Queue, pool: ur_usm_pool_handle_t, size: usize) -> *mut c_void {
+    let mut start = null_mut();
+    ok!(urEnqueueUSMDeviceAllocExp(queue.0, pool, size, null(), 0, null(), &mut start, null_mut()));
+    start
+}
+
+fn free(queue: Queue, start: *mut c_void) {
+    ok!(urEnqueueUSMFreeExp(queue.0, null_mut(), start, 0, null(), null_mut()));
+}
+
+fn new_pool(rig: &Rig) -> ur_usm_pool_handle_t {
+    get!(urUSMPoolCreateExp(rig.context, rig.gpu.device, &mut Default::default()))
+}
+
+fn figure(pool: ur_usm_pool_handle_t, name: Info) -> usize {
+    let mut value = usize::MAX;
+    ok!(urUSMPoolGetInfoExp(pool, name, (&raw mut value).cast(), null_mut()));
+    value
+}
+
+fn set(pool: ur_usm_pool_handle_t, name: Info, mut value: usize) {
+    ok!(urUSMPoolSetInfoExp(pool, name, (&raw mut value).cast(), 8));
+}
+
+#[test]
+fn a_queue_reuses_what_it_freed_behind_the_free_and_no_other_queue_does() {
+    on_each_queue(|rig, queue| {
+        for size in [100, 9 * MIB] {
+            let (kernel, gate, result) = (rig.kernel(c"add"), rig.gate(), rig.host(&[0]));
+            let first = allocate(queue, null_mut(), size);
+            let filled =
+                get!(urEnqueueUSMFill(queue.0, first, 4, [5].as_ptr().cast(), 4, 1, &gate.event));
+            ok!(urEnqueueUSMMemcpy(
+                queue.0,
+                false,
+                result.start(),
+                first,
+                4,
+                1,
+                &rig.keep(filled),
+                null_mut()
+            ));
+            free(queue, first);
+            fails!(
+                ERROR_INVALID_MEM_OBJECT,
+                urEnqueueUSMFreeExp(queue.0, null_mut(), first, 0, null(), null_mut())
+            );
+
+            let other = rig.queue(IN_ORDER);
+            assert_ne!(rig.owned(allocate(other, null_mut(), size)), first);
+            other.finish();
+            let (mut second, mut ready) = (null_mut(), null_mut());
+            ok!(urEnqueueUSMDeviceAllocExp(
+                queue.0,
+                null_mut(),
+                size,
+                null(),
+                0,
+                null(),
+                &mut second,
+                &mut ready
+            ));
+            assert_eq!(rig.owned(second), first);
+            rig.keep(queue.launch(kernel, 1, &[Pointer(second), Int(1)], &[rig.keep(ready)]));
+            gate.open();
+            assert_eq!((queue.read::<i32>(second, 1), result.read()), (vec![6], vec![5]));
+        }
+    });
+}
+
+#[test]
+fn a_pool_counts_its_memory_and_is_trimmed() {
+    with_rig(&[], |rig| {
+        let (pool, queue) = (new_pool(rig), rig.queue(IN_ORDER));
+        let names = [
+            Info::USED_CURRENT_EXP,
+            Info::USED_HIGH_EXP,
+            Info::RESERVED_CURRENT_EXP,
+            Info::RESERVED_HIGH_EXP,
+        ];
+        let figures = || names.map(|name| figure(pool, name) / MIB);
+        let blocks = [0; 3].map(|_| allocate(queue, pool, MIB));
+        assert_eq!(figures(), [3, 3, 3, 3]);
+        blocks.into_iter().for_each(|block| free(queue, block));
+        queue.finish();
+        assert_eq!(figures(), [0, 3, 3, 3]);
+        ok!(urUSMPoolTrimToExp(rig.context, rig.gpu.device, pool, MIB));
+        set(pool, Info::USED_HIGH_EXP, 0);
+        assert_eq!((figures(), soft_gpu::live("allocation")), ([0, 0, 1, 3], 1));
+        ok!(urUSMPoolDestroyExp(rig.context, rig.gpu.device, pool));
+        assert_eq!(soft_gpu::live("allocation"), 0);
+    });
+}
+
+#[test]
+fn a_pools_threshold_and_maximum_size_hold() {
+    with_rig(&[], |rig| {
+        let (pool, queue) = (new_pool(rig), rig.queue(IN_ORDER));
+        for (threshold, kept) in [(0, 0), (100 * MIB, 16 * MIB)] {
+            set(pool, Info::RELEASE_THRESHOLD_EXP, threshold);
+            free(queue, allocate(queue, pool, 16 * MIB));
+            queue.finish();
+            assert_eq!(figure(pool, Info::RESERVED_CURRENT_EXP), kept);
+        }
+        set(pool, Info::MAXIMUM_SIZE_EXP, 1000);
+        rig.owned(allocate(queue, pool, 600));
+        fails!(
+            ERROR_OUT_OF_DEVICE_MEMORY,
+            urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), pool, 600, &mut null_mut())
+        );
+        ok!(urUSMPoolDestroyExp(rig.context, rig.gpu.device, pool));
+    });
+}
+
+#[test]
+fn a_devices_pool_is_replaced_until_that_is_destroyed() {
+    with_rig(&[], |rig| {
+        let (context, device, queue) = (rig.context, rig.gpu.device, rig.queue(IN_ORDER));
+        let (default, pool) =
+            (get!(urUSMPoolGetDefaultDevicePoolExp(context, device)), new_pool(rig));
+        ok!(urUSMPoolSetDevicePoolExp(context, device, pool));
+        rig.owned(allocate(queue, null_mut(), 10));
+        assert_eq!([pool, default].map(|pool| figure(pool, Info::USED_CURRENT_EXP)), [10, 0]);
+        ok!(urUSMPoolDestroyExp(context, device, pool));
+        fails!(ERROR_INVALID_VALUE, urUSMPoolDestroyExp(context, device, default));
+        assert_eq!(default, get!(urUSMPoolGetDevicePoolExp(context, device)));
+    });
+}
