@@ -79,7 +79,7 @@ pub fn main(args: &Args) -> Result<()> {
         let stage = own_folder.join("libraries");
         let environment = target.environment(&stack, &args.profile, args.seed, &stage)?;
         for &area in &areas {
-            let job = Job {
+            jobs.push(Job {
                 name: format!("{target} {area}"),
                 python: stack.oneapi.python(),
                 environment: environment.clone(),
@@ -89,12 +89,11 @@ pub fn main(args: &Args) -> Result<()> {
                 journal: journal(target, area),
                 timeout: Duration::from_secs(args.timeout),
                 memory_limit_mib: runner::MEMORY_LIMIT_MIB,
-            };
-            if !args.resume {
-                job.forget_results()?;
-            }
-            jobs.push(job);
+            });
         }
+    }
+    if !args.resume {
+        jobs.iter().try_for_each(Job::forget_results)?;
     }
     let start = Instant::now();
     run_all(&jobs, args.jobs.map_or_else(thread::available_parallelism, Ok)?)?;
