@@ -65,7 +65,8 @@ pub fn enqueue_mem_image_copy(
     region: ur_rect_region_t,
     order: Order,
 ) -> Result {
-    let (from, to) = (source.shape.region(from_origin, region)?, target.shape.region(to_origin, region)?);
+    let (from, to) =
+        (source.shape.region(from_origin, region)?, target.shape.region(to_origin, region)?);
     let why = "the region's layers are rows of one image, and slices of the other";
     require(from.height == to.height, Code::ERROR_INVALID_SIZE, why)?;
     let are_alike = source.shape.format.pixel_size == target.shape.format.pixel_size;

@@ -83,7 +83,10 @@ pub fn mem_image_get_info(image: &Image, name: ur_image_info_t, out: InfoOut) ->
     }
 }
 
-pub fn mem_get_native_handle(memory: &Memory, device: Option<&Device>) -> Result<ur_native_handle_t> {
+pub fn mem_get_native_handle(
+    memory: &Memory,
+    device: Option<&Device>,
+) -> Result<ur_native_handle_t> {
     memory.native(device)
 }
 

@@ -23,7 +23,11 @@ pub fn sampler_release(_: Arc<Sampler>) -> Result {
     Ok(())
 }
 
-pub fn sampler_get_info(sampler: &Sampler, name: ur_sampler_info_t, out: InfoOut) -> Result<Written> {
+pub fn sampler_get_info(
+    sampler: &Sampler,
+    name: ur_sampler_info_t,
+    out: InfoOut,
+) -> Result<Written> {
     let unknown = || Error::unanswerable("Level Zero doesn't tell a native sampler's modes");
     let modes = || sampler.modes.ok_or_else(unknown);
     match name {

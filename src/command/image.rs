@@ -28,7 +28,12 @@ impl Recorder<'_> {
         self.append(|list, sync| list.copy_image((&to, &to_region), (&from, &from_region), sync))
     }
 
-    pub fn transfer_image(&mut self, image: &Image, direction: Direction, window: Window) -> Result {
+    pub fn transfer_image(
+        &mut self,
+        image: &Image,
+        direction: Direction,
+        window: Window,
+    ) -> Result {
         let mut transfers = window.transfers(direction, self.device.driver.can.pitched_images);
         while let Some(transfer) = transfers.next() {
             match transfers.len() {
@@ -68,7 +73,8 @@ impl Recorder<'_> {
         context: &Context,
         command: impl FnOnce(&mut ze::List, Sync) -> Result,
     ) -> Result {
-        let (start, end) = (context.ordinary_event(self.device)?, context.ordinary_event(self.device)?);
+        let (start, end) =
+            (context.ordinary_event(self.device)?, context.ordinary_event(self.device)?);
         self.held.event(&start);
         self.held.event(&end);
         self.early(|this| {

@@ -106,7 +106,9 @@ impl Capabilities {
                 && loader.zeKernelSetGlobalOffsetExp.is_some(),
             module_program: has(ZE_MODULE_PROGRAM_EXP_NAME),
             eu_count: has(ZE_EU_COUNT_EXT_NAME),
-            blocking_free: has(ZE_MEMORY_FREE_POLICIES_EXT_NAME) && loader.zeMemFreeExt.is_some(),
+            blocking_free: has(ZE_MEMORY_FREE_POLICIES_EXT_NAME)
+                && api >= (1, 3)
+                && loader.zeMemFreeExt.is_some(),
             default_context: api >= (1, 14),
             // Intel's driver accepts in-order lists earlier, but they are unreliable there.
             in_order_lists: version >= Version(1, 6, 32149),

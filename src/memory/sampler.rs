@@ -7,7 +7,9 @@ use ur_l0_sys::ur::{
     ur_sampler_addressing_mode_t as Addressing, ur_sampler_desc_t,
     ur_sampler_filter_mode_t as Filter,
 };
-use ur_l0_sys::ze::{ze_sampler_address_mode_t as Mode, ze_sampler_desc_t, ze_sampler_filter_mode_t};
+use ur_l0_sys::ze::{
+    ze_sampler_address_mode_t as Mode, ze_sampler_desc_t, ze_sampler_filter_mode_t,
+};
 
 use super::devices_with_images;
 use crate::abi::{Counted, Handle, Header, handle};
@@ -55,7 +57,10 @@ impl Sampler {
         };
         let native = modes.native(context.devices[0].driver.can.swaps_clamp_modes)?;
         let create = |device: &'static Device| {
-            Ok(Variant::new(Some(device), ze::Sampler::new(&context.native, device.native, &native)?))
+            Ok(Variant::new(
+                Some(device),
+                ze::Sampler::new(&context.native, device.native, &native)?,
+            ))
         };
         let variants = devices_with_images(context)?.into_iter().map(create);
         Ok(Self::with(context, Some(modes), variants.collect::<Result<_>>()?, None))
@@ -75,7 +80,13 @@ impl Sampler {
         variants: Vec<Variant>,
         _origin: Option<Arc<Self>>,
     ) -> Arc<Self> {
-        Arc::new(Self { header: Header::default(), modes, variants, _origin, context: context.share() })
+        Arc::new(Self {
+            header: Header::default(),
+            modes,
+            variants,
+            _origin,
+            context: context.share(),
+        })
     }
 
     /// The native handle for the first device.

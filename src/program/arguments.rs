@@ -26,7 +26,10 @@ enum Value<'a> {
     Bytes(&'a [u8]),
     Local(&'a usize),
     /// A buffer's address, or a native handle.
-    Word { word: usize, shape: usize },
+    Word {
+        word: usize,
+        shape: usize,
+    },
 }
 
 impl FromC<(u32, *const ur_exp_kernel_arg_properties_t)> for &[Argument] {
@@ -127,7 +130,12 @@ impl Slots {
         Ok(true)
     }
 
-    pub fn set_each(&mut self, kernel: &mut ze::Kernel, arguments: &[Argument], device: &Device) -> Result {
+    pub fn set_each(
+        &mut self,
+        kernel: &mut ze::Kernel,
+        arguments: &[Argument],
+        device: &Device,
+    ) -> Result {
         self.check_indices(arguments)?;
         for argument in arguments {
             let index = argument.0.index;

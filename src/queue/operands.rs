@@ -37,7 +37,11 @@ impl Queue {
 
     /// The same for all that a launch's arguments name.
     #[inline]
-    pub fn with_arguments(&self, arguments: &[Argument], enqueue: impl FnOnce() -> Result) -> Result {
+    pub fn with_arguments(
+        &self,
+        arguments: &[Argument],
+        enqueue: impl FnOnce() -> Result,
+    ) -> Result {
         for sampler in arguments.iter().filter_map(Argument::sampler) {
             let is_ours = std::ptr::eq(&*sampler.context, self.context());
             require(is_ours, Code::ERROR_INVALID_SAMPLER, "the sampler is of another context")?;

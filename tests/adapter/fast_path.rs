@@ -123,6 +123,19 @@ fn so_is_one_with_a_buffer_an_event_and_a_wait_on_either_kind_of_queue() {
 }
 
 #[test]
+fn so_is_one_with_images_and_a_sampler() {
+    with_rig(&[], |rig| {
+        let (kernel, queue, to) = (rig.image_kernel(c"add"), rig.queue(IN_ORDER), rig.row(&[0]));
+        let values =
+            [Image(rig.row(&[1])), Image(to), Sampler(rig.sampler(images::plain_modes())), Int(1)];
+        let launch =
+            Launch { kernel, arguments: &c_arguments(&values), global: 1, ..Launch::default() };
+        let warm = cost(|| assert_eq!(queue.try_launch(launch, null_mut()), ur_result_t::SUCCESS));
+        assert_eq!((warm, queue.read_row(to, 1)), ((REPEATS, 0), vec![2]));
+    });
+}
+
+#[test]
 fn a_copy_is_one_driver_call_and_pooled_memory_none() {
     with_rig(&[], |rig| {
         let allocate =

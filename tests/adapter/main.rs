@@ -12,6 +12,7 @@ mod devices;
 mod events;
 mod exports;
 mod fast_path;
+mod images;
 mod kernels;
 mod loaders;
 mod parity;

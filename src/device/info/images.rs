@@ -15,7 +15,9 @@ pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
         features::BINDLESS_IMAGES && device.driver.has_extension(ZE_BINDLESS_IMAGE_EXP_NAME);
     match name {
         Info::IMAGE_SUPPORT => out.value(features::IMAGES && limits()?.maxImageDims1D > 0),
-        Info::IMAGE_SRGB => out.value(device.driver.can.srgb_images && limits()?.maxImageDims1D > 0),
+        Info::IMAGE_SRGB => {
+            out.value(device.driver.can.srgb_images && limits()?.maxImageDims1D > 0)
+        }
         Info::IMAGE2D_MAX_WIDTH | Info::IMAGE2D_MAX_HEIGHT => {
             out.value(limits()?.maxImageDims2D as usize)
         }

@@ -66,7 +66,8 @@ impl Image {
         let shape = Shape::new(format, description)?;
         let window = |host| shape.window(shape.whole(), host, row_pitch, slice_pitch);
         let contents = host.map(window).transpose();
-        let contents = contents.map_err(|error| error.explained(invalid, "the pitches don't fit"))?;
+        let contents =
+            contents.map_err(|error| error.explained(invalid, "the pitches don't fit"))?;
 
         let is_read_only = access_in(flags) == Some(UR_MEM_FLAG_READ_ONLY);
         let flags = if is_read_only { 0 } else { ZE_IMAGE_FLAG_KERNEL_WRITE };
@@ -74,7 +75,8 @@ impl Image {
         let devices = devices_with_images(context)?;
         let create = |device| Place::create(context, device, &shape, flags);
         let first = create(devices[0]);
-        let place = devices[1..].iter().fold(first, |so_far, next| so_far.or_else(|_| create(next)))?;
+        let place =
+            devices[1..].iter().fold(first, |so_far, next| so_far.or_else(|_| create(next)))?;
         if let Some(contents) = contents {
             place.transfer_now(context, Direction::ToImage, contents)?;
         }
@@ -83,13 +85,9 @@ impl Image {
     }
 
     /// Level Zero doesn't tell an image's device, so it is taken to be the context's first.
-    pub fn adopt(
-        context: &Context,
-        shape: Shape,
-        native: usize,
-        is_owned: bool,
-    ) -> Result<Self> {
-        let place = Place::new(devices_with_images(context)?[0], ze::Image::adopt(native, is_owned));
+    pub fn adopt(context: &Context, shape: Shape, native: usize, is_owned: bool) -> Result<Self> {
+        let place =
+            Place::new(devices_with_images(context)?[0], ze::Image::adopt(native, is_owned));
         Ok(Self {
             shape,
             flags: ZE_IMAGE_FLAG_KERNEL_WRITE,
@@ -191,7 +189,8 @@ impl Place {
     fn transfer_now(&self, context: &Context, direction: Direction, window: Window) -> Result {
         let Self { device, native, .. } = self;
         window.transfers(direction, device.driver.can.pitched_images).try_for_each(|transfer| {
-            let append = |list: &mut ze::List, sync: ze::Sync| list.transfer(native, &transfer, sync);
+            let append =
+                |list: &mut ze::List, sync: ze::Sync| list.transfer(native, &transfer, sync);
             context.run_now_on(device, device.engine_without_offload(), append)
         })
     }

@@ -108,7 +108,11 @@ impl Shape {
 
     /// The layers of a 1D array may be counted along y, as in OpenCL, or along z, as in Intel's
     /// Level Zero adapters.
-    pub fn region(&self, at: ur_rect_offset_t, size: ur_rect_region_t) -> Result<ze_image_region_t> {
+    pub fn region(
+        &self,
+        at: ur_rect_offset_t,
+        size: ur_rect_region_t,
+    ) -> Result<ze_image_region_t> {
         let (mut origin, mut extent) = ([at.x, at.y, at.z], [size.width, size.height, size.depth]);
         if self.kind == Kind::IMAGE1D_ARRAY && (origin[1], extent[1]) == (0, 1) {
             origin.swap(1, 2);

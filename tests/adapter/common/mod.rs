@@ -18,6 +18,7 @@ mod calls;
 mod info;
 mod fixture;
 pub mod header;
+pub mod images;
 pub mod libraries;
 pub mod rig;
 pub mod soft_gpu;

@@ -232,6 +232,8 @@ pub enum Argument {
     Int(i32),
     Local(usize),
     Buffer(ur_mem_handle_t),
+    Image(ur_mem_handle_t),
+    Sampler(ur_sampler_handle_t),
 }
 
 /// They point into `arguments`.
@@ -242,9 +244,10 @@ pub fn c_arguments(arguments: &[Argument]) -> Vec<ur_exp_kernel_arg_properties_t
             Argument::Pointer(pointer) => (Type::POINTER, 8, Value { pointer: *pointer }),
             Argument::Int(int) => (Type::VALUE, 4, Value { value: std::ptr::from_ref(int).cast() }),
             Argument::Local(size) => (Type::LOCAL, *size, Value::default()),
-            Argument::Buffer(buffer) => {
+            Argument::Sampler(sampler) => (Type::SAMPLER, 8, Value { sampler: *sampler }),
+            Argument::Buffer(memory) | Argument::Image(memory) => {
                 let tuple = ur_exp_kernel_arg_mem_obj_tuple_t {
-                    hMem: *buffer,
+                    hMem: *memory,
                     flags: UR_MEM_FLAG_READ_WRITE,
                 };
                 (Type::MEM_OBJ, 8, Value { memObjTuple: tuple })

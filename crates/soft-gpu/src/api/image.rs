@@ -12,12 +12,12 @@ use crate::config::settings;
 use crate::engine::{Command, Rows, Work};
 use crate::error::Result;
 use crate::handle::Object;
+use crate::object;
 use crate::object::context::Context;
 use crate::object::device::Device;
 use crate::object::event::Event;
 use crate::object::image::{Image, Sampler};
 use crate::object::list::{Events, List};
-use crate::object;
 use crate::report::refusal;
 
 /// Null stands for the whole image.

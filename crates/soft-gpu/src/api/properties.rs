@@ -185,8 +185,7 @@ pub fn cache(
 
 pub fn image(device: Arc<Device>, out: &mut ze_device_image_properties_t) -> Result {
     let images = settings().gpu.images;
-    [out.maxImageDims1D, out.maxImageDims2D, out.maxImageDims3D] =
-        when(images, MAX_SIDES);
+    [out.maxImageDims1D, out.maxImageDims2D, out.maxImageDims3D] = when(images, MAX_SIDES);
     out.maxImageBufferSize = when(images, device.max_allocation() / IMAGE_PIXEL_SIZE);
     [out.maxImageArraySlices, out.maxSamplers] = when(images, [MAX_LAYERS, 16]);
     [out.maxReadImageArgs, out.maxWriteImageArgs] = when(images, [128; 2]);

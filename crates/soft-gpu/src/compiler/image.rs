@@ -92,7 +92,19 @@ impl BoundImage<'_> {
         let to = self.widened.as_deref_mut().unwrap_or(pixels).as_mut_ptr();
         // SAFETY: the read is blocking, and goes to the memory that the image was made from.
         let status = unsafe {
-            (cl.clEnqueueReadImage)(*queue, self.raw, 1, &[0; 3], extent, 0, 0, to, 0, null(), null())
+            (cl.clEnqueueReadImage)(
+                *queue,
+                self.raw,
+                1,
+                &[0; 3],
+                extent,
+                0,
+                0,
+                to,
+                0,
+                null(),
+                null(),
+            )
         };
         check(status, "reading an image")?;
         self.widened.as_ref().inspect(|widened| format.narrow(widened, pixels));
@@ -123,8 +135,9 @@ impl Sampling {
         let opencl::Runtime { cl, context, .. } = runtime()?;
         let (is_normalized, mut status) = (self.is_normalized.into(), 0);
         // SAFETY: the context is live, and the output is valid.
-        let raw =
-            unsafe { (cl.clCreateSampler)(*context, is_normalized, addressing, filter, &mut status) };
+        let raw = unsafe {
+            (cl.clCreateSampler)(*context, is_normalized, addressing, filter, &mut status)
+        };
         check(status, "creating a sampler").map(|()| BoundSampler(raw))
     }
 }

@@ -5,7 +5,8 @@ use std::ffi::CString;
 
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{
-    AccessQualifier, Decoration, Dim, ExecutionMode, ExecutionModel, LinkageType, Op, StorageClass, Word,
+    AccessQualifier, Decoration, Dim, ExecutionMode, ExecutionModel, LinkageType, Op, StorageClass,
+    Word,
 };
 use ur_l0_sys::ze::ze_image_type_t;
 

@@ -38,8 +38,15 @@ pub enum Argument {
     /// So many bytes of local memory.
     Local(usize),
     /// The handles let a launch check that their objects are still alive.
-    Image { handle: usize, surface: Surface, is_written: bool },
-    Sampler { handle: usize, sampling: Sampling },
+    Image {
+        handle: usize,
+        surface: Surface,
+        is_written: bool,
+    },
+    Sampler {
+        handle: usize,
+        sampling: Sampling,
+    },
 }
 
 #[derive(Clone, Copy)]

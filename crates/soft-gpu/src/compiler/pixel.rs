@@ -1,8 +1,8 @@
 //! Pixel formats, and the translation of those that the OpenCL runtime lacks to ones that it has.
 
 use ur_l0_sys::ze::{
-    ze_image_format_layout_t as Layout, ze_image_format_swizzle_t as Select,
-    ze_image_format_t, ze_image_format_type_t as Type,
+    ze_image_format_layout_t as Layout, ze_image_format_swizzle_t as Select, ze_image_format_t,
+    ze_image_format_type_t as Type,
 };
 
 use crate::error::{Result, error};
@@ -12,7 +12,8 @@ const TYPE_FLOAT: u32 = 0x10de;
 
 /// OpenCL's channel orders, by the number of channels and what each component selects.
 const ORDERS: [(usize, [Select; 4], u32); 8] = {
-    let [r, g, b, a, zero, one] = [Select::R, Select::G, Select::B, Select::A, Select::_0, Select::_1];
+    let [r, g, b, a, zero, one] =
+        [Select::R, Select::G, Select::B, Select::A, Select::_0, Select::_1];
     [
         (1, [r, zero, zero, one], 0x10b0),
         (1, [zero, zero, zero, r], 0x10b1),
@@ -82,7 +83,9 @@ impl Format {
         let is_decoded = is_srgb || !channels[0].bits.is_multiple_of(8);
         let (channel_type, bits, one) = match (type_, channels[0].bits) {
             (Type::UNORM, _) if is_decoded => (TYPE_FLOAT, 32, 1_f32.to_bits()),
-            (Type::SNORM, bits @ (8 | 16)) => (0x10d0 + bits as u32 / 16, bits, (1 << (bits - 1)) - 1),
+            (Type::SNORM, bits @ (8 | 16)) => {
+                (0x10d0 + bits as u32 / 16, bits, (1 << (bits - 1)) - 1)
+            }
             (Type::UNORM, bits @ (8 | 16)) => (0x10d2 + bits as u32 / 16, bits, (1 << bits) - 1),
             (Type::SINT, bits @ (8 | 16 | 32)) => (0x10d7 + bits as u32 / 16, bits, 1),
             (Type::UINT, bits @ (8 | 16 | 32)) => (0x10da + bits as u32 / 16, bits, 1),
@@ -128,7 +131,8 @@ impl Format {
         for (place, components) in places.zip(wide.chunks_exact(4 * size)) {
             let mut pixel = number(place);
             // Of components that share a channel, the first counts.
-            for (select, value) in self.selects.into_iter().zip(components.chunks_exact(size)).rev() {
+            for (select, value) in self.selects.into_iter().zip(components.chunks_exact(size)).rev()
+            {
                 if let Some(channel) = self.channel(select) {
                     channel.set(&mut pixel, self.encode(select, channel, number(value) as u32));
                 }
@@ -172,7 +176,8 @@ fn channels(layout: Layout) -> Result<Option<Vec<Channel>>> {
     let packed = |places: &[(usize, usize)]| {
         places.iter().map(|&(shift, bits)| Channel { shift, bits }).collect()
     };
-    let even = |count, bits| (0..count).map(|index| Channel { shift: index * bits, bits }).collect();
+    let even =
+        |count, bits| (0..count).map(|index| Channel { shift: index * bits, bits }).collect();
     Ok(Some(match layout {
         Layout::_8 => even(1, 8),
         Layout::_8_8 => even(2, 8),

@@ -8,6 +8,7 @@ mod breaches;
 mod commands;
 mod events;
 mod hooks;
+mod images;
 mod intel_adapters;
 mod kernels;
 mod lifetime;
