@@ -24,7 +24,7 @@ const OBJECT_KINDS: [&str; 16] = [
     "imported pointer",
     "reservation",
     "physical memory",
-    "IPC handle",
+    "ipc handle",
 ];
 
 /// The answer to a misspelt name: a zero would let a test pass that checks nothing.

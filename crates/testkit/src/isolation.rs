@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{self, Command, Stdio};
+use std::process::{self, Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 
@@ -17,6 +17,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const OWN_CALL: &str = "TESTKIT_OWN_CALL";
 /// Tells a child where the output of the earlier calls is.
 const RECORDINGS: &str = "TESTKIT_RECORDINGS";
+/// Carries the message to a second process.
+const MESSAGE: &str = "TESTKIT_MESSAGE";
 /// Divides the harness's output from the body's, and proves that the body was reached.
 const BODY_BEGINS: &str = "testkit: the body begins\n";
 
@@ -109,4 +111,53 @@ fn recorded(folder: &Path, call: usize) -> (Output, bool) {
         Some((_, of_body)) => (Output { stdout: of_body.to_owned(), stderr }, true),
         None => (Output { stdout, stderr }, false),
     }
+}
+
+/// Runs the isolated body that calls this once more, in a second process, which gets `message`
+/// from [`message_from_first_process`]. Its output joins this process's.
+pub fn second_process(message: &[u8]) -> SecondProcess {
+    assert!(env::var_os(OWN_CALL).is_some(), "`second_process` is called from an isolated body");
+    let bytes: Vec<_> = message.iter().map(u8::to_string).collect();
+    let child = Command::new(env::current_exe().expect("the test knows its own path"))
+        .args(env::args_os().skip(1))
+        .env(MESSAGE, bytes.join(" "))
+        .stdout(Stdio::null())
+        .spawn();
+    SecondProcess(child.expect("the test can start itself"))
+}
+
+/// `None` in the first process.
+pub fn message_from_first_process() -> Option<Vec<u8>> {
+    let byte = |text: &str| text.parse().expect("the first process wrote bytes");
+    let message = env::var(MESSAGE).ok()?;
+    // A time limit on the first process doesn't reach this one.
+    thread::spawn(|| {
+        thread::sleep(DEFAULT_TIMEOUT / 2);
+        process::abort()
+    });
+    Some(message.split_whitespace().map(byte).collect())
+}
+
+/// Ends with the first process's test, however that goes.
+pub struct SecondProcess(Child);
+
+impl SecondProcess {
+    /// Waits for it, and panics unless it succeeded.
+    #[track_caller]
+    pub fn join(mut self) {
+        // Not `wait_timeout`, whose pipe would pass for leaked descriptors.
+        let status = self.0.wait().expect("it can be waited for");
+        assert!(status.success(), "the second process failed ({status})");
+    }
+}
+
+impl Drop for SecondProcess {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// How many file descriptors this process has.
+pub fn open_descriptors() -> usize {
+    fs::read_dir("/proc/self/fd").expect("/proc is mounted").count()
 }

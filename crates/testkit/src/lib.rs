@@ -6,6 +6,9 @@ mod isolation;
 mod paths;
 mod spirv;
 
-pub use isolation::{Output, isolated, isolated_within};
+pub use isolation::{
+    Output, SecondProcess, isolated, isolated_within, message_from_first_process, open_descriptors,
+    second_process,
+};
 pub use paths::{built_library, oneapi_prefix};
 pub use spirv::spirv;

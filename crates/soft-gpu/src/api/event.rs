@@ -86,8 +86,7 @@ fn check_own_storage(chain: Chain) -> Result {
         ze_structure_type_t(ZEX_STRUCTURE_COUNTER_BASED_EVENT_EXTERNAL_SYNC_ALLOC_PROPERTIES),
         ze_structure_type_t(ZEX_STRUCTURE_COUNTER_BASED_EVENT_EXTERNAL_STORAGE_ALLOC_PROPERTIES),
     ];
-    if external_storage.iter().any(|&tag| chain.has(tag))
-    {
+    if external_storage.iter().any(|&tag| chain.has(tag)) {
         return Err(error!(ERROR_UNSUPPORTED_FEATURE, "an event's counter can't be the program's"));
     }
     Ok(())

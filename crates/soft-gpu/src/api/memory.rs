@@ -49,7 +49,10 @@ pub fn allocate_device(
 ) -> Result {
     context.check_has(&device)?;
     if let Some(memory) = sharing::imported_by(desc.chain(), size)? {
-        return answer(out, memory::map_foreign(device, &memory, Backing::Imported)? as *mut c_void);
+        return answer(
+            out,
+            memory::map_foreign(device, &memory, Backing::Imported)? as *mut c_void,
+        );
     }
     // Any device memory can be exported, so only the type needs a check.
     sharing::is_exportable(desc.chain())?;
@@ -81,7 +84,10 @@ fn allocate(
         |tags: [Tag; 2]| chains.iter().any(|chain| tags.iter().any(|&tag| chain.has(tag)));
     let is_external = asks_for([Tag::EXTERNAL_MEMORY_EXPORT_DESC, Tag::EXTERNAL_MEMORY_IMPORT_FD]);
     if is_external && !matches!(kind, Kind::Device(_)) {
-        return Err(error!(ERROR_UNSUPPORTED_FEATURE, "only device memory is exported or imported"));
+        return Err(error!(
+            ERROR_UNSUPPORTED_FEATURE,
+            "only device memory is exported or imported"
+        ));
     }
     if alignment != 0 && !alignment.is_power_of_two() {
         return Err(error!(ERROR_UNSUPPORTED_ALIGNMENT, "{alignment} is not a power of two"));

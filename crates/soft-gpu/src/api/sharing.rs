@@ -25,7 +25,10 @@ pub const EXTERNAL_MEMORY_TYPES: u32 = ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD;
 
 fn check_type(flags: ze_external_memory_type_flags_t) -> Result {
     if flags & !EXTERNAL_MEMORY_TYPES != 0 {
-        return Err(error!(ERROR_UNSUPPORTED_ENUMERATION, "external memory is only ever OPAQUE_FD"));
+        return Err(error!(
+            ERROR_UNSUPPORTED_ENUMERATION,
+            "external memory is only ever OPAQUE_FD"
+        ));
     }
     Ok(())
 }

@@ -28,7 +28,12 @@ pub fn free(_: Arc<Context>, start: Address, size: usize) -> Result {
     virtual_memory::free(start.non_null()?, size)
 }
 
-pub fn page_size(context: Arc<Context>, device: Arc<Device>, size: usize, out: &mut usize) -> Result {
+pub fn page_size(
+    context: Arc<Context>,
+    device: Arc<Device>,
+    size: usize,
+    out: &mut usize,
+) -> Result {
     context.check_has(&device)?;
     if size == 0 {
         return Err(error!(ERROR_UNSUPPORTED_SIZE, "the size is zero"));
@@ -98,6 +103,8 @@ pub fn physical_properties(
     (out.id, out.size) = (physical.id().number(), physical.memory.size as u64);
     export_descriptor(out.chain(), || match physical.is_exportable {
         true => physical.memory.duplicate().map(IntoRawFd::into_raw_fd),
-        false => Err(refusal!(ERROR_INVALID_ARGUMENT, "{} was not made for export", physical.label())),
+        false => {
+            Err(refusal!(ERROR_INVALID_ARGUMENT, "{} was not made for export", physical.label()))
+        }
     })
 }

@@ -24,7 +24,10 @@ struct Export {
     descriptor: Option<File>,
 }
 
-fn with_export<T>(allocation: &Allocation, body: impl FnOnce(&mut Export) -> Result<T>) -> Result<T> {
+fn with_export<T>(
+    allocation: &Allocation,
+    body: impl FnOnce(&mut Export) -> Result<T>,
+) -> Result<T> {
     let (Kind::Device(_), Backing::Own(pages)) = (&allocation.kind, &allocation.backing) else {
         return Err(error!(ERROR_UNSUPPORTED_FEATURE, "{allocation} can't be exported"));
     };
@@ -84,7 +87,8 @@ impl Export {
 }
 
 pub fn live_objects() -> Vec<LiveObject> {
-    let (exports, kind) = (EXPORTS.lock(), "IPC handle");
-    let handles = exports.values().flat_map(|export| (0..export.handles).map(|_| export.memory.size));
+    let (exports, kind) = (EXPORTS.lock(), "ipc handle");
+    let handles =
+        exports.values().flat_map(|export| (0..export.handles).map(|_| export.memory.size));
     handles.map(|size| LiveObject { kind, text: format!("{kind} of {size} bytes") }).collect()
 }

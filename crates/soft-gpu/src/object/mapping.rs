@@ -55,7 +55,8 @@ impl Mapping {
         let slack = alignment.saturating_sub(PAGE_SIZE);
         let length = size.saturating_add(slack);
         // SAFETY: a new anonymous mapping disturbs nothing.
-        let base = mapped(unsafe { libc::mmap(hint as _, length, access, ANONYMOUS, -1, 0) }, length)?;
+        let base =
+            mapped(unsafe { libc::mmap(hint as _, length, access, ANONYMOUS, -1, 0) }, length)?;
         Ok(Self { base, length, start: base.next_multiple_of(alignment.max(1)), size })
     }
 

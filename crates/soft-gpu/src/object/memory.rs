@@ -54,7 +54,9 @@ pub enum Backing {
     /// An exporter's, through a descriptor.
     Imported(Mapping),
     /// Physical memory, at addresses that stay reserved while commands hold the allocation.
-    Physical { _reservation: Arc<Mapping> },
+    Physical {
+        _reservation: Arc<Mapping>,
+    },
 }
 
 pub struct Allocation {
@@ -101,7 +103,8 @@ pub fn adopt(start: usize, size: usize) -> Result<usize> {
 
 pub fn insert(kind: Kind, start: usize, size: usize, backing: Backing) -> Arc<Allocation> {
     let (freed, resident) = Default::default();
-    let allocation = Arc::new(Allocation { id: Id::new(), kind, start, size, backing, freed, resident });
+    let allocation =
+        Arc::new(Allocation { id: Id::new(), kind, start, size, backing, freed, resident });
     HEAP.write().blocks.insert(start, allocation.clone());
     allocation
 }

@@ -103,7 +103,8 @@ impl SharedCounter {
     /// From now on the event stands, in every process, for the command that sets `flag`.
     pub fn arm(&self, flag: &Arc<Flag>) {
         let mut known = self.known.lock();
-        let (board, ticket) = (self.board.clone(), self.board.get().latest.fetch_add(1, SeqCst) + 1);
+        let (board, ticket) =
+            (self.board.clone(), self.board.get().latest.fetch_add(1, SeqCst) + 1);
         *known = (ticket, flag.clone());
         flag.when_set(move || board.finish(ticket));
     }

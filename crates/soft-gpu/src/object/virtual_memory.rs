@@ -87,7 +87,10 @@ impl Space {
         let (end, mut starts) = (start.saturating_add(size), Vec::new());
         for View { allocation, .. } in self.views_in(start, size) {
             if allocation.start < start || allocation.end() > end {
-                return Err(refusal!(ERROR_INVALID_ARGUMENT, "the range cuts through {allocation}"));
+                return Err(refusal!(
+                    ERROR_INVALID_ARGUMENT,
+                    "the range cuts through {allocation}"
+                ));
             }
             starts.push(allocation.start);
         }
@@ -136,7 +139,10 @@ pub fn reserve(wanted: usize, size: usize) -> Result<usize> {
 pub fn free(start: usize, size: usize) -> Result {
     let mut space = SPACE.write();
     if space.reservations.get(&start).is_none_or(|reservation| reservation.size != size) {
-        return Err(refusal!(ERROR_INVALID_ARGUMENT, "{size} bytes at {start:#x} are no reservation"));
+        return Err(refusal!(
+            ERROR_INVALID_ARGUMENT,
+            "{size} bytes at {start:#x} are no reservation"
+        ));
     }
     space.reservations.remove(&start);
     let views = space.take_views(start, size)?;
@@ -146,13 +152,23 @@ pub fn free(start: usize, size: usize) -> Result {
     views.into_iter().try_for_each(View::unmap)
 }
 
-pub fn map(start: usize, size: usize, physical: &Physical, offset: usize, access: Access) -> Result {
+pub fn map(
+    start: usize,
+    size: usize,
+    physical: &Physical,
+    offset: usize,
+    access: Access,
+) -> Result {
     check_pages(start, size)?;
     if offset > 0 && !offset.is_multiple_of(page_size(offset)) {
         return Err(error!(ERROR_UNSUPPORTED_ALIGNMENT, "offset {offset} is not of whole pages"));
     }
     if offset.saturating_add(size) > physical.memory.size {
-        return Err(refusal!(ERROR_INVALID_ARGUMENT, "the range passes the end of {}", physical.label()));
+        return Err(refusal!(
+            ERROR_INVALID_ARGUMENT,
+            "the range passes the end of {}",
+            physical.label()
+        ));
     }
     let mut space = SPACE.write();
     let reservation = space.require_reservation(start, size)?.clone();
@@ -212,7 +228,10 @@ pub fn mappings_for(start: usize, size: usize, needed: Access) -> Result<Vec<Arc
     let (mut mappings, mut uncovered_end) = (Vec::new(), start.saturating_add(size));
     for View { allocation, access, .. } in space.views_in(start, size) {
         if ![needed, Access::READWRITE].contains(access) {
-            return Err(refusal!(ERROR_INVALID_ARGUMENT, "the command lacks the rights to {allocation}"));
+            return Err(refusal!(
+                ERROR_INVALID_ARGUMENT,
+                "the command lacks the rights to {allocation}"
+            ));
         }
         if allocation.end() >= uncovered_end {
             uncovered_end = allocation.start;
@@ -220,7 +239,10 @@ pub fn mappings_for(start: usize, size: usize, needed: Access) -> Result<Vec<Arc
         mappings.push(allocation.clone());
     }
     if uncovered_end > start {
-        return Err(refusal!(ERROR_INVALID_ARGUMENT, "{size} bytes at {start:#x} are not all mapped"));
+        return Err(refusal!(
+            ERROR_INVALID_ARGUMENT,
+            "{size} bytes at {start:#x} are not all mapped"
+        ));
     }
     Ok(mappings)
 }
@@ -231,6 +253,12 @@ pub fn check_writable(start: usize, size: usize) -> Result {
 
 pub fn live_objects() -> Vec<LiveObject> {
     let kind = "reservation";
-    let describe = |pages: &Arc<Mapping>| format!("{kind} {:#x} ({} bytes)", pages.start, pages.size);
-    SPACE.read().reservations.values().map(|pages| LiveObject { kind, text: describe(pages) }).collect()
+    let describe =
+        |pages: &Arc<Mapping>| format!("{kind} {:#x} ({} bytes)", pages.start, pages.size);
+    SPACE
+        .read()
+        .reservations
+        .values()
+        .map(|pages| LiveObject { kind, text: describe(pages) })
+        .collect()
 }

@@ -15,5 +15,7 @@ mod lifetime;
 mod memory;
 mod modules;
 mod settings;
+mod sharing;
 mod tables;
 mod topology;
+mod virtual_memory;
