@@ -74,7 +74,9 @@ fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
     let (export, private) = (format_ident!("{name}"), private_name(name));
     let (names, types): (Vec<_>, Vec<_>) = function.parameters.iter().cloned().unzip();
     let only_releases = !name.starts_with("urEnqueue")
-        && ["Release", "Free", "Destroy", "TearDown", "Unmap", "Unregister", "IPCPut", "IPCClose"].iter().any(|verb| name.contains(verb));
+        && ["Release", "Free", "Destroy", "TearDown", "Unmap", "Unregister", "IPCPut", "IPCClose"]
+            .iter()
+            .any(|verb| name.contains(verb));
     let kind = match name.as_str() {
         "urAdapterGetLastError" => quote!(Diagnostic),
         _ if only_releases => quote!(Release),

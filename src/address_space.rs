@@ -24,7 +24,12 @@ struct Ranges {
 }
 
 impl AddressSpace {
-    pub fn reserve(&self, context: &Arc<ze::Context>, wanted: Option<Address>, size: usize) -> Result<Address> {
+    pub fn reserve(
+        &self,
+        context: &Arc<ze::Context>,
+        wanted: Option<Address>,
+        size: usize,
+    ) -> Result<Address> {
         require(size > 0, Code::ERROR_INVALID_SIZE, "the size is zero")?;
         let reservation = Reservation::new(context, wanted, size)?;
         let start = reservation.start;
@@ -61,7 +66,13 @@ impl AddressSpace {
 
     /// Maps anew. Intel's driver keeps one set of rights for a whole reservation, and when it is
     /// asked to change them it maps the memory again from offset zero.
-    pub fn set_access(&self, activity: &Activity, start: Address, size: usize, access: Access) -> Result {
+    pub fn set_access(
+        &self,
+        activity: &Activity,
+        start: Address,
+        size: usize,
+        access: Access,
+    ) -> Result {
         let mut views = self.0.lock().whole_views_in(start, size)?;
         require(!views.is_empty(), Code::ERROR_INVALID_VALUE, "nothing is mapped in the range")?;
         views.retain(|view| view.access != access);
@@ -92,7 +103,11 @@ impl Ranges {
     /// Those that overlap a range, which must be reserved.
     fn views_in(&self, start: Address, size: usize) -> Result<Vec<View>> {
         let end = start + size;
-        require(end > start, Code::ERROR_INVALID_SIZE, "the size is zero, or passes the last address")?;
+        require(
+            end > start,
+            Code::ERROR_INVALID_SIZE,
+            "the size is zero, or passes the last address",
+        )?;
         // A range may run on through neighbouring reservations.
         let mut reached = start;
         while reached < end {

@@ -41,16 +41,21 @@ pub fn memory_export_alloc_exportable_memory_exp(
     if size as u64 > device.properties.max_allocation() {
         return Err(Error::new(Code::ERROR_UNSUPPORTED_SIZE, too_large(size)));
     }
-    let relaxed =
-        settings().relaxed_allocation_limits && size as u64 > device.properties.core.maxMemAllocSize;
+    let relaxed = settings().relaxed_allocation_limits
+        && size as u64 > device.properties.core.maxMemAllocSize;
     let region = context.heap.making_room(|| {
-        let region = Unpooled::exportable(&context.native, device.native, size, alignment, kind, relaxed)?;
+        let region =
+            Unpooled::exportable(&context.native, device.native, size, alignment, kind, relaxed)?;
         context.heap.make_reachable(device, region.start, size).map(|()| region)
     })?;
     Ok(context.exportable.add(region))
 }
 
-pub fn memory_export_free_exportable_memory_exp(context: &Context, _: &Device, start: Address) -> Result {
+pub fn memory_export_free_exportable_memory_exp(
+    context: &Context,
+    _: &Device,
+    start: Address,
+) -> Result {
     context.exportable.remove(&context.heap.activity, start)
 }
 

@@ -19,7 +19,10 @@ const RIGHTS: [(ur_virtual_mem_access_flags_t, Access); 2] = [
 
 fn access(flags: ur_virtual_mem_access_flags_t) -> Result<Access> {
     require_known_flags(flags, UR_VIRTUAL_MEM_ACCESS_FLAGS_MASK)?;
-    Ok(RIGHTS.iter().find(|(flag, _)| flags & flag != 0).map_or(Access::NONE, |(_, access)| *access))
+    Ok(RIGHTS
+        .iter()
+        .find(|(flag, _)| flags & flag != 0)
+        .map_or(Access::NONE, |(_, access)| *access))
 }
 
 pub fn virtual_mem_granularity_get_info(
@@ -41,7 +44,11 @@ pub fn virtual_mem_granularity_get_info(
     })?)
 }
 
-pub fn virtual_mem_reserve(context: &Context, wanted: Option<Address>, size: usize) -> Result<Address> {
+pub fn virtual_mem_reserve(
+    context: &Context,
+    wanted: Option<Address>,
+    size: usize,
+) -> Result<Address> {
     context.address_space.reserve(&context.native, wanted, size)
 }
 
@@ -97,7 +104,12 @@ pub fn physical_mem_create(
     let flags = properties.map_or(0, |properties| properties.flags);
     require_known_flags(flags, UR_PHYSICAL_MEM_FLAGS_MASK)?;
     let is_shareable = flags & UR_PHYSICAL_MEM_FLAG_ENABLE_IPC != 0;
-    PhysicalMemory::new(context, device, size, if is_shareable { Origin::Exportable } else { Origin::Private })
+    PhysicalMemory::new(
+        context,
+        device,
+        size,
+        if is_shareable { Origin::Exportable } else { Origin::Private },
+    )
 }
 
 pub fn physical_mem_retain(physical: &PhysicalMemory) -> Result {

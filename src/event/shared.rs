@@ -9,7 +9,11 @@ use crate::error::{Code, Result, require};
 use crate::ze::{self, IpcHandle};
 
 impl Event {
-    pub fn shareable(device: &Device, context: Opaque, native: &Arc<ze::Context>) -> Result<EventRef> {
+    pub fn shareable(
+        device: &Device,
+        context: Opaque,
+        native: &Arc<ze::Context>,
+    ) -> Result<EventRef> {
         let event = match device.driver.can.intel_counter_events.as_ref() {
             Some(intel) if !device.driver.can.core_counter_events => {
                 intel.create(native, device.native, ze::Counter::Shared)
@@ -23,9 +27,15 @@ impl Event {
         Ok(Self::shared(ze::Event::open(native, handle)?, context, native, true))
     }
 
-    fn shared(event: ze::Event, context: Opaque, native: &Arc<ze::Context>, is_opened: bool) -> EventRef {
+    fn shared(
+        event: ze::Event,
+        context: Opaque,
+        native: &Arc<ze::Context>,
+        is_opened: bool,
+    ) -> EventRef {
         let kind = EventKind { is_counter_based: true, is_reusable: true, ..EventKind::ORDINARY };
-        Self::new(event, context, kind, Owner::Shared { is_opened, _context: native.clone() }).into()
+        Self::new(event, context, kind, Owner::Shared { is_opened, _context: native.clone() })
+            .into()
     }
 
     /// Its latest signal may be another process's, whichever queue signalled it here.

@@ -23,14 +23,21 @@ pub struct PhysicalMemory {
 handle!(counted PhysicalMemory => ur_physical_mem_handle_t_);
 
 impl PhysicalMemory {
-    pub fn new(context: &Context, device: &'static Device, size: usize, origin: Origin) -> Result<Arc<Self>> {
+    pub fn new(
+        context: &Context,
+        device: &'static Device,
+        size: usize,
+        origin: Origin,
+    ) -> Result<Arc<Self>> {
         context.member_for(device)?;
-        let can_share = matches!(origin, Origin::Private) || device.driver.can.export_physical_memory;
+        let can_share =
+            matches!(origin, Origin::Private) || device.driver.can.export_physical_memory;
         let why = "sharing physical memory needs Level Zero 1.15";
         require(can_share, Code::ERROR_UNSUPPORTED_FEATURE, why)?;
         let page_size = |size| context.native.page_size(device.native, size);
         let is_whole = size > 0 && size.is_multiple_of(page_size(1)?);
-        require(is_whole, Code::ERROR_INVALID_SIZE, "the size is not a multiple of the granularity")?;
+        let why = "the size is not a multiple of the granularity";
+        require(is_whole, Code::ERROR_INVALID_SIZE, why)?;
         // UR asks only for the smallest pages, but the driver gives a large size larger ones.
         let padded = size.checked_next_multiple_of(page_size(size)?).unwrap_or(size);
         let create = || ze::Physical::new(&context.native, device.native, padded, origin);
@@ -45,7 +52,8 @@ impl PhysicalMemory {
     }
 
     pub fn open(context: &Context, device: &'static Device, ticket: Ticket) -> Result<Arc<Self>> {
-        Self::new(context, device, ticket.extent, Origin::Imported(ticket.descriptor.fetch()?.as_fd()))
+        let descriptor = ticket.descriptor.fetch()?;
+        Self::new(context, device, ticket.extent, Origin::Imported(descriptor.as_fd()))
     }
 
     pub fn map(&self, context: &Context, view: View) -> Result {
@@ -62,6 +70,7 @@ impl PhysicalMemory {
         require(self.is_shareable, Code::ERROR_INVALID_ARGUMENT, why)?;
         let file = self.native.export()?;
         let descriptor = RemoteDescriptor::of(file.as_raw_fd())?;
-        Ok((Ticket { descriptor, extent: self.size, ..Ticket::blank(Subject::PhysicalMemory) }, file))
+        let blank = Ticket::blank(Subject::PhysicalMemory);
+        Ok((Ticket { descriptor, extent: self.size, ..blank }, file))
     }
 }

@@ -14,7 +14,7 @@ use super::{Subject, Ticket};
 use crate::abi::Address;
 use crate::error::{Code, Error, Result, require};
 use crate::usm::Activity;
-use crate::ze::{self, IpcExport, Unpooled, RemoteDescriptor};
+use crate::ze::{self, IpcExport, RemoteDescriptor, Unpooled};
 
 /// A ticket, and what keeps it valid.
 pub fn export_memory(context: &Arc<ze::Context>, address: Address) -> Result<(Ticket, IpcExport)> {
@@ -41,7 +41,12 @@ struct Slab {
 }
 
 impl OpenedMemory {
-    pub fn open(&self, context: &Arc<ze::Context>, on: ze::Device, ticket: Ticket) -> Result<Address> {
+    pub fn open(
+        &self,
+        context: &Arc<ze::Context>,
+        on: ze::Device,
+        ticket: Ticket,
+    ) -> Result<Address> {
         let origin = (Ticket { extent: 0, ..ticket }, on);
         let mut slabs = self.0.lock();
         if let Some(slab) = slabs.values_mut().find(|slab| slab.origin == origin) {
@@ -53,7 +58,8 @@ impl OpenedMemory {
             true => ticket.native,
             false => ticket.native.with_descriptor(local.as_fd()),
         };
-        let mut slab = Slab { origin, addresses: Vec::new(), region: Unpooled::open(context, on, native)? };
+        let mut slab =
+            Slab { origin, addresses: Vec::new(), region: Unpooled::open(context, on, native)? };
         let address = slab.lend(ticket.extent)?;
         slabs.insert(slab.region.start, slab);
         Ok(address)
@@ -68,7 +74,8 @@ impl OpenedMemory {
             Some((*start, slab.addresses.iter().position(|lent| *lent == address)?, slab))
         });
         let why = "the address is not from urIPCOpenMemHandleExp in this context";
-        let (start, index, slab) = found.ok_or_else(|| Error::new(Code::ERROR_INVALID_VALUE, why))?;
+        let (start, index, slab) =
+            found.ok_or_else(|| Error::new(Code::ERROR_INVALID_VALUE, why))?;
         slab.addresses.swap_remove(index);
         if slab.addresses.is_empty() {
             slabs.remove(&start);

@@ -22,7 +22,10 @@ impl Regions {
 
     pub fn overlaps(&self, start: Address, size: usize) -> bool {
         let regions = self.0.lock();
-        regions.range(..start + size).next_back().is_some_and(|(_, last)| last.start + last.size > start)
+        regions
+            .range(..start + size)
+            .next_back()
+            .is_some_and(|(_, last)| last.start + last.size > start)
     }
 
     pub fn require(&self, start: Address) -> Result {

@@ -40,7 +40,12 @@ impl Ticket {
     pub const SIZE: usize = Self::WORDS * size_of::<u64>() + size_of::<IpcHandle>();
 
     pub fn blank(subject: Subject) -> Self {
-        Self { subject, descriptor: RemoteDescriptor::default(), extent: 0, native: IpcHandle::BLANK }
+        Self {
+            subject,
+            descriptor: RemoteDescriptor::default(),
+            extent: 0,
+            native: IpcHandle::BLANK,
+        }
     }
 
     /// Keeps the bytes, and what makes them valid, until they are put back.

@@ -67,7 +67,9 @@ pub(super) fn duplicate(number: RawFd) -> io::Result<OwnedFd> {
 /// `result` is negative, or a descriptor that nothing else will close.
 pub(super) unsafe fn own(result: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: the caller's promise.
-    (result >= 0).then(|| unsafe { OwnedFd::from_raw_fd(result) }).ok_or_else(io::Error::last_os_error)
+    (result >= 0)
+        .then(|| unsafe { OwnedFd::from_raw_fd(result) })
+        .ok_or_else(io::Error::last_os_error)
 }
 
 pub(super) fn exhausted(cause: io::Error) -> Error {

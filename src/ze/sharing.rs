@@ -59,10 +59,14 @@ impl IpcExport {
         let is_live = move |context: &Arc<Context>| context.identify(start).ok() == Some(identity);
         let put_back = move || {
             // SAFETY: a live context, and its handle of a live allocation.
-            let put = |context: Arc<Context>| unsafe { call!(zeMemPutIpcHandle(context.raw(), raw)) };
+            let put =
+                |context: Arc<Context>| unsafe { call!(zeMemPutIpcHandle(context.raw(), raw)) };
             Weak::upgrade(&context).filter(is_live).map(put)
         };
-        Ok(Self { handle: IpcHandle::from_data(raw.data), _ownership: Ownership::ending_with(put_back) })
+        Ok(Self {
+            handle: IpcHandle::from_data(raw.data),
+            _ownership: Ownership::ending_with(put_back),
+        })
     }
 }
 
@@ -78,7 +82,11 @@ impl Context {
     }
 
     /// The descriptor stays the driver's, and closes when the allocation is freed.
-    pub fn descriptor_of(&self, start: Address, kind: ze_external_memory_type_flags_t) -> Result<RawFd> {
+    pub fn descriptor_of(
+        &self,
+        start: Address,
+        kind: ze_external_memory_type_flags_t,
+    ) -> Result<RawFd> {
         let mut export = ze_external_memory_export_fd_t { flags: kind, fd: -1, ..Tagged::new() };
         let mut properties =
             ze_memory_allocation_properties_t { pNext: (&raw mut export).cast(), ..Tagged::new() };
@@ -126,7 +134,8 @@ impl Unpooled {
         let limits = ze_relaxed_allocation_limits_exp_desc_t { flags, ..Tagged::new() };
         let next = if relaxed { (&raw const limits).cast() } else { std::ptr::null() };
         let export = ze_external_memory_export_desc_t { pNext: next, flags: kind, ..Tagged::new() };
-        let local = ze_device_mem_alloc_desc_t { pNext: (&raw const export).cast(), ..Tagged::new() };
+        let local =
+            ze_device_mem_alloc_desc_t { pNext: (&raw const export).cast(), ..Tagged::new() };
         // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
         Self::allocate(context, size, |start| unsafe {
             call!(zeMemAllocDevice(context.raw(), &local, size, alignment, on.raw(), start))
@@ -134,7 +143,12 @@ impl Unpooled {
     }
 
     /// Makes host USM of whole pages that the program owns.
-    pub fn register(context: &Arc<Context>, start: Address, size: usize, read_only: bool) -> Result<Self> {
+    pub fn register(
+        context: &Arc<Context>,
+        start: Address,
+        size: usize,
+        read_only: bool,
+    ) -> Result<Self> {
         let pages = ze_external_memmap_sysmem_ext_desc_t {
             pSystemMemory: start.pointer(),
             size: size as u64,
@@ -160,6 +174,10 @@ impl Unpooled {
         call: impl FnOnce(*mut *mut c_void) -> Result,
     ) -> Result<Self> {
         let (start, context) = (Address(produce(call)? as usize), context.clone());
-        Ok(Self { start, size, _ownership: Ownership::ending_with(move || context.free_at_once(start)) })
+        Ok(Self {
+            start,
+            size,
+            _ownership: Ownership::ending_with(move || context.free_at_once(start)),
+        })
     }
 }

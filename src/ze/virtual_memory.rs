@@ -19,7 +19,9 @@ impl Context {
     /// The size of the pages that `size` bytes of virtual or physical memory need.
     pub fn page_size(&self, on: Device, size: usize) -> Result<usize> {
         // SAFETY: live handles, and room for the answer.
-        produce(|page| unsafe { call!(zeVirtualMemQueryPageSize(self.raw(), on.raw(), size, page)) })
+        produce(|page| unsafe {
+            call!(zeVirtualMemQueryPageSize(self.raw(), on.raw(), size, page))
+        })
     }
 }
 
@@ -112,10 +114,18 @@ impl Physical {
         let (View { start, size, offset, access }, context) = (view, self.context.clone());
         // SAFETY: live handles; the driver looks the address up.
         unsafe {
-            call!(zeVirtualMemMap(context.raw(), start.pointer(), size, self.raw as _, offset, access))
+            call!(zeVirtualMemMap(
+                context.raw(),
+                start.pointer(),
+                size,
+                self.raw as _,
+                offset,
+                access
+            ))
         }?;
         // SAFETY: a live handle, and the range that it mapped.
-        let unmap = move || unsafe { call!(zeVirtualMemUnmap(context.raw(), start.pointer(), size)) };
+        let unmap =
+            move || unsafe { call!(zeVirtualMemUnmap(context.raw(), start.pointer(), size)) };
         Ok(Mapping { view, _ownership: Ownership::ending_with(unmap), physical: self.clone() })
     }
 }

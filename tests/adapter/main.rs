@@ -23,6 +23,8 @@ mod pools;
 mod programs;
 mod queues;
 mod sensors;
+mod sharing;
 mod start_up;
 mod teardown;
 mod usm;
+mod virtual_memory;
