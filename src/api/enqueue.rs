@@ -90,9 +90,8 @@ pub fn enqueue_native_command_exp(
         properties.map_or(0, |p| p.flags),
         UR_EXP_ENQUEUE_NATIVE_COMMAND_FLAGS_MASK,
     )?;
-    queue.with_memory(memory.iter().copied(), || {
-        queue.lend(order, || add_work.lend(queue.handle()))
-    })
+    queue
+        .with_memory(memory.iter().copied(), || queue.lend(order, || add_work.lend(queue.handle())))
 }
 
 pub fn enqueue_timestamp_recording_exp(queue: &Queue, blocking: bool, order: Order) -> Result {

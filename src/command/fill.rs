@@ -4,26 +4,35 @@ use super::{Extent, Layout, Recorder};
 use crate::abi::Address;
 use crate::error::Result;
 
-/// How much of an awkward fill is spelled out on the host, before the device starts doubling it.
-const SEED_BYTES: usize = 4096;
-
 impl Recorder<'_> {
-    /// `size` is a multiple of the pattern's, and neither is zero.
+    /// Neither the pattern nor `size` is empty.
     pub fn fill(&mut self, to: Address, pattern: &[u8], size: usize) -> Result {
         let pattern = shortest_form(pattern);
-        let limit = self.device.properties.compute_group.max_fill_pattern;
-        if pattern.len().is_power_of_two() && pattern.len() <= limit {
+        if self.longest_piece(pattern) == pattern && size.is_multiple_of(pattern.len()) {
             return self.append(|list, sync| list.fill(to, pattern, size, sync));
         }
-        // A copy of our own, since the program may overwrite its pattern as soon as we return.
-        let seed = pattern.repeat((SEED_BYTES.min(size) / pattern.len()).max(1));
-        let (mut count, mut from, mut done) = (seed.len(), self.held.bytes(seed), 0);
-        while done + count < size {
-            self.early(|this| this.copy(to + done, from, count))?;
-            done += count;
-            (count, from) = (done.min(size - done), to);
+        // The first instance is written as fills too. The driver would do a copy from the host's
+        // own memory on the spot, and wait for all earlier commands to do so.
+        let (first, mut done) = (&pattern[..pattern.len().min(size)], 0);
+        while done < first.len() {
+            let piece = self.longest_piece(&first[done..]);
+            self.early(|this| {
+                this.append(|list, sync| list.fill(to + done, piece, piece.len(), sync))
+            })?;
+            done += piece.len();
         }
-        self.copy(to + done, from, count)
+        while done < size {
+            let count = done.min(size - done);
+            self.early(|this| this.copy(to + done, to, count))?;
+            done += count;
+        }
+        Ok(())
+    }
+
+    /// As much of the front as the engine takes for a pattern.
+    fn longest_piece<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
+        let limit = self.device.properties.compute_group.max_fill_pattern.max(1);
+        &bytes[..1 << bytes.len().min(limit).ilog2()]
     }
 
     /// The pattern runs on from the end of one row into the start of the next.
@@ -33,21 +42,19 @@ impl Recorder<'_> {
             return self.fill(to.start, pattern, width * height);
         }
         to.check_limits(extent)?;
-        let rows = |height| Extent { height, ..extent };
-        let period =
-            (1..height).find(|rows| (rows * width).is_multiple_of(pattern.len())).unwrap_or(height);
-        self.early(|this| match period {
-            1 => this.fill(to.start, pattern, width),
-            _ => {
-                let seed = this.held.bytes(pattern.repeat(period * width / pattern.len()));
-                this.copy_rectangle(to, Layout::packed(seed, rows(period)), rows(period))
-            }
-        })?;
-        let mut done = period;
+        // Rows are filled one by one until the pattern is back in step, and copied from then on.
+        let (mut done, mut turned) = (0, pattern.to_vec());
+        while done < height && (done == 0 || turned != pattern) {
+            self.early(|this| this.fill(to.start + done * to.row_pitch, &turned, width))?;
+            turned.rotate_left(width % pattern.len());
+            done += 1;
+        }
         while done < height {
-            let (count, start) = (done.min(height - done), to.start + done * to.row_pitch);
-            self.early(|this| this.copy_rectangle(Layout { start, ..to }, to, rows(count)))?;
-            done += count;
+            let (height, start) = (done.min(height - done), to.start + done * to.row_pitch);
+            self.early(|this| {
+                this.copy_rectangle(Layout { start, ..to }, to, Extent { height, ..extent })
+            })?;
+            done += height;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::abi::{Address, Counted};
+use crate::abi::Counted;
 use crate::event::{Event, EventRef};
 
 #[derive(Default)]
@@ -33,13 +33,6 @@ impl Held {
 
     pub fn event(&mut self, event: &Event) {
         self.events.push(event.share());
-    }
-
-    /// Keeps bytes for the device to read, and returns their address.
-    pub fn bytes(&mut self, bytes: Vec<u8>) -> Address {
-        let address = Address(bytes.as_ptr() as usize);
-        self.objects.insert(address.0, Arc::new(bytes));
-        address
     }
 
     #[inline]

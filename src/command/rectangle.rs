@@ -76,10 +76,6 @@ impl Layout {
         Ok(Self { start: Address(start), row_pitch, slice_pitch, span })
     }
 
-    pub fn packed(start: Address, Extent { width, height, depth }: Extent) -> Self {
-        Self { start, row_pitch: width, slice_pitch: width * height, span: width * height * depth }
-    }
-
     pub fn within(self, base: Address) -> Self {
         Self { start: base + self.start.0, ..self }
     }

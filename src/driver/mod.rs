@@ -42,6 +42,7 @@ pub struct Capabilities {
     pub intel_counter_events: Option<CounterEventFns>,
     pub counter_event_pools: bool,
     pub import: Option<ImportFns>,
+    pub argument_sizes: Option<ze::ArgumentFns>,
     #[expect(dead_code, reason = "only logged, as command buffers are not implemented")]
     pub immediate_append: Option<ImmediateAppendFns>,
     pub mutable_lists: Option<MutableListFns>,
@@ -98,9 +99,12 @@ impl Capabilities {
             has(ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME).then(SemaphoreFns::from_loader).flatten();
         let intel_semaphores =
             || has(SemaphoreFns::EXPERIMENTAL_NAME).then(|| SemaphoreFns::from_driver(driver))?;
+        // A loader that wraps handles can't take those that reach us bare: the default context, and
+        // the events of Intel's own call.
+        let is_plain = !driver.is_wrapped();
         // The loader's leak checker counts Intel's call but not the core one, whose events it would
         // report as destroyed without having been created.
-        let intel_counter_events = CounterEventFns::from_driver(driver);
+        let intel_counter_events = is_plain.then(|| CounterEventFns::from_driver(driver)).flatten();
         Self {
             global_offset: has(ZE_GLOBAL_OFFSET_EXP_NAME)
                 && loader.zeKernelSetGlobalOffsetExp.is_some(),
@@ -109,7 +113,7 @@ impl Capabilities {
             blocking_free: has(ZE_MEMORY_FREE_POLICIES_EXT_NAME)
                 && api >= (1, 3)
                 && loader.zeMemFreeExt.is_some(),
-            default_context: api >= (1, 14),
+            default_context: api >= (1, 14) && is_plain,
             // Intel's driver accepts in-order lists earlier, but they are unreliable there.
             in_order_lists: version >= Version(1, 6, 32149),
             synchronize_lists: api >= (1, 6) && loader.zeCommandListHostSynchronize.is_some(),
@@ -124,6 +128,7 @@ impl Capabilities {
             intel_counter_events,
             counter_event_pools: has(ZE_EVENT_POOL_COUNTER_BASED_EXP_NAME),
             import: ImportFns::from_driver(driver),
+            argument_sizes: ze::ArgumentFns::from_driver(driver),
             immediate_append: has(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME)
                 .then(ImmediateAppendFns::from_loader)
                 .flatten(),

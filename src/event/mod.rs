@@ -168,6 +168,16 @@ impl Event {
         Ok(())
     }
 
+    /// A counter-based event lives in its device's memory.
+    pub fn is_visible_to(&self, waiter: &Device) -> Result<bool> {
+        match &self.owner {
+            Owner::Pool { pool, .. } if self.kind.is_counter_based => {
+                Ok(waiter.platform == pool.device.platform && waiter.can_reach(pool.device)?)
+            }
+            _ => Ok(true),
+        }
+    }
+
     pub fn wait(&self) -> Result {
         self.flush()?;
         self.native.wait()

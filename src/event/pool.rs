@@ -34,7 +34,7 @@ impl EventKind {
 
 pub struct EventPool {
     pub kind: EventKind,
-    device: &'static Device,
+    pub(super) device: &'static Device,
     visible_to: Vec<ze::Device>,
     context: Opaque,
     /// `None` once closed.

@@ -1,7 +1,8 @@
 //! A launch's arguments, and the two ways of getting them to the driver.
 //!
 //! Launch-with-arguments checks nothing, and reads as many bytes as the kernel expects. So
-//! arguments go that way only once the driver has accepted the same shapes one at a time.
+//! arguments go that way only once the same shapes were set one at a time, and found large enough.
+//! The driver doesn't tell local memory from a pointer: that is for the program to get right.
 
 use ur_l0_sys::ur::{ur_exp_kernel_arg_properties_t, ur_exp_kernel_arg_type_t as Type};
 
@@ -148,6 +149,14 @@ impl Slots {
                     (shape, spelled.len(), Some(&spelled[..]))
                 }
             };
+            if let Some(sizes) = &device.driver.can.argument_sizes
+                && shape != self.shapes[index as usize]
+                && let needed = sizes.size(kernel, index)?
+                && needed > bytes.map_or(size_of::<usize>(), <[u8]>::len)
+            {
+                let why = format!("argument {index} is short of its {needed} bytes");
+                return Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why));
+            }
             // The driver takes a null pointer only as a null argument, and zeroes a value given so.
             let bytes = bytes.filter(|bytes| **bytes != [0; size_of::<usize>()]);
             kernel.set_argument(index, size, bytes).map_err(|error| match error.code() {

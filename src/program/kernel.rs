@@ -239,7 +239,11 @@ impl Launch<'_> {
     pub fn append(&self, device: &Device, list: &mut ze::List, sync: ze::Sync) -> Result {
         let (variant, range) = (self.kernel.variant_for(device)?, &self.range);
         let state = &mut *variant.state.lock();
-        let group = variant.group_size(state, range, device)?;
+        let group = variant.group_size(state, range, device).or_else(|_| {
+            // The suggestion depends on local memory, of which a failed launch may have left too much.
+            state.slots.set_each(&mut state.native, self.arguments, device)?;
+            variant.group_size(state, range, device)
+        })?;
         let is_allowed = variant.facts.required_group.is_none_or(|required| required == group);
         require(
             is_allowed,
@@ -261,7 +265,7 @@ impl Launch<'_> {
         let is_one_call = device.driver.can.launch_with_arguments && !self.is_cooperative;
         if is_one_call && state.slots.gather(self.arguments, device)? {
             let addresses = &state.slots.addresses;
-            // SAFETY: `gather` found a value for each parameter, of a shape that the driver accepted.
+            // SAFETY: `gather` found a value for each parameter, of a shape that was checked before.
             return unsafe {
                 list.launch_with_arguments(&mut state.native, counts, group, addresses, sync)
             };

@@ -10,8 +10,10 @@ use crate::ze;
 /// Batches start small, so that the device gets going, and grow while the host keeps ahead.
 const FIRST_SIZE: usize = 4;
 const LARGEST_SIZE: usize = 64;
-/// Past this the host waits for the device, as it does when an immediate list's ring is full.
+/// Past this the host waits for the device, as it does when an immediate list's ring is full. It
+/// gives up after a while, since the device may be waiting for the host.
 const MAX_IN_FLIGHT: usize = 256;
+const PATIENCE_NANOSECONDS: u64 = 20_000_000;
 
 pub struct Batches {
     open: Option<Batch>,
@@ -60,7 +62,7 @@ impl Batches {
 
     fn start(&mut self) -> Result<Batch> {
         self.send()?;
-        let patience = if self.in_flight.len() < MAX_IN_FLIGHT { 0 } else { ze::FOREVER };
+        let patience = if self.in_flight.len() < MAX_IN_FLIGHT { 0 } else { PATIENCE_NANOSECONDS };
         if self.spare.is_empty()
             && let Some(oldest) = self.in_flight.front()
             && oldest.fence.synchronize(patience)?
@@ -76,7 +78,8 @@ impl Batches {
                 fence: self.queue.fence()?,
             },
         };
-        // Lists of one queue start in order, but may overlap.
+        // Lists of one queue start in order, but may overlap. Intel's driver skips this barrier,
+        // and keeps them apart because each has a fence.
         if self.engine.in_order {
             batch.list.barrier(ze::Sync::NONE)?;
         }

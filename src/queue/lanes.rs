@@ -9,7 +9,7 @@ use ur_l0_sys::ur::ur_command_t;
 
 use super::lane::{Lane, Stream};
 use super::{NativeQueue, Order, Strategy};
-use crate::abi::{Counted, Opaque};
+use crate::abi::{Counted, Handle, Opaque};
 use crate::command::Recorder;
 use crate::context::Context;
 use crate::device::Device;
@@ -123,8 +123,12 @@ impl Lanes {
         record: impl FnOnce(&mut Recorder, Option<&Event>) -> Result,
     ) -> Result {
         // Before our own lock, since it takes that of the other queue.
-        let mut foreign = order.waits.iter().filter(|wait| wait.queue() != self.queue);
-        foreign.try_for_each(|wait| wait.flush())?;
+        let mut unreachable = Vec::new();
+        for wait in order.waits.iter().filter(|wait| wait.queue() != self.queue) {
+            if !self.prepare_wait(wait)? {
+                unreachable.push(wait.handle());
+            }
+        }
         let is_timed = event.is_some_and(|event| event.kind.is_timed) || role == Role::Stamp;
         let submitted = is_timed.then(Instant::now);
 
@@ -139,7 +143,7 @@ impl Lanes {
             _ => self.spread(state, role, order.waits)?,
         };
         let lane = &mut state.lanes[index];
-        for wait in order.waits {
+        for wait in order.waits.iter().filter(|wait| !unreachable.contains(&wait.handle())) {
             self.add_wait(wait, index, lane, &mut state.waits);
         }
         let signal = event.map_or(std::ptr::null_mut(), |event| event.native.raw());
@@ -173,6 +177,19 @@ impl Lanes {
         Ok(())
     }
 
+    /// Returns whether the device can wait for the event. If it can't, the host has.
+    #[inline]
+    fn prepare_wait(&self, event: &Event) -> Result<bool> {
+        event.flush()?;
+        // Among the events of its own context, a queue meets only those that it can wait for.
+        let may_be_out_of_reach =
+            event.kind.is_reusable || event.context != Opaque::of(&*self.context);
+        if may_be_out_of_reach && !event.is_visible_to(self.device)? {
+            return event.wait().map(|()| false);
+        }
+        Ok(true)
+    }
+
     /// The lane of this queue that signals the event, and the number of the command that does.
     #[inline]
     fn place_of(&self, event: &Event) -> Option<(usize, u64)> {
@@ -187,7 +204,8 @@ impl Lanes {
         if self.place_of(event).is_some_and(|(signaller, _)| signaller == index) {
             return;
         }
-        if event.kind.must_outlive_commands() || event.context != Opaque::of(&*self.context) {
+        // Another queue's event keeps alive the counter that we poll, should that queue go first.
+        if event.kind.must_outlive_commands() || event.queue() != self.queue {
             lane.held.event(event);
         }
         waits.push(event.native.raw() as usize);

@@ -12,15 +12,17 @@ mod operands;
 mod order;
 mod strategy;
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use lane::Stream;
 use lanes::{Lanes, Role};
 pub use order::Order;
+use parking_lot::Mutex;
 use strategy::Strategy;
 use ur_l0_sys::ur::*;
 
-use crate::abi::{Header, Opaque, handle};
+use crate::abi::{Counted, Header, Opaque, handle};
 use crate::command::Recorder;
 use crate::context::Context;
 use crate::device::Device;
@@ -37,6 +39,9 @@ pub struct Queue {
     lanes: Arc<Lanes>,
     /// Signals reusable events, if this queue's lists can't.
     relay: OnceLock<Arc<Queue>>,
+    /// Other contexts whose objects were used here. A lane must not be the last to let go of one,
+    /// as its deleters would run under the lock.
+    siblings: Mutex<HashMap<usize, Arc<Context>>>,
 }
 handle!(counted Queue => ur_queue_handle_t_);
 
@@ -55,7 +60,7 @@ impl Queue {
         engine_index: Option<u32>,
     ) -> Result<Arc<Self>> {
         context.member_for(device)?;
-        let strategy = Strategy::choose(device, flags, engine_index)?;
+        let strategy = Strategy::choose(context, device, flags, engine_index)?;
         let first = strategy.open_stream(context)?;
         Ok(Self::with(context, device, flags, strategy, first))
     }
@@ -68,7 +73,7 @@ impl Queue {
         is_owned: bool,
     ) -> Result<Arc<Self>> {
         context.member_for(device)?;
-        let strategy = Strategy::for_native(device, flags, native.is_immediate_list)?;
+        let strategy = Strategy::for_native(context, device, flags, native.is_immediate_list)?;
         let first = match native.is_immediate_list {
             true => Stream::Immediate(ze::List::adopt(native.handle, is_owned)),
             false => strategy.batch_onto(context, ze::CommandQueue::adopt(native.handle, is_owned)),
@@ -89,6 +94,7 @@ impl Queue {
             header: Header::default(),
             flags,
             relay: OnceLock::new(),
+            siblings: Mutex::default(),
             lanes: Lanes::new(Opaque(this.as_ptr() as usize), context, device, strategy, first),
         });
         context.heap.activity.add(Opaque::of(&*queue), queue.lanes.clone());
@@ -108,13 +114,19 @@ impl Queue {
     /// Checks that an object of that context may be used on this queue.
     #[inline]
     pub fn require_context(&self, context: &Context) -> Result {
-        let ours = self.context();
-        let is_same = std::ptr::eq(context, ours) || context.native.raw() == ours.native.raw();
+        if std::ptr::eq(context, self.context()) { Ok(()) } else { self.admit_sibling(context) }
+    }
+
+    #[cold]
+    fn admit_sibling(&self, context: &Context) -> Result {
+        let why = "the object and the queue are of different contexts";
         require(
-            is_same,
+            context.native.raw() == self.context().native.raw(),
             Code::ERROR_INVALID_CONTEXT,
-            "the object and the queue are of different contexts",
-        )
+            why,
+        )?;
+        self.siblings.lock().entry(Opaque::of(context).0).or_insert_with(|| context.share());
+        Ok(())
     }
 
     #[inline]
@@ -168,7 +180,7 @@ impl Queue {
     pub fn signal(&self, event: &Event, waits: &[&Event]) -> Result {
         const COMMAND: ur_command_t = ur_command_t::EVENTS_WAIT_WITH_BARRIER;
         let why = "the event is not a reusable one";
-        require(event.kind.is_counter_based, Code::ERROR_INVALID_ARGUMENT, why)?;
+        require(event.kind.is_reusable, Code::ERROR_INVALID_ARGUMENT, why)?;
         let (lanes, nothing) = (&self.lanes, |_: &mut Recorder, _: Option<&Event>| Ok(()));
         let Strategy { events, max_lanes, .. } = lanes.strategy;
         if events.is_counter_based && max_lanes == 1 {
@@ -248,7 +260,7 @@ impl Queue {
     pub fn finish(&self) -> Result {
         self.lanes.finish(..)?;
         self.relay.get().map_or(Ok(()), |relay| relay.lanes.finish(..))?;
-        self.context().heap.settle_if_idle()
+        self.context().heap.settle_quietly()
     }
 
     pub fn is_empty(&self) -> Result<bool> {

@@ -25,7 +25,12 @@ pub struct Strategy {
 }
 
 impl Strategy {
-    pub fn choose(device: &Device, flags: ur_queue_flags_t, index: Option<u32>) -> Result<Self> {
+    pub fn choose(
+        context: &Context,
+        device: &Device,
+        flags: ur_queue_flags_t,
+        index: Option<u32>,
+    ) -> Result<Self> {
         let has = |flag| flags & flag != 0;
         check(flags)?;
         let engines = device.properties.compute_group.engines;
@@ -54,9 +59,10 @@ impl Strategy {
             engine: device.engine(priority, index),
             is_batched,
             max_lanes: if spreads { OUT_OF_ORDER_LANES } else { 1 },
-            // A counter-based event reads as complete until its batch is submitted.
+            // A counter-based event reads as complete until its batch is submitted. And only
+            // a device that reaches the memory of its signaller can wait for it.
             events: EventKind {
-                is_counter_based: can.counter_events() && !is_batched,
+                is_counter_based: can.counter_events() && !is_batched && !context.is_split(),
                 is_timed: has(UR_QUEUE_FLAG_PROFILING_ENABLE),
                 is_reusable: false,
             },
@@ -66,11 +72,12 @@ impl Strategy {
 
     /// The program's list may not be an in-order one, so it gets barriers and ordinary events.
     pub fn for_native(
+        context: &Context,
         device: &Device,
         flags: ur_queue_flags_t,
         is_immediate: bool,
     ) -> Result<Self> {
-        let mut strategy = Self::choose(device, flags, None)?;
+        let mut strategy = Self::choose(context, device, flags, None)?;
         (strategy.is_batched, strategy.max_lanes) = (!is_immediate, 1);
         strategy.engine.in_order &= !is_immediate;
         strategy.events.is_counter_based = false;

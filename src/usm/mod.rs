@@ -64,7 +64,8 @@ pub struct Request {
 
 /// Its calls may reach into queues, so no lock of a queue or a kernel may be held around them.
 pub struct Heap {
-    pub activity: Activity,
+    /// Of every context with this native one, since any of their queues may use the memory.
+    pub activity: Arc<Activity>,
     state: Mutex<State>,
     source: Source,
 }
@@ -83,19 +84,18 @@ impl State {
 
 impl Heap {
     pub fn new(native: Arc<ze::Context>, devices: &[&'static Device]) -> Arc<Self> {
-        let slabs = Slabs::new(settings().pools);
-        let heap = Arc::new(Self {
-            activity: Activity::default(),
-            state: Mutex::new(State {
-                slabs,
-                quarantine: Quarantine::default(),
-                deferred: Deferred::default(),
-            }),
-            source: Source::new(native, devices),
-        });
+        let (slabs, source) = (Slabs::new(settings().pools), Source::new(native, devices));
+        let state =
+            State { slabs, quarantine: Quarantine::default(), deferred: Deferred::default() };
         let mut heaps = HEAPS.lock();
         heaps.retain(|heap| heap.strong_count() > 0);
+        let others: Vec<_> = heaps.iter().filter_map(Weak::upgrade).collect();
+        let sibling = others.iter().find(|other| other.source.shares_context_with(&source));
+        let activity = sibling.map(|sibling| sibling.activity.clone()).unwrap_or_default();
+        let heap = Arc::new(Self { activity, state: Mutex::new(state), source });
         heaps.push(Arc::downgrade(&heap));
+        // Before `others`, which may hold the last reference to a heap.
+        drop(heaps);
         heap
     }
 
@@ -268,9 +268,9 @@ impl Heap {
         Ok(())
     }
 
-    /// Empties the quarantine if that takes no question to any queue.
-    pub fn settle_if_idle(&self) -> Result {
-        if self.activity.is_idle() { self.settle() } else { Ok(()) }
+    /// Releases all that can be without adding work to any queue.
+    pub fn settle_quietly(&self) -> Result {
+        if self.activity.is_idle() { self.settle() } else { self.settle_deferred() }
     }
 
     /// Releases from quarantine what is known to be unused, and asks the queues about the rest.

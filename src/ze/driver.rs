@@ -25,6 +25,11 @@ impl Driver {
         translate(zel_handle_type_t::ZEL_HANDLE_DRIVER, self.raw())
     }
 
+    /// Whether the loader puts handles of its own around the driver's.
+    pub fn is_wrapped(self) -> bool {
+        self.translated() != self.raw()
+    }
+
     pub fn api_version(self) -> Result<u32> {
         let mut version = ze_api_version_t(0);
         // SAFETY: a live handle, and room for the answer.

@@ -231,3 +231,21 @@ impl ImportFns {
         }
     }
 }
+
+table! {
+    /// Tells how much of an argument a kernel reads.
+    ArgumentFns { zexKernelGetArgumentSize, }
+}
+
+impl ArgumentFns {
+    pub fn from_driver(driver: Driver) -> Option<Self> {
+        Self::resolve(Source::Driver(driver), as_declared)
+    }
+
+    pub fn size(&self, kernel: &super::Kernel, index: u32) -> Result<usize> {
+        let kernel = translate(zel_handle_type_t::ZEL_HANDLE_KERNEL, kernel.raw());
+        // SAFETY: a translated live handle, and room for the answer.
+        let ask = |size| unsafe { call!(self => zexKernelGetArgumentSize(kernel, index, size)) };
+        super::produce(ask).map(|size: u32| size as usize)
+    }
+}

@@ -27,8 +27,8 @@ pub use device::{Device, host_time};
 pub use driver::Driver;
 pub use event::{Counter, Event, EventPool};
 pub use extensions::{
-    CounterEventFns, GraphFns, HostTaskFns, ImmediateAppendFns, ImportFns, MutableListFns,
-    SemaphoreFns,
+    ArgumentFns, CounterEventFns, GraphFns, HostTaskFns, ImmediateAppendFns, ImportFns,
+    MutableListFns, SemaphoreFns,
 };
 pub use functions::functions;
 pub use image::{Direction, Image, Sampler, Transfer};

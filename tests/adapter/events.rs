@@ -248,3 +248,65 @@ fn a_reusable_event_starts_complete_and_follows_its_latest_barrier() {
         );
     });
 }
+
+#[test]
+fn events_work_under_a_loader_that_wraps_handles() {
+    for api in ["1.13", "1.15"] {
+        let vars = [
+            ("ZE_ENABLE_LOADER_INTERCEPT", "1"),
+            ("SOFT_GPU_EXTENSIONS", "-ZE_extension_driver_ddi_handles"),
+            ("SOFT_GPU_API_VERSION", api),
+        ];
+        with_rig(&vars, |rig| {
+            let (kernel, sum) = (rig.kernel(c"add"), rig.host(&[0]));
+            let add = |waits: &[_]| {
+                rig.keep(rig.queue(IN_ORDER).launch(
+                    kernel,
+                    1,
+                    &[Pointer(sum.start()), Int(1)],
+                    waits,
+                ))
+            };
+            ok!(urEventWait(1, &add(&[add(&[])])));
+            assert_eq!(sum.read(), [2]);
+        });
+    }
+}
+
+#[test]
+fn no_device_is_made_to_wait_for_a_counter_that_it_cannot_reach() {
+    with_rig(
+        &[("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_PEERS", "none"), ("SOFT_GPU_SEED", "1")],
+        |rig| {
+            let (kernel, sum) = (rig.kernel(c"add"), rig.host(&[0]));
+            let [first, second] =
+                [0, 1].map(|index| rig.queue_on(rig.gpu.devices[index], IN_ORDER));
+            let arguments = [Pointer(sum.start()), Int(1)];
+            let added = rig.keep(second.launch(kernel, 1, &arguments, &[]));
+            rig.keep(first.launch(kernel, 1, &arguments, &[added]));
+            assert_eq!(soft_gpu::calls("zeEventCounterBasedCreate"), 0);
+
+            let mut reusable =
+                rig.keep(get!(urEventCreateExp(rig.context, rig.gpu.device, &Default::default())));
+            ok!(urEnqueueEventsWaitWithBarrierExt(first.0, null(), 0, null(), &mut reusable));
+            ok!(urEnqueueEventsWait(second.0, 1, &reusable, null_mut()));
+            assert_eq!((sum.read(), soft_gpu::calls("zeEventHostSynchronize")), (vec![2], 1));
+        },
+    );
+}
+
+#[test]
+fn an_event_that_another_queue_awaits_is_not_recycled_and_only_a_reusable_one_is_signalled_again() {
+    with_rig(&[], |rig| {
+        let (gate, first, second) = (rig.gate(), rig.queue(IN_ORDER), rig.queue(IN_ORDER));
+        let mut event = get!(urEnqueueEventsWait(first.0, 1, &gate.event));
+        fails!(
+            ERROR_INVALID_ARGUMENT,
+            urEnqueueEventsWaitWithBarrierExt(first.0, null(), 0, null(), &mut event)
+        );
+        ok!(urEnqueueEventsWait(second.0, 1, &event, null_mut()));
+        ok!(urEventRelease(event));
+        assert_ne!(event, rig.keep(get!(urEnqueueEventsWait(first.0, 0, null()))));
+        gate.open();
+    });
+}

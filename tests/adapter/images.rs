@@ -220,8 +220,6 @@ fn kernels_get_the_drivers_handles_from_a_loader_that_wraps_them() {
     let wrapping = [
         ("ZE_ENABLE_LOADER_INTERCEPT", "1"),
         ("SOFT_GPU_EXTENSIONS", "-ZE_extension_driver_ddi_handles"),
-        // The loader doesn't wrap the default context, which later versions have.
-        ("SOFT_GPU_API_VERSION", "1.13"),
     ];
     with_rig(&wrapping, |rig| {
         let (kernel, queue) = (rig.image_kernel(c"add"), rig.queue(IN_ORDER));

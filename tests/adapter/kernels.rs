@@ -162,6 +162,10 @@ fn bad_launches_are_refused_cold_and_warm_and_the_kernel_stays_usable() {
                 Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE,
             ),
             (
+                Launch { arguments: &with(|it| it.size = 2), ..good },
+                Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE,
+            ),
+            (
                 Launch { arguments: &with(|it| it.type_.0 = 77), ..good },
                 Code::ERROR_INVALID_ENUMERATION,
             ),

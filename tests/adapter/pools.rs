@@ -138,3 +138,14 @@ fn a_devices_pool_is_replaced_until_that_is_destroyed() {
         assert_eq!(default, get!(urUSMPoolGetDevicePoolExp(context, device)));
     });
 }
+
+#[test]
+fn a_finish_releases_freed_memory_though_the_native_handle_was_taken() {
+    with_rig(&[], |rig| {
+        let queue = rig.queue(IN_ORDER);
+        ok!(urQueueGetNativeHandle(queue.0, null_mut(), &mut 0));
+        free(queue, allocate(queue, null_mut(), 16 * MIB));
+        queue.finish();
+        assert_eq!(soft_gpu::live("allocation"), 0);
+    });
+}

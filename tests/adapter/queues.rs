@@ -404,3 +404,15 @@ fn waiting_for_a_device_waits_for_all_its_queues() {
         assert_eq!(cells.map(|cell| cell.read()[0]), [1, 1]);
     });
 }
+
+#[test]
+fn any_number_of_batches_may_wait_for_the_host() {
+    with_rig(&[("UR_L0_V2_FORCE_BATCHED", "1"), ("UR_L0_BATCH_SIZE", "1")], |rig| {
+        let (gate, queue) = (rig.gate(), rig.queue(IN_ORDER));
+        (0..270).for_each(|_| ok!(urEnqueueEventsWait(queue.0, 1, &gate.event, null_mut())));
+        assert!(!queue.is_empty());
+        gate.open();
+        queue.finish();
+        assert!(queue.is_empty());
+    });
+}

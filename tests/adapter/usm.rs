@@ -445,3 +445,24 @@ fn bad_requests_are_refused_and_harm_nothing() {
         assert_eq!(queue.read::<u8>(start, 64), [2; 64]);
     });
 }
+
+#[test]
+fn contexts_that_share_a_native_one_wait_for_each_others_commands() {
+    with_rig(&[], |rig| {
+        let (sibling, gate, doomed) = (Rig::new(rig.gpu), rig.gate(), allocate(rig, 64).unwrap());
+        let queue = sibling.queue(IN_ORDER);
+        ok!(urEnqueueUSMFill(
+            queue.0,
+            doomed,
+            1,
+            [9u8].as_ptr().cast(),
+            64,
+            1,
+            &gate.event,
+            null_mut()
+        ));
+        ok!(urUSMFree(sibling.context, doomed));
+        assert_ne!(rig.device_memory(64), doomed);
+        gate.open();
+    });
+}

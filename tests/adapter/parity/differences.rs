@@ -36,21 +36,18 @@ pub const DIFFERENCES: &[Difference] = &[
         &["EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP", "EXTERNAL_SEMAPHORE_IMPORT_SUPPORT_EXP"],
         "External memory and semaphores are not implemented.",
     ),
-    unimplemented(
-        &["IPC_MEMORY_SUPPORT_EXP", "IPC_PHYSICAL_MEMORY_SUPPORT_EXP", "IPC_EVENT_SUPPORT_EXP"],
-        "Sharing with other processes is not implemented.",
-    ),
     unimplemented(&["COMMAND_BUFFER_SUPPORT_EXP"], "Command buffers are not implemented."),
-    unimplemented(&["VIRTUAL_MEMORY_SUPPORT"], "Virtual memory is not implemented."),
-    unimplemented(
-        &["USM_HOST_ALLOC_REGISTER_SUPPORT_EXP"],
-        "`urUSMHostAllocRegisterExp` is not implemented.",
-    ),
     Difference {
         queries: &["ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP"],
         ours: TRUE,
         intels: FALSE,
         why: "Intel's lacks native commands.",
+    },
+    Difference {
+        queries: &["DEVICE_WAIT_SUPPORT_EXP"],
+        ours: TRUE,
+        intels: FALSE,
+        why: "On a driver before 1.13.36015. We wait for our queues, and need no call for it.",
     },
     Difference {
         queries: &["QUEUE_ON_HOST_PROPERTIES"],
@@ -103,15 +100,9 @@ fn fails(reply: &Reply, code: Code) -> bool {
     *reply == Reply { probe: Err(code.0), value: Err(code.0) }
 }
 
-fn text(reply: &Reply) -> String {
-    String::from_utf8_lossy(reply.value.as_deref().unwrap_or_default()).into()
-}
-
 impl Difference {
     pub(super) fn explains(&self, query: &str, ours: &Reply, intels: &Reply) -> bool {
-        self.queries.contains(&query)
-            && self.ours.1(ours)
-            && self.intels.1(intels)
+        self.queries.contains(&query) && self.ours.1(ours) && self.intels.1(intels)
     }
 
     /// As docs/devices.md has it.

@@ -68,6 +68,7 @@ pub fn entries() -> Vec<Entry> {
     entries.extend([
         entry!(zeIntelGetDriverVersionString, driver::version_string, None),
         entry!(zexCounterBasedEventCreate2, event::create_counter_based_exp, None),
+        entry!(zexKernelGetArgumentSize, kernel::argument_size, None),
         entry!(zexDriverImportExternalPointer, memory::import, None),
         entry!(zexDriverReleaseImportedPointer, memory::release_import, None),
         entry!(zexDriverGetHostPointerBaseAddress, memory::import_base, None),

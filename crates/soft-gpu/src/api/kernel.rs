@@ -44,6 +44,17 @@ pub fn set_argument(kernel: Arc<Kernel>, index: u32, size: usize, value: Array<c
     Ok(())
 }
 
+pub fn argument_size(kernel: Arc<Kernel>, index: u32, out: &mut u32) -> Result {
+    let size = match kernel.signature.parameters.get(index as usize) {
+        Some(Parameter::Value { size, .. }) => *size,
+        Some(_) => size_of::<usize>(),
+        None => {
+            return Err(error!(ERROR_INVALID_KERNEL_ARGUMENT_INDEX, "there is no argument {index}"));
+        }
+    };
+    answer(out, size as u32)
+}
+
 /// A null `value` stands for zeros.
 pub fn read_argument(
     parameter: &Parameter,
