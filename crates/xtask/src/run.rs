@@ -27,6 +27,9 @@ pub struct Options {
 pub struct Args {
     #[command(flatten)]
     options: Options,
+    /// Put SYCL's and Level Zero's headers and libraries on a C++ compiler's paths
+    #[arg(long)]
+    headers: bool,
     /// The program to run, in the current folder
     program: OsString,
     /// Its arguments
@@ -37,6 +40,9 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<ExitCode> {
     let mut command = over_soft_gpu(&args.options, &args.program)?;
     command.args(&args.arguments);
+    if args.headers {
+        Stack::install()?.with_headers()?.environment.apply(&mut command);
+    }
     if !args.options.validate {
         // With no process in between, signals and the terminal are the command's own.
         return Err(command.exec()).context(cannot_start(&command));

@@ -109,6 +109,18 @@ impl Stack {
         Ok(Self { cache, oneapi, environment })
     }
 
+    /// Lets a C++ compiler find SYCL's and Level Zero's headers and libraries.
+    pub fn with_headers(mut self) -> Result<Self> {
+        let prefix = &self.oneapi.prefix;
+        let headers = [prefix.join("include"), level_zero::headers(&self.cache)?];
+        let libraries = [level_zero::loader(&self.cache)?, prefix.join("lib")];
+        self.environment = self
+            .environment
+            .with_first("CPLUS_INCLUDE_PATH", &headers)?
+            .with_first("LIBRARY_PATH", &libraries)?;
+        Ok(self)
+    }
+
     /// Builds what `adapter` needs, and makes it the only Level Zero adapter, over the software GPU
     /// as the only driver. OpenCL stays on.
     ///

@@ -29,7 +29,7 @@ pub fn main(args: &Args) -> Result<()> {
 }
 
 fn cargo_test(args: &[String]) -> Result<()> {
-    let stack = Stack::install()?;
+    let stack = Stack::install()?.with_headers()?;
     let selection = Selection::of(args);
     // Cargo builds no shared library for a test. The software GPU's tests don't load the adapter.
     build_library(cargo::SOFT_GPU, selection.profile)?;

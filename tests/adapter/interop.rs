@@ -1,0 +1,101 @@
+//! What a library such as oneDNN learns from Level Zero agrees with what it learns from us.
+
+use std::ptr::{null, null_mut};
+
+use ur_l0_sys::ur::{ur_device_info_t as Info, *};
+use ur_l0_sys::ze::*;
+
+use crate::common::rig::*;
+use crate::common::tree::*;
+use crate::common::*;
+
+const PRESETS: [&str; 4] = ["bmg", "dg2", "pvc-2x2", "tgllp"];
+
+fn native(device: ur_device_handle_t) -> ze_device_handle_t {
+    let handle: usize = get!(urDeviceGetNativeHandle(device));
+    handle as _
+}
+
+#[test]
+fn a_device_has_one_native_handle_however_it_is_reached() {
+    with_rig(&[("SOFT_GPU_PRESET", "pvc-2x2")], |rig| {
+        let driver: usize = get!(urPlatformGetNativeHandle(rig.gpu.platform));
+        let mut own = vec![null_mut(); rig.gpu.devices.len()];
+        ze!(zeDeviceGet(driver as _, &mut (own.len() as u32), own.as_mut_ptr()));
+        let of_context = info!(urContextGetInfo(rig.context, ur_context_info_t::DEVICES)).array();
+
+        for (index, &device) in rig.gpu.devices.iter().enumerate() {
+            let queue = rig.queue_on(device, IN_ORDER);
+            let memory =
+                rig.owned(get!(urUSMDeviceAlloc(rig.context, device, null(), null_mut(), 4)));
+            let of_memory = ur_usm_alloc_info_t::DEVICE;
+            for reached in [
+                device,
+                of_context[index],
+                info!(urQueueGetInfo(queue.0, ur_queue_info_t::DEVICE)).value(),
+                info!(urUSMGetMemAllocInfo(rig.context, memory, of_memory)).value(),
+            ] {
+                assert_eq!(native(reached), own[index]);
+            }
+
+            let (stype, mut owner) =
+                (ze_structure_type_t::MEMORY_ALLOCATION_PROPERTIES, null_mut());
+            let mut properties = ze_memory_allocation_properties_t { stype, ..Default::default() };
+            ze!(zeMemGetAllocProperties(rig.native_context(), memory, &mut properties, &mut owner));
+            assert_eq!(owner, own[index]);
+        }
+    });
+}
+
+#[test]
+fn the_uuid_ip_version_and_eu_count_are_level_zeros() {
+    for preset in PRESETS {
+        on_gpu(&[("SOFT_GPU_PRESET", preset), ("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE")], |gpu| {
+            for device in whole_tree(&gpu.devices) {
+                let stype = ze_structure_type_t::EU_COUNT_EXT;
+                let mut units = ze_eu_count_ext_t { stype, ..Default::default() };
+                let mut ip = ze_device_ip_version_ext_t {
+                    stype: ze_structure_type_t::DEVICE_IP_VERSION_EXT,
+                    pNext: (&raw mut units).cast(),
+                    ipVersion: 0,
+                };
+                let mut core = ze_device_properties_t {
+                    stype: ze_structure_type_t::DEVICE_PROPERTIES,
+                    pNext: (&raw mut ip).cast(),
+                    ..Default::default()
+                };
+                ze!(zeDeviceGetProperties(native(device), &mut core));
+                assert!(ip.ipVersion > 0 && units.numTotalEUs > 0);
+                assert_eq!(ask(device, Info::UUID).value::<[u8; 16]>(), core.uuid.id);
+                assert_eq!(ask(device, Info::IP_VERSION).value::<u32>(), ip.ipVersion);
+                assert_eq!(ask(device, Info::GPU_EU_COUNT).value::<u32>(), units.numTotalEUs);
+            }
+        });
+    }
+}
+
+/// UR has no query of its own for them: SYCL offers atomics on each type that the device has.
+#[test]
+fn a_float_type_is_claimed_exactly_where_level_zero_has_its_atomics() {
+    for preset in PRESETS {
+        on_gpu(&[("SOFT_GPU_PRESET", preset)], |gpu| {
+            let stype = ze_structure_type_t::FLOAT_ATOMIC_EXT_PROPERTIES;
+            let mut atomics = ze_float_atomic_ext_properties_t { stype, ..Default::default() };
+            let mut module = ze_device_module_properties_t {
+                stype: ze_structure_type_t::DEVICE_MODULE_PROPERTIES,
+                pNext: (&raw mut atomics).cast(),
+                ..Default::default()
+            };
+            ze!(zeDeviceGetModuleProperties(native(gpu.device), &mut module));
+            for (query, flags) in [
+                (Info::HALF_FP_CONFIG, atomics.fp16Flags),
+                (Info::SINGLE_FP_CONFIG, atomics.fp32Flags),
+                (Info::DOUBLE_FP_CONFIG, atomics.fp64Flags),
+            ] {
+                assert_eq!(ask(gpu.device, query).value::<u32>() != 0, flags != 0, "{query:?}");
+            }
+            let has_wide_atomics = module.flags & ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS != 0;
+            assert_eq!(ask(gpu.device, Info::ATOMIC_64).is_true(), has_wide_atomics);
+        });
+    }
+}
