@@ -61,11 +61,13 @@ pub fn enqueue_events_wait_with_barrier_ext(
 ) -> Result {
     // The one flag is a hint for low-power events.
     require_known_flags(properties.map_or(0, |p| p.flags), UR_EXP_ENQUEUE_EXT_FLAGS_MASK)?;
-    // SAFETY: here the event argument is `[in,out]`, and holds null or a live event.
-    let reused = order.event.as_ref().map(|event| unsafe { Option::<&Event>::from_c(event.get()) });
-    match reused.transpose()?.flatten() {
-        Some(event) => queue.signal(event, order.waits),
-        None => queue.barrier(order),
+    // SAFETY: here the event argument is `[in,out]`. Unless it holds a reusable event, it is only out.
+    match order.event.as_ref().map(|event| unsafe { event.get() }) {
+        Some(handle) if Event::is_reusable_handle(handle) => {
+            // SAFETY: the handle was just found to be a live event's.
+            queue.signal(unsafe { FromC::from_c(handle) }?, order.waits)
+        }
+        _ => queue.barrier(order),
     }
 }
 

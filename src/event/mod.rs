@@ -7,16 +7,17 @@ mod watcher;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::Instant;
 
+use dashmap::DashSet;
 use parking_lot::Mutex;
 pub use pool::{EventKind, EventPool};
 pub use reference::EventRef;
-use ur_l0_sys::ur::ur_command_t;
+use ur_l0_sys::ur::{ur_command_t, ur_event_handle_t};
 pub use watcher::cancel_callbacks;
 
-use crate::abi::{Address, Header, Opaque, handle};
+use crate::abi::{Address, Handle, Header, Opaque, handle};
 use crate::device::{Device, Span};
 use crate::error::{Code, Error, Result, require};
 use crate::ze;
@@ -79,9 +80,20 @@ struct Submission {
 /// Set in `Event::command` while the extras are in use.
 const HAS_EXTRAS: u32 = 1 << 31;
 
+/// The addresses of the reusable events that live.
+static REUSABLE: LazyLock<DashSet<usize>> = LazyLock::new(DashSet::new);
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        if self.kind.is_reusable {
+            REUSABLE.remove(&(self.handle() as usize));
+        }
+    }
+}
+
 impl Event {
     fn new(native: ze::Event, context: Opaque, kind: EventKind, owner: Owner) -> Box<Self> {
-        Box::new(Self {
+        let event = Box::new(Self {
             header: Header::default(),
             references: AtomicU32::new(1),
             native,
@@ -93,7 +105,16 @@ impl Event {
             extras: Mutex::default(),
             stamp: AtomicU64::new(0),
             owner,
-        })
+        });
+        if kind.is_reusable {
+            REUSABLE.insert(event.handle() as usize);
+        }
+        event
+    }
+
+    /// Asks without following the handle, which may be stale or garbage.
+    pub fn is_reusable_handle(handle: ur_event_handle_t) -> bool {
+        !handle.is_null() && REUSABLE.contains(&(handle as usize))
     }
 
     /// Wraps an event of the program's own, about which nothing is assumed.

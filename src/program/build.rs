@@ -92,6 +92,12 @@ impl Program {
             if units.iter().any(|unit| unit.format != units[0].format) {
                 return Err(Error::unsupported("Level Zero can't link SPIR-V with native code"));
             }
+            let is_lone_binary = units.len() == 1 && units[0].format == ze_module_format_t::NATIVE;
+            require(
+                !is_lone_binary,
+                Code::ERROR_INVALID_OPERATION,
+                "a lone binary is built, not linked",
+            )?;
             if units.len() > 1 && !device.driver.can.module_program {
                 return Err(Error::unsupported("the driver can't link several programs"));
             }

@@ -179,8 +179,6 @@ impl Queue {
     /// A barrier that signals a reusable event.
     pub fn signal(&self, event: &Event, waits: &[&Event]) -> Result {
         const COMMAND: ur_command_t = ur_command_t::EVENTS_WAIT_WITH_BARRIER;
-        let why = "the event is not a reusable one";
-        require(event.kind.is_reusable, Code::ERROR_INVALID_ARGUMENT, why)?;
         let (lanes, nothing) = (&self.lanes, |_: &mut Recorder, _: Option<&Event>| Ok(()));
         let Strategy { events, max_lanes, .. } = lanes.strategy;
         if events.is_counter_based && max_lanes == 1 {

@@ -299,11 +299,12 @@ fn no_device_is_made_to_wait_for_a_counter_that_it_cannot_reach() {
 fn an_event_that_another_queue_awaits_is_not_recycled_and_only_a_reusable_one_is_signalled_again() {
     with_rig(&[], |rig| {
         let (gate, first, second) = (rig.gate(), rig.queue(IN_ORDER), rig.queue(IN_ORDER));
-        let mut event = get!(urEnqueueEventsWait(first.0, 1, &gate.event));
-        fails!(
-            ERROR_INVALID_ARGUMENT,
-            urEnqueueEventsWaitWithBarrierExt(first.0, null(), 0, null(), &mut event)
-        );
+        let event = get!(urEnqueueEventsWait(first.0, 1, &gate.event));
+        for old in [event, std::ptr::dangling_mut()] {
+            let mut new = old;
+            ok!(urEnqueueEventsWaitWithBarrierExt(first.0, null(), 0, null(), &mut new));
+            assert_ne!(rig.keep(new), old);
+        }
         ok!(urEnqueueEventsWait(second.0, 1, &event, null_mut()));
         ok!(urEventRelease(event));
         assert_ne!(event, rig.keep(get!(urEnqueueEventsWait(first.0, 0, null()))));

@@ -161,6 +161,10 @@ fn the_binaries_of_two_devices_are_read_back_and_reloaded() {
             null()
         )));
         drop(binaries);
+        fails!(
+            ERROR_INVALID_OPERATION,
+            urProgramLink(rig.context, 1, &reloaded, null(), &mut null_mut())
+        );
         ok!(urProgramBuild(rig.context, reloaded, null()));
         let (kernel, sum) = (rig.kernel_of(reloaded, c"add"), rig.host(&[0]));
         for device in devices {

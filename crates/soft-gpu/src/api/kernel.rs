@@ -49,7 +49,10 @@ pub fn argument_size(kernel: Arc<Kernel>, index: u32, out: &mut u32) -> Result {
         Some(Parameter::Value { size, .. }) => *size,
         Some(_) => size_of::<usize>(),
         None => {
-            return Err(error!(ERROR_INVALID_KERNEL_ARGUMENT_INDEX, "there is no argument {index}"));
+            return Err(error!(
+                ERROR_INVALID_KERNEL_ARGUMENT_INDEX,
+                "there is no argument {index}"
+            ));
         }
     };
     answer(out, size as u32)

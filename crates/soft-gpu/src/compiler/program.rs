@@ -33,6 +33,8 @@ pub struct Global {
 impl Program {
     /// Builds and links `sources`. The message of a build failure is the compiler's log.
     pub fn build(sources: &[&Source]) -> Result<Self> {
+        // Before the cache, which is no judge of what may run.
+        sources.iter().try_for_each(|source| for_cpu(source).map(drop))?;
         let entry = cache::Entry::of(sources, &runtime()?.fingerprint);
         let cached = entry.as_ref().and_then(cache::Entry::read);
         if let Some(program) = cached.and_then(|binary| Self::from_binary(&binary).ok()) {
@@ -72,9 +74,7 @@ impl Program {
 
     fn from_spirv(source: &Source) -> Result<Self> {
         let runtime = runtime()?;
-        let spirv = super::spirv::for_cpu(&source.spirv)
-            .map_err(|why| error!(ERROR_MODULE_BUILD_FAILURE, "{why}"))?;
-        let mut status = 0;
+        let (spirv, mut status) = (for_cpu(source)?, 0);
         // SAFETY: the pointer and the length are of one slice.
         let program = Self(unsafe {
             (runtime.cl.clCreateProgramWithIL)(
@@ -209,4 +209,8 @@ pub(super) fn options(source: &Source) -> CString {
     let wanted = OPTIONS.iter().filter(|(given, _)| source.has_option(given));
     let options: Vec<_> = wanted.map(|&(_, option)| option).collect();
     CString::new(options.join(" ")).unwrap_or_default()
+}
+
+fn for_cpu(source: &Source) -> Result<Vec<u8>> {
+    super::spirv::for_cpu(&source.spirv).map_err(|why| error!(ERROR_MODULE_BUILD_FAILURE, "{why}"))
 }
