@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::object::{export, memory, virtual_memory};
-use crate::{compiler, engine, handle, report};
+use crate::{compiler, config, engine, handle, report};
 
 pub type ThreadId = libc::pthread_t;
 
@@ -65,8 +65,10 @@ static FINALIZER: extern "C" fn() = schedule_leak_report;
 extern "C" fn schedule_leak_report() {
     extern "C" fn report_leaks(_: *mut c_void) {
         if !is_forked_child() {
-            let _ =
-                catch_unwind(|| live_objects().iter().for_each(|live| report::leak(&live.text)));
+            let _ = catch_unwind(|| {
+                let leaks = live_objects().into_iter().filter(|_| config::settings().reports_leaks);
+                leaks.for_each(|live| report::leak(&live.text));
+            });
         }
     }
     at_exit(report_leaks);

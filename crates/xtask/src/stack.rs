@@ -151,9 +151,12 @@ impl Stack {
 
         // Intel's adapters obey this. Where ours fails to load, it keeps Intel's from standing in.
         let use_v2 = if adapter == Adapter::V2 { "1" } else { "0" };
-        Ok(self
-            .environment
-            .clone()
+        let mut environment = self.environment.clone();
+        // An old loader gives no sign of its teardown, so at exit an adapter leaves all to the system.
+        if !level_zero::loader_is_current() {
+            environment = environment.with("SOFT_GPU_LEAKS", "off");
+        }
+        Ok(environment
             .with("ZE_ENABLE_ALT_DRIVERS", soft_gpu)
             .with("UR_ADAPTERS_SEARCH_PATH", stage)
             .with("SYCL_UR_USE_LEVEL_ZERO_V2", use_v2)

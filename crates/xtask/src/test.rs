@@ -4,8 +4,12 @@ use anyhow::Result;
 
 use crate::cargo::{self, build_library, cargo};
 use crate::process::Checked;
+use crate::setup::level_zero::loader_is_current;
 use crate::stack::{Adapter, Stack};
 use crate::{demo, run, suites};
+
+/// The cargo tests that are skipped with the system's Level Zero loader, one name to a line.
+const NEED_CURRENT_LOADER: &str = include_str!("../need-current-loader.txt");
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,6 +21,20 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<()> {
     cargo_test(&args.cargo_args)?;
     if !args.cargo_args.is_empty() {
+        return Ok(());
+    }
+    if !loader_is_current() {
+        println!("\n== the demo");
+        demo::main(&run::Options {
+            adapter: Adapter::Rs,
+            validate: false,
+            profile: "release".into(),
+        })?;
+        println!("\nskipped, for want of a current Level Zero loader:");
+        println!("  {} cargo tests, shown above as filtered out", skipped_tests().len());
+        println!(
+            "  the demo under validation, the demo on Intel's two adapters, and the quick suites"
+        );
         return Ok(());
     }
     for adapter in [Adapter::Rs, Adapter::V1, Adapter::V2] {
@@ -39,7 +57,17 @@ fn cargo_test(args: &[String]) -> Result<()> {
     let mut command = cargo();
     stack.environment.apply(&mut command);
     command.arg("test").args(selection.packages.is_empty().then_some("--workspace"));
-    command.args(args).run()
+    command.args(args).args(args.iter().all(|arg| arg != "--").then_some("--"));
+    command.args(skipped_tests().into_iter().flat_map(|name| ["--skip", name])).run()
+}
+
+fn skipped_tests() -> Vec<&'static str> {
+    let is_name = |line: &&str| !line.is_empty() && !line.starts_with('#');
+    if loader_is_current() {
+        Vec::new()
+    } else {
+        NEED_CURRENT_LOADER.lines().filter(is_name).collect()
+    }
 }
 
 /// What the arguments for `cargo test` choose.

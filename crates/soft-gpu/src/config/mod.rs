@@ -36,6 +36,7 @@ pub struct Settings {
     missing: Vec<&'static str>,
     /// Set in adversarial mode.
     pub seed: Option<u64>,
+    pub reports_leaks: bool,
     pub cache: Option<PathBuf>,
     pub opencl: Option<PathBuf>,
 }
@@ -144,6 +145,7 @@ impl Settings {
             extensions,
             missing: missing.iter().flatten().map(|function| function.name).collect(),
             seed: variable("SOFT_GPU_SEED", |text| parse::number(text, 0..=u64::MAX))?,
+            reports_leaks: variable("SOFT_GPU_LEAKS", parse::switch)?.unwrap_or(true),
             cache: path("SOFT_GPU_CACHE"),
             opencl: path("SOFT_GPU_OPENCL"),
         })

@@ -22,6 +22,11 @@ pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {
     })
 }
 
+pub fn switch(text: &str) -> Parsed<bool> {
+    let words = ["on", "off", "1", "0", "true", "false", "yes", "no"];
+    choice(text, &words.into_iter().zip([true, false].into_iter().cycle()).collect::<Vec<_>>())
+}
+
 pub fn number(text: &str, range: RangeInclusive<u64>) -> Parsed<u64> {
     let text = text.trim();
     let value = match text.to_lowercase().strip_prefix("0x") {

@@ -39,6 +39,14 @@ fn each_leaked_object_is_reported_and_counted() {
 }
 
 #[test]
+fn leak_reports_can_be_turned_off() {
+    for (setting, expected) in [("Off", 0), ("1", 1)] {
+        let output = correct(&[("SOFT_GPU_LEAKS", setting)], |_| {});
+        assert_eq!(reports(&output.stderr, "leak").len(), expected);
+    }
+}
+
+#[test]
 fn what_an_exit_handler_releases_is_no_leak() {
     static CONTEXT: AtomicPtr<_ze_context_handle_t> = AtomicPtr::new(std::ptr::null_mut());
     extern "C" fn release() {

@@ -3,6 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Once;
 
 use anyhow::{Context, Result};
 
@@ -18,19 +19,32 @@ const DEBIAN_LOADER: &str = "libze1";
 const HEADER_RELEASE: &str = "forky";
 const HEADER_PACKAGES: [&str; 2] = ["libze-dev=1.32.0-1", "libze-intel-gpu-dev=26.27.39122.14-1"];
 
+fn conda_client() -> Option<PathBuf> {
+    CONDA_CLIENTS.iter().find_map(|name| which::which(name).ok())
+}
+
+/// Otherwise it is the system's, which is too old for Intel's adapters and for newer features.
+pub fn loader_is_current() -> bool {
+    conda_client().is_some()
+}
+
 /// The folder with the loader and its layers.
 pub fn loader(cache: &Cache) -> Result<PathBuf> {
-    let Some(client) = CONDA_CLIENTS.iter().find_map(|name| which::which(name).ok()) else {
+    let Some(client) = conda_client() else {
         let root = cache.installed("level-zero-system", DEBIAN_LOADER, |root| {
             apt::unpack(None, &[DEBIAN_LOADER], root)
                 .context("the Level Zero loader needs apt, or micromamba, mamba or conda on PATH")
         })?;
         let folder = root.join("usr/lib/x86_64-linux-gnu");
-        eprintln!(
-            "note: using the system's {}. Intel's v2 adapter and --validate need a newer one than \
-             Debian 12 or 13 has: for those, put micromamba, mamba or conda on PATH.",
-            folder.join("libze_loader.so.1").read_link()?.display()
-        );
+        let file = folder.join("libze_loader.so.1").read_link()?;
+        static NOTED: Once = Once::new();
+        NOTED.call_once(|| {
+            eprintln!(
+                "note: using the system's {}. Intel's adapters, --validate and leak reports need a \
+                 newer one than Debian 12 or 13 has: for those, put micromamba, mamba or conda on PATH.",
+                file.display()
+            );
+        });
         return Ok(folder);
     };
     let prefix = cache.installed("level-zero", CONDA_LOADER, |prefix| {
