@@ -8,6 +8,8 @@ mod api;
 
 mod teardown;
 
+mod ext;
+
 mod queue;
 
 mod command;

@@ -14,13 +14,15 @@ use crate::ze::Unpooled;
 /// The only one on x86-64 Linux.
 const HOST_PAGE_SIZE: usize = 4096;
 
-fn native_type(kind: ur_exp_external_mem_type_t) -> Result<ze_external_memory_type_flags_t> {
+pub(super) fn native_type(
+    kind: ur_exp_external_mem_type_t,
+) -> Result<ze_external_memory_type_flags_t> {
     use ur_exp_external_mem_type_t as Type;
     match kind {
         Type::OPAQUE_FD => Ok(ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD),
         Type::DMA_BUF => Ok(ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF),
         Type::WIN32_NT | Type::WIN32_NT_DX12_RESOURCE | Type::WIN32_NT_DX11_RESOURCE => {
-            Err(Error::unsupported("on Linux, memory is exported as a file descriptor"))
+            Err(Error::unsupported("on Linux, memory is shared as a file descriptor"))
         }
         _ => Err(Error::unknown_enumerator(kind.0)),
     }

@@ -16,7 +16,7 @@ use crate::address_space::AddressSpace;
 use crate::device::{Device, Tree};
 use crate::error::{Code, Error, Result, require};
 use crate::event::{EventKind, EventPool, EventRef};
-use crate::sharing::{OpenedMemory, Regions};
+use crate::sharing::{MappedMemory, OpenedMemory, Regions};
 use crate::usm::Heap;
 use crate::ze;
 
@@ -39,6 +39,7 @@ pub struct Context {
     deleters: Mutex<Vec<Callback>>,
     pub address_space: AddressSpace,
     pub opened: OpenedMemory,
+    pub mapped: MappedMemory,
     pub exportable: Regions,
     pub registered: Regions,
     pub heap: Arc<Heap>,
@@ -100,6 +101,7 @@ impl Context {
             deleters: Mutex::default(),
             address_space: AddressSpace::default(),
             opened: OpenedMemory::default(),
+            mapped: MappedMemory::default(),
             exportable: Regions::default(),
             registered: Regions::default(),
             heap: Heap::new(native.clone(), &devices),

@@ -36,8 +36,8 @@ features! {
     COMMAND_BUFFERS = false: urCommandBufferCreateExp urEnqueueCommandBufferExp;
     COMMAND_BUFFER_UPDATE = false: urCommandBufferUpdateKernelLaunchExp;
     DEVICE_WAIT = true: urDeviceWaitExp;
-    EXTERNAL_MEMORY = false: urBindlessImagesImportExternalMemoryExp;
-    EXTERNAL_SEMAPHORES = false: urBindlessImagesImportExternalSemaphoreExp;
+    EXTERNAL_MEMORY = true: urBindlessImagesImportExternalMemoryExp;
+    EXTERNAL_SEMAPHORES = true: urBindlessImagesImportExternalSemaphoreExp;
     GRAPHS = false: urGraphCreateExp urQueueBeginGraphCaptureExp urEnqueueGraphExp;
     HOST_PIPES = false: urEnqueueReadHostPipe urEnqueueWriteHostPipe;
     HOST_TASKS = true: urEnqueueHostTaskExp;

@@ -95,10 +95,12 @@ impl Capabilities {
             true => MutableListFns::from_loader(),
             false => MutableListFns::from_driver(driver),
         };
-        let standard_semaphores =
-            has(ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME).then(SemaphoreFns::from_loader).flatten();
+        let slots = ze::Slots::of(driver, has(ZE_DRIVER_DDI_HANDLES_EXT_NAME));
+        let standard_semaphores = has(ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME)
+            .then(|| SemaphoreFns::from_loader(slots))
+            .flatten();
         let intel_semaphores =
-            || has(SemaphoreFns::EXPERIMENTAL_NAME).then(|| SemaphoreFns::from_driver(driver))?;
+            || has(ur_l0_sys::intel_semaphores::NAME).then(|| SemaphoreFns::from_driver(driver))?;
         // A loader that wraps handles can't take those that reach us bare: the default context, and
         // the events of Intel's own call.
         let is_plain = !driver.is_wrapped();

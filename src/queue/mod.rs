@@ -6,6 +6,7 @@
 
 mod allocation;
 mod batches;
+mod detour;
 mod lane;
 mod lanes;
 mod operands;
@@ -37,7 +38,7 @@ pub struct Queue {
     pub flags: ur_queue_flags_t,
     /// Apart from the queue, so that the context can reach them while its release waits.
     lanes: Arc<Lanes>,
-    /// Signals reusable events, if this queue's lists can't.
+    /// Signals reusable events and takes external semaphores, if this queue's lists can't.
     relay: OnceLock<Arc<Queue>>,
     /// Other contexts whose objects were used here. A lane must not be the last to let go of one,
     /// as its deleters would run under the lock.

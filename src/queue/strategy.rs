@@ -84,13 +84,16 @@ impl Strategy {
         Ok(strategy)
     }
 
-    /// For a queue that only signals counter-based events on behalf of one that can't.
+    /// For a queue that only does what another's lists can't.
     pub fn for_relay(device: &Device) -> Self {
         Self {
             engine: device.engine(Priority::NORMAL, None),
             is_batched: false,
             max_lanes: 1,
-            events: EventKind { is_counter_based: true, ..EventKind::ORDINARY },
+            events: EventKind {
+                is_counter_based: device.driver.can.counter_events(),
+                ..EventKind::ORDINARY
+            },
             blocks_always: false,
         }
     }

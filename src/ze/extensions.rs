@@ -97,37 +97,6 @@ impl ImmediateAppendFns {
 }
 
 table! {
-    #[expect(dead_code, reason = "external semaphores are not implemented")]
-    SemaphoreFns {
-        zeDeviceImportExternalSemaphoreExt,
-        zeDeviceReleaseExternalSemaphoreExt,
-        zeCommandListAppendWaitExternalSemaphoreExt,
-        zeCommandListAppendSignalExternalSemaphoreExt,
-    }
-}
-
-impl SemaphoreFns {
-    /// Intel's forerunner of the standard extension, which the headers no longer declare.
-    pub const EXPERIMENTAL_NAME: &CStr = c"ZE_intel_experimental_external_semaphore";
-
-    pub fn from_loader() -> Option<Self> {
-        Self::resolve(Source::Loader, as_declared)
-    }
-
-    /// The experimental functions take the same arguments, but other structure tags and flags.
-    pub fn from_driver(driver: Driver) -> Option<Self> {
-        Self::resolve(Source::Driver(driver), |standard| match standard {
-            "zeDeviceImportExternalSemaphoreExt" => "zeIntelDeviceImportExternalSemaphoreExp",
-            "zeDeviceReleaseExternalSemaphoreExt" => "zeIntelDeviceReleaseExternalSemaphoreExp",
-            "zeCommandListAppendWaitExternalSemaphoreExt" => {
-                "zeIntelCommandListAppendWaitExternalSemaphoresExp"
-            }
-            _ => "zeIntelCommandListAppendSignalExternalSemaphoresExp",
-        })
-    }
-}
-
-table! {
     #[expect(dead_code, reason = "graphs are not implemented")]
     GraphFns {
         zeGraphCreateExt,

@@ -40,7 +40,7 @@ functions! {
     zeDeviceGetMemoryProperties zeDeviceGetP2PProperties zeDeviceCanAccessPeer
     zeDeviceGetGlobalTimestamps zeDeviceGetModuleProperties zeDeviceGetImageProperties
     zeDeviceGetMemoryAccessProperties zeDeviceGetCacheProperties zeDevicePciGetPropertiesExt
-    zeDeviceGetVectorWidthPropertiesExt
+    zeDeviceGetVectorWidthPropertiesExt zeDeviceGetExternalMemoryProperties
 
     zesInit zesDriverGet zesDriverGetDeviceByUuidExp zesDeviceEnumMemoryModules
     zesMemoryGetProperties zesMemoryGetState zesDeviceEnumFrequencyDomains

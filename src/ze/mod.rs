@@ -10,13 +10,16 @@ mod device;
 mod driver;
 mod event;
 mod extensions;
+mod foreign;
 mod functions;
 mod image;
 mod list;
 mod loader;
 mod module;
 mod owned;
+mod semaphore;
 mod sharing;
+mod slots;
 mod structures;
 mod sysman;
 mod virtual_memory;
@@ -28,15 +31,18 @@ pub use driver::Driver;
 pub use event::{Counter, Event, EventPool};
 pub use extensions::{
     ArgumentFns, CounterEventFns, GraphFns, HostTaskFns, ImmediateAppendFns, ImportFns,
-    MutableListFns, SemaphoreFns,
+    MutableListFns,
 };
+pub use foreign::ForeignMemory;
 pub use functions::functions;
 pub use image::{Direction, Image, Sampler, Transfer};
 pub use list::{CommandQueue, Engine, Fence, List, Region, Sync};
 pub use loader::{checks_leaks, is_validated, start};
 pub use module::{Kernel, Module, ModuleInput};
 pub use owned::destroy_all;
+pub use semaphore::{Operation, Semaphore, SemaphoreFns};
 pub use sharing::{IpcExport, IpcHandle, Unpooled};
+pub use slots::Slots;
 pub use structures::{Tagged, text};
 pub use sysman::Sysman;
 pub use virtual_memory::{Access, Mapping, Origin, Physical, Reservation, View};

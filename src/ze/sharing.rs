@@ -168,7 +168,7 @@ impl Unpooled {
         require(region.start == start, Code::ERROR_UNSUPPORTED_FEATURE, why).map(|()| region)
     }
 
-    fn allocate(
+    pub(super) fn allocate(
         context: &Arc<Context>,
         size: usize,
         call: impl FnOnce(*mut *mut c_void) -> Result,

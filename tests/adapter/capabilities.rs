@@ -17,18 +17,6 @@ const MUTABLE_LIST_FUNCTIONS: [&str; 6] = [
     "zeCommandListUpdateMutableCommandWaitEventsExp",
     "zeCommandListUpdateMutableCommandKernelsExp",
 ];
-const STANDARD_SEMAPHORE_FUNCTIONS: [&str; 4] = [
-    "zeDeviceImportExternalSemaphoreExt",
-    "zeDeviceReleaseExternalSemaphoreExt",
-    "zeCommandListAppendWaitExternalSemaphoreExt",
-    "zeCommandListAppendSignalExternalSemaphoreExt",
-];
-const INTEL_SEMAPHORE_FUNCTIONS: [&str; 4] = [
-    "zeIntelDeviceImportExternalSemaphoreExp",
-    "zeIntelDeviceReleaseExternalSemaphoreExp",
-    "zeIntelCommandListAppendWaitExternalSemaphoresExp",
-    "zeIntelCommandListAppendSignalExternalSemaphoresExp",
-];
 
 /// The line's fields, and the driver's `version`. `prepare` runs before Level Zero starts.
 #[track_caller]
@@ -138,24 +126,6 @@ fn mutable_lists_come_whole_from_the_driver_and_from_version_1_1_from_the_loader
         assert_eq!(source("mutable_lists", name, &all, &rest), "None", "{missing}");
         let found = probe(&[("SOFT_GPU_EXTENSIONS", &newer)], || load_ze_loader_without(missing));
         assert_eq!(found["mutable_lists"], "None", "{missing}");
-    }
-}
-
-#[test]
-fn semaphores_come_whole_from_the_standard_extension_or_else_from_intels() {
-    let (standard, intels) = (STANDARD_SEMAPHORE_FUNCTIONS, INTEL_SEMAPHORE_FUNCTIONS);
-    let standard_name = "+ZE_extension_external_semaphores";
-    let intels_name = "+ZE_intel_experimental_external_semaphore";
-    let both_names = format!("{standard_name},{intels_name}");
-    let source = |names, in_driver| source("external_semaphores", names, &standard, in_driver);
-    assert_eq!(source("", &intels), "None");
-    assert_eq!(source(&both_names, &intels), "Some(loader)");
-    assert_eq!(source(intels_name, &intels), "Some(driver)");
-    assert_eq!(source(intels_name, &intels[1..]), "None");
-    for missing in standard {
-        let vars = [("SOFT_GPU_EXTENSIONS", standard_name)];
-        let found = probe(&vars, || load_ze_loader_without(missing));
-        assert_eq!(found["external_semaphores"], "None", "{missing}");
     }
 }
 

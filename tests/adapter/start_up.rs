@@ -73,10 +73,10 @@ fn a_shortage_while_probing_passes() {
 
 /// Runs `body` with two copies of the software GPU as drivers.
 #[track_caller]
-fn with_two_drivers(test: &str, body: impl FnOnce()) {
+pub fn with_two_drivers(test: &str, vars: &[(&str, &str)], body: impl FnOnce()) {
     let copy = folder(test).join("libze_second_gpu.so");
     let drivers = format!("{},{}", soft_gpu::path().display(), copy.display());
-    isolated(&[("ZE_ENABLE_ALT_DRIVERS", &drivers)], || {
+    isolated(&[&[("ZE_ENABLE_ALT_DRIVERS", &*drivers)], vars].concat(), || {
         fs::copy(soft_gpu::path(), &copy).unwrap();
         body();
         fs::remove_file(&copy).unwrap();
@@ -91,7 +91,7 @@ fn drivers_listed_in_opposite_orders_give_a_platform_each() {
             if (drivers) { void *first = drivers[0]; drivers[0] = drivers[1]; drivers[1] = first; }
             return result;
         }";
-    with_two_drivers("opposite-orders", || {
+    with_two_drivers("opposite-orders", &[], || {
         libraries::load_ze_loader_with(REVERSED);
         let platforms = list!(urPlatformGet(start_adapter()));
         let device_of = |platform: &_| list!(urDeviceGet(*platform, ur_device_type_t::ALL))[0];
@@ -112,7 +112,7 @@ fn a_broken_driver_does_not_hide_another() {
             if (!broken) broken = driver;
             return driver == broken ? 0x7ffffffe : REAL(zeDeviceGet)(driver, count, devices);
         }";
-    with_two_drivers("broken-driver", || {
+    with_two_drivers("broken-driver", &[], || {
         libraries::load_ze_loader_with(FIRST_DRIVER_FAILS);
         assert_eq!(list!(urPlatformGet(start_adapter())).len(), 1);
     });
@@ -129,7 +129,7 @@ fn a_driver_without_a_gpu_is_asked_nothing_more() {
             if (device == npu) out->type = 5;
             return result;
         }";
-    with_two_drivers("npu", || {
+    with_two_drivers("npu", &[], || {
         libraries::load_ze_loader_with(FIRST_DEVICE_IS_AN_NPU);
         let gpu = Gpu::start();
         assert_eq!(list!(urPlatformGet(gpu.adapter)), [gpu.platform]);

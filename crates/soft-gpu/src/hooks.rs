@@ -8,7 +8,7 @@ use ur_l0_sys::ze::ze_result_t;
 use crate::abi::function::Function;
 use crate::{engine, process, report};
 
-const OBJECT_KINDS: [&str; 16] = [
+const OBJECT_KINDS: &[&str] = &[
     "context",
     "command queue",
     "command list",
@@ -20,6 +20,7 @@ const OBJECT_KINDS: [&str; 16] = [
     "kernel",
     "image",
     "sampler",
+    "semaphore",
     "allocation",
     "imported pointer",
     "reservation",

@@ -20,3 +20,6 @@ pub mod release {
 /// Level Zero: its API, its dispatch tables, its loader and Intel's extensions.
 #[rustfmt::skip]
 pub mod ze;
+
+/// The one module that is not generated.
+pub mod intel_semaphores;

@@ -61,7 +61,9 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
         Info::PROGRAM_SET_SPECIALIZATION_CONSTANTS => features::PROGRAM_CONSTANTS,
 
         Info::ASYNC_USM_ALLOCATIONS_SUPPORT_EXP => features::ASYNC_ALLOCATION,
-        Info::EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP => features::EXTERNAL_MEMORY,
+        Info::EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP => {
+            features::EXTERNAL_MEMORY && device.native.importable_memory()? != 0
+        }
         Info::IPC_MEMORY_SUPPORT_EXP => features::IPC_MEMORY,
         Info::IPC_PHYSICAL_MEMORY_SUPPORT_EXP => {
             features::IPC_PHYSICAL_MEMORY && can.export_physical_memory

@@ -32,10 +32,6 @@ pub const DIFFERENCES: &[Difference] = &[
         ],
         "Bindless images are not implemented.",
     ),
-    unimplemented(
-        &["EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP", "EXTERNAL_SEMAPHORE_IMPORT_SUPPORT_EXP"],
-        "External memory and semaphores are not implemented.",
-    ),
     unimplemented(&["COMMAND_BUFFER_SUPPORT_EXP"], "Command buffers are not implemented."),
     Difference {
         queries: &["ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP"],

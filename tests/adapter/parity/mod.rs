@@ -13,10 +13,8 @@ use crate::common::tree::{two_cards, whole_tree};
 use crate::common::*;
 
 /// The extensions that Intel's driver lists, and that change an answer, but that the presets lack.
-const AS_INTELS_DRIVER: &[(&str, &str)] = &[(
-    "SOFT_GPU_EXTENSIONS",
-    "+ZE_experimental_bindless_image, +ZE_extension_external_semaphores",
-)];
+const AS_INTELS_DRIVER: &[(&str, &str)] =
+    &[("SOFT_GPU_EXTENSIONS", "+ZE_experimental_bindless_image")];
 /// Makes the queries take their other ways to an answer.
 const AS_AN_OLD_DRIVER: &[(&str, &str)] = &[
     ("SOFT_GPU_PRESET", "pvc"),

@@ -81,6 +81,7 @@ extensible!(
     ze_driver_properties_t,
     ze_event_counter_based_desc_t,
     ze_event_pool_desc_t,
+    ze_external_semaphore_ext_desc_t,
     ze_host_mem_alloc_desc_t,
     ze_image_desc_t,
     ze_kernel_properties_t,
@@ -101,6 +102,11 @@ macro_rules! extensions {
     )+};
 }
 
+/// The same structure under the tag of Intel's extension.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct IntelSemaphoreFile(pub ze_external_semaphore_fd_ext_desc_t);
+
 use ze_structure_type_t as Tag;
 
 extensions! {
@@ -118,6 +124,8 @@ extensions! {
     ze_external_memory_export_desc_t = Tag::EXTERNAL_MEMORY_EXPORT_DESC.0;
     ze_external_memory_export_fd_t = Tag::EXTERNAL_MEMORY_EXPORT_FD.0;
     ze_external_memory_import_fd_t = Tag::EXTERNAL_MEMORY_IMPORT_FD.0;
+    ze_external_semaphore_fd_ext_desc_t = Tag::EXTERNAL_SEMAPHORE_FD_EXT_DESC.0;
+    IntelSemaphoreFile = ur_l0_sys::intel_semaphores::FD_DESC.0;
     ze_float_atomic_ext_properties_t = Tag::FLOAT_ATOMIC_EXT_PROPERTIES.0;
     ze_intel_device_block_array_exp_properties_t = ZE_INTEL_DEVICE_BLOCK_ARRAY_EXP_PROPERTIES;
     ze_intel_device_module_dp_exp_properties_t = ZE_STRUCTURE_INTEL_DEVICE_MODULE_DP_EXP_PROPERTIES;

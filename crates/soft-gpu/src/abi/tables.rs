@@ -3,11 +3,13 @@
 use std::alloc::Layout;
 use std::mem::offset_of;
 
+use ur_l0_sys::intel_semaphores::*;
 use ur_l0_sys::ze::*;
 
 use super::dispatch::{self, Entry, Slot, Table};
 use super::function::Function;
 use super::shim::{Marker, Shim};
+use crate::api::semaphore::{INTEL, STANDARD};
 use crate::api::*;
 
 macro_rules! entry {
@@ -67,6 +69,10 @@ pub fn entries() -> Vec<Entry> {
     let mut entries = table_entries();
     entries.extend([
         entry!(zeIntelGetDriverVersionString, driver::version_string, None),
+        entry!(zeIntelDeviceImportExternalSemaphoreExp, semaphore::import::<INTEL>, None),
+        entry!(zeIntelDeviceReleaseExternalSemaphoreExp, semaphore::release, None),
+        entry!(zeIntelCommandListAppendWaitExternalSemaphoresExp, semaphore::wait::<INTEL>, None),
+        entry!(zeIntelCommandListAppendSignalExternalSemaphoresExp, semaphore::intel_signal, None),
         entry!(zexCounterBasedEventCreate2, event::create_counter_based_exp, None),
         entry!(zexKernelGetArgumentSize, kernel::argument_size, None),
         entry!(zexDriverImportExternalPointer, memory::import, None),
@@ -122,6 +128,10 @@ tables! {
             pfnGetGlobalTimestamps: zeDeviceGetGlobalTimestamps, 1, device::global_timestamps;
             pfnPciGetPropertiesExt: zeDevicePciGetPropertiesExt, 3, properties::pci;
             pfnGetRootDevice: zeDeviceGetRootDevice, 7, device::root;
+            pfnImportExternalSemaphoreExt:
+                zeDeviceImportExternalSemaphoreExt, 12, semaphore::import::<STANDARD>;
+            pfnReleaseExternalSemaphoreExt:
+                zeDeviceReleaseExternalSemaphoreExt, 12, semaphore::release;
             pfnGetVectorWidthPropertiesExt:
                 zeDeviceGetVectorWidthPropertiesExt, 13, properties::vector_widths;
             pfnSynchronize: zeDeviceSynchronize, 14, device::synchronize;
@@ -188,6 +198,10 @@ tables! {
             pfnGetOrdinal: zeCommandListGetOrdinal, 9, list::ordinal;
             pfnImmediateGetIndex: zeCommandListImmediateGetIndex, 9, list::index;
             pfnIsImmediate: zeCommandListIsImmediate, 9, list::is_immediate;
+            pfnAppendSignalExternalSemaphoreExt:
+                zeCommandListAppendSignalExternalSemaphoreExt, 12, semaphore::signal::<STANDARD>;
+            pfnAppendWaitExternalSemaphoreExt:
+                zeCommandListAppendWaitExternalSemaphoreExt, 12, semaphore::wait::<STANDARD>;
             pfnAppendLaunchKernelWithParameters:
                 zeCommandListAppendLaunchKernelWithParameters, 14, launch::with_parameters;
             pfnAppendLaunchKernelWithArguments:

@@ -17,6 +17,7 @@ pub mod memory;
 pub mod module;
 pub mod properties;
 pub mod queue;
+pub mod semaphore;
 pub mod sharing;
 pub mod sysman;
 pub mod transfer;

@@ -23,6 +23,15 @@ const IMPLEMENTED: &[(&str, &[&str])] = &[
     (DDI_HANDLES, &[]),
     ("ZE_extension_eu_count", &[]),
     (MAP_SYSTEM_MEMORY, &[]),
+    (
+        "ZE_extension_external_semaphores",
+        &[
+            "zeDeviceImportExternalSemaphoreExt",
+            "zeDeviceReleaseExternalSemaphoreExt",
+            "zeCommandListAppendWaitExternalSemaphoreExt",
+            "zeCommandListAppendSignalExternalSemaphoreExt",
+        ],
+    ),
     ("ZE_extension_float_atomics", &[]),
     (
         "ZE_extension_image_copy",
@@ -50,6 +59,15 @@ const IMPLEMENTED: &[(&str, &[&str])] = &[
     ),
     ("ZE_intel_experimental_device_block_array_properties", &[]),
     ("ZE_intel_experimental_device_module_dp_properties", &[]),
+    (
+        "ZE_intel_experimental_external_semaphore",
+        &[
+            "zeIntelDeviceImportExternalSemaphoreExp",
+            "zeIntelDeviceReleaseExternalSemaphoreExp",
+            "zeIntelCommandListAppendWaitExternalSemaphoresExp",
+            "zeIntelCommandListAppendSignalExternalSemaphoresExp",
+        ],
+    ),
     ("ZE_intel_get_driver_version_string", &["zeIntelGetDriverVersionString"]),
     ("ZEX_intel_experimental_queue_copy_operations_offload_hint", &[]),
     ("ZE_intel_experimental_xe_device_properties", &[]),

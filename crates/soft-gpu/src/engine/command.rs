@@ -10,6 +10,7 @@ use crate::clock::Ticks;
 use crate::compiler::Launch;
 use crate::error::Result;
 use crate::handle::{Id, Resource};
+use crate::object::semaphore::Points;
 
 #[derive(Default)]
 pub struct Command {
@@ -61,6 +62,8 @@ pub enum Work {
     },
     Launch(Launch),
     Reset(Arc<Flag>),
+    AwaitSemaphores(Points),
+    SignalSemaphores(Points),
     WriteGlobalTimestamp(usize),
     WriteKernelTimestamps(Vec<(Arc<Flag>, usize)>),
     HostFunction {
@@ -106,6 +109,10 @@ impl Work {
             }
             // SAFETY: the program vouches for the kernel and its arguments.
             Self::Launch(launch) => return unsafe { launch.run() },
+            Self::AwaitSemaphores(points) => points.iter().for_each(|(it, value)| it.wait(*value)),
+            Self::SignalSemaphores(points) => {
+                points.iter().for_each(|(it, value)| it.signal(*value))
+            }
             // SAFETY: the program gave room for one timestamp.
             Self::WriteGlobalTimestamp(place) => unsafe {
                 (*place as *mut u64).write_unaligned(Ticks::now().global());

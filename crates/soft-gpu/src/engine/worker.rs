@@ -28,7 +28,7 @@ fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result {
 fn run() {
     loop {
         let (task, command) = next();
-        if let Work::HostFunction { .. } = command.work {
+        if let Work::HostFunction { .. } | Work::AwaitSemaphores(_) = command.work {
             // It may block for as long as it likes, while other lists go on.
             if let Err(error) = spawn("soft-gpu-host", move || execute(task, &command)) {
                 complete(task, Ticks::now(), Err(error));

@@ -42,14 +42,14 @@ impl MemoryFile {
     /// The memory behind one of the program's descriptors, which stays the program's.
     pub fn import(descriptor: RawFd) -> Result<Self> {
         Self::open(std::process::id(), descriptor, |_| true).ok_or_else(|| {
-            error!(ERROR_INVALID_ARGUMENT, "descriptor {descriptor} is not of exported memory")
+            error!(ERROR_INVALID_ARGUMENT, "descriptor {descriptor} is not of a memfd")
         })
     }
 
     fn open(process: u32, descriptor: RawFd, fits: impl Fn(&Metadata) -> bool) -> Option<Self> {
         let path = format!("/proc/{process}/fd/{descriptor}");
         // The number may by now stand for any other file, which must not even be opened.
-        let is_ours = fs::read_link(&path).ok()?.to_str()?.starts_with("/memfd:soft-gpu");
+        let is_ours = fs::read_link(&path).ok()?.to_str()?.starts_with("/memfd:");
         let file = is_ours.then(|| File::options().read(true).write(true).open(&path))?.ok()?;
         fits(&file.metadata().ok()?).then(|| Self::of(file).ok())?
     }

@@ -13,6 +13,7 @@ pub mod memory_file;
 pub mod module;
 pub mod physical;
 pub mod queue;
+pub mod semaphore;
 mod shared_counter;
 pub mod virtual_memory;
 

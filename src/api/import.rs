@@ -1,0 +1,117 @@
+//! The BindlessImagesExp table: memory and semaphores imported from other APIs.
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use ur_l0_sys::ur::*;
+
+use super::external::native_type;
+use crate::abi::{Address, Chain};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Error, Result};
+use crate::ext::{ExternalMemory, Semaphore};
+use crate::queue::{Order, Queue};
+use crate::ze::Operation;
+
+fn descriptor_in<T>(description: &Chain<T>) -> Result<RawFd> {
+    let missing =
+        || Error::new(Code::ERROR_INVALID_VALUE, "the pNext chain has no file descriptor");
+    description.find::<ur_exp_file_descriptor_t>().map(|file| file.fd).ok_or_else(missing)
+}
+
+pub fn bindless_images_supports_importing_handle_type_exp(
+    device: &Device,
+    kind: ur_exp_external_mem_type_t,
+) -> Result<ur_bool_t> {
+    match native_type(kind) {
+        Err(error) if error.code() == Code::ERROR_UNSUPPORTED_FEATURE => Ok(false.into()),
+        kind => Ok((kind? & device.native.importable_memory()? != 0).into()),
+    }
+}
+
+pub fn bindless_images_import_external_memory_exp(
+    context: &Context,
+    device: &Device,
+    size: usize,
+    kind: ur_exp_external_mem_type_t,
+    description: Chain<ur_exp_external_mem_desc_t>,
+) -> Result<Arc<ExternalMemory>> {
+    let kind = native_type(kind)?;
+    ExternalMemory::import(context, device, descriptor_in(&description)?, kind, size)
+}
+
+pub fn bindless_images_map_external_linear_memory_exp(
+    context: &Context,
+    device: &'static Device,
+    offset: u64,
+    size: u64,
+    memory: &ExternalMemory,
+) -> Result<Address> {
+    memory.map(context, device, offset, size)
+}
+
+pub fn bindless_images_free_mapped_linear_memory_exp(
+    context: &Context,
+    _: &Device,
+    start: Address,
+) -> Result {
+    context.mapped.remove(&context.heap.activity, start)
+}
+
+pub fn bindless_images_release_external_memory_exp(
+    _: &Context,
+    _: &Device,
+    _: Arc<ExternalMemory>,
+) -> Result {
+    Ok(())
+}
+
+pub fn bindless_images_import_external_semaphore_exp(
+    context: &Context,
+    device: &'static Device,
+    kind: ur_exp_external_semaphore_type_t,
+    description: Chain<ur_exp_external_semaphore_desc_t>,
+) -> Result<Arc<Semaphore>> {
+    use ur_exp_external_semaphore_type_t as Type;
+    let is_timeline = match kind {
+        Type::OPAQUE_FD => false,
+        Type::TIMELINE_FD => true,
+        Type::WIN32_NT
+        | Type::TIMELINE_WIN32_NT
+        | Type::WIN32_NT_DX12_FENCE
+        | Type::WIN32_NT_DX11_FENCE => {
+            return Err(Error::unsupported("on Linux, a semaphore is a file descriptor"));
+        }
+        _ => return Err(Error::unknown_enumerator(kind.0)),
+    };
+    Semaphore::import(context, device, descriptor_in(&description)?, is_timeline)
+}
+
+pub fn bindless_images_release_external_semaphore_exp(
+    _: &Context,
+    _: &Device,
+    _: Arc<Semaphore>,
+) -> Result {
+    Ok(())
+}
+
+pub fn bindless_images_wait_external_semaphore_exp(
+    queue: &Queue,
+    semaphore: &Semaphore,
+    has_value: bool,
+    value: u64,
+    order: Order,
+) -> Result {
+    semaphore.enqueue(queue, Operation::Wait, has_value.then_some(value), order)
+}
+
+pub fn bindless_images_signal_external_semaphore_exp(
+    queue: &Queue,
+    semaphore: &Semaphore,
+    has_value: bool,
+    value: u64,
+    order: Order,
+) -> Result {
+    semaphore.enqueue(queue, Operation::Signal, has_value.then_some(value), order)
+}

@@ -1,0 +1,85 @@
+//! Memory imported from another API or process. What is mapped from it outlives its handle.
+
+use std::os::fd::RawFd;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use ur_l0_sys::ze::ze_external_memory_type_flags_t;
+
+use crate::abi::{Address, Counted, Header, handle};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Result, require};
+use crate::sharing::WholeMapping;
+use crate::ze::ForeignMemory;
+
+#[repr(C)]
+pub struct ExternalMemory {
+    header: Header,
+    source: Arc<ForeignMemory>,
+    /// The driver maps only the whole, so all the parts on one device share a mapping.
+    mappings: Mutex<Vec<(&'static Device, Weak<WholeMapping>)>>,
+    context: Arc<Context>,
+}
+handle!(counted ExternalMemory => ur_exp_external_mem_handle_t_);
+
+impl ExternalMemory {
+    pub fn import(
+        context: &Context,
+        device: &Device,
+        descriptor: RawFd,
+        kind: ze_external_memory_type_flags_t,
+        size: usize,
+    ) -> Result<Arc<Self>> {
+        context.member_for(device)?;
+        let can = device.native.importable_memory()? & kind != 0;
+        require(
+            can,
+            Code::ERROR_UNSUPPORTED_FEATURE,
+            "the device can't import that type of memory",
+        )?;
+        require(size > 0, Code::ERROR_INVALID_VALUE, "the size is zero")?;
+        Ok(Arc::new(Self {
+            header: Header::default(),
+            source: Arc::new(ForeignMemory::new(descriptor, kind, size)?),
+            mappings: Mutex::default(),
+            context: context.share(),
+        }))
+    }
+
+    pub fn source_in(&self, context: &Context) -> Result<&Arc<ForeignMemory>> {
+        let why = "the memory was imported into another context";
+        require(std::ptr::eq(context, &*self.context), Code::ERROR_INVALID_CONTEXT, why)?;
+        Ok(&self.source)
+    }
+
+    pub fn map(
+        &self,
+        context: &Context,
+        device: &'static Device,
+        offset: u64,
+        size: u64,
+    ) -> Result<Address> {
+        let source = self.source_in(context)?;
+        context.member_for(device)?;
+        let fits =
+            size > 0 && offset.checked_add(size).is_some_and(|end| end <= source.size as u64);
+        require(fits, Code::ERROR_INVALID_VALUE, "the range is empty, or passes the memory's end")?;
+
+        let mut mappings = self.mappings.lock();
+        mappings.retain(|(_, whole)| whole.strong_count() > 0);
+        let known =
+            mappings.iter().find(|(on, _)| *on == device).and_then(|(_, whole)| whole.upgrade());
+        let whole = match known {
+            Some(whole) => whole,
+            None => {
+                let region = source.map(&context.native, device.native)?;
+                context.heap.make_reachable(device, region.start, region.size)?;
+                let whole = Arc::new(WholeMapping { region, _source: source.clone() });
+                mappings.push((device, Arc::downgrade(&whole)));
+                whole
+            }
+        };
+        Ok(context.mapped.add(whole, offset as usize))
+    }
+}

@@ -1,0 +1,7 @@
+//! The features that rest on Level Zero's extensions.
+
+mod external_memory;
+mod semaphore;
+
+pub use external_memory::ExternalMemory;
+pub use semaphore::Semaphore;

@@ -1,0 +1,74 @@
+//! Semaphores imported from another API or process, which queues wait for and signal.
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use ur_l0_sys::ur::ur_command_t;
+
+use crate::abi::{Counted, Header, handle};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Error, Result, require};
+use crate::queue::{Order, Queue};
+use crate::ze::{self, Operation};
+
+#[repr(C)]
+pub struct Semaphore {
+    header: Header,
+    is_timeline: bool,
+    /// Shared with the commands that use it.
+    native: Arc<ze::Semaphore>,
+    context: Arc<Context>,
+}
+handle!(counted Semaphore => ur_exp_external_semaphore_handle_t_);
+
+impl Semaphore {
+    pub fn import(
+        context: &Context,
+        device: &'static Device,
+        descriptor: RawFd,
+        is_timeline: bool,
+    ) -> Result<Arc<Self>> {
+        context.member_for(device)?;
+        let functions = device.driver.can.external_semaphores.as_ref();
+        let functions =
+            functions.ok_or_else(|| Error::unsupported("the driver has no external semaphores"))?;
+        require(descriptor >= 0, Code::ERROR_INVALID_VALUE, "the descriptor is negative")?;
+        // Intel's driver answers alike for a bad descriptor and for a type that it lacks.
+        let why = "the descriptor is no semaphore of a type that the driver can import";
+        let native =
+            functions.import(device.native, descriptor, is_timeline).map_err(
+                |error| match error.code() {
+                    Code::ERROR_INVALID_ARGUMENT => error.explained(Code::ERROR_INVALID_VALUE, why),
+                    _ if error.is_missing_function() => {
+                        error.explained(Code::ERROR_UNSUPPORTED_FEATURE, why)
+                    }
+                    _ => error,
+                },
+            )?;
+        let (header, native) = (Header::default(), Arc::new(native));
+        Ok(Arc::new(Self { header, is_timeline, native, context: context.share() }))
+    }
+
+    /// A binary semaphore has no use for the value.
+    pub fn enqueue(
+        &self,
+        queue: &Queue,
+        operation: Operation,
+        value: Option<u64>,
+        order: Order,
+    ) -> Result {
+        queue.require_context(&self.context)?;
+        let why = "a timeline semaphore needs a value";
+        require(value.is_some() || !self.is_timeline, Code::ERROR_INVALID_VALUE, why)?;
+        let value = value.filter(|_| self.is_timeline).unwrap_or(0);
+        let command = match operation {
+            Operation::Wait => ur_command_t::EXTERNAL_SEMAPHORE_WAIT_EXP,
+            Operation::Signal => ur_command_t::EXTERNAL_SEMAPHORE_SIGNAL_EXP,
+        };
+        queue.enqueue_immediately(command, order, |recorder| {
+            recorder.held.shared(&self.native);
+            recorder.append(|list, sync| self.native.append(list, operation, value, sync))
+        })
+    }
+}
