@@ -31,6 +31,7 @@ pub fn calling(function: &CFunction, handler: &Handler) -> TokenStream {
                 continue;
             }
             ("InfoOut" | "ListOut", _) => 3,
+            ("SizelessInfoOut", _) => 2,
             (name, _) if name.ends_with("Callback") => 2,
             (_, Type::Reference(to)) if matches!(*to.elem, Type::Slice(_)) => 2,
             _ => 1,

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use crate::abi;
 use crate::abi::boundary::{self, Call};
 use crate::error::Result;
+use crate::ext::bindless;
 use crate::lifecycle::{self, Phase};
 use crate::usm::Heap;
 use crate::{event, sharing, ze};
@@ -46,6 +47,7 @@ pub fn free_leftovers() {
     abi::retire_handles();
     event::cancel_callbacks();
     sharing::withdraw_tickets();
+    bindless::forget_all();
     Heap::free_all();
     // SAFETY: all work is done, and the retired handles were the only way to the wrappers.
     unsafe { ze::destroy_all() };

@@ -25,6 +25,17 @@ impl FromC<(usize, *mut c_void, *mut usize)> for InfoOut<'_> {
     }
 }
 
+/// For a query that isn't told its buffer's size, and has to trust it.
+pub struct SizelessInfoOut<'a>(pub InfoOut<'a>);
+
+impl FromC<(*mut c_void, *mut usize)> for SizelessInfoOut<'_> {
+    unsafe fn from_c((buffer, size): (*mut c_void, *mut usize)) -> Result<Self> {
+        let capacity = if buffer.is_null() { 0 } else { usize::MAX };
+        // SAFETY: the caller promises room for the type that `ur_api.h` gives the query.
+        unsafe { InfoOut::from_c((capacity, buffer, size)) }.map(Self)
+    }
+}
+
 impl InfoOut<'_> {
     pub fn has_empty_buffer(&self) -> bool {
         !self.buffer.is_null() && self.capacity == 0

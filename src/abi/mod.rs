@@ -15,5 +15,5 @@ pub use chain::Chain;
 pub use device::{Binary, PartitionRequest};
 pub(crate) use handle::handle;
 pub use handle::{Counted, Handle, Header, Opaque, retire_handles};
-pub use info::{InfoOut, Written};
+pub use info::{InfoOut, SizelessInfoOut, Written};
 pub use release::Release;

@@ -17,6 +17,7 @@
 #![allow(clippy::too_many_arguments, reason = "the handlers follow UR's signatures")]
 
 pub mod adapter;
+pub mod bindless;
 pub mod context;
 pub mod device;
 pub mod enqueue;

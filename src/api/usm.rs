@@ -10,10 +10,10 @@ use crate::error::{Code, Error, Result, require, require_known_flags};
 use crate::usm::Kind;
 use crate::ze::ImportFns;
 
-type Description<'a> = Option<Chain<'a, ur_usm_desc_t>>;
+pub(super) type Description<'a> = Option<Chain<'a, ur_usm_desc_t>>;
 
 #[inline]
-fn alignment(description: &Description) -> Result<usize> {
+pub(super) fn alignment(description: &Description) -> Result<usize> {
     let Some(description) = description else { return Ok(0) };
     require_known_flags(description.hints, UR_USM_ADVICE_FLAGS_MASK)?;
     Ok(description.align as usize)

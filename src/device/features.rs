@@ -32,7 +32,7 @@ features! {
     USM_POOLS = true: urUSMPoolCreate urUSMPoolGetInfo;
 
     ASYNC_ALLOCATION = true: urEnqueueUSMDeviceAllocExp urEnqueueUSMFreeExp;
-    BINDLESS_IMAGES = false: urBindlessImagesImageAllocateExp urBindlessImagesImageCopyExp;
+    BINDLESS_IMAGES = true: urBindlessImagesImageAllocateExp urBindlessImagesImageCopyExp;
     COMMAND_BUFFERS = false: urCommandBufferCreateExp urEnqueueCommandBufferExp;
     COMMAND_BUFFER_UPDATE = false: urCommandBufferUpdateKernelLaunchExp;
     DEVICE_WAIT = true: urDeviceWaitExp;

@@ -55,6 +55,8 @@ pub struct Capabilities {
     pub pitched_images: bool,
     pub srgb_images: bool,
     pub swaps_clamp_modes: bool,
+    pub bindless_images: Option<ze::BindlessFns>,
+    pub images_at_offsets: bool,
 }
 
 struct Extensions(Vec<(Vec<u8>, u32)>);
@@ -150,6 +152,11 @@ impl Capabilities {
             srgb_images: has(ZE_SRGB_EXT_NAME),
             // These drivers clamp to the edge when asked for the border, and the reverse.
             swaps_clamp_modes: api < (1, 3),
+            bindless_images: has(ZE_BINDLESS_IMAGE_EXP_NAME)
+                .then(|| ze::BindlessFns::resolve(driver, slots))
+                .flatten(),
+            // Older drivers put an image over USM at the start of the allocation, whatever the address.
+            images_at_offsets: version >= Version(1, 14, 0),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The features that rest on Level Zero's extensions.
 
+pub mod bindless;
 mod external_memory;
 mod semaphore;
 

@@ -10,10 +10,10 @@ mod storage;
 use std::sync::Arc;
 
 pub use buffer::Buffer;
-pub use image::{Image, Shape, Window};
+pub use image::{Format, Image, Shape, Window};
 pub use mapping::Mapping;
 pub use physical::PhysicalMemory;
-pub use sampler::Sampler;
+pub use sampler::{Modes, Sampler};
 use ur_l0_sys::ur::*;
 
 use crate::abi::{Address, FromC, Header, handle};

@@ -122,7 +122,7 @@ impl Variant {
 }
 
 impl Modes {
-    fn native(self, swaps_clamp_modes: bool) -> Result<ze_sampler_desc_t> {
+    pub fn native(self, swaps_clamp_modes: bool) -> Result<ze_sampler_desc_t> {
         let (to_edge, to_border) = match swaps_clamp_modes {
             true => (Mode::CLAMP_TO_BORDER, Mode::CLAMP),
             false => (Mode::CLAMP, Mode::CLAMP_TO_BORDER),

@@ -8,7 +8,7 @@ use ur_l0_sys::ze::*;
 use super::description::describe;
 use super::descriptor::{duplicate, exhausted};
 use super::owned::Ownership;
-use super::{Context, Device, Tagged, Unpooled, call};
+use super::{Context, Device, Image, RemoteDescriptor, Tagged, Unpooled, call};
 use crate::error::{Code, Error, Result};
 
 pub struct ForeignMemory {
@@ -37,6 +37,21 @@ impl ForeignMemory {
 
     fn import(&self) -> ze_external_memory_import_fd_t {
         ze_external_memory_import_fd_t { flags: self.kind, fd: self.descriptor, ..Tagged::new() }
+    }
+
+    /// Intel's driver closes the descriptor of an image that it imports, so it gets a copy.
+    pub(super) fn give_to_image(
+        &self,
+        create: impl FnOnce(ze_external_memory_import_fd_t) -> Result<Image>,
+    ) -> Result<Image> {
+        let copy = duplicate(self.descriptor).map_err(exhausted)?;
+        let given = RemoteDescriptor::of(copy.as_raw_fd())?;
+        let outcome = create(ze_external_memory_import_fd_t { fd: given.number, ..self.import() });
+        // A failure may come before or after the driver has closed it.
+        if outcome.is_ok() || RemoteDescriptor::of(given.number).ok() != Some(given) {
+            std::mem::forget(copy);
+        }
+        outcome
     }
 
     /// All of it, as device memory.

@@ -66,6 +66,7 @@ functions! {
     zeCommandListAppendWriteGlobalTimestamp zeCommandListAppendLaunchKernel
     zeCommandListAppendLaunchCooperativeKernel zeCommandListAppendLaunchKernelWithArguments
 
+    zeImageViewCreateExt zeContextMakeImageResident
     zeImageCreate zeImageDestroy zeSamplerCreate zeSamplerDestroy
     zeCommandListAppendImageCopyRegion zeCommandListAppendImageCopyToMemory
     zeCommandListAppendImageCopyFromMemory zeCommandListAppendImageCopyToMemoryExt

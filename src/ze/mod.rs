@@ -3,6 +3,7 @@
 //! A wrapper is safe to call given live handles. That memory and kernels outlive the commands
 //! that use them is up to the layers above, and to the program.
 
+mod bindless;
 mod context;
 mod description;
 mod descriptor;
@@ -24,6 +25,7 @@ mod structures;
 mod sysman;
 mod virtual_memory;
 
+pub use bindless::{BindlessFns, BindlessImage, Pixels};
 pub use context::{Context, Placement};
 pub use descriptor::RemoteDescriptor;
 pub use device::{Device, host_time};

@@ -5,6 +5,7 @@
 #[macro_use]
 mod common;
 
+mod bindless;
 mod buffers;
 mod callbacks;
 mod capabilities;

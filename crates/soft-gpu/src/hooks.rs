@@ -3,9 +3,10 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::panic::{UnwindSafe, catch_unwind};
 
-use ur_l0_sys::ze::ze_result_t;
+use ur_l0_sys::ze::{ze_image_handle_t, ze_result_t};
 
 use crate::abi::function::Function;
+use crate::object::bindless;
 use crate::{engine, process, report};
 
 const OBJECT_KINDS: &[&str] = &[
@@ -94,6 +95,12 @@ pub unsafe extern "C" fn softGpuInjectError(
         Function::named(name.unwrap_or("*"))?.inject(nth_from_now, error);
         Ok(0)
     });
+}
+
+/// The image that a kernel would find through a bindless handle, or null if none is resident there.
+#[unsafe(no_mangle)]
+pub extern "C" fn softGpuBindlessImage(offset: u64) -> ze_image_handle_t {
+    bindless::image_at(offset as usize).unwrap_or(0) as _
 }
 
 /// While paused, no command starts.

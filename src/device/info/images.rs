@@ -1,7 +1,5 @@
 //! Images, bound and bindless. The limits are the hardware's, whether or not images are claimed.
 
-use ur_l0_sys::ze::ZE_BINDLESS_IMAGE_EXP_NAME;
-
 use super::{Info, sensors};
 use crate::abi::{InfoOut, Written};
 use crate::device::{Device, features};
@@ -11,8 +9,7 @@ pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
     let limits = || device.native.image_limits();
     let linear_extents = || device.native.linear_image_limits().map(|(extents, _)| extents);
     let linear_rows = || device.native.linear_image_limits().map(|(_, rows)| rows);
-    let bindless =
-        features::BINDLESS_IMAGES && device.driver.has_extension(ZE_BINDLESS_IMAGE_EXP_NAME);
+    let bindless = features::BINDLESS_IMAGES && device.driver.can.bindless_images.is_some();
     match name {
         Info::IMAGE_SUPPORT => out.value(features::IMAGES && limits()?.maxImageDims1D > 0),
         Info::IMAGE_SRGB => {

@@ -8,7 +8,7 @@ mod shape;
 
 use std::sync::Arc;
 
-use format::Format;
+pub use format::Format;
 use parking_lot::Mutex;
 pub use shape::{Shape, Window};
 use ur_l0_sys::ur::*;
@@ -95,6 +95,14 @@ impl Image {
             places: Mutex::new(Places { all: vec![place], home: 0, has_pixels: true }),
             context: context.share(),
         })
+    }
+
+    /// For a bindless image, which is never prepared, and so stays on its device.
+    pub fn around(context: &Context, on: &'static Device, shape: Shape, native: ze::Image) -> Self {
+        let places =
+            Mutex::new(Places { all: vec![Place::new(on, native)], home: 0, has_pixels: true });
+        let flags = ZE_IMAGE_FLAG_KERNEL_WRITE;
+        Self { shape, flags, is_borrowed: false, places, context: context.share() }
     }
 
     /// Puts the pixels on the device. Images must be [pinned](Context::pin_images), and no lock of

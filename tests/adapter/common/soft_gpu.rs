@@ -57,6 +57,11 @@ pub fn inject(function: &str, nth: u64, error: ze_result_t) {
     call!(DRIVER, softGpuInjectError as Inject, (c_string(function).as_ptr(), nth, error))
 }
 
+/// The native image behind a bindless handle, or zero.
+pub fn bindless_image(handle: usize) -> usize {
+    call!(DRIVER, softGpuBindlessImage as unsafe extern "C" fn(u64) -> usize, (handle as u64))
+}
+
 /// While paused, no command starts.
 pub fn pause(paused: bool) {
     call!(DRIVER, softGpuPause as unsafe extern "C" fn(c_int), (paused.into()))

@@ -18,20 +18,6 @@ const FALSE: Shape = Shape("false", |reply| is(reply, &[0]));
 const TRUE: Shape = Shape("true", |reply| is(reply, &[1]));
 
 pub const DIFFERENCES: &[Difference] = &[
-    unimplemented(
-        &[
-            "BINDLESS_IMAGES_SUPPORT_EXP",
-            "BINDLESS_IMAGES_1D_USM_SUPPORT_EXP",
-            "BINDLESS_IMAGES_2D_USM_SUPPORT_EXP",
-            "BINDLESS_SAMPLED_IMAGE_FETCH_1D_SUPPORT_EXP",
-            "BINDLESS_SAMPLED_IMAGE_FETCH_1D_USM_SUPPORT_EXP",
-            "BINDLESS_SAMPLED_IMAGE_FETCH_2D_SUPPORT_EXP",
-            "BINDLESS_SAMPLED_IMAGE_FETCH_2D_USM_SUPPORT_EXP",
-            "BINDLESS_SAMPLED_IMAGE_FETCH_3D_SUPPORT_EXP",
-            "IMAGE_ARRAY_SUPPORT_EXP",
-        ],
-        "Bindless images are not implemented.",
-    ),
     unimplemented(&["COMMAND_BUFFER_SUPPORT_EXP"], "Command buffers are not implemented."),
     Difference {
         queries: &["ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP"],
@@ -44,6 +30,19 @@ pub const DIFFERENCES: &[Difference] = &[
         ours: TRUE,
         intels: FALSE,
         why: "On a driver before 1.13.36015. We wait for our queues, and need no call for it.",
+    },
+    Difference {
+        queries: &[
+            "BINDLESS_SAMPLED_IMAGE_FETCH_1D_SUPPORT_EXP",
+            "BINDLESS_SAMPLED_IMAGE_FETCH_1D_USM_SUPPORT_EXP",
+            "BINDLESS_SAMPLED_IMAGE_FETCH_2D_SUPPORT_EXP",
+            "BINDLESS_SAMPLED_IMAGE_FETCH_2D_USM_SUPPORT_EXP",
+            "BINDLESS_SAMPLED_IMAGE_FETCH_3D_SUPPORT_EXP",
+            "IMAGE_ARRAY_SUPPORT_EXP",
+        ],
+        ours: FALSE,
+        intels: TRUE,
+        why: "Only on a device without bindless images, for which Intel's claims these too.",
     },
     Difference {
         queries: &["QUEUE_ON_HOST_PROPERTIES"],

@@ -12,9 +12,6 @@ use crate::common::header::Query;
 use crate::common::tree::{two_cards, whole_tree};
 use crate::common::*;
 
-/// The extensions that Intel's driver lists, and that change an answer, but that the presets lack.
-const AS_INTELS_DRIVER: &[(&str, &str)] =
-    &[("SOFT_GPU_EXTENSIONS", "+ZE_experimental_bindless_image")];
 /// Makes the queries take their other ways to an answer.
 const AS_AN_OLD_DRIVER: &[(&str, &str)] = &[
     ("SOFT_GPU_PRESET", "pvc"),
@@ -110,10 +107,9 @@ fn every_query_agrees_with_intels_adapter_on_every_preset() {
     let through_intels = [("UR_ADAPTERS_FORCE_LOAD", intels_adapter.to_str().unwrap())];
     let presets = ["bmg", "dg2", "pvc", "tgllp"].map(|name| vec![("SOFT_GPU_PRESET", name)]);
     let hierarchies = ["FLAT", "COMPOSITE", "COMBINED"].map(|name| two_cards(name).to_vec());
-    let newest_and_oldest = [AS_INTELS_DRIVER, AS_AN_OLD_DRIVER].map(<[_]>::to_vec);
 
     let (mut compared, mut seen, mut surprises) = (0, BTreeSet::new(), Vec::new());
-    for machine in presets.into_iter().chain(hierarchies).chain(newest_and_oldest) {
+    for machine in presets.into_iter().chain(hierarchies).chain([AS_AN_OLD_DRIVER.to_vec()]) {
         let (ours, intels) = (survey(&machine), survey(&[&machine[..], &through_intels].concat()));
         assert_eq!(ours.len(), intels.len(), "the trees differ on {machine:?}");
         compared += ours.len();

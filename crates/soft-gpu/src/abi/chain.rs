@@ -74,6 +74,7 @@ macro_rules! extensible {
 
 extensible!(
     ze_device_cache_properties_t,
+    ze_device_image_properties_t,
     ze_device_mem_alloc_desc_t,
     ze_device_memory_properties_t,
     ze_device_module_properties_t,
@@ -112,9 +113,11 @@ use ze_structure_type_t as Tag;
 extensions! {
     ze_command_list_append_launch_kernel_param_cooperative_desc_t =
         Tag::COMMAND_LIST_APPEND_PARAM_COOPERATIVE_DESC.0;
+    ze_custom_pitch_exp_desc_t = Tag::CUSTOM_PITCH_EXP_DESC.0;
     ze_device_cache_line_size_ext_t = Tag::DEVICE_CACHELINE_SIZE_EXT.0;
     ze_device_ip_version_ext_t = Tag::DEVICE_IP_VERSION_EXT.0;
     ze_device_memory_ext_properties_t = Tag::DEVICE_MEMORY_EXT_PROPERTIES.0;
+    ze_device_pitched_alloc_exp_properties_t = Tag::PITCHED_ALLOC_DEVICE_EXP_PROPERTIES.0;
     ze_device_usablemem_size_ext_properties_t = Tag::DEVICE_USABLEMEM_SIZE_EXT_PROPERTIES.0;
     ze_driver_ddi_handles_ext_properties_t = Tag::DRIVER_DDI_HANDLES_EXT_PROPERTIES.0;
     ze_driver_memory_free_ext_properties_t = Tag::DRIVER_MEMORY_FREE_EXT_PROPERTIES.0;
@@ -127,6 +130,8 @@ extensions! {
     ze_external_semaphore_fd_ext_desc_t = Tag::EXTERNAL_SEMAPHORE_FD_EXT_DESC.0;
     IntelSemaphoreFile = ur_l0_sys::intel_semaphores::FD_DESC.0;
     ze_float_atomic_ext_properties_t = Tag::FLOAT_ATOMIC_EXT_PROPERTIES.0;
+    ze_image_bindless_exp_desc_t = Tag::BINDLESS_IMAGE_EXP_DESC.0;
+    ze_image_pitched_exp_desc_t = Tag::PITCHED_IMAGE_EXP_DESC.0;
     ze_intel_device_block_array_exp_properties_t = ZE_INTEL_DEVICE_BLOCK_ARRAY_EXP_PROPERTIES;
     ze_intel_device_module_dp_exp_properties_t = ZE_STRUCTURE_INTEL_DEVICE_MODULE_DP_EXP_PROPERTIES;
     ze_intel_xe_device_exp_properties_t = ZE_STRUCTURE_TYPE_INTEL_XE_DEVICE_EXP_PROPERTIES;
@@ -134,6 +139,8 @@ extensions! {
     ze_kernel_preferred_group_size_properties_t = Tag::KERNEL_PREFERRED_GROUP_SIZE_PROPERTIES.0;
     zex_kernel_register_file_size_exp_t = ZEX_STRUCTURE_KERNEL_REGISTER_FILE_SIZE_EXP;
     ze_module_program_exp_desc_t = Tag::MODULE_PROGRAM_EXP_DESC.0;
+    ze_pitched_alloc_2dimage_linear_pitch_exp_info_t = Tag::PITCHED_ALLOC_2DIMAGE_LINEAR_PITCH_EXP_INFO.0;
+    ze_sampler_desc_t = Tag::SAMPLER_DESC.0;
     ze_srgb_ext_desc_t = Tag::SRGB_EXT_DESC.0;
     zes_device_ext_properties_t = zes_structure_type_t::DEVICE_EXT_PROPERTIES.0;
 }

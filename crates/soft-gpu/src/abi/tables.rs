@@ -142,6 +142,8 @@ tables! {
             pfnGetStatus: zeContextGetStatus, 0, context::status;
             pfnMakeMemoryResident: zeContextMakeMemoryResident, 0, memory::make_resident;
             pfnEvictMemory: zeContextEvictMemory, 0, memory::evict;
+            pfnMakeImageResident: zeContextMakeImageResident, 0, bindless::set_resident::<true>;
+            pfnEvictImage: zeContextEvictImage, 0, bindless::set_resident::<false>;
             pfnCreateEx: zeContextCreateEx, 1, context::create_for_devices;
         }
         zeGetCommandQueueProcAddrTable fills CommandQueue: ze_command_queue_dditable_t {
@@ -235,11 +237,16 @@ tables! {
             pfnCloseIpcHandle: zeMemCloseIpcHandle, 0, sharing::close_memory;
             pfnFreeExt: zeMemFreeExt, 3, memory::free_with_policy;
             pfnPutIpcHandle: zeMemPutIpcHandle, 6, sharing::put_memory;
+            pfnGetPitchFor2dImage: zeMemGetPitchFor2dImage, 9, bindless::pitch;
         }
         zeGetImageProcAddrTable fills Image: ze_image_dditable_t {
             pfnGetProperties: zeImageGetProperties, 0, image::properties;
             pfnCreate: zeImageCreate, 0, image::create;
             pfnDestroy: zeImageDestroy, 0, image::destroy;
+            pfnViewCreateExt: zeImageViewCreateExt, 5, bindless::create_view;
+        }
+        zeGetImageExpProcAddrTable fills ImageExp: ze_image_exp_dditable_t {
+            pfnGetDeviceOffsetExp: zeImageGetDeviceOffsetExp, 9, bindless::offset;
         }
         zeGetSamplerProcAddrTable fills Sampler: ze_sampler_dditable_t {
             pfnCreate: zeSamplerCreate, 0, image::create_sampler;
@@ -363,7 +370,7 @@ tables! {
 // These tables stay empty, but an old loader drops a driver that doesn't export them.
 getters! {
     zeGetDriverExpProcAddrTable zeGetDeviceExpProcAddrTable
-    zeGetImageExpProcAddrTable zeGetMemExpProcAddrTable zeGetEventExpProcAddrTable
+    zeGetMemExpProcAddrTable zeGetEventExpProcAddrTable
     zeGetFabricVertexExpProcAddrTable zeGetFabricEdgeExpProcAddrTable zesGetDeviceExpProcAddrTable
     zesGetOverclockProcAddrTable zesGetSchedulerProcAddrTable zesGetPerformanceFactorProcAddrTable
     zesGetEngineProcAddrTable zesGetStandbyProcAddrTable zesGetFirmwareProcAddrTable

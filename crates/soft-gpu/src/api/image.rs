@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use ur_l0_sys::ze::*;
 
-use super::answer;
 use super::append::{Signal, events};
+use super::{answer, bindless};
 use crate::abi::argument::{Address, Handles};
 use crate::abi::chain::Extensible;
 use crate::config::settings;
@@ -35,8 +35,7 @@ pub fn create(
     out: &mut ze_image_handle_t,
 ) -> Result {
     context.check_has(&device)?;
-    let is_srgb = desc.chain().get::<ze_srgb_ext_desc_t>().is_some_and(|srgb| srgb.sRGB != 0);
-    answer(out, Image::new(device, desc, is_srgb)?.publish())
+    answer(out, bindless::create_over(bindless::source_in(desc.chain())?, device, desc)?)
 }
 
 pub fn destroy(image: Arc<Image>) -> Result {

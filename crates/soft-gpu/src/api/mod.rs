@@ -4,6 +4,7 @@
 #![allow(clippy::too_many_arguments)]
 
 pub mod append;
+pub mod bindless;
 pub mod context;
 pub mod device;
 pub mod driver;

@@ -10,6 +10,7 @@ use crate::config::{extensions, settings};
 use crate::error::Result;
 use crate::object::device::{Device, QueueGroup, VENDOR_ID};
 use crate::object::image::{MAX_LAYERS, MAX_SIDES};
+use crate::object::pixels::PITCH_ALIGNMENT;
 
 pub const MEMORY_BUS_WIDTH: u32 = 64;
 const SPIRV_1_5: u32 = 0x1_0005;
@@ -189,6 +190,14 @@ pub fn image(device: Arc<Device>, out: &mut ze_device_image_properties_t) -> Res
     out.maxImageBufferSize = when(images, device.max_allocation() / IMAGE_PIXEL_SIZE);
     [out.maxImageArraySlices, out.maxSamplers] = when(images, [MAX_LAYERS, 16]);
     [out.maxReadImageArgs, out.maxWriteImageArgs] = when(images, [128; 2]);
+    let side = when(images, MAX_SIDES[1] as usize);
+    out.chain().fill(|linear: &mut ze_device_pitched_alloc_exp_properties_t| {
+        [linear.maxImageLinearWidth, linear.maxImageLinearHeight] = [side; 2];
+    });
+    out.chain().fill(|rows: &mut ze_pitched_alloc_2dimage_linear_pitch_exp_info_t| {
+        rows.pitchAlign = when(images, PITCH_ALIGNMENT);
+        rows.maxSupportedPitch = side * IMAGE_PIXEL_SIZE as usize;
+    });
     Ok(())
 }
 

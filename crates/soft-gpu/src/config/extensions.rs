@@ -5,6 +5,7 @@ use super::parse;
 
 const VERSION_1_0: u32 = 1 << 16;
 
+pub const BINDLESS_IMAGES: &str = "ZE_experimental_bindless_image";
 pub const DDI_HANDLES: &str = "ZE_extension_driver_ddi_handles";
 pub const MODULE_PROGRAM: &str = "ZE_experimental_module_program";
 pub const COUNTER_BASED_POOLS: &str = "ZE_experimental_event_pool_counter_based";
@@ -37,9 +38,11 @@ const IMPLEMENTED: &[(&str, &[&str])] = &[
         "ZE_extension_image_copy",
         &["zeCommandListAppendImageCopyToMemoryExt", "zeCommandListAppendImageCopyFromMemoryExt"],
     ),
+    ("ZE_extension_image_view", &["zeImageViewCreateExt"]),
     ("ZE_extension_kernel_max_group_size_properties", &[]),
     ("ZE_extension_memory_free_policies", &["zeMemFreeExt"]),
     ("ZE_extension_pci_properties", &["zeDevicePciGetPropertiesExt"]),
+    (BINDLESS_IMAGES, &["zeImageGetDeviceOffsetExp", "zeMemGetPitchFor2dImage"]),
     (COUNTER_BASED_POOLS, &[]),
     ("ZE_experimental_global_offset", &["zeKernelSetGlobalOffsetExp"]),
     (
@@ -81,6 +84,7 @@ impl Extensions {
     pub fn of(preset: &Preset) -> Self {
         let names = IMPLEMENTED.iter().map(|&(name, _)| name);
         let offered = names.filter(|&name| name != BFLOAT16 || preset.bfloat16);
+        let offered = offered.filter(|&name| name != BINDLESS_IMAGES || preset.images);
         Self(offered.map(|name| (name.to_owned(), VERSION_1_0)).collect())
     }
 

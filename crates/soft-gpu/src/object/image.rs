@@ -1,19 +1,19 @@
 //! Images, whose pixels no pointer reaches, and samplers.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ur_l0_sys::ze::*;
 
 use super::device::Device;
 use super::list::List;
-use super::mapping::{Mapping, PAGE_SIZE};
-use super::memory::FRESH_POISON;
+use super::pixels::{Pixels, Source};
 use crate::compiler::{Format, Sampling, Surface};
 use crate::config::settings;
 use crate::engine::{Command, Rows};
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
-use crate::report::refusal;
+use crate::report::{breach, refusal};
 
 /// The longest side of an image of one, two and three dimensions.
 pub const MAX_SIDES: [u32; 3] = [16384, 16384, 2048];
@@ -23,7 +23,10 @@ pub struct Image {
     identity: Identity,
     device: Arc<Device>,
     pub surface: Surface,
-    _pages: Mapping,
+    /// Packed, unless the image is over USM.
+    layout: Rows,
+    pixels: Pixels,
+    views: AtomicUsize,
 }
 object!(Image, _ze_image_handle_t, "image");
 
@@ -34,25 +37,49 @@ pub struct Sampler {
 object!(Sampler, _ze_sampler_handle_t, "sampler");
 
 impl Image {
-    pub fn new(device: Arc<Device>, desc: &ze_image_desc_t, is_srgb: bool) -> Result<Self> {
+    pub fn new(
+        device: Arc<Device>,
+        desc: &ze_image_desc_t,
+        is_srgb: bool,
+        source: Source,
+    ) -> Result<Self> {
         if !settings().gpu.images || desc.miplevels > 1 {
             return Err(error!(ERROR_UNSUPPORTED_FEATURE, "the device has no such images"));
         }
         let format = Format::new(&desc.format, is_srgb)?;
         let mut surface = Surface { start: 0, type_: desc.type_, extent: extent(desc)?, format };
-        let pages = Mapping::new(surface.size(), PAGE_SIZE)?;
-        device.reserve(surface.size())?;
-        if settings().seed.is_some() {
-            pages.poison(FRESH_POISON);
+        let (pixels, layout) = source.open(&surface)?;
+        match &pixels {
+            Pixels::Own { .. } => device.reserve(surface.size())?,
+            Pixels::Viewed(whole) => _ = whole.views.fetch_add(1, Relaxed),
+            _ => {}
         }
-        surface.start = pages.start;
-        Ok(Self { identity: Identity::new(), device, surface, _pages: pages })
+        surface.start = layout.start;
+        Ok(Self { identity: Identity::new(), device, surface, layout, pixels, views: 0.into() })
     }
 
     pub fn destroy(&self) -> Result {
         super::destroy(self)?;
-        self.device.release(self.surface.size());
+        super::bindless::remove(self);
+        if self.views.load(Relaxed) > 0 {
+            breach!("{} is destroyed before its views", self.label());
+        }
+        match &self.pixels {
+            Pixels::Own { .. } => self.device.release(self.surface.size()),
+            Pixels::Viewed(whole) => _ = whole.views.fetch_sub(1, Relaxed),
+            _ => {}
+        }
         Ok(())
+    }
+
+    /// Ties the image to a command, with whatever holds its pixels.
+    fn bind(self: Arc<Self>, command: &mut Command) {
+        match &self.pixels {
+            Pixels::Viewed(whole) => whole.clone().bind(command),
+            Pixels::Usm(allocation) => command.needs(allocation.clone()),
+            _ => {}
+        }
+        command.needs(self);
     }
 
     /// The rows of a region, or of the whole image, and its extent with the width in bytes.
@@ -70,7 +97,7 @@ impl Image {
             ));
         }
         let pixel = self.surface.format.pixel_size();
-        let (row_pitch, slice_pitch) = (pixel * whole[0], pixel * whole[0] * whole[1]);
+        let Rows { row_pitch, slice_pitch, .. } = self.layout;
         let offset = origin[0] * pixel + origin[1] * row_pitch + origin[2] * slice_pitch;
         let rows = Rows { start: self.surface.start + offset, row_pitch, slice_pitch };
         Ok((rows, [extent[0] * pixel, extent[1], extent[2]]))
@@ -83,7 +110,7 @@ impl Image {
             let (card, label) = (user.card, self.label());
             return Err(refusal!(ERROR_INVALID_ARGUMENT, "card {card} has no access to {label}"));
         }
-        command.needs(self);
+        self.bind(command);
         Ok(())
     }
 
@@ -92,7 +119,15 @@ impl Image {
         if self.device.card != list.target.device.card {
             return Err(refusal!(ERROR_INVALID_ARGUMENT, "{} is on another card", self.label()));
         }
-        command.needs(self);
+        let [_, height, depth] = self.surface.extent;
+        let Rows { row_pitch, slice_pitch, .. } = self.layout;
+        if slice_pitch != row_pitch * height || slice_pitch * depth != self.surface.size() {
+            return Err(error!(
+                ERROR_UNSUPPORTED_FEATURE,
+                "no kernel here takes an image with padded rows"
+            ));
+        }
+        self.bind(command);
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! What Level Zero's handles and pointers stand for, and the rules for using each.
 
+pub mod bindless;
 pub mod context;
 pub mod device;
 pub mod event;
@@ -12,6 +13,7 @@ pub mod memory;
 pub mod memory_file;
 pub mod module;
 pub mod physical;
+pub mod pixels;
 pub mod queue;
 pub mod semaphore;
 mod shared_counter;
