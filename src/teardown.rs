@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::ext::bindless;
 use crate::lifecycle::{self, Phase};
 use crate::usm::Heap;
-use crate::{event, sharing, ze};
+use crate::{event, queue, sharing, ze};
 
 /// Work may wait for a signal that will never come, and an exit must not hang on that.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -41,7 +41,8 @@ pub fn prepare_for_exit() {
 
 /// Afterwards, the program's old handles can be released, but are refused for anything else.
 pub fn free_leftovers() {
-    if !work_ends_in_time().unwrap_or(false) {
+    // The driver ties a capturing list and its graph together, and neither may go first.
+    if queue::is_any_capturing() || !work_ends_in_time().unwrap_or(false) {
         return;
     }
     abi::retire_handles();

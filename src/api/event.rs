@@ -31,6 +31,9 @@ pub fn event_get_info(event: &Event, name: ur_event_info_t, out: InfoOut) -> Res
         ur_event_info_t::COMMAND_QUEUE => out.value(event.queue()),
         ur_event_info_t::CONTEXT => out.value(event.context),
         ur_event_info_t::COMMAND_TYPE => out.value(event.command()),
+        ur_event_info_t::COMMAND_EXECUTION_STATUS if event.is_captured() => {
+            out.value(ur_event_status_t::QUEUED)
+        }
         ur_event_info_t::COMMAND_EXECUTION_STATUS => out.value(match event.is_complete()? {
             true => ur_event_status_t::COMPLETE,
             false => ur_event_status_t::SUBMITTED,
@@ -62,7 +65,9 @@ pub fn event_get_profiling_info(
 
 pub fn event_get_native_handle(event: &Event) -> Result<ur_native_handle_t> {
     // The program may wait on the handle, where we can't see it.
-    event.flush()?;
+    if !event.is_captured() {
+        event.flush()?;
+    }
     Ok(event.export())
 }
 

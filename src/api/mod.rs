@@ -26,6 +26,7 @@ pub mod enqueue_image;
 pub mod enqueue_usm;
 pub mod event;
 pub mod external;
+pub mod graph;
 pub mod import;
 pub mod ipc;
 pub mod kernel;

@@ -80,11 +80,6 @@ pub fn queue_create_with_native_handle(
     Queue::adopt(context, device.unwrap_or(context.devices[0]), flags, queue, is_owned)
 }
 
-/// SYCL asks this on ordinary submissions. No capture can have begun, as graphs are unsupported.
-pub fn queue_is_graph_capture_enabled_exp(_: &Queue) -> Result<bool> {
-    Ok(false)
-}
-
 fn is_immediate_flag(description: &ur_queue_native_desc_t) -> Option<Out<i32>> {
     // SAFETY: on Level Zero the native data is null or a 32-bit flag.
     unsafe { Out::from_c(description.pNativeData.cast::<i32>()) }.ok()

@@ -38,7 +38,7 @@ features! {
     DEVICE_WAIT = true: urDeviceWaitExp;
     EXTERNAL_MEMORY = true: urBindlessImagesImportExternalMemoryExp;
     EXTERNAL_SEMAPHORES = true: urBindlessImagesImportExternalSemaphoreExp;
-    GRAPHS = false: urGraphCreateExp urQueueBeginGraphCaptureExp urEnqueueGraphExp;
+    GRAPHS = true: urGraphCreateExp urQueueBeginGraphCaptureExp urEnqueueGraphExp;
     HOST_PIPES = false: urEnqueueReadHostPipe urEnqueueWriteHostPipe;
     HOST_TASKS = true: urEnqueueHostTaskExp;
     KERNEL_CONSTANTS = false: urKernelSetSpecializationConstants;

@@ -142,6 +142,13 @@ impl Device {
     }
 
     /// The compute engine for a queue. `index` counts only on a device that isn't a slice.
+    /// A graph's own events are counter-based.
+    pub fn records_graphs(&self) -> Result<bool> {
+        let can = &self.driver.can;
+        let functions = can.graphs.as_ref().filter(|_| can.counter_events());
+        functions.map_or(Ok(false), |functions| functions.work_on(self.native))
+    }
+
     pub fn engine(&self, priority: ze_command_queue_priority_t, index: Option<u32>) -> ze::Engine {
         let can = &self.driver.can;
         // DG2's copy engines are slow with shared memory, and the driver doesn't spare them that.

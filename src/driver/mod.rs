@@ -103,6 +103,10 @@ impl Capabilities {
             .flatten();
         let intel_semaphores =
             || has(ur_l0_sys::intel_semaphores::NAME).then(|| SemaphoreFns::from_driver(driver))?;
+        let standard_graphs =
+            has(ZE_RECORD_REPLAY_GRAPH_EXT_NAME).then(|| GraphFns::from_loader(slots, api));
+        let intel_graphs =
+            || has(ZE_RECORD_REPLAY_GRAPH_EXP_NAME).then(|| GraphFns::from_driver(driver))?;
         // A loader that wraps handles can't take those that reach us bare: the default context, and
         // the events of Intel's own call.
         let is_plain = !driver.is_wrapped();
@@ -138,7 +142,7 @@ impl Capabilities {
                 .flatten(),
             mutable_lists: has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME).then(mutable_lists).flatten(),
             external_semaphores: standard_semaphores.or_else(intel_semaphores),
-            graphs: has(ZE_RECORD_REPLAY_GRAPH_EXT_NAME).then(GraphFns::from_loader).flatten(),
+            graphs: standard_graphs.flatten().or_else(intel_graphs),
             host_tasks: HostTaskFns::from_driver(driver),
             export_physical_memory: api >= (1, 15) && loader.zePhysicalMemGetProperties.is_some(),
             ipc_events: version >= Version(1, 15, 38646)

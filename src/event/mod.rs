@@ -1,5 +1,6 @@
 //! Events, the pools that recycle them, and the hook through which they reach their queue.
 
+mod captured;
 mod pool;
 mod reference;
 mod shared;
@@ -61,13 +62,14 @@ enum Owner {
     Shared { is_opened: bool, _context: Arc<ze::Context> },
 }
 
-/// What only timed, stamped, batched and exported events need, kept off the fast path.
+/// What only timed, stamped, batched, captured and exported events need, kept off the fast path.
 #[derive(Default)]
 struct Extras {
     batch: Option<Weak<dyn Timeline>>,
     submission: Option<Submission>,
     span: Option<Span>,
     is_exported: bool,
+    graph: Option<Weak<dyn std::any::Any + Send + Sync>>,
 }
 
 #[derive(Clone, Copy)]
@@ -79,6 +81,8 @@ struct Submission {
 
 /// Set in `Event::command` while the extras are in use.
 const HAS_EXTRAS: u32 = 1 << 31;
+/// Set there too if the command went into a graph.
+const IS_CAPTURED: u32 = 1 << 30;
 
 /// The addresses of the reusable events that live.
 static REUSABLE: LazyLock<DashSet<usize>> = LazyLock::new(DashSet::new);
@@ -167,7 +171,7 @@ impl Event {
     }
 
     pub fn command(&self) -> ur_command_t {
-        ur_command_t(self.command.load(Relaxed) & !HAS_EXTRAS)
+        ur_command_t(self.command.load(Relaxed) & !(HAS_EXTRAS | IS_CAPTURED))
     }
 
     pub fn stamp_address(&self) -> Address {
@@ -181,6 +185,7 @@ impl Event {
     }
 
     fn flush_batch(&self) -> Result {
+        self.refuse_if_captured()?;
         let batch = self.extras.lock().batch.as_ref().and_then(Weak::upgrade);
         if let Some(timeline) = batch {
             timeline.flush()?;

@@ -66,6 +66,11 @@ impl Buffer {
         &self.storage.context
     }
 
+    /// What keeps the memory allocated.
+    pub fn owner(&self) -> &Arc<impl Send + Sync + use<>> {
+        &self.storage
+    }
+
     pub fn check_range(&self, offset: usize, size: usize) -> Result {
         let fits = offset.checked_add(size).is_some_and(|end| end <= self.size);
         require(fits, Code::ERROR_INVALID_SIZE, "the range passes the end of the buffer")

@@ -38,6 +38,8 @@ pub struct Lane {
     retiring: VecDeque<(EventRef, Held)>,
     /// The mark that stands in for synchronising the list, and the count of commands up to it.
     probe: Option<(u64, EventRef)>,
+    /// While a graph has the list, the mark of all that came before. Nothing can follow that.
+    lent: Option<EventRef>,
     /// Untimed events for the lane's own use.
     marks: Arc<EventPool>,
 }
@@ -60,6 +62,7 @@ impl Lane {
             held: Held::default(),
             retiring: VecDeque::new(),
             probe: None,
+            lent: None,
             marks,
         }
     }
@@ -108,6 +111,9 @@ impl Lane {
 
     /// An event that is signalled after everything so far. A batch is not submitted by this.
     pub fn mark(&mut self) -> Result<EventRef> {
+        if let Some(mark) = &self.lent {
+            return Ok(mark.share());
+        }
         let mark = self.marks.take()?;
         mark.assign(Opaque::default(), ur_command_t::EVENTS_WAIT, 0);
         if mark.kind.must_outlive_commands() {
@@ -115,6 +121,18 @@ impl Lane {
         }
         self.recorder(ze::Sync { signal: mark.native.raw(), ..ze::Sync::NONE })?.finish()?;
         Ok(mark)
+    }
+
+    /// Gives an immediate list to a capture, and leaves it alone until it is taken back.
+    pub fn lend(&mut self) -> Result<Option<ze::List>> {
+        let Stream::Immediate(list) = &self.stream else { return Ok(None) };
+        let borrowed = ze::List::adopt(list.raw() as usize, false);
+        self.lent = Some(self.mark()?);
+        Ok(Some(borrowed))
+    }
+
+    pub fn take_back(&mut self) {
+        self.lent = None;
     }
 
     pub fn flush(&mut self) -> Result {
@@ -127,6 +145,7 @@ impl Lane {
     /// Whether the lane ran dry in time. `None` if the driver can only tell through an event.
     pub fn synchronize(&mut self, nanoseconds: u64) -> Result<Option<bool>> {
         let is_dry = match &mut self.stream {
+            Stream::Immediate(_) if self.lent.is_some() => return Ok(None),
             Stream::Immediate(_) if !self.device.driver.can.synchronize_lists => return Ok(None),
             Stream::Immediate(list) => list.synchronize(nanoseconds)?,
             Stream::Batched(batches) => batches.synchronize(nanoseconds)?,

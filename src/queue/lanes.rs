@@ -7,6 +7,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use ur_l0_sys::ur::ur_command_t;
 
+use super::capture::Capture;
 use super::lane::{Lane, Stream};
 use super::{NativeQueue, Order, Strategy};
 use crate::abi::{Counted, Handle, Opaque};
@@ -39,7 +40,8 @@ pub struct Lanes {
     pub strategy: Strategy,
     events: Arc<EventPool>,
     marks: Arc<EventPool>,
-    queue: Opaque,
+    pub capture: Capture,
+    pub queue: Opaque,
     this: Weak<Self>,
     pub device: &'static Device,
     pub context: Arc<Context>,
@@ -78,6 +80,7 @@ impl Lanes {
             strategy,
             events: context.event_pool(device, strategy.events),
             marks,
+            capture: Capture::default(),
             queue,
             this: this.clone(),
             device,
@@ -93,12 +96,15 @@ impl Lanes {
 
     #[inline]
     pub fn enqueue(
-        &self,
+        self: &Arc<Self>,
         command: ur_command_t,
         role: Role,
         order: Order,
         record: impl FnOnce(&mut Recorder, Option<&Event>) -> Result,
     ) -> Result {
+        if self.would_capture(order.waits) {
+            return self.enqueue_captured(command, order, record);
+        }
         let needs_event = order.event.is_some() || self.gates_lanes(role);
         let event = needs_event.then(|| self.new_event()).transpose()?;
         self.enqueue_signalling(event.as_deref(), command, role, &order, record)?;
@@ -124,7 +130,8 @@ impl Lanes {
     ) -> Result {
         // Before our own lock, since it takes that of the other queue.
         let mut unreachable = Vec::new();
-        for wait in order.waits.iter().filter(|wait| wait.queue() != self.queue) {
+        let is_foreign = |wait: &&&Event| wait.queue() != self.queue || wait.is_captured();
+        for wait in order.waits.iter().filter(is_foreign) {
             if !self.prepare_wait(wait)? {
                 unreachable.push(wait.handle());
             }
@@ -134,6 +141,7 @@ impl Lanes {
 
         let mut guard = self.state.lock();
         let state = &mut *guard;
+        self.capture.forbid("the command can't be captured")?;
         if !state.is_busy {
             self.set_busy(state, true);
         }
@@ -313,6 +321,10 @@ impl Lanes {
         }
         self.set_busy(state, state.lanes.iter().any(Lane::is_busy));
         Ok(true)
+    }
+
+    pub fn with_first_lane<T>(&self, act: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+        self.state.lock().lanes.first_mut().map(act)
     }
 
     pub fn expose(&self) -> NativeQueue {

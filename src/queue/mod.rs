@@ -6,7 +6,9 @@
 
 mod allocation;
 mod batches;
+mod capture;
 mod detour;
+mod graph;
 mod lane;
 mod lanes;
 mod operands;
@@ -16,6 +18,7 @@ mod strategy;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+pub use graph::{Graph, is_any_capturing};
 use lane::Stream;
 use lanes::{Lanes, Role};
 pub use order::Order;
@@ -38,7 +41,7 @@ pub struct Queue {
     pub flags: ur_queue_flags_t,
     /// Apart from the queue, so that the context can reach them while its release waits.
     lanes: Arc<Lanes>,
-    /// Signals reusable events and takes external semaphores, if this queue's lists can't.
+    /// Signals reusable events and takes semaphores and graphs, if this queue's lists can't.
     relay: OnceLock<Arc<Queue>>,
     /// Other contexts whose objects were used here. A lane must not be the last to let go of one,
     /// as its deleters would run under the lock.
@@ -144,11 +147,11 @@ impl Queue {
     #[inline]
     pub fn with_buffers<'a, T>(
         &self,
-        buffers: impl Iterator<Item = &'a Buffer>,
+        buffers: impl Iterator<Item = &'a Buffer> + Clone,
         enqueue: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let (mut pinned, mut has_guests) = (None, false);
-        for buffer in buffers {
+        for buffer in buffers.clone() {
             if !std::ptr::eq(buffer.context(), self.context()) {
                 let why = "the buffer is of another context, in which it may move";
                 require(!buffer.context().is_split(), Code::ERROR_INVALID_MEM_OBJECT, why)?;
@@ -159,7 +162,8 @@ impl Queue {
             buffer.prepare(self.device())?;
         }
         let outcome = enqueue()?;
-        if has_guests {
+        self.keep_for_replays(buffers, pinned.is_some())?;
+        if has_guests && !self.is_capturing() {
             // Their own context doesn't watch this queue, and would free them under its commands.
             self.lanes.finish(..)?;
         }
@@ -257,6 +261,7 @@ impl Queue {
     }
 
     pub fn finish(&self) -> Result {
+        self.lanes.capture.forbid("a queue can't be waited for while it captures")?;
         self.lanes.finish(..)?;
         self.relay.get().map_or(Ok(()), |relay| relay.lanes.finish(..))?;
         self.context().heap.settle_quietly()
@@ -268,12 +273,17 @@ impl Queue {
 
     pub fn native(&self) -> Result<NativeQueue> {
         self.flush()?;
-        Ok(self.lanes.expose())
+        let own = self.lanes.expose();
+        Ok(self.capturing_list().unwrap_or(own))
     }
 }
 
 impl Drop for Queue {
     fn drop(&mut self) {
+        if self.is_capturing() {
+            // A fork just stops recording; its graph goes on.
+            let _ = self.end_capture();
+        }
         self.lanes.close();
         self.context().heap.activity.remove(Opaque::of(self));
     }

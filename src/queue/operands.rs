@@ -20,7 +20,8 @@ impl Queue {
             pinned = pinned.or_else(|| self.context().pin_images());
             image.prepare(self.device())?;
         }
-        enqueue()
+        let outcome = enqueue()?;
+        self.keep_for_replays(std::iter::empty(), pinned.is_some()).map(|()| outcome)
     }
 
     /// The same for buffers and images alike. Buffers are always pinned first.

@@ -96,28 +96,8 @@ impl ImmediateAppendFns {
     }
 }
 
-table! {
-    #[expect(dead_code, reason = "graphs are not implemented")]
-    GraphFns {
-        zeGraphCreateExt,
-        zeGraphDestroyExt,
-        zeGraphIsEmptyExt,
-        zeGraphDumpContentsExt,
-        zeGraphInstantiateExt,
-        zeExecutableGraphDestroyExt,
-        zeCommandListBeginGraphCaptureExt,
-        zeCommandListBeginCaptureIntoGraphExt,
-        zeCommandListEndGraphCaptureExt,
-        zeCommandListIsGraphCaptureEnabledExt,
-        zeCommandListAppendGraphExt,
-    }
-}
-
-impl GraphFns {
-    pub fn from_loader() -> Option<Self> {
-        Self::resolve(Source::Loader, as_declared)
-    }
-}
+// Below the macro, which it uses.
+pub mod graph;
 
 table! {
     HostTaskFns { zeCommandListAppendHostFunction, }

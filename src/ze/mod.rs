@@ -31,9 +31,9 @@ pub use descriptor::RemoteDescriptor;
 pub use device::{Device, host_time};
 pub use driver::Driver;
 pub use event::{Counter, Event, EventPool};
+pub use extensions::graph::{ExecutableGraph, Graph, GraphFns};
 pub use extensions::{
-    ArgumentFns, CounterEventFns, GraphFns, HostTaskFns, ImmediateAppendFns, ImportFns,
-    MutableListFns,
+    ArgumentFns, CounterEventFns, HostTaskFns, ImmediateAppendFns, ImportFns, MutableListFns,
 };
 pub use foreign::ForeignMemory;
 pub use functions::functions;

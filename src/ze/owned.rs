@@ -34,6 +34,14 @@ impl Ownership {
         // SAFETY: `run` takes such a box, and nothing else has it.
         unsafe { Self::new(run::<End, Outcome>, Box::into_raw(Box::new(end)) as usize) }
     }
+
+    /// Makes the object count as the newest, since it has come to depend on younger ones.
+    pub fn renew(&mut self) {
+        if let Some((_, entry)) = LEDGER.remove(&self.0) {
+            self.0 = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
+            LEDGER.insert(self.0, entry);
+        }
+    }
 }
 
 impl Drop for Ownership {

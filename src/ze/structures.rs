@@ -99,6 +99,7 @@ tags! {
     in ze:
     ze_intel_device_block_array_exp_properties_t = ZE_INTEL_DEVICE_BLOCK_ARRAY_EXP_PROPERTIES,
     ze_intel_xe_device_exp_properties_t = ZE_STRUCTURE_TYPE_INTEL_XE_DEVICE_EXP_PROPERTIES,
+    ze_record_replay_graph_exp_properties_t = ZE_STRUCTURE_TYPE_RECORD_REPLAY_GRAPH_EXP_PROPERTIES,
 }
 
 /// The text in a C array, which need not be terminated.

@@ -135,9 +135,10 @@ fn a_listed_extension_with_a_null_function_is_off() {
         probe(&[("SOFT_GPU_MISSING", "zexDriverReleaseImportedPointer")], || ())["import"],
         "None"
     );
-    let graphs = [("SOFT_GPU_EXTENSIONS", "+ZE_extension_record_replay_graph")];
+    let graphs = [("SOFT_GPU_API_VERSION", "1.17")];
     assert_eq!(probe(&graphs, || ())["graphs"], "Some(loader)");
-    assert_eq!(probe(&graphs, || load_ze_loader_without("zeGraphCreateExt"))["graphs"], "None");
+    let older_loader = || load_ze_loader_without("zeGraphCreateExt");
+    assert_eq!(probe(&graphs, older_loader)["graphs"], "Some(driver)");
 
     let missing = "zeDeviceGetVectorWidthPropertiesExt,zeDevicePciGetPropertiesExt";
     on_gpu(&[("SOFT_GPU_MISSING", missing)], |gpu| {

@@ -15,6 +15,7 @@ mod examples;
 mod exports;
 mod external_memory;
 mod fast_path;
+mod graphs;
 mod images;
 mod interop;
 mod kernels;

@@ -319,6 +319,29 @@ fn intels_adapter_gets_the_same_from_the_software_gpu() {
 }
 
 #[test]
+fn a_graph_captures_them_even_on_a_batched_queue() {
+    with_rig(&[("SOFT_GPU_SEED", "1")], |rig| {
+        for flags in [IN_ORDER, UR_QUEUE_FLAG_SUBMISSION_BATCHED] {
+            let (semaphore, queue) = (Semaphore::new(rig, Type::TIMELINE_FD), rig.queue(flags));
+            ok!(urQueueBeginGraphCaptureExp(queue.0));
+            rig.keep(semaphore.wait(queue, 1, &[]));
+            rig.keep(semaphore.signal(queue, 2, &[]));
+            let graph = get!(urQueueEndGraphCaptureExp(queue.0));
+            let executable = get!(urGraphInstantiateGraphExp(graph));
+            set(&semaphore.file, 1);
+            queue.finish();
+            assert_eq!(value(&semaphore.file), 1);
+
+            ok!(urEnqueueGraphExp(queue.0, executable, 0, null(), null_mut()));
+            queue.finish();
+            assert_eq!(value(&semaphore.file), 2);
+            ok!(urGraphExecutableGraphDestroyExp(executable));
+            ok!(urGraphDestroyExp(graph));
+        }
+    });
+}
+
+#[test]
 fn bad_input_is_refused() {
     use ur_result_t as Code;
     with_rig(&[], |rig| {

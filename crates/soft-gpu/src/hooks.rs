@@ -14,6 +14,8 @@ const OBJECT_KINDS: &[&str] = &[
     "command queue",
     "command list",
     "fence",
+    "graph",
+    "executable graph",
     "event pool",
     "event",
     "module",

@@ -82,7 +82,7 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
         Info::DEVICE_WAIT_SUPPORT_EXP => features::DEVICE_WAIT,
         Info::ENQUEUE_HOST_TASK_SUPPORT_EXP => features::HOST_TASKS && can.host_tasks.is_some(),
         Info::ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP => features::NATIVE_COMMANDS,
-        Info::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP => features::GRAPHS && records_graphs(device)?,
+        Info::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP => features::GRAPHS && device.records_graphs()?,
         Info::HOST_PIPE_READ_WRITE_SUPPORT => features::HOST_PIPES,
 
         Info::EXTERNAL_SEMAPHORE_IMPORT_SUPPORT_EXP => {
@@ -128,11 +128,4 @@ fn updates(device: &Device) -> Result<ur_device_command_buffer_update_capability
     }
     let mutable: ze_mutable_command_list_exp_properties_t = device.native.extension()?;
     Ok(translate_flags(mutable.mutableCommandFlags, UPDATES))
-}
-
-fn records_graphs(device: &Device) -> Result<bool> {
-    let any_kind = ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_IMMUTABLE_GRAPH
-        | ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_MUTABLE_GRAPH;
-    let graphs = || device.native.extension::<ze_record_replay_graph_ext_properties_t>();
-    Ok(device.driver.can.graphs.is_some() && graphs()?.graphFlags & any_kind != 0)
 }

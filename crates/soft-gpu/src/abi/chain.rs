@@ -140,6 +140,8 @@ extensions! {
     zex_kernel_register_file_size_exp_t = ZEX_STRUCTURE_KERNEL_REGISTER_FILE_SIZE_EXP;
     ze_module_program_exp_desc_t = Tag::MODULE_PROGRAM_EXP_DESC.0;
     ze_pitched_alloc_2dimage_linear_pitch_exp_info_t = Tag::PITCHED_ALLOC_2DIMAGE_LINEAR_PITCH_EXP_INFO.0;
+    ze_record_replay_graph_exp_properties_t = ZE_STRUCTURE_TYPE_RECORD_REPLAY_GRAPH_EXP_PROPERTIES;
+    ze_record_replay_graph_ext_properties_t = Tag::RECORD_REPLAY_GRAPH_EXT_PROPERTIES.0;
     ze_sampler_desc_t = Tag::SAMPLER_DESC.0;
     ze_srgb_ext_desc_t = Tag::SRGB_EXT_DESC.0;
     zes_device_ext_properties_t = zes_structure_type_t::DEVICE_EXT_PROPERTIES.0;

@@ -9,6 +9,7 @@ use ur_l0_sys::ze::*;
 use super::dispatch::{self, Entry, Slot, Table};
 use super::function::Function;
 use super::shim::{Marker, Shim};
+use crate::api::graph::zeGraphGetIdExt;
 use crate::api::semaphore::{INTEL, STANDARD};
 use crate::api::*;
 
@@ -68,6 +69,20 @@ macro_rules! tables {
 pub fn entries() -> Vec<Entry> {
     let mut entries = table_entries();
     entries.extend([
+        entry!(zeGraphGetIdExt, graph::id, None),
+        entry!(zeGraphCreateExp, graph::experimental::create, None),
+        entry!(zeGraphDestroyExp, graph::destroy, None),
+        entry!(zeGraphIsEmptyExp, graph::experimental::is_empty, None),
+        entry!(zeGraphDumpContentsExp, graph::dump, None),
+        entry!(zeGraphSetDestructionCallbackExp, graph::on_destruction, None),
+        entry!(zeExecutableGraphDestroyExp, graph::destroy_executable, None),
+        entry!(zeCommandListBeginGraphCaptureExp, graph::begin, None),
+        entry!(zeCommandListBeginCaptureIntoGraphExp, graph::begin_into, None),
+        entry!(zeCommandListEndGraphCaptureExp, graph::experimental::end, None),
+        entry!(zeCommandListIsGraphCaptureEnabledExp, graph::experimental::is_capturing, None),
+        entry!(zeCommandListGetGraphExp, graph::of_list, None),
+        entry!(zeCommandListInstantiateGraphExp, graph::experimental::instantiate, None),
+        entry!(zeCommandListAppendGraphExp, graph::append, None),
         entry!(zeIntelGetDriverVersionString, driver::version_string, None),
         entry!(zeIntelDeviceImportExternalSemaphoreExp, semaphore::import::<INTEL>, None),
         entry!(zeIntelDeviceReleaseExternalSemaphoreExp, semaphore::release, None),
@@ -219,6 +234,14 @@ tables! {
             pfnImmediateGetFlags: zeCommandListImmediateGetFlags, 17, list::queue_flags;
             pfnImmediateGetMode: zeCommandListImmediateGetMode, 17, list::mode;
             pfnImmediateGetPriority: zeCommandListImmediateGetPriority, 17, list::priority;
+            pfnBeginGraphCaptureExt: zeCommandListBeginGraphCaptureExt, 17, graph::begin;
+            pfnBeginCaptureIntoGraphExt:
+                zeCommandListBeginCaptureIntoGraphExt, 17, graph::begin_into;
+            pfnIsGraphCaptureEnabledExt:
+                zeCommandListIsGraphCaptureEnabledExt, 17, graph::is_capturing;
+            pfnEndGraphCaptureExt: zeCommandListEndGraphCaptureExt, 17, graph::end;
+            pfnGetGraphExt: zeCommandListGetGraphExt, 17, graph::of_list;
+            pfnAppendGraphExt: zeCommandListAppendGraphExt, 17, graph::append;
             pfnAppendHostFunction: zeCommandListAppendHostFunction, 17, append::host_function;
         }
         zeGetCommandListExpProcAddrTable fills CommandListExp: ze_command_list_exp_dditable_t {
@@ -265,6 +288,19 @@ tables! {
             pfnUnmap: zeVirtualMemUnmap, 0, virtual_memory::unmap;
             pfnSetAccessAttribute: zeVirtualMemSetAccessAttribute, 0, virtual_memory::set_access;
             pfnGetAccessAttribute: zeVirtualMemGetAccessAttribute, 0, virtual_memory::access;
+        }
+        zeGetGraphProcAddrTable fills Graph: ze_graph_dditable_t {
+            pfnCreateExt: zeGraphCreateExt, 17, graph::create;
+            pfnSetDestructionCallbackExt:
+                zeGraphSetDestructionCallbackExt, 17, graph::on_destruction;
+            pfnInstantiateExt: zeGraphInstantiateExt, 17, graph::instantiate;
+            pfnIsEmptyExt: zeGraphIsEmptyExt, 17, graph::is_empty;
+            pfnDumpContentsExt: zeGraphDumpContentsExt, 17, graph::dump;
+            pfnDestroyExt: zeGraphDestroyExt, 17, graph::destroy;
+        }
+        zeGetExecutableGraphProcAddrTable fills ExecutableGraph: ze_executable_graph_dditable_t {
+            pfnGetSourceGraphExt: zeExecutableGraphGetSourceGraphExt, 17, graph::source;
+            pfnDestroyExt: zeExecutableGraphDestroyExt, 17, graph::destroy_executable;
         }
         zeGetFenceProcAddrTable fills Fence: ze_fence_dditable_t {
             pfnCreate: zeFenceCreate, 0, fence::create;

@@ -12,6 +12,7 @@ use crate::config::{extensions, settings};
 use crate::engine;
 use crate::error::{Result, error};
 use crate::handle::Object;
+use crate::object::capture;
 use crate::object::context::Context;
 use crate::object::device::Device;
 use crate::object::event::{Event, Pool};
@@ -105,6 +106,7 @@ pub fn reset(event: Arc<Event>) -> Result {
 }
 
 pub fn synchronize(event: Arc<Event>, timeout: u64) -> Result {
+    capture::forbid_host_wait(&event)?;
     event.wait_on_host(timeout)
 }
 

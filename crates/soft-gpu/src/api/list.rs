@@ -38,6 +38,7 @@ pub fn create_immediate(
 }
 
 pub fn destroy(list: Arc<List>) -> Result {
+    object::capture::forbid_on_list(&list, "is destroyed")?;
     object::destroy(&*list)
 }
 

@@ -10,6 +10,7 @@ pub mod device;
 pub mod driver;
 pub mod event;
 pub mod fence;
+pub mod graph;
 pub mod image;
 pub mod kernel;
 pub mod launch;

@@ -71,6 +71,13 @@ fn describe_extensions(device: &Device, chain: Chain) {
             out.currUsableMemSize = device.free_memory()
         });
     }
+    let graphs = when(gpu.graphs, ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_IMMUTABLE_GRAPH);
+    if settings().extensions.has(extensions::GRAPHS) {
+        chain.fill(|out: &mut ze_record_replay_graph_ext_properties_t| out.graphFlags = graphs);
+    }
+    if settings().extensions.has(extensions::EXPERIMENTAL_GRAPHS) {
+        chain.fill(|out: &mut ze_record_replay_graph_exp_properties_t| out.graphFlags = graphs);
+    }
     chain.fill(|out: &mut ze_intel_device_block_array_exp_properties_t| {
         let both = ZE_INTEL_DEVICE_EXP_FLAG_2D_BLOCK_LOAD | ZE_INTEL_DEVICE_EXP_FLAG_2D_BLOCK_STORE;
         out.flags = when(gpu.block_arrays, both);

@@ -12,6 +12,8 @@ pub const COUNTER_BASED_POOLS: &str = "ZE_experimental_event_pool_counter_based"
 pub const MAP_SYSTEM_MEMORY: &str = "ZE_extension_external_memmap_sysmem";
 pub const RELAXED_LIMITS: &str = "ZE_experimental_relaxed_allocation_limits";
 pub const USABLE_MEMORY: &str = "ZE_extension_device_usablemem_size_properties";
+pub const GRAPHS: &str = "ZE_extension_record_replay_graph";
+pub const EXPERIMENTAL_GRAPHS: &str = "ZE_experimental_record_replay_graph";
 const BFLOAT16: &str = "ZE_extension_bfloat16_conversions";
 
 /// Each extension, with the functions that go when it does.
@@ -51,6 +53,43 @@ const IMPLEMENTED: &[(&str, &[&str])] = &[
     ),
     (MODULE_PROGRAM, &[]),
     (RELAXED_LIMITS, &[]),
+    (
+        GRAPHS,
+        &[
+            "zeGraphCreateExt",
+            "zeGraphDestroyExt",
+            "zeGraphIsEmptyExt",
+            "zeGraphDumpContentsExt",
+            "zeGraphSetDestructionCallbackExt",
+            "zeExecutableGraphDestroyExt",
+            "zeCommandListBeginGraphCaptureExt",
+            "zeCommandListBeginCaptureIntoGraphExt",
+            "zeCommandListEndGraphCaptureExt",
+            "zeCommandListIsGraphCaptureEnabledExt",
+            "zeCommandListGetGraphExt",
+            "zeGraphInstantiateExt",
+            "zeCommandListAppendGraphExt",
+            "zeExecutableGraphGetSourceGraphExt",
+        ],
+    ),
+    (
+        EXPERIMENTAL_GRAPHS,
+        &[
+            "zeGraphCreateExp",
+            "zeGraphDestroyExp",
+            "zeGraphIsEmptyExp",
+            "zeGraphDumpContentsExp",
+            "zeGraphSetDestructionCallbackExp",
+            "zeExecutableGraphDestroyExp",
+            "zeCommandListBeginGraphCaptureExp",
+            "zeCommandListBeginCaptureIntoGraphExp",
+            "zeCommandListEndGraphCaptureExp",
+            "zeCommandListIsGraphCaptureEnabledExp",
+            "zeCommandListGetGraphExp",
+            "zeCommandListInstantiateGraphExp",
+            "zeCommandListAppendGraphExp",
+        ],
+    ),
     ("ZEX_counter_based_event", &["zexCounterBasedEventCreate2"]),
     (
         "ZEX_driver_import_host_pointer",
@@ -81,10 +120,12 @@ const IMPLEMENTED: &[(&str, &[&str])] = &[
 pub struct Extensions(pub Vec<(String, u32)>);
 
 impl Extensions {
-    pub fn of(preset: &Preset) -> Self {
+    pub fn of(preset: &Preset, api_minor: u32) -> Self {
         let names = IMPLEMENTED.iter().map(|&(name, _)| name);
         let offered = names.filter(|&name| name != BFLOAT16 || preset.bfloat16);
         let offered = offered.filter(|&name| name != BINDLESS_IMAGES || preset.images);
+        // Its functions have no slots before then.
+        let offered = offered.filter(|&name| name != GRAPHS || api_minor >= 17);
         Self(offered.map(|name| (name.to_owned(), VERSION_1_0)).collect())
     }
 

@@ -123,7 +123,7 @@ impl Settings {
             text: format!("1.{api_minor}.{DRIVER_BUILD}"),
             release: Some([1, api_minor, DRIVER_BUILD]),
         });
-        let mut extensions = Extensions::of(&gpu);
+        let mut extensions = Extensions::of(&gpu, api_minor);
         variable("SOFT_GPU_EXTENSIONS", |text| parse::list(text, |item| extensions.change(item)))?;
         let missing = variable("SOFT_GPU_MISSING", |text| parse::list(text, Function::named))?;
         let failures = variable("SOFT_GPU_FAIL", |text| parse::list(text, parse::failure))?;

@@ -27,6 +27,8 @@ pub struct Preset {
     pub subgroup_sizes: &'static [u32],
     pub fp64: bool,
     pub matrix_engines: bool,
+    /// Whether the device claims record and replay.
+    pub graphs: bool,
     pub block_arrays: bool,
     pub bfloat16: bool,
     pub images: bool,
@@ -63,6 +65,7 @@ const BMG: Preset = Preset {
     subgroup_sizes: &[16, 32],
     fp64: true,
     matrix_engines: true,
+    graphs: true,
     block_arrays: true,
     bfloat16: true,
     images: true,
@@ -97,6 +100,7 @@ const DG2: Preset = Preset {
     allocation_limit: Some(JUST_UNDER_4_GIB),
     copy_fill_pattern: 16,
     copy_engines_reach_shared_memory: false,
+    graphs: false,
     ..BMG
 };
 
@@ -113,6 +117,7 @@ const PVC: Preset = Preset {
     images: false,
     host_atomics: false,
     copy_engines: 9,
+    graphs: false,
     ..BMG
 };
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use parking_lot::{Mutex, MutexGuard};
 use ur_l0_sys::ze::*;
 
+use super::capture;
 use super::event::Event;
 use super::lock_alone;
 use super::memory::{self, Kind};
@@ -91,6 +92,9 @@ impl List {
     }
 
     pub fn append(&self, command: Command, events: Events) -> Result {
+        let Some((command, events)) = capture::divert(self, command, events)? else {
+            return Ok(());
+        };
         let command = self.complete(command, &events)?;
         let mut state = self.lock();
         if self.schedule.is_some() {
@@ -109,9 +113,21 @@ impl List {
     }
 
     /// Runs regular lists on this immediate one.
-    pub fn append_lists(&self, lists: &[Arc<Self>], Events { signal, waits }: Events) -> Result {
+    pub fn append_lists(&self, lists: &[Arc<Self>], events: Events) -> Result {
         self.schedule()?;
         lists.iter().try_for_each(|list| list.check_runs_on(&self.target))?;
+        self.append_sequence(events, |stream| lists.iter().try_for_each(|list| list.replay(stream)))
+    }
+
+    /// Runs what `replay` submits as one command of this immediate list.
+    pub fn append_sequence(
+        &self,
+        Events { signal, waits }: Events,
+        replay: impl FnOnce(&mut Stream) -> Result,
+    ) -> Result {
+        self.schedule()?;
+        // Intel's driver would run it at once, and leave it out of the graph.
+        capture::forbid_on_list(self, "is given a list or a graph")?;
         let barrier = |work| Command { work, order: Order::Barrier, ..Default::default() };
         let start = self.complete(barrier(Work::Join), &Events { signal: None, waits })?;
         let at_end = Events { signal, waits: Vec::new() };
@@ -120,13 +136,13 @@ impl List {
 
         let mut state = self.lock();
         engine::submit(&mut state.stream, start)?;
-        lists.iter().try_for_each(|list| list.replay(&mut state.stream))?;
+        replay(&mut state.stream)?;
         submit(&mut state.stream, &end, at_end.signal.as_deref())?;
         self.finish_append(state)
     }
 
     /// Gives a command its events, its place in this list's order and its ties to this list.
-    fn complete(&self, mut command: Command, events: &Events) -> Result<Arc<Command>> {
+    pub(super) fn complete(&self, mut command: Command, events: &Events) -> Result<Arc<Command>> {
         let to_signal =
             |event: &Arc<Event>| event.flag_to_signal(self.is_in_order(), self.schedule.is_some());
         command.signal = events.signal.as_ref().map(to_signal).transpose()?;
@@ -206,6 +222,7 @@ impl List {
 
     pub fn wait(&self, timeout: u64) -> Result {
         self.schedule()?;
+        capture::forbid_on_list(self, "is synchronized")?;
         self.synchronizing_threads.fetch_add(1, SeqCst);
         let ends = self.state.lock().stream.ends();
         let outcome = engine::wait_for_tasks(ends, timeout);

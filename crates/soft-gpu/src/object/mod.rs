@@ -1,10 +1,12 @@
 //! What Level Zero's handles and pointers stand for, and the rules for using each.
 
 pub mod bindless;
+pub mod capture;
 pub mod context;
 pub mod device;
 pub mod event;
 pub mod export;
+pub mod graph;
 pub mod image;
 pub mod kernel;
 pub mod list;

@@ -1,0 +1,89 @@
+//! The GraphExp table, and the queue's calls that capture and replay.
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use ur_l0_sys::ur::*;
+
+use crate::abi::{Callback, Out};
+use crate::context::Context;
+use crate::error::{Code, Error, Result};
+use crate::ext::ExecutableGraph;
+use crate::queue::{Graph, Order, Queue};
+
+pub fn graph_create_exp(context: &Context) -> Result<ur_exp_graph_handle_t> {
+    Ok(Graph::new(context)?.hand_over())
+}
+
+pub fn graph_destroy_exp(graph: Arc<Graph>) -> Result {
+    if graph.is_capturing() {
+        // Nobody is left to care what is wrong with it.
+        let _ = graph.end();
+    }
+    Ok(())
+}
+
+pub fn graph_is_empty_exp(graph: &Graph) -> Result<bool> {
+    graph.is_empty()
+}
+
+pub fn graph_get_id_exp(graph: &Graph) -> Result<u64> {
+    Ok(graph.id)
+}
+
+pub fn graph_set_destruction_callback_exp(graph: &Graph, callback: Callback) -> Result {
+    graph.on_destruction(callback);
+    Ok(())
+}
+
+pub fn graph_dump_contents_exp(graph: &Graph, path: &CStr) -> Result {
+    graph.dump(path)
+}
+
+pub fn graph_get_native_handle_exp(graph: &Graph) -> Result<ur_native_handle_t> {
+    Ok(graph.native())
+}
+
+pub fn graph_instantiate_graph_exp(graph: &Graph) -> Result<Arc<ExecutableGraph>> {
+    ExecutableGraph::new(graph)
+}
+
+pub fn graph_executable_graph_destroy_exp(_: Arc<ExecutableGraph>) -> Result {
+    Ok(())
+}
+
+pub fn graph_executable_graph_get_native_handle_exp(
+    executable: &ExecutableGraph,
+) -> Result<ur_native_handle_t> {
+    Ok(executable.native.raw())
+}
+
+pub fn queue_begin_graph_capture_exp(queue: &Queue) -> Result {
+    queue.begin_capture(&*Graph::new(queue.context())?)
+}
+
+pub fn queue_begin_capture_into_graph_exp(queue: &Queue, graph: &Graph) -> Result {
+    queue.begin_capture(graph)
+}
+
+pub fn queue_end_graph_capture_exp(queue: &Queue) -> Result<ur_exp_graph_handle_t> {
+    Ok(queue.end_capture()?.hand_over())
+}
+
+/// SYCL asks this on ordinary submissions.
+#[inline]
+pub fn queue_is_graph_capture_enabled_exp(queue: &Queue) -> Result<bool> {
+    Ok(queue.is_capturing())
+}
+
+pub fn queue_get_graph_exp(queue: &Queue, out: Out<ur_exp_graph_handle_t>) -> Result {
+    let graph = queue.capture_graph();
+    out.put(graph.as_deref().map_or(null_mut(), Graph::hand_over));
+    let idle = || Error::new(Code::ERROR_INVALID_OPERATION, "the queue is not capturing");
+    graph.map(drop).ok_or_else(idle)
+}
+
+pub fn enqueue_graph_exp(queue: &Queue, executable: &ExecutableGraph, order: Order) -> Result {
+    executable.replay(queue, order)
+}

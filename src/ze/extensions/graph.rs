@@ -1,0 +1,212 @@
+//! Record and replay: the standard extension from the loader, or its forerunner from the driver.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::{null, null_mut};
+
+use ur_l0_sys::ze::{self, ze_result_t, zel_handle_type_t as Kind};
+
+use super::{Source, as_declared};
+use crate::error::{Error, Result};
+use crate::ze::driver::translate;
+use crate::ze::owned::Ownership;
+use crate::ze::slots::are_filled;
+use crate::ze::{Context, Device, Driver, List, Slots, Sync, call, produce};
+
+// The forerunner's codes, which the bindings lack.
+const EXPERIMENTAL_TRUE: ze_result_t = ze_result_t(0x7fff_0000);
+const EXPERIMENTAL_FALSE: ze_result_t = ze_result_t(0x7fff_0001);
+const EXPERIMENTAL_INVALID_GRAPH: ze_result_t = ze_result_t(0x7fff_0002);
+
+table! {
+    #[allow(dead_code, reason = "a queue knows whether it captures, and always has a graph to fill")]
+    GraphFns {
+        zeGraphCreateExt,
+        zeGraphDestroyExt,
+        zeGraphIsEmptyExt,
+        zeGraphDumpContentsExt,
+        zeGraphInstantiateExt,
+        zeExecutableGraphDestroyExt,
+        zeCommandListBeginGraphCaptureExt,
+        zeCommandListBeginCaptureIntoGraphExt,
+        zeCommandListEndGraphCaptureExt,
+        zeCommandListIsGraphCaptureEnabledExt,
+        zeCommandListAppendGraphExt,
+    }
+}
+
+pub struct Graph {
+    raw: usize,
+    functions: &'static GraphFns,
+    ownership: Ownership,
+}
+
+/// It must be dropped before its graph.
+pub struct ExecutableGraph {
+    raw: usize,
+    functions: &'static GraphFns,
+    _ownership: Ownership,
+}
+
+impl GraphFns {
+    /// Intel's driver fills these slots while it still reports an older API version. So that
+    /// version decides only where the slots can't be seen.
+    pub fn from_loader(slots: Slots, api: (u32, u32)) -> Option<Self> {
+        let is_whole = are_filled!(
+            slots,
+            17,
+            Graph.pfnCreateExt,
+            Graph.pfnDestroyExt,
+            Graph.pfnIsEmptyExt,
+            Graph.pfnDumpContentsExt,
+            Graph.pfnInstantiateExt,
+            ExecutableGraph.pfnDestroyExt,
+            CommandList.pfnBeginGraphCaptureExt,
+            CommandList.pfnBeginCaptureIntoGraphExt,
+            CommandList.pfnEndGraphCaptureExt,
+            CommandList.pfnIsGraphCaptureEnabledExt,
+            CommandList.pfnAppendGraphExt
+        );
+        let is_usable = is_whole && (slots.0.is_some() || api >= (1, 17));
+        is_usable.then(|| Self::resolve(Source::Loader, as_declared))?
+    }
+
+    /// Their types are the standard ones, but for the order that [`Self::tail`] sees to.
+    pub fn from_driver(driver: Driver) -> Option<Self> {
+        Self::resolve(Source::Driver(driver), |standard| match standard {
+            "zeGraphCreateExt" => "zeGraphCreateExp",
+            "zeGraphDestroyExt" => "zeGraphDestroyExp",
+            "zeGraphIsEmptyExt" => "zeGraphIsEmptyExp",
+            "zeGraphDumpContentsExt" => "zeGraphDumpContentsExp",
+            "zeGraphInstantiateExt" => "zeCommandListInstantiateGraphExp",
+            "zeExecutableGraphDestroyExt" => "zeExecutableGraphDestroyExp",
+            "zeCommandListBeginGraphCaptureExt" => "zeCommandListBeginGraphCaptureExp",
+            "zeCommandListBeginCaptureIntoGraphExt" => "zeCommandListBeginCaptureIntoGraphExp",
+            "zeCommandListEndGraphCaptureExt" => "zeCommandListEndGraphCaptureExp",
+            "zeCommandListIsGraphCaptureEnabledExt" => "zeCommandListIsGraphCaptureEnabledExp",
+            _ => "zeCommandListAppendGraphExp",
+        })
+    }
+
+    pub fn work_on(&self, device: Device) -> Result<bool> {
+        let flags = match self.source {
+            Source::Loader => {
+                device.extension::<ze::ze_record_replay_graph_ext_properties_t>()?.graphFlags
+            }
+            Source::Driver(_) => {
+                device.extension::<ze::ze_record_replay_graph_exp_properties_t>()?.graphFlags
+            }
+        };
+        let any_kind = ze::ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_IMMUTABLE_GRAPH
+            | ze::ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_MUTABLE_GRAPH;
+        Ok(flags & any_kind != 0)
+    }
+
+    /// A loader's handle as these functions take it. A graph's is theirs already.
+    fn accepted<T>(&self, kind: Kind, handle: *mut T) -> *mut T {
+        if self.source == Source::Loader || handle.is_null() {
+            handle
+        } else {
+            translate(kind, handle)
+        }
+    }
+
+    fn list(&self, list: &List) -> ze::ze_command_list_handle_t {
+        self.accepted(Kind::ZEL_HANDLE_COMMAND_LIST, list.raw())
+    }
+
+    /// An empty chain and the place for an answer, which the forerunner takes the other way round.
+    fn tail<T>(&self, out: *mut T) -> (*const c_void, *mut T) {
+        if self.source == Source::Loader { (null(), out) } else { (out.cast(), null_mut()) }
+    }
+}
+
+impl Graph {
+    pub fn new(functions: &'static GraphFns, context: &Context) -> Result<Self> {
+        let context = functions.accepted(Kind::ZEL_HANDLE_CONTEXT, context.raw());
+        let raw = produce(|graph: *mut ze::ze_graph_handle_t| {
+            let (second, third) = functions.tail(graph);
+            // SAFETY: a live handle, and room for the answer.
+            unsafe { call!(functions => zeGraphCreateExt(context, second, third)) }
+        })? as usize;
+        // SAFETY: the graph that was created, and its last use.
+        let destroy = move || unsafe { call!(functions => zeGraphDestroyExt(raw as _)) };
+        Ok(Self { raw, functions, ownership: Ownership::ending_with(destroy) })
+    }
+
+    pub fn raw(&self) -> usize {
+        self.raw
+    }
+
+    /// The list is an immediate one. Until the end, it can't be synchronised.
+    pub fn begin_capture(&mut self, list: &mut List) -> Result {
+        let list = self.functions.list(list);
+        // SAFETY: live handles.
+        unsafe {
+            call!(self.functions => zeCommandListBeginCaptureIntoGraphExt(list, self.raw as _, null()))
+        }
+    }
+
+    /// The graph uses the events that were captured until it is destroyed.
+    pub fn end_capture(&mut self, list: &mut List) -> Result {
+        self.ownership.renew();
+        let list = self.functions.list(list);
+        let end = |graph: *mut ze::ze_graph_handle_t| {
+            let (second, third) = self.functions.tail(graph);
+            // SAFETY: a live handle, and room for the answer.
+            unsafe { call!(self.functions => zeCommandListEndGraphCaptureExt(list, second, third)) }
+        };
+        produce(end).map(drop)
+    }
+
+    pub fn is_empty(&self) -> Result<bool> {
+        // SAFETY: a live handle.
+        let answer = unsafe { call!(self.functions => zeGraphIsEmptyExt(self.raw as _)) };
+        match answer.err().and_then(|error| error.driver_result()).unwrap_or(ze_result_t::SUCCESS) {
+            ze_result_t::QUERY_TRUE | EXPERIMENTAL_TRUE => Ok(true),
+            ze_result_t::QUERY_FALSE | EXPERIMENTAL_FALSE => Ok(false),
+            EXPERIMENTAL_INVALID_GRAPH => {
+                Err(Error::driver("zeGraphIsEmptyExp", ze_result_t::ERROR_INVALID_GRAPH))
+            }
+            other => Err(Error::driver("zeGraphIsEmptyExt", other)),
+        }
+    }
+
+    pub fn dump(&self, path: &CStr) -> Result {
+        // SAFETY: a live handle, and a C string.
+        unsafe {
+            call!(self.functions => zeGraphDumpContentsExt(self.raw as _, path.as_ptr(), null()))
+        }
+    }
+
+    pub fn instantiate(&mut self) -> Result<ExecutableGraph> {
+        let functions = self.functions;
+        let raw = produce(|executable: *mut ze::ze_executable_graph_handle_t| {
+            let (second, third) = functions.tail(executable);
+            // SAFETY: a live handle, and room for the answer.
+            unsafe { call!(functions => zeGraphInstantiateExt(self.raw as _, second, third)) }
+        })? as usize;
+        // SAFETY: the instance that was created, and its last use.
+        let destroy = move || unsafe { call!(functions => zeExecutableGraphDestroyExt(raw as _)) };
+        Ok(ExecutableGraph { raw, functions, _ownership: Ownership::ending_with(destroy) })
+    }
+}
+
+impl ExecutableGraph {
+    pub fn raw(&self) -> usize {
+        self.raw
+    }
+
+    /// The list is an immediate one. The driver may also append to the lists of the graph's forks.
+    pub fn append_to(&self, list: &mut List, sync: Sync) -> Result {
+        let event = |event| self.functions.accepted(Kind::ZEL_HANDLE_EVENT, event);
+        let waits: Vec<_> = sync.waits.iter().map(|wait| event(*wait as _) as usize).collect();
+        let (list, sync) =
+            (self.functions.list(list), Sync { waits: &waits, signal: event(sync.signal) });
+        // SAFETY: live handles.
+        unsafe {
+            call!(self.functions => zeCommandListAppendGraphExt(
+                list, self.raw as _, null(), sync.signal, waits.len() as u32, sync.wait_handles()
+            ))
+        }
+    }
+}
