@@ -32,6 +32,8 @@ pub fn calling(function: &CFunction, handler: &Handler) -> TokenStream {
             }
             ("InfoOut" | "ListOut", _) => 3,
             ("SizelessInfoOut", _) => 2,
+            ("Node", _) => left.len(),
+            ("WaitList" | "UpdateList", _) => 2,
             (name, _) if name.ends_with("Callback") => 2,
             (_, Type::Reference(to)) if matches!(*to.elem, Type::Slice(_)) => 2,
             _ => 1,

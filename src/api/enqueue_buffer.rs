@@ -69,6 +69,17 @@ pub fn enqueue_mem_buffer_copy(
     })
 }
 
+pub(super) fn check_fill(buffer: &Buffer, pattern: &[u8], offset: usize, size: usize) -> Result {
+    check_pattern(pattern, size)?;
+    let is_aligned = offset.is_multiple_of(pattern.len());
+    require(
+        is_aligned,
+        Code::ERROR_INVALID_SIZE,
+        "the offset is no multiple of the pattern's size",
+    )?;
+    buffer.check_range(offset, size)
+}
+
 pub fn enqueue_mem_buffer_fill(
     queue: &Queue,
     buffer: &Buffer,
@@ -77,21 +88,14 @@ pub fn enqueue_mem_buffer_fill(
     size: usize,
     order: Order,
 ) -> Result {
-    check_pattern(pattern, size)?;
-    let is_aligned = offset.is_multiple_of(pattern.len());
-    require(
-        is_aligned,
-        Code::ERROR_INVALID_SIZE,
-        "the offset is no multiple of the pattern's size",
-    )?;
-    buffer.check_range(offset, size)?;
+    check_fill(buffer, pattern, offset, size)?;
     enqueue(queue, ur_command_t::MEM_BUFFER_FILL, &[buffer], order, |recorder| {
         recorder.fill(buffer.address() + offset, pattern, size)
     })
 }
 
 /// A rectangle that lies within the buffer.
-fn rectangle(
+pub(super) fn rectangle(
     buffer: &Buffer,
     origin: ur_rect_offset_t,
     extent: Extent,

@@ -10,7 +10,7 @@ use crate::queue::{Order, Queue};
 use crate::usm::Kind;
 
 #[inline]
-fn require_bytes(size: usize) -> Result {
+pub(super) fn require_bytes(size: usize) -> Result {
     require(size > 0, Code::ERROR_INVALID_SIZE, "the size is zero")
 }
 

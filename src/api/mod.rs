@@ -11,6 +11,8 @@
 //! | `Chain<T>` | a descriptor with its `pNext` chain |
 //! | `InfoOut`, `ListOut` | the three arguments of a query or a listing |
 //! | `Order` | the wait list and the event of a command |
+//! | `Node` | the rest of an append to a command buffer |
+//! | `WaitList`, `UpdateList` | a count and an array |
 //!
 //! What the handler returns is written to the one C argument that is left.
 
@@ -18,6 +20,8 @@
 
 pub mod adapter;
 pub mod bindless;
+pub mod command_buffer;
+pub mod command_buffer_memory;
 pub mod context;
 pub mod device;
 pub mod enqueue;

@@ -54,13 +54,15 @@ pub struct Recorder<'a> {
     pub sync: Sync<'a>,
     /// The list doesn't order its commands by itself.
     pub needs_barriers: bool,
+    /// The next append needs none, as its caller has seen to its order.
+    pub is_fenced: bool,
 }
 
 impl Recorder<'_> {
     /// Appends a command that takes the waits and the signal.
     #[inline]
     pub fn append(&mut self, command: impl FnOnce(&mut ze::List, Sync) -> Result) -> Result {
-        if self.needs_barriers {
+        if self.needs_barriers && !std::mem::take(&mut self.is_fenced) {
             self.list.barrier(Sync::NONE)?;
         }
         command(self.list, std::mem::replace(&mut self.sync, Sync::NONE))

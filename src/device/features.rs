@@ -33,8 +33,8 @@ features! {
 
     ASYNC_ALLOCATION = true: urEnqueueUSMDeviceAllocExp urEnqueueUSMFreeExp;
     BINDLESS_IMAGES = true: urBindlessImagesImageAllocateExp urBindlessImagesImageCopyExp;
-    COMMAND_BUFFERS = false: urCommandBufferCreateExp urEnqueueCommandBufferExp;
-    COMMAND_BUFFER_UPDATE = false: urCommandBufferUpdateKernelLaunchExp;
+    COMMAND_BUFFERS = true: urCommandBufferCreateExp urEnqueueCommandBufferExp;
+    COMMAND_BUFFER_UPDATE = true: urCommandBufferUpdateKernelLaunchExp;
     DEVICE_WAIT = true: urDeviceWaitExp;
     EXTERNAL_MEMORY = true: urBindlessImagesImportExternalMemoryExp;
     EXTERNAL_SEMAPHORES = true: urBindlessImagesImportExternalSemaphoreExp;

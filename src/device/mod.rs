@@ -6,6 +6,7 @@ pub mod info;
 mod partition;
 mod properties;
 mod tree;
+mod updates;
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -43,6 +44,7 @@ pub struct Device {
     /// In the COMBINED hierarchy, the top-level tiles of this card.
     components: OnceLock<Vec<&'static Device>>,
     sysman: OnceLock<Result<ze::Sysman>>,
+    mutations: OnceLock<ze_mutable_command_exp_flags_t>,
     /// The ids of the devices whose memory the program has asked this one to reach.
     enabled_peers: DashSet<usize>,
     references: AtomicU32,

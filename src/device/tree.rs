@@ -136,6 +136,7 @@ impl Builder {
             children: OnceLock::new(),
             components: OnceLock::new(),
             sysman: OnceLock::new(),
+            mutations: OnceLock::new(),
             enabled_peers: DashSet::new(),
             references: AtomicU32::new(1),
         }));

@@ -43,7 +43,6 @@ pub struct Capabilities {
     pub counter_event_pools: bool,
     pub import: Option<ImportFns>,
     pub argument_sizes: Option<ze::ArgumentFns>,
-    #[expect(dead_code, reason = "only logged, as command buffers are not implemented")]
     pub immediate_append: Option<ImmediateAppendFns>,
     pub mutable_lists: Option<MutableListFns>,
     pub external_semaphores: Option<SemaphoreFns>,

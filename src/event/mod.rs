@@ -67,6 +67,8 @@ enum Owner {
 struct Extras {
     batch: Option<Weak<dyn Timeline>>,
     submission: Option<Submission>,
+    /// The event at the start of a command of several steps, of which this one ends the last.
+    start: Option<EventRef>,
     span: Option<Span>,
     is_exported: bool,
     graph: Option<Weak<dyn std::any::Any + Send + Sync>>,
@@ -150,6 +152,11 @@ impl Event {
         self.use_extras().submission = Some(Submission { device, at, is_stamp });
     }
 
+    /// `start` is timed, and is signalled before this event.
+    pub fn set_start(&self, start: EventRef) {
+        self.use_extras().start = Some(start);
+    }
+
     fn use_extras(&self) -> parking_lot::MutexGuard<'_, Extras> {
         self.command.fetch_or(HAS_EXTRAS, Relaxed);
         self.extras.lock()
@@ -229,7 +236,9 @@ impl Event {
             device.clock.moment(at, self.stamp.load(Relaxed))?
         } else {
             require(self.is_complete()?, UNAVAILABLE, "the command is not complete")?;
-            device.clock.span(at, self.native.timestamps()?)?
+            let (own_start, end) = self.native.timestamps()?;
+            let first = self.extras.lock().start.as_ref().map(|start| start.native.timestamps());
+            device.clock.span(at, (first.transpose()?.map_or(own_start, |times| times.0), end))?
         };
         Ok(*self.extras.lock().span.get_or_insert(span))
     }

@@ -1,6 +1,7 @@
 //! The features that rest on Level Zero's extensions.
 
 pub mod bindless;
+pub mod command_buffer;
 mod executable_graph;
 mod external_memory;
 mod semaphore;

@@ -20,6 +20,19 @@ pub struct Buffer {
     access: ur_mem_flags_t,
 }
 
+/// A buffer's memory, kept alive, and the address at which recorded commands expect its contents.
+pub struct Anchor {
+    storage: Arc<Storage>,
+    address: Address,
+}
+
+impl Anchor {
+    /// Moves the contents back if they have left, under the rules of [`Buffer::prepare`].
+    pub fn restore(&self) -> Result {
+        self.storage.return_to(self.address)
+    }
+}
+
 impl Buffer {
     pub fn new(
         context: &Context,
@@ -81,6 +94,16 @@ impl Buffer {
     #[inline]
     pub fn prepare(&self, device: &Device) -> Result<Address> {
         Ok(self.storage.prepare(device)? + self.offset)
+    }
+
+    /// Like [`Self::prepare`], for commands that will run later and again.
+    pub fn anchor(&self, device: &Device) -> Result<Anchor> {
+        Ok(Anchor { address: self.storage.prepare(device)?, storage: self.storage.clone() })
+    }
+
+    /// The same for a buffer and all its parts.
+    pub fn storage_id(&self) -> usize {
+        Arc::as_ptr(&self.storage) as usize
     }
 
     /// Where [`Self::prepare`] last put it.

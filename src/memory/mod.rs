@@ -9,7 +9,7 @@ mod storage;
 
 use std::sync::Arc;
 
-pub use buffer::Buffer;
+pub use buffer::{Anchor, Buffer};
 pub use image::{Format, Image, Shape, Window};
 pub use mapping::Mapping;
 pub use physical::PhysicalMemory;

@@ -119,6 +119,22 @@ impl Storage {
         Ok(address)
     }
 
+    /// `address` is one that [`Self::prepare`] has given.
+    pub fn return_to(&self, address: Address) -> Result {
+        if self.address() == address {
+            return Ok(());
+        }
+        let mut places = self.places.lock();
+        let block = places.blocks.iter().find(|(_, block)| block.start == address);
+        let owner = block.map(|(owner, _)| *owner).or_else(|| self.adopted.as_ref()?.device);
+        if let Some((from, to)) = places.home.zip(owner) {
+            self.move_contents(from, to, address)?;
+            places.home = owner;
+            self.address.store(address.0, Ordering::Release);
+        }
+        Ok(())
+    }
+
     fn address_on(&self, device: &'static Device, places: &mut Places) -> Result<Address> {
         if let Some(adopted) =
             self.adopted.as_ref().filter(|adopted| adopted.device == Some(device))

@@ -41,7 +41,46 @@ impl FromC<(u32, *const ur_exp_kernel_arg_properties_t)> for &[Argument] {
     }
 }
 
+impl FromC<ur_exp_kernel_arg_properties_t> for Argument {
+    unsafe fn from_c(argument: ur_exp_kernel_arg_properties_t) -> Result<Self> {
+        Ok(Self(argument))
+    }
+}
+
+/// An argument's value, kept past the call that gave it.
+pub enum Stored {
+    Bytes(Box<[u8]>),
+    Local(usize),
+    /// An image or a sampler.
+    Opaque([u8; size_of::<usize>()]),
+}
+
+impl Stored {
+    /// The size and the bytes, as the driver takes them.
+    pub fn parts(&self) -> (usize, Option<&[u8]>) {
+        match self {
+            Self::Bytes(bytes) => (bytes.len(), Some(bytes)),
+            Self::Local(size) => (*size, None),
+            Self::Opaque(bytes) => (bytes.len(), Some(bytes)),
+        }
+    }
+}
+
 impl Argument {
+    pub fn index(&self) -> u32 {
+        self.0.index
+    }
+
+    /// A buffer or an image has been prepared for the device.
+    pub fn store(&self, device: &Device) -> Result<Stored> {
+        Ok(match self.value(device)? {
+            Value::Bytes(bytes) => Stored::Bytes(bytes.into()),
+            Value::Local(size) => Stored::Local(*size),
+            Value::Word { word, shape: IMAGE | SAMPLER } => Stored::Opaque(word.to_ne_bytes()),
+            Value::Word { word, .. } => Stored::Bytes(word.to_ne_bytes().into()),
+        })
+    }
+
     #[inline]
     pub fn memory(&self) -> Option<&Memory> {
         if self.0.type_ != Type::MEM_OBJ {
@@ -157,15 +196,7 @@ impl Slots {
                 let why = format!("argument {index} is short of its {needed} bytes");
                 return Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why));
             }
-            // The driver takes a null pointer only as a null argument, and zeroes a value given so.
-            let bytes = bytes.filter(|bytes| **bytes != [0; size_of::<usize>()]);
-            kernel.set_argument(index, size, bytes).map_err(|error| match error.code() {
-                Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE => {
-                    let why = format!("argument {index} can't take these {size} bytes");
-                    error.explained(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why)
-                }
-                _ => error,
-            })?;
+            set_one(kernel, index, size, bytes)?;
             self.shapes[index as usize] = shape;
         }
         Ok(())
@@ -189,4 +220,16 @@ impl Slots {
             ))
         })
     }
+}
+
+pub fn set_one(kernel: &mut ze::Kernel, index: u32, size: usize, bytes: Option<&[u8]>) -> Result {
+    // The driver takes a null pointer only as a null argument, and zeroes a value given so.
+    let bytes = bytes.filter(|bytes| **bytes != [0; size_of::<usize>()]);
+    kernel.set_argument(index, size, bytes).map_err(|error| match error.code() {
+        Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE => {
+            let why = format!("argument {index} can't take these {size} bytes");
+            error.explained(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why)
+        }
+        _ => error,
+    })
 }

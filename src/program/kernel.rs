@@ -7,7 +7,7 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use ur_l0_sys::ze::ze_kernel_properties_t;
 
-use super::arguments::Slots;
+use super::arguments::{Slots, Stored, set_one};
 use super::{Argument, Program, Range, not_built};
 use crate::abi::{Counted, Handle, Header, handle};
 use crate::context::Context;
@@ -203,6 +203,27 @@ impl Kernel {
         require(!range.is_empty(), Code::ERROR_INVALID_WORK_DIMENSION, "a global size is zero")?;
         let variant = self.variant_for(device)?;
         variant.group_size(&mut variant.state.lock(), range, device)
+    }
+
+    pub fn native_for(&self, device: &Device) -> Result<usize> {
+        Ok(self.variant_for(device)?.state.lock().native.raw() as usize)
+    }
+
+    /// Has the driver judge a launch without making it. Returns the group size and the counts.
+    pub fn rehearse<'a>(
+        &self,
+        device: &Device,
+        range: &Range,
+        arguments: impl Iterator<Item = &'a Stored>,
+    ) -> Result<([u32; 3], [u32; 3])> {
+        let variant = self.variant_for(device)?;
+        let state = &mut *variant.state.lock();
+        for (index, (size, bytes)) in (0..).zip(arguments.map(Stored::parts)) {
+            set_one(&mut state.native, index, size, bytes)?;
+        }
+        let group = variant.group_size(state, range, device)?;
+        let counts = range.group_counts(group, &device.properties)?;
+        state.native.set_group_size(group).map(|()| (group, counts))
     }
 
     pub fn max_cooperative_groups(

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
-pub use arguments::Argument;
+pub use arguments::{Argument, Stored};
 pub use build::Goal;
 pub use kernel::{Kernel, Launch};
 use parking_lot::Mutex;

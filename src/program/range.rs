@@ -6,6 +6,7 @@ use crate::error::{Code, Error, Result, require};
 const BAD_GROUP: Code = Code::ERROR_INVALID_WORK_GROUP_SIZE;
 
 /// Unused dimensions have a size of one.
+#[derive(Clone, Copy)]
 pub struct Range {
     pub offset: [u32; 3],
     pub global: [usize; 3],

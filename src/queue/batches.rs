@@ -106,7 +106,7 @@ impl Batches {
 
     fn send(&mut self) -> Result {
         if let Some(Batch { list, fence }) = &self.unsent {
-            self.queue.execute(list, fence)?;
+            self.queue.execute(list, Some(fence))?;
             self.in_flight.extend(self.unsent.take());
         }
         Ok(())

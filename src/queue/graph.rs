@@ -205,6 +205,7 @@ impl Graph {
             list: &mut state.branches[index].list,
             device: lanes.device,
             held: &mut state.held,
+            is_fenced: false,
             sync: ze::Sync { waits: &waits, signal },
             needs_barriers: false,
         };

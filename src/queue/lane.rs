@@ -10,7 +10,7 @@ use super::batches::Batches;
 use crate::abi::Opaque;
 use crate::command::{Held, Recorder};
 use crate::device::Device;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::{EventPool, EventRef};
 use crate::ze;
 
@@ -80,7 +80,7 @@ impl Lane {
         };
         self.appended += 1;
         let (device, needs_barriers) = (self.device, self.needs_barriers);
-        Ok(Recorder { list, device, held: &mut self.held, sync, needs_barriers })
+        Ok(Recorder { list, device, held: &mut self.held, sync, needs_barriers, is_fenced: false })
     }
 
     /// Housekeeping after a command, which is enqueued whatever happens here. What fails is tried
@@ -133,6 +133,16 @@ impl Lane {
 
     pub fn take_back(&mut self) {
         self.lent = None;
+    }
+
+    /// Runs a closed list of the program's after everything so far. Only for a batched lane.
+    pub fn execute(&mut self, list: &ze::List) -> Result {
+        let Stream::Batched(batches) = &mut self.stream else {
+            return Err(Error::unsupported("an immediate list has no command queue"));
+        };
+        batches.submit()?;
+        self.appended += 1;
+        batches.queue.execute(list, None)
     }
 
     pub fn flush(&mut self) -> Result {

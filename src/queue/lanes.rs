@@ -327,6 +327,13 @@ impl Lanes {
         self.state.lock().lanes.first_mut().map(act)
     }
 
+    /// Gives a closed list to the command queue of a batched queue.
+    pub fn execute(&self, list: &ze::List) -> Result {
+        let state = &mut *self.state.lock();
+        self.set_busy(state, true);
+        state.lanes[0].execute(list)
+    }
+
     pub fn expose(&self) -> NativeQueue {
         let state = &mut *self.state.lock();
         self.set_busy(state, true);

@@ -13,6 +13,7 @@ mod lane;
 mod lanes;
 mod operands;
 mod order;
+mod segments;
 mod strategy;
 
 use std::collections::HashMap;
@@ -23,6 +24,7 @@ use lane::Stream;
 use lanes::{Lanes, Role};
 pub use order::Order;
 use parking_lot::Mutex;
+pub use segments::Segment;
 use strategy::Strategy;
 use ur_l0_sys::ur::*;
 
@@ -43,6 +45,8 @@ pub struct Queue {
     lanes: Arc<Lanes>,
     /// Signals reusable events and takes semaphores and graphs, if this queue's lists can't.
     relay: OnceLock<Arc<Queue>>,
+    /// Runs regular lists, if this queue's immediate ones can't.
+    executor: OnceLock<Arc<Queue>>,
     /// Other contexts whose objects were used here. A lane must not be the last to let go of one,
     /// as its deleters would run under the lock.
     siblings: Mutex<HashMap<usize, Arc<Context>>>,
@@ -98,6 +102,7 @@ impl Queue {
             header: Header::default(),
             flags,
             relay: OnceLock::new(),
+            executor: OnceLock::new(),
             siblings: Mutex::default(),
             lanes: Lanes::new(Opaque(this.as_ptr() as usize), context, device, strategy, first),
         });
@@ -264,6 +269,7 @@ impl Queue {
         self.lanes.capture.forbid("a queue can't be waited for while it captures")?;
         self.lanes.finish(..)?;
         self.relay.get().map_or(Ok(()), |relay| relay.lanes.finish(..))?;
+        self.executor.get().map_or(Ok(()), |executor| executor.lanes.finish(..))?;
         self.context().heap.settle_quietly()
     }
 

@@ -1,7 +1,10 @@
 //! The function tables of extensions. Each is whole or absent.
 
+mod mutable;
+
 use std::ffi::{CStr, CString};
 
+pub use mutable::Mutation;
 use ur_l0_sys::ze::{self, zel_handle_type_t};
 
 use super::driver::translate;
@@ -64,7 +67,6 @@ fn as_declared(name: &str) -> &str {
 }
 
 table! {
-    #[expect(dead_code, reason = "command buffers are not implemented")]
     MutableListFns {
         zeCommandListGetNextCommandIdExp,
         zeCommandListGetNextCommandIdWithKernelsExp,
@@ -86,7 +88,6 @@ impl MutableListFns {
 }
 
 table! {
-    #[expect(dead_code, reason = "command buffers are not implemented")]
     ImmediateAppendFns { zeCommandListImmediateAppendCommandListsExp, }
 }
 

@@ -103,7 +103,18 @@ impl List {
     }
 
     pub fn regular(context: &Context, engine: &Engine) -> Result<Self> {
+        Self::extended(context, engine, null())
+    }
+
+    /// A regular list whose launches can be changed after it is closed.
+    pub fn mutable(context: &Context, engine: &Engine) -> Result<Self> {
+        let mutable = ze_mutable_command_list_exp_desc_t::new();
+        Self::extended(context, engine, (&raw const mutable).cast())
+    }
+
+    fn extended(context: &Context, engine: &Engine, extension: *const c_void) -> Result<Self> {
         let description = ze_command_list_desc_t {
+            pNext: extension,
             commandQueueGroupOrdinal: engine.ordinal,
             flags: if engine.in_order { ZE_COMMAND_LIST_FLAG_IN_ORDER } else { 0 },
             ..Tagged::new()
@@ -266,11 +277,11 @@ impl CommandQueue {
         Fence::create(|fence| unsafe { call!(zeFenceCreate(self.raw, &description, fence)) })
     }
 
-    /// The list is closed, and must be left alone until the fence is signalled.
-    pub fn execute(&mut self, list: &List, fence: &Fence) -> Result {
-        let mut list = list.raw;
+    /// The list is closed, and must be left alone until it has run.
+    pub fn execute(&mut self, list: &List, fence: Option<&Fence>) -> Result {
+        let (mut list, fence) = (list.raw, fence.map_or(null_mut(), Fence::raw));
         // SAFETY: live handles.
-        unsafe { call!(zeCommandQueueExecuteCommandLists(self.raw, 1, &mut list, fence.raw)) }
+        unsafe { call!(zeCommandQueueExecuteCommandLists(self.raw, 1, &mut list, fence)) }
     }
 
     /// Whether the queue ran dry in time.

@@ -34,6 +34,7 @@ pub use event::{Counter, Event, EventPool};
 pub use extensions::graph::{ExecutableGraph, Graph, GraphFns};
 pub use extensions::{
     ArgumentFns, CounterEventFns, HostTaskFns, ImmediateAppendFns, ImportFns, MutableListFns,
+    Mutation,
 };
 pub use foreign::ForeignMemory;
 pub use functions::functions;

@@ -9,7 +9,7 @@ use crate::common::libraries::{load_ze_loader_with, load_ze_loader_without};
 use crate::common::tree::{ask, two_cards, whole_tree};
 use crate::common::*;
 
-const MUTABLE_LIST_FUNCTIONS: [&str; 6] = [
+pub const MUTABLE_LIST_FUNCTIONS: [&str; 6] = [
     "zeCommandListGetNextCommandIdExp",
     "zeCommandListGetNextCommandIdWithKernelsExp",
     "zeCommandListUpdateMutableCommandsExp",
@@ -118,12 +118,12 @@ fn immediate_append_comes_from_the_loader_or_not_at_all() {
 fn mutable_lists_come_whole_from_the_driver_and_from_version_1_1_from_the_loader() {
     let (all, name) = (MUTABLE_LIST_FUNCTIONS, "+ZE_experimental_mutable_command_list");
     let newer = format!("{name}:1.1");
-    assert_eq!(source("mutable_lists", "", &all, &all), "None");
+    assert_eq!(source("mutable_lists", &name.replace('+', "-"), &all, &all), "None");
     assert_eq!(source("mutable_lists", name, &all, &all), "Some(driver)");
     assert_eq!(source("mutable_lists", &newer, &all, &all), "Some(loader)");
     for missing in all {
-        let rest: Vec<_> = all.into_iter().filter(|function| *function != missing).collect();
-        assert_eq!(source("mutable_lists", name, &all, &rest), "None", "{missing}");
+        let vars = [("SOFT_GPU_EXTENSIONS", name), ("SOFT_GPU_MISSING", missing)];
+        assert_eq!(probe(&vars, || ())["mutable_lists"], "None", "{missing}");
         let found = probe(&[("SOFT_GPU_EXTENSIONS", &newer)], || load_ze_loader_without(missing));
         assert_eq!(found["mutable_lists"], "None", "{missing}");
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use ur_l0_sys::ur::*;
 
+use crate::command_buffers::support::PLAIN;
 use crate::common::rig::{Argument::*, *};
 use crate::common::tree::ask;
 use crate::common::*;
@@ -305,11 +306,13 @@ fn what_a_replay_could_not_repeat_is_refused_and_the_capture_goes_on() {
     in_each_form(|rig| {
         let (digits, queue, buffer) = (Digits::new(rig), rig.queue(IN_ORDER), rig.buffer(&[0]));
         let other = instantiate(rig, capture(rig, queue, || digits.push(queue, 9)));
+        let commands = rig.commands(PLAIN).finalize().0;
         let graph = capture(rig, queue, || {
             let (queue, data, no_event) = (queue.0, digits.1.start(), null_mut());
             let (mut address, mut event) = (null_mut(), null_mut());
             for code in [
                 ur!(urQueueFinish(queue)),
+                ur!(urEnqueueCommandBufferExp(queue, commands, 0, null(), no_event)),
                 ur!(urEnqueueMemBufferRead(queue, buffer, true, 0, 4, data, 0, null(), no_event)),
                 ur!(urEnqueueMemBufferMap(
                     queue,

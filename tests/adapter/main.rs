@@ -9,6 +9,7 @@ mod bindless;
 mod buffers;
 mod callbacks;
 mod capabilities;
+mod command_buffers;
 mod devices;
 mod events;
 mod examples;

@@ -9,27 +9,6 @@ use crate::device::{Device, features};
 use crate::driver::OPENCL_EXTENSIONS;
 use crate::error::{Error, Result};
 
-const UPDATES: &[(u32, u32)] = &[
-    (
-        ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS,
-        UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_ARGUMENTS,
-    ),
-    // A new global size may need a new group size, and a new group size changes the count.
-    (
-        ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE,
-        UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_SIZE
-            | UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_LOCAL_WORK_SIZE,
-    ),
-    (
-        ZE_MUTABLE_COMMAND_EXP_FLAG_GLOBAL_OFFSET,
-        UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_OFFSET,
-    ),
-    (
-        ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION,
-        UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_HANDLE,
-    ),
-];
-
 const BLOCK_ARRAYS: &[(u32, u32)] = &[
     (ZE_INTEL_DEVICE_EXP_FLAG_2D_BLOCK_LOAD, UR_EXP_DEVICE_2D_BLOCK_ARRAY_CAPABILITY_FLAG_LOAD),
     (ZE_INTEL_DEVICE_EXP_FLAG_2D_BLOCK_STORE, UR_EXP_DEVICE_2D_BLOCK_ARRAY_CAPABILITY_FLAG_STORE),
@@ -38,7 +17,7 @@ const BLOCK_ARRAYS: &[(u32, u32)] = &[
 pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
     match name {
         Info::EXTENSIONS => out.text(extensions(device)?),
-        Info::COMMAND_BUFFER_UPDATE_CAPABILITIES_EXP => out.value(updates(device)?),
+        Info::COMMAND_BUFFER_UPDATE_CAPABILITIES_EXP => out.value(device.update_capabilities()?),
         Info::KERNEL_LAUNCH_CAPABILITIES => out.value(match features::COOPERATIVE_LAUNCH {
             true => UR_KERNEL_LAUNCH_PROPERTIES_FLAG_COOPERATIVE,
             false => 0,
@@ -78,7 +57,8 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
         Info::VIRTUAL_MEMORY_SUPPORT => features::VIRTUAL_MEMORY,
 
         Info::COMMAND_BUFFER_SUPPORT_EXP => features::COMMAND_BUFFERS,
-        Info::COMMAND_BUFFER_EVENT_SUPPORT_EXP | Info::COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP => false,
+        Info::COMMAND_BUFFER_EVENT_SUPPORT_EXP => device.has_command_events(),
+        Info::COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP => false,
         Info::DEVICE_WAIT_SUPPORT_EXP => features::DEVICE_WAIT,
         Info::ENQUEUE_HOST_TASK_SUPPORT_EXP => features::HOST_TASKS && can.host_tasks.is_some(),
         Info::ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP => features::NATIVE_COMMANDS,
@@ -120,12 +100,4 @@ fn extensions(device: &Device) -> Result<String> {
         (device.converts_bfloat16(), "cl_intel_bfloat16_conversions "),
     ];
     Ok(rows.into_iter().filter_map(|(has, names)| has.then_some(names)).collect())
-}
-
-fn updates(device: &Device) -> Result<ur_device_command_buffer_update_capability_flags_t> {
-    if !features::COMMAND_BUFFER_UPDATE || device.driver.can.mutable_lists.is_none() {
-        return Ok(0);
-    }
-    let mutable: ze_mutable_command_list_exp_properties_t = device.native.extension()?;
-    Ok(translate_flags(mutable.mutableCommandFlags, UPDATES))
 }

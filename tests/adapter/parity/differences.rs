@@ -18,7 +18,18 @@ const FALSE: Shape = Shape("false", |reply| is(reply, &[0]));
 const TRUE: Shape = Shape("true", |reply| is(reply, &[1]));
 
 pub const DIFFERENCES: &[Difference] = &[
-    unimplemented(&["COMMAND_BUFFER_SUPPORT_EXP"], "Command buffers are not implemented."),
+    Difference {
+        queries: &["COMMAND_BUFFER_EVENT_SUPPORT_EXP"],
+        ours: TRUE,
+        intels: FALSE,
+        why: "Intel's recorded commands have no events.",
+    },
+    Difference {
+        queries: &["COMMAND_BUFFER_UPDATE_CAPABILITIES_EXP"],
+        ours: Shape("with EVENTS", |reply| updates_events(reply) == Some(true)),
+        intels: Shape("without", |reply| updates_events(reply) == Some(false)),
+        why: "Intel's can't update a command's events.",
+    },
     Difference {
         queries: &["ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP"],
         ours: TRUE,
@@ -83,12 +94,13 @@ pub const DIFFERENCES: &[Difference] = &[
     },
 ];
 
-const fn unimplemented(queries: &'static [&'static str], why: &'static str) -> Difference {
-    Difference { queries, ours: FALSE, intels: TRUE, why }
-}
-
 fn is(reply: &Reply, bytes: &[u8]) -> bool {
     *reply == Reply { probe: Ok(bytes.len()), value: Ok(bytes.into()) }
+}
+
+fn updates_events(reply: &Reply) -> Option<bool> {
+    let flags = u32::from_ne_bytes(*reply.value.as_ref().ok()?.first_chunk()?);
+    Some(flags & UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_EVENTS != 0)
 }
 
 fn fails(reply: &Reply, code: Code) -> bool {

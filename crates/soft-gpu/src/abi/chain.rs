@@ -53,6 +53,17 @@ impl Chain {
         self.find(T::TAG).map(|link| unsafe { *link.cast::<T>() })
     }
 
+    /// Each link as the head of its own chain, for a chain that is a list of any length.
+    pub fn links(self) -> impl Iterator<Item = Self> {
+        // SAFETY: each link of the caller's chain is null or starts with this header.
+        let next = |link: &Self| unsafe { link.0.as_ref() }.map(|header| Self(header.pNext.cast()));
+        std::iter::successors(Some(self), next).filter(|link| !link.0.is_null())
+    }
+
+    pub fn head<T: Extension>(self) -> Option<T> {
+        self.get().filter(|_| self.find(T::TAG) == Some(self.0))
+    }
+
     /// Answers an extension of a properties structure, if the caller asked for it.
     pub fn fill<T: Extension>(self, answer: impl FnOnce(&mut T)) {
         if let Some(link) = self.find(T::TAG) {
@@ -73,6 +84,7 @@ macro_rules! extensible {
 }
 
 extensible!(
+    ze_command_list_desc_t,
     ze_device_cache_properties_t,
     ze_device_image_properties_t,
     ze_device_mem_alloc_desc_t,
@@ -88,6 +100,7 @@ extensible!(
     ze_kernel_properties_t,
     ze_memory_allocation_properties_t,
     ze_module_desc_t,
+    ze_mutable_commands_exp_desc_t,
     ze_physical_mem_desc_t,
     ze_physical_mem_properties_t,
     zes_device_properties_t,
@@ -139,6 +152,11 @@ extensions! {
     ze_kernel_preferred_group_size_properties_t = Tag::KERNEL_PREFERRED_GROUP_SIZE_PROPERTIES.0;
     zex_kernel_register_file_size_exp_t = ZEX_STRUCTURE_KERNEL_REGISTER_FILE_SIZE_EXP;
     ze_module_program_exp_desc_t = Tag::MODULE_PROGRAM_EXP_DESC.0;
+    ze_mutable_command_list_exp_properties_t = Tag::MUTABLE_COMMAND_LIST_EXP_PROPERTIES.0;
+    ze_mutable_global_offset_exp_desc_t = Tag::MUTABLE_GLOBAL_OFFSET_EXP_DESC.0;
+    ze_mutable_group_count_exp_desc_t = Tag::MUTABLE_GROUP_COUNT_EXP_DESC.0;
+    ze_mutable_group_size_exp_desc_t = Tag::MUTABLE_GROUP_SIZE_EXP_DESC.0;
+    ze_mutable_kernel_argument_exp_desc_t = Tag::MUTABLE_KERNEL_ARGUMENT_EXP_DESC.0;
     ze_pitched_alloc_2dimage_linear_pitch_exp_info_t = Tag::PITCHED_ALLOC_2DIMAGE_LINEAR_PITCH_EXP_INFO.0;
     ze_record_replay_graph_exp_properties_t = ZE_STRUCTURE_TYPE_RECORD_REPLAY_GRAPH_EXP_PROPERTIES;
     ze_record_replay_graph_ext_properties_t = Tag::RECORD_REPLAY_GRAPH_EXT_PROPERTIES.0;

@@ -247,6 +247,18 @@ tables! {
         zeGetCommandListExpProcAddrTable fills CommandListExp: ze_command_list_exp_dditable_t {
             pfnImmediateAppendCommandListsExp:
                 zeCommandListImmediateAppendCommandListsExp, 9, append::lists;
+            pfnGetNextCommandIdExp:
+                zeCommandListGetNextCommandIdExp, 9, mutable::next_id;
+            pfnUpdateMutableCommandsExp:
+                zeCommandListUpdateMutableCommandsExp, 9, mutable::update;
+            pfnUpdateMutableCommandSignalEventExp:
+                zeCommandListUpdateMutableCommandSignalEventExp, 9, mutable::update_signal;
+            pfnUpdateMutableCommandWaitEventsExp:
+                zeCommandListUpdateMutableCommandWaitEventsExp, 9, mutable::update_waits;
+            pfnGetNextCommandIdWithKernelsExp:
+                zeCommandListGetNextCommandIdWithKernelsExp, 10, mutable::next_id_with_kernels;
+            pfnUpdateMutableCommandKernelsExp:
+                zeCommandListUpdateMutableCommandKernelsExp, 10, mutable::update_kernels;
         }
         zeGetMemProcAddrTable fills Mem: ze_mem_dditable_t {
             pfnAllocShared: zeMemAllocShared, 0, memory::allocate_shared;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use ur_l0_sys::ze::*;
 
 use super::answer;
-use crate::error::Result;
+use crate::abi::chain::Extensible;
+use crate::config::settings;
+use crate::error::{Result, error};
 use crate::handle::Object;
 use crate::object;
 use crate::object::context::Context;
@@ -23,7 +25,12 @@ pub fn create(
     if desc.flags & ZE_COMMAND_LIST_FLAG_COPY_OFFLOAD_HINT != 0 {
         require_driver([1, 15, 0], "copy offload as a list flag");
     }
-    answer(out, List::regular(target, desc.flags).publish())
+    let mut list = List::regular(target, desc.flags);
+    list.is_mutable = desc.chain().has(ze_structure_type_t::MUTABLE_COMMAND_LIST_EXP_DESC);
+    if list.is_mutable && settings().gpu.mutable_commands == 0 {
+        return Err(error!(ERROR_UNSUPPORTED_FEATURE, "the device has no mutable lists"));
+    }
+    answer(out, list.publish())
 }
 
 pub fn create_immediate(
@@ -43,8 +50,7 @@ pub fn destroy(list: Arc<List>) -> Result {
 }
 
 pub fn close(list: Arc<List>) -> Result {
-    list.close();
-    Ok(())
+    list.close()
 }
 
 pub fn reset(list: Arc<List>) -> Result {

@@ -17,6 +17,7 @@ pub mod launch;
 pub mod list;
 pub mod memory;
 pub mod module;
+pub mod mutable;
 pub mod properties;
 pub mod queue;
 pub mod semaphore;

@@ -66,6 +66,11 @@ fn describe_extensions(device: &Device, chain: Chain) {
         out.numTotalEUs =
             device.tile_count() * gpu.slices * gpu.subslices_per_slice * gpu.eus_per_subslice;
     });
+    if settings().extensions.has(extensions::MUTABLE_LISTS) {
+        chain.fill(|out: &mut ze_mutable_command_list_exp_properties_t| {
+            (out.mutableCommandListFlags, out.mutableCommandFlags) = (0, gpu.mutable_commands);
+        });
+    }
     if settings().extensions.has(extensions::USABLE_MEMORY) {
         chain.fill(|out: &mut ze_device_usablemem_size_ext_properties_t| {
             out.currUsableMemSize = device.free_memory()

@@ -14,6 +14,7 @@ pub const RELAXED_LIMITS: &str = "ZE_experimental_relaxed_allocation_limits";
 pub const USABLE_MEMORY: &str = "ZE_extension_device_usablemem_size_properties";
 pub const GRAPHS: &str = "ZE_extension_record_replay_graph";
 pub const EXPERIMENTAL_GRAPHS: &str = "ZE_experimental_record_replay_graph";
+pub const MUTABLE_LISTS: &str = "ZE_experimental_mutable_command_list";
 const BFLOAT16: &str = "ZE_extension_bfloat16_conversions";
 
 /// Each extension, with the functions that go when it does.
@@ -52,6 +53,17 @@ const IMPLEMENTED: &[(&str, &[&str])] = &[
         &["zeCommandListImmediateAppendCommandListsExp"],
     ),
     (MODULE_PROGRAM, &[]),
+    (
+        MUTABLE_LISTS,
+        &[
+            "zeCommandListGetNextCommandIdExp",
+            "zeCommandListUpdateMutableCommandsExp",
+            "zeCommandListUpdateMutableCommandSignalEventExp",
+            "zeCommandListUpdateMutableCommandWaitEventsExp",
+            "zeCommandListGetNextCommandIdWithKernelsExp",
+            "zeCommandListUpdateMutableCommandKernelsExp",
+        ],
+    ),
     (RELAXED_LIMITS, &[]),
     (
         GRAPHS,
@@ -126,7 +138,8 @@ impl Extensions {
         let offered = offered.filter(|&name| name != BINDLESS_IMAGES || preset.images);
         // Its functions have no slots before then.
         let offered = offered.filter(|&name| name != GRAPHS || api_minor >= 17);
-        Self(offered.map(|name| (name.to_owned(), VERSION_1_0)).collect())
+        let version = |name| VERSION_1_0 + u32::from(name == MUTABLE_LISTS);
+        Self(offered.map(|name| (name.to_owned(), version(name))).collect())
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -43,7 +43,14 @@ pub struct Preset {
     pub copy_engines: u32,
     pub copy_fill_pattern: usize,
     pub copy_engines_reach_shared_memory: bool,
+    pub mutable_commands: ze_mutable_command_exp_flags_t,
 }
+
+const DG2_MUTABLE_COMMANDS: u32 = ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT
+    | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE
+    | ZE_MUTABLE_COMMAND_EXP_FLAG_GLOBAL_OFFSET
+    | ZE_MUTABLE_COMMAND_EXP_FLAG_SIGNAL_EVENT
+    | ZE_MUTABLE_COMMAND_EXP_FLAG_WAIT_EVENTS;
 
 const BMG: Preset = Preset {
     name: "bmg",
@@ -79,6 +86,9 @@ const BMG: Preset = Preset {
     copy_engines: 1,
     copy_fill_pattern: 1,
     copy_engines_reach_shared_memory: true,
+    mutable_commands: DG2_MUTABLE_COMMANDS
+        | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS
+        | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION,
 };
 
 const DG2: Preset = Preset {
@@ -101,6 +111,7 @@ const DG2: Preset = Preset {
     copy_fill_pattern: 16,
     copy_engines_reach_shared_memory: false,
     graphs: false,
+    mutable_commands: DG2_MUTABLE_COMMANDS,
     ..BMG
 };
 
@@ -139,6 +150,7 @@ const TGLLP: Preset = Preset {
     compute_group_flags: BMG.compute_group_flags | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_METRICS,
     copy_engines: 0,
     copy_engines_reach_shared_memory: true,
+    mutable_commands: 0,
     ..DG2
 };
 

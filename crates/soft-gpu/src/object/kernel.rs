@@ -30,6 +30,7 @@ pub struct Kernel {
 }
 object!(Kernel, _ze_kernel_handle_t, "kernel");
 
+#[derive(Clone)]
 pub struct State {
     arguments: Vec<Option<Argument>>,
     group_size: [u32; 3],
@@ -148,6 +149,23 @@ impl Kernel {
                 self.label()
             );
         }
+        list.note_launch(self, state, group_counts);
+        self.command(state, list, group_counts)
+    }
+
+    /// The kernel's state, as a mutable launch that changes to it finds it.
+    pub fn blank_state(&self) -> State {
+        let mut state = self.state.lock().clone();
+        state.arguments.fill(None);
+        State { offset: [0; 3], ..state }
+    }
+
+    pub fn command(
+        self: &Arc<Self>,
+        state: &State,
+        list: &List,
+        group_counts: GroupCounts,
+    ) -> Result<Command> {
         if !list.target.group.computes() {
             return Err(refusal!(
                 ERROR_INVALID_COMMAND_LIST_TYPE,

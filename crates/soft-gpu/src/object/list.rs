@@ -1,5 +1,7 @@
 //! Command lists. An immediate one submits each command; a regular one records it for later.
 
+mod mutation;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -22,6 +24,7 @@ pub struct List {
     identity: Identity,
     pub target: Target,
     pub flags: ze_command_list_flags_t,
+    pub is_mutable: bool,
     /// Set for an immediate list.
     pub schedule: Option<Schedule>,
     state: Mutex<State>,
@@ -35,6 +38,7 @@ struct State {
     /// Each command, and the event that it signals.
     recorded: Vec<(Arc<Command>, Option<Arc<Event>>)>,
     closed: bool,
+    mutables: Vec<mutation::Mutable>,
     /// Replaced on a reset, which tells the recorded signals that they will never come.
     recording: Arc<()>,
 }
@@ -53,6 +57,7 @@ impl List {
             identity: Identity::new(),
             target,
             flags,
+            is_mutable: false,
             schedule: None,
             state,
             synchronizing_threads,
@@ -104,6 +109,7 @@ impl List {
         if state.closed {
             return Err(refusal!(ERROR_INVALID_ARGUMENT, "{} is closed", self.label()));
         }
+        state.claim_id(&command, &events);
         if let Some((event, flag)) = events.signal.as_ref().zip(command.signal.as_ref()) {
             flag.mark_recorded(&state.recording);
             event.arm(flag);
@@ -142,7 +148,11 @@ impl List {
     }
 
     /// Gives a command its events, its place in this list's order and its ties to this list.
-    pub(super) fn complete(&self, mut command: Command, events: &Events) -> Result<Arc<Command>> {
+    pub(super) fn complete(&self, command: Command, events: &Events) -> Result<Arc<Command>> {
+        self.with_events(command, events).map(Arc::new)
+    }
+
+    fn with_events(&self, mut command: Command, events: &Events) -> Result<Command> {
         let to_signal =
             |event: &Arc<Event>| event.flag_to_signal(self.is_in_order(), self.schedule.is_some());
         command.signal = events.signal.as_ref().map(to_signal).transpose()?;
@@ -157,7 +167,7 @@ impl List {
         if self.is_in_order() {
             command.order = Order::Barrier;
         }
-        Ok(Arc::new(command))
+        Ok(command)
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -208,8 +218,11 @@ impl List {
         engine::submit(stream, Arc::new(end))
     }
 
-    pub fn close(&self) {
-        self.lock().closed = self.schedule.is_none();
+    pub fn close(&self) -> Result {
+        let mut state = self.lock();
+        self.record_drafts(&mut state)?;
+        state.closed = self.schedule.is_none();
+        Ok(())
     }
 
     pub fn reset(&self) {

@@ -15,6 +15,7 @@ mod kernels;
 mod lifetime;
 mod memory;
 mod modules;
+mod mutable;
 mod settings;
 mod sharing;
 mod tables;

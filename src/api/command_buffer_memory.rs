@@ -1,0 +1,184 @@
+//! The CommandBufferExp table: commands on USM and buffers.
+
+use ur_l0_sys::ur::*;
+
+use super::enqueue_buffer::{check_fill, rectangle};
+use super::enqueue_usm::{check_pattern, require_bytes};
+use crate::abi::Address;
+use crate::command::{Extent, Layout};
+use crate::error::{Result, require_known_flags};
+use crate::ext::command_buffer::{CommandBuffer, Node};
+use crate::memory::Buffer;
+
+pub fn command_buffer_append_usm_memcpy_exp(
+    commands: &CommandBuffer,
+    to: Address,
+    from: Address,
+    size: usize,
+    node: Node,
+) -> Result {
+    require_bytes(size)?;
+    commands.append(ur_command_t::USM_MEMCPY, &[], node, |recorder| recorder.copy(to, from, size))
+}
+
+pub fn command_buffer_append_usm_fill_exp(
+    commands: &CommandBuffer,
+    to: Address,
+    pattern: &[u8],
+    size: usize,
+    node: Node,
+) -> Result {
+    check_pattern(pattern, size)?;
+    commands.append(ur_command_t::USM_FILL, &[], node, |recorder| recorder.fill(to, pattern, size))
+}
+
+pub fn command_buffer_append_usm_prefetch_exp(
+    commands: &CommandBuffer,
+    start: Address,
+    size: usize,
+    flags: ur_usm_migration_flags_t,
+    node: Node,
+) -> Result {
+    require_known_flags(flags, UR_USM_MIGRATION_FLAGS_MASK)?;
+    require_bytes(size)?;
+    commands.append(ur_command_t::USM_PREFETCH, &[], node, |recorder| match flags {
+        // A hint, which UR lets be ignored: Level Zero migrates to the host only on a fault.
+        UR_USM_MIGRATION_FLAG_DEVICE_TO_HOST => Ok(()),
+        _ => recorder.prefetch(start, size),
+    })
+}
+
+pub fn command_buffer_append_usm_advise_exp(
+    commands: &CommandBuffer,
+    start: Address,
+    size: usize,
+    advice: ur_usm_advice_flags_t,
+    node: Node,
+) -> Result {
+    require_known_flags(advice, UR_USM_ADVICE_FLAGS_MASK)?;
+    require_bytes(size)?;
+    commands.append(ur_command_t::USM_ADVISE, &[], node, |recorder| {
+        recorder.advise(start, size, advice)
+    })
+}
+
+pub fn command_buffer_append_mem_buffer_read_exp(
+    commands: &CommandBuffer,
+    buffer: &Buffer,
+    offset: usize,
+    size: usize,
+    to: Address,
+    node: Node,
+) -> Result {
+    buffer.check_range(offset, size)?;
+    commands.append(ur_command_t::MEM_BUFFER_READ, &[buffer], node, |recorder| {
+        recorder.copy(to, buffer.address() + offset, size)
+    })
+}
+
+pub fn command_buffer_append_mem_buffer_write_exp(
+    commands: &CommandBuffer,
+    buffer: &Buffer,
+    offset: usize,
+    size: usize,
+    from: Address,
+    node: Node,
+) -> Result {
+    buffer.check_range(offset, size)?;
+    commands.append(ur_command_t::MEM_BUFFER_WRITE, &[buffer], node, |recorder| {
+        recorder.copy(buffer.address() + offset, from, size)
+    })
+}
+
+pub fn command_buffer_append_mem_buffer_copy_exp(
+    commands: &CommandBuffer,
+    from: &Buffer,
+    to: &Buffer,
+    from_offset: usize,
+    to_offset: usize,
+    size: usize,
+    node: Node,
+) -> Result {
+    from.check_range(from_offset, size)?;
+    to.check_range(to_offset, size)?;
+    commands.append(ur_command_t::MEM_BUFFER_COPY, &[from, to], node, |recorder| {
+        recorder.copy(to.address() + to_offset, from.address() + from_offset, size)
+    })
+}
+
+pub fn command_buffer_append_mem_buffer_fill_exp(
+    commands: &CommandBuffer,
+    buffer: &Buffer,
+    pattern: &[u8],
+    offset: usize,
+    size: usize,
+    node: Node,
+) -> Result {
+    check_fill(buffer, pattern, offset, size)?;
+    commands.append(ur_command_t::MEM_BUFFER_FILL, &[buffer], node, |recorder| {
+        recorder.fill(buffer.address() + offset, pattern, size)
+    })
+}
+
+pub fn command_buffer_append_mem_buffer_read_rect_exp(
+    commands: &CommandBuffer,
+    buffer: &Buffer,
+    origin: ur_rect_offset_t,
+    host_origin: ur_rect_offset_t,
+    region: ur_rect_region_t,
+    row_pitch: usize,
+    slice_pitch: usize,
+    host_row_pitch: usize,
+    host_slice_pitch: usize,
+    host: Address,
+    node: Node,
+) -> Result {
+    let extent = Extent::new(region)?;
+    let from = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
+    let to = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.within(host);
+    commands.append(ur_command_t::MEM_BUFFER_READ_RECT, &[buffer], node, |recorder| {
+        recorder.copy_rectangle(to, from.within(buffer.address()), extent)
+    })
+}
+
+pub fn command_buffer_append_mem_buffer_write_rect_exp(
+    commands: &CommandBuffer,
+    buffer: &Buffer,
+    origin: ur_rect_offset_t,
+    host_origin: ur_rect_offset_t,
+    region: ur_rect_region_t,
+    row_pitch: usize,
+    slice_pitch: usize,
+    host_row_pitch: usize,
+    host_slice_pitch: usize,
+    host: Address,
+    node: Node,
+) -> Result {
+    let extent = Extent::new(region)?;
+    let to = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
+    let from = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.within(host);
+    commands.append(ur_command_t::MEM_BUFFER_WRITE_RECT, &[buffer], node, |recorder| {
+        recorder.copy_rectangle(to.within(buffer.address()), from, extent)
+    })
+}
+
+pub fn command_buffer_append_mem_buffer_copy_rect_exp(
+    commands: &CommandBuffer,
+    source: &Buffer,
+    target: &Buffer,
+    from_origin: ur_rect_offset_t,
+    to_origin: ur_rect_offset_t,
+    region: ur_rect_region_t,
+    from_row_pitch: usize,
+    from_slice_pitch: usize,
+    to_row_pitch: usize,
+    to_slice_pitch: usize,
+    node: Node,
+) -> Result {
+    let extent = Extent::new(region)?;
+    let from = rectangle(source, from_origin, extent, from_row_pitch, from_slice_pitch)?;
+    let to = rectangle(target, to_origin, extent, to_row_pitch, to_slice_pitch)?;
+    commands.append(ur_command_t::MEM_BUFFER_COPY_RECT, &[source, target], node, |recorder| {
+        recorder.copy_rectangle(to.within(target.address()), from.within(source.address()), extent)
+    })
+}

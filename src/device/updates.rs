@@ -1,0 +1,63 @@
+//! What a device can change in a finalized command buffer.
+
+use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::*;
+
+use super::{Device, features};
+use crate::error::Result;
+use crate::ze;
+
+const ARGUMENTS: u32 = ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS;
+const OFFSET: u32 = ZE_MUTABLE_COMMAND_EXP_FLAG_GLOBAL_OFFSET;
+/// A new global size may need a new group size, and a new group size changes the count.
+const SIZES: u32 = ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE;
+/// A new kernel has to be given everything else again.
+const KERNEL: u32 = ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION | ARGUMENTS | SIZES | OFFSET;
+
+/// What the driver must be able to change, for each of UR's capabilities.
+const CAPABILITIES: [(u32, u32); 5] = [
+    (ARGUMENTS, UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_ARGUMENTS),
+    (SIZES, UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_SIZE),
+    (SIZES, UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_LOCAL_WORK_SIZE),
+    (OFFSET, UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_OFFSET),
+    (KERNEL, UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_HANDLE),
+];
+
+impl Device {
+    /// A command's event is signalled again by each submission, as only a counter-based one can be.
+    pub fn has_command_events(&self) -> bool {
+        features::COMMAND_BUFFERS && self.driver.can.counter_events()
+    }
+
+    pub fn update_capabilities(
+        &self,
+    ) -> Result<ur_device_command_buffer_update_capability_flags_t> {
+        let mutations = self.mutations()?;
+        let events = match self.has_command_events() {
+            true => UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_EVENTS,
+            false => 0,
+        };
+        let met = CAPABILITIES.iter().filter(|(needed, _)| mutations & needed == *needed);
+        Ok(met.fold(events, |all, (_, capability)| all | capability))
+    }
+
+    /// What the driver can change of a launch. The first call tries its functions.
+    pub fn mutations(&self) -> Result<ze_mutable_command_exp_flags_t> {
+        let functions = self.driver.can.mutable_lists.as_ref();
+        let Some(functions) = functions.filter(|_| features::COMMAND_BUFFER_UPDATE) else {
+            return Ok(0);
+        };
+        if let Some(known) = self.mutations.get() {
+            return Ok(*known);
+        }
+        let claimed: ze_mutable_command_list_exp_properties_t = self.native.extension()?;
+        let mut flags = claimed.mutableCommandFlags & KERNEL;
+        if flags != 0 {
+            let context = ze::Context::new(self.driver.native)?;
+            if !functions.are_in_driver(&context, &self.engine_without_offload())? {
+                flags = 0;
+            }
+        }
+        Ok(*self.mutations.get_or_init(|| flags))
+    }
+}

@@ -1,0 +1,136 @@
+//! A command buffer's lists, and the barriers that order the commands in them.
+
+use std::sync::Arc;
+
+use super::node::SyncPoint;
+use crate::command::{Held, Recorder};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Result, require};
+use crate::event::Event;
+use crate::queue::Segment;
+use crate::ze::{self, Sync};
+
+pub struct Recording {
+    /// At least one. They run one after another.
+    pub segments: Vec<Segment>,
+    /// How many of them are closed.
+    closed: usize,
+    /// The commands so far, each of which has its number as its sync point.
+    count: SyncPoint,
+    /// The commands below this number are behind a barrier.
+    fenced: SyncPoint,
+    /// The last segment has no command, and so can take one that waits.
+    is_blank: bool,
+    is_in_order: bool,
+    is_mutable: bool,
+    held: Held,
+    engine: ze::Engine,
+    device: &'static Device,
+    context: Arc<ze::Context>,
+}
+
+impl Recording {
+    pub fn new(
+        context: &Context,
+        device: &'static Device,
+        is_in_order: bool,
+        is_mutable: bool,
+    ) -> Result<Self> {
+        let mut engine = device.engine_without_offload();
+        engine.in_order &= is_in_order;
+        let mut recording = Self {
+            segments: Vec::new(),
+            closed: 0,
+            count: 0,
+            fenced: 0,
+            is_blank: true,
+            is_in_order,
+            is_mutable,
+            held: Held::default(),
+            engine,
+            device,
+            context: context.native.clone(),
+        };
+        recording.start_segment().map(|()| recording)
+    }
+
+    fn start_segment(&mut self) -> Result {
+        let create = if self.is_mutable { ze::List::mutable } else { ze::List::regular };
+        let mut list = create(&self.context, &self.engine)?;
+        // Lists of one command queue start in order, but may overlap.
+        list.barrier(Sync::NONE)?;
+        self.segments.push(Segment { list, waits: Vec::new(), signal: None });
+        (self.fenced, self.is_blank) = (self.count, true);
+        Ok(())
+    }
+
+    /// The index of the segment for the next command.
+    fn open_segment(&mut self, has_waits: bool) -> Result<usize> {
+        let has_ended = self.segments.last().is_some_and(|last| last.signal.is_some())
+            || self.closed == self.segments.len();
+        if has_ended || has_waits && !self.is_blank {
+            self.start_segment()?;
+        }
+        Ok(self.segments.len() - 1)
+    }
+
+    pub fn check(&self, after: &[SyncPoint]) -> Result {
+        require(
+            self.is_in_order || after.iter().all(|point| *point < self.count),
+            Code::ERROR_INVALID_COMMAND_BUFFER_SYNC_POINT_EXP,
+            "a sync point is not of this command buffer",
+        )
+    }
+
+    /// Commands overlap unless one follows another since the last barrier, which then adds the next.
+    pub fn add<T>(
+        &mut self,
+        after: &[SyncPoint],
+        waits: &[&Event],
+        signal: Option<&Event>,
+        record: impl FnOnce(&mut Recorder) -> Result<T>,
+    ) -> Result<(SyncPoint, T)> {
+        let index = self.open_segment(!waits.is_empty())?;
+        let (segment, needs_barriers) = (&mut self.segments[index], !self.engine.in_order);
+        let follows_unfenced = match self.is_in_order {
+            true => self.count > self.fenced,
+            false => after.iter().any(|point| *point >= self.fenced),
+        };
+        if needs_barriers && follows_unfenced {
+            segment.list.barrier(Sync::NONE)?;
+            self.fenced = self.count;
+        }
+        self.is_blank = false;
+        let outcome = record(&mut Recorder {
+            list: &mut segment.list,
+            device: self.device,
+            held: &mut self.held,
+            sync: Sync::NONE,
+            needs_barriers,
+            is_fenced: true,
+        })?;
+        segment.waits.extend(waits.iter().map(|wait| wait.share()));
+        segment.signal = signal.map(Event::share);
+        self.count += 1;
+        Ok((self.count - 1, outcome))
+    }
+
+    pub fn close(&mut self) -> Result {
+        for Segment { list, .. } in &mut self.segments[self.closed..] {
+            if !self.engine.in_order {
+                // What the queue signals after the list must cover all its commands.
+                list.barrier(Sync::NONE)?;
+            }
+            list.close()?;
+            self.closed += 1;
+        }
+        Ok(())
+    }
+
+    pub fn expose(&mut self, is_open: bool) -> Result<usize> {
+        let index = if is_open { self.open_segment(false)? } else { self.segments.len() - 1 };
+        self.is_blank = false;
+        Ok(self.segments[index].list.raw() as usize)
+    }
+}

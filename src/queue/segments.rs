@@ -1,0 +1,132 @@
+//! Runs closed regular lists in a queue's order.
+//!
+//! An immediate list takes them by immediate append, and a batched lane on its command queue.
+//! A queue of immediate lists whose driver lacks that append hands them to a batched queue of its own.
+
+use ur_l0_sys::ur::ur_command_t;
+
+use super::lanes::Role;
+use super::{Order, Queue, Strategy};
+use crate::error::{Code, Result, require};
+use crate::event::{Event, EventKind, EventRef};
+use crate::ze;
+
+const COMMAND: ur_command_t = ur_command_t::ENQUEUE_COMMAND_BUFFER_EXP;
+
+/// A list, the events that it waits for, and the reusable one that is signalled after it.
+pub struct Segment {
+    pub list: ze::List,
+    pub waits: Vec<EventRef>,
+    pub signal: Option<EventRef>,
+}
+
+impl Queue {
+    /// Runs the segments one after another, and returns the event of their end. Until that is
+    /// complete, the lists must be left alone.
+    pub fn run_segments(&self, segments: &[Segment], waits: &[&Event]) -> Result<EventRef> {
+        let why = "a command buffer can't be captured";
+        require(!self.lanes.would_capture(waits), Code::ERROR_GRAPH_CAPTURE_UNSUPPORTED, why)?;
+        let mut submitted = None;
+        self.run_each(segments, waits, &mut submitted).inspect_err(|_| {
+            // The caller gets no event for the lists that did go out.
+            submitted.inspect(|end| drop(end.wait()));
+        })
+    }
+
+    fn run_each(
+        &self,
+        segments: &[Segment],
+        waits: &[&Event],
+        latest: &mut Option<EventRef>,
+    ) -> Result<EventRef> {
+        let start = self.lanes.strategy.events.is_timed.then(|| self.step(waits)).transpose()?;
+        *latest = start.as_deref().map(Event::share);
+        for Segment { list, waits: own, signal } in segments {
+            let before = latest.as_deref();
+            let before = before.as_ref().map_or(waits, std::slice::from_ref);
+            let all: Vec<_> =
+                before.iter().copied().chain(own.iter().map(|wait| &**wait)).collect();
+            let end = self.run_list(list, &all)?;
+            let end = latest.insert(end);
+            if let Some(signal) = signal {
+                self.signal_after(signal, end)?;
+            }
+        }
+        let end = match (latest.as_deref(), segments.last().and_then(|last| last.signal.as_deref()))
+        {
+            // Whoever sees the end must find the last command's event complete too.
+            (Some(_), Some(signal)) => self.step(&[signal])?,
+            (Some(end), None) => end.share(),
+            (None, _) => self.step(waits)?,
+        };
+        if let Some(start) = start {
+            end.set_start(start);
+        }
+        Ok(end)
+    }
+
+    /// A command that only waits and signals.
+    fn step(&self, waits: &[&Event]) -> Result<EventRef> {
+        let event = self.lanes.new_event()?;
+        let order = Order::after(waits);
+        self.lanes.enqueue_signalling(Some(&event), COMMAND, Role::Work, &order, |_, _| Ok(()))?;
+        Ok(event)
+    }
+
+    fn signal_after(&self, signal: &Event, end: &Event) -> Result {
+        let signaller =
+            if self.lanes.strategy.events.is_counter_based { self } else { self.relay()? };
+        let order = Order { waits: &[end], ..Order::default() };
+        signaller.lanes.enqueue_signalling(
+            Some(signal),
+            signal.command(),
+            Role::Work,
+            &order,
+            |_, _| Ok(()),
+        )
+    }
+
+    fn run_list(&self, list: &ze::List, waits: &[&Event]) -> Result<EventRef> {
+        if self.lanes.strategy.is_batched {
+            if !waits.is_empty() {
+                self.lanes.enqueue(COMMAND, Role::Work, Order::after(waits), |_, _| Ok(()))?;
+            }
+            self.lanes.execute(list)?;
+            return self.step(&[]).inspect_err(|_| drop(self.lanes.finish(..)));
+        }
+        let functions = self.device().driver.can.immediate_append.as_ref();
+        if let Some(functions) = functions.filter(|_| self.executor.get().is_none()) {
+            let (end, order) = (self.lanes.new_event()?, Order::after(waits));
+            let outcome = self.lanes.enqueue_signalling(
+                Some(&end),
+                COMMAND,
+                Role::Work,
+                &order,
+                |recorder, _| recorder.append(|target, sync| functions.append(target, list, sync)),
+            );
+            match outcome {
+                // The loader exports the function whether or not the driver has it.
+                Err(error) if error.is_missing_function() => {}
+                outcome => return outcome.map(|()| end),
+            }
+        }
+        let start = self.step(waits)?;
+        let end = self.executor()?.run_list(list, &[&start])?;
+        self.step(&[&end]).inspect_err(|_| drop(end.wait()))
+    }
+
+    fn executor(&self) -> Result<&Self> {
+        if let Some(executor) = self.executor.get() {
+            return Ok(executor);
+        }
+        let strategy = Strategy {
+            is_batched: true,
+            max_lanes: 1,
+            events: EventKind::ORDINARY,
+            ..self.lanes.strategy
+        };
+        let stream = strategy.open_stream(self.context())?;
+        let executor = Self::with(self.context(), self.device(), 0, strategy, stream);
+        Ok(self.executor.get_or_init(|| executor))
+    }
+}
