@@ -46,4 +46,6 @@ mod lifecycle;
 
 mod settings;
 
+mod os;
+
 mod error;

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::ext::bindless;
 use crate::lifecycle::{self, Phase};
 use crate::usm::Heap;
-use crate::{event, queue, sharing, ze};
+use crate::{event, os, queue, sharing, ze};
 
 /// Work may wait for a signal that will never come, and an exit must not hang on that.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -33,8 +33,7 @@ pub fn prepare_for_exit() {
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| {
         if ze::is_validated() {
-            // SAFETY: no panic leaves the handler, and this library is never unloaded.
-            unsafe { libc::atexit(on_exit) };
+            os::at_exit(on_exit);
         }
     });
 }

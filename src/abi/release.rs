@@ -6,8 +6,6 @@
 //! string, for its tracing layer. That set of names is its fingerprint.
 
 use std::collections::BTreeSet;
-use std::ffi::{CStr, c_int, c_void};
-use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
@@ -15,6 +13,7 @@ use ur_l0_sys::ur::ur_api_version_t;
 
 use super::handle::DISPATCH;
 use crate::error::{Code, Error, Result};
+use crate::os::Module;
 use crate::settings::tell_user;
 
 pub struct Release {
@@ -87,70 +86,6 @@ fn entry_point_names(constants: &[u8]) -> impl Iterator<Item = &str> {
         let in_table = !loaders_own.iter().any(|own| name.starts_with(own));
         (in_table && !name.ends_with("ProcAddrTable")).then_some(name)
     })
-}
-
-/// A loaded program or library.
-#[derive(Default, PartialEq, Eq)]
-struct Module {
-    path: String,
-    code: Vec<Range<usize>>,
-    read_only: Vec<Range<usize>>,
-}
-
-impl Module {
-    /// The nearest module up the stack that isn't this library.
-    fn of_caller() -> Self {
-        let mut frames = [std::ptr::null_mut(); 32];
-        // SAFETY: the array has the room that is passed.
-        let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as c_int) };
-        let mut modules = Self::all();
-        let index_of = |code: usize| {
-            modules.iter().position(|module| module.code.iter().any(|range| range.contains(&code)))
-        };
-        let ours = index_of(Self::of_caller as *const () as usize);
-        let callers = frames[..depth as usize].iter().map(|frame| index_of(*frame as usize));
-        // A sanitizer's interceptor of `backtrace` may come before our own frames.
-        let caller = callers.skip_while(|module| *module != ours).find(|module| *module != ours);
-        caller.flatten().map(|index| modules.swap_remove(index)).unwrap_or_default()
-    }
-
-    fn all() -> Vec<Self> {
-        unsafe extern "C" fn add(
-            info: *mut libc::dl_phdr_info,
-            _: usize,
-            to: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the C library passes a module's valid description, and our own vector.
-            let (info, modules, path, headers) = unsafe {
-                let info = &*info;
-                let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-                (info, &mut *to.cast::<Vec<Module>>(), CStr::from_ptr(info.dlpi_name), headers)
-            };
-            let segments = |flags: u32| {
-                let chosen =
-                    headers.iter().filter(|h| (h.p_type, h.p_flags) == (libc::PT_LOAD, flags));
-                let start = |h: &libc::Elf64_Phdr| info.dlpi_addr.wrapping_add(h.p_vaddr) as usize;
-                chosen.map(|h| start(h)..start(h) + h.p_filesz as usize).collect()
-            };
-            modules.push(Module {
-                path: path.to_string_lossy().into(),
-                code: segments(libc::PF_R | libc::PF_X),
-                read_only: segments(libc::PF_R),
-            });
-            0
-        }
-        let mut modules = Vec::<Self>::new();
-        // SAFETY: `add` expects just this vector.
-        unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut modules).cast()) };
-        modules
-    }
-
-    fn constants(&self) -> impl Iterator<Item = &[u8]> {
-        // Older linkers put constants in the code's segment.
-        let segments = if self.read_only.is_empty() { &self.code } else { &self.read_only };
-        // SAFETY: the segments are readable, and stay mapped while their module is calling us.
-        segments.iter().map(|at| unsafe { std::slice::from_raw_parts(at.start as _, at.len()) })
-    }
 }
 
 #[cfg(test)]

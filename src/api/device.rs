@@ -6,9 +6,9 @@ use crate::abi::{Binary, InfoOut, ListOut, Out, PartitionRequest, Written};
 use crate::adapter::Adapter;
 use crate::device::{Device, info};
 use crate::error::{Code, Error, Result, require};
+use crate::os;
 use crate::platform::Platform;
 use crate::usm::Heap;
-use crate::ze;
 
 pub fn device_get(
     platform: &'static Platform,
@@ -91,7 +91,7 @@ pub fn device_get_global_timestamps(
             host_time
         }
         // SYCL asks this on each profiled submission, so it must not cost a trip to the GPU.
-        None => ze::host_time(),
+        None => os::host_time(),
     };
     if let Some(out) = host_out {
         out.put(host_time);

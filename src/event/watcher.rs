@@ -10,6 +10,7 @@ use super::{Event, EventRef};
 use crate::abi::{EventCallback, Handle};
 use crate::error::{Code, Error, Result};
 use crate::lifecycle::{self, Phase};
+use crate::os;
 
 /// The pause between rounds doubles from the first to the longest, and starts again on news.
 const FIRST_PAUSE: Duration = Duration::from_micros(20);
@@ -39,8 +40,7 @@ impl Event {
             return Ok(());
         }
         static STOPS_AT_EXIT: Once = Once::new();
-        // SAFETY: the handler can't panic, and this library is never unloaded.
-        STOPS_AT_EXIT.call_once(|| _ = unsafe { libc::atexit(on_exit) });
+        STOPS_AT_EXIT.call_once(|| os::at_exit(on_exit));
 
         let mut watcher = WATCHER.lock();
         if !watcher.is_running {

@@ -7,8 +7,9 @@ use crate::abi::{Counted, Header, handle};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Result, require};
+use crate::os::descriptor::RemoteDescriptor;
 use crate::sharing::{Subject, Ticket};
-use crate::ze::{self, Origin, RemoteDescriptor, View};
+use crate::ze::{self, Origin, View};
 
 #[repr(C)]
 pub struct PhysicalMemory {

@@ -13,8 +13,9 @@ use ur_l0_sys::ze::ze_memory_type_t;
 use super::{Subject, Ticket};
 use crate::abi::Address;
 use crate::error::{Code, Error, Result, require};
+use crate::os::descriptor::RemoteDescriptor;
 use crate::usm::Activity;
-use crate::ze::{self, IpcExport, RemoteDescriptor, Unpooled};
+use crate::ze::{self, IpcExport, Unpooled};
 
 /// A ticket, and what keeps it valid.
 pub fn export_memory(context: &Arc<ze::Context>, address: Address) -> Result<(Ticket, IpcExport)> {

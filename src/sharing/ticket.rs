@@ -6,7 +6,8 @@ use parking_lot::Mutex;
 
 use crate::abi::Address;
 use crate::error::{Code, Error, Result, require};
-use crate::ze::{IpcHandle, RemoteDescriptor};
+use crate::os::descriptor::RemoteDescriptor;
+use crate::ze::IpcHandle;
 
 /// By the address of their bytes. They belong to no context: an event's is got without one.
 static ISSUED: Mutex<BTreeMap<Address, Issued>> = Mutex::new(BTreeMap::new());

@@ -85,11 +85,3 @@ impl Device {
         Ok((host, device))
     }
 }
-
-/// The host's half of [`Device::timestamps`], from the clock that drivers read.
-pub fn host_time() -> u64 {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: room for the answer. Every Linux has this clock, so the call can't fail.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut now) };
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
-}

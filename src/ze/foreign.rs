@@ -6,10 +6,10 @@ use std::sync::Arc;
 use ur_l0_sys::ze::*;
 
 use super::description::describe;
-use super::descriptor::{duplicate, exhausted};
 use super::owned::Ownership;
-use super::{Context, Device, Image, RemoteDescriptor, Tagged, Unpooled, call};
+use super::{Context, Device, Image, Tagged, Unpooled, call};
 use crate::error::{Code, Error, Result};
+use crate::os::descriptor::{RemoteDescriptor, duplicate, exhausted};
 
 pub struct ForeignMemory {
     /// Our own copy, so that the program may close its descriptor at any time.

@@ -8,9 +8,8 @@ use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 use ur_l0_sys::ze;
 
 use crate::error::{Code, Error, Result};
+use crate::os::{self, LEVEL_ZERO_LOADER};
 use crate::settings::settings;
-
-const LOADER_FILE: &str = "libze_loader.so.1";
 
 macro_rules! functions {
     ($($name:ident)*) => {
@@ -103,7 +102,7 @@ pub(super) fn loader() -> Option<&'static Library> {
 
 pub(super) fn open_loader() -> Result {
     // SAFETY: the loader's initialisers ask nothing of their caller.
-    let library = unsafe { Library::new(LOADER_FILE) }.map_err(|error| {
+    let library = unsafe { os::open_library(LEVEL_ZERO_LOADER) }.map_err(|error| {
         let cause = std::error::Error::source(&error).map_or(error.to_string(), |e| e.to_string());
         let why = format!("the Level Zero loader can't be opened; install it ({cause})");
         Error::new(Code::ERROR_UNINITIALIZED, why)

@@ -8,6 +8,7 @@ use super::functions::open_loader;
 use super::{Driver, Tagged, call, enumerate, functions, text};
 use crate::error::{Code, Result};
 use crate::lifecycle::{self, Phase};
+use crate::os;
 use crate::settings::settings;
 
 /// Earlier loaders export `zeInitDrivers`, but mishandle drivers that lack it.
@@ -18,8 +19,8 @@ const LEAK_CHECKER: &str = "ZEL_ENABLE_BASIC_LEAK_CHECKER";
 pub fn start() -> Result<Vec<Driver>> {
     request_layers();
     open_loader()?;
-    // SAFETY: the handler only stores to an atomic, and this library is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(on_fork)) };
+    // SAFETY: the handler only stores to an atomic.
+    unsafe { os::in_forked_child(on_fork) };
 
     let (older, newer) = (drivers_by_init(), drivers_by_type());
     watch_for_teardown();
@@ -115,8 +116,8 @@ fn watch_for_teardown() {
             functions().zelCheckIsLoaderInTearDown.is_some_and(|ask| unsafe { ask() })
         });
     } else {
-        // SAFETY: as for the callback. Registered after the loader's own handlers, it runs first.
-        unsafe { libc::atexit(on_exit) };
+        // Registered after the loader's own handlers, it runs first.
+        os::at_exit(on_exit);
     }
 }
 

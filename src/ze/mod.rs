@@ -6,7 +6,6 @@
 mod bindless;
 mod context;
 mod description;
-mod descriptor;
 mod device;
 mod driver;
 mod event;
@@ -27,8 +26,7 @@ mod virtual_memory;
 
 pub use bindless::{BindlessFns, BindlessImage, Pixels};
 pub use context::{Context, Placement};
-pub use descriptor::RemoteDescriptor;
-pub use device::{Device, host_time};
+pub use device::Device;
 pub use driver::Driver;
 pub use event::{Counter, Event, EventPool};
 pub use extensions::graph::{ExecutableGraph, Graph, GraphFns};

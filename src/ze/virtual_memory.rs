@@ -9,9 +9,10 @@ use ur_l0_sys::ze::*;
 
 use super::description::describe;
 use super::owned::Ownership;
-use super::{Context, Device, Tagged, call, descriptor, produce};
+use super::{Context, Device, Tagged, call, produce};
 use crate::abi::Address;
 use crate::error::Result;
+use crate::os::descriptor;
 
 pub type Access = ze_memory_access_attribute_t;
 

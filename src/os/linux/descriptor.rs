@@ -57,7 +57,7 @@ impl RemoteDescriptor {
     }
 }
 
-pub(super) fn duplicate(number: RawFd) -> io::Result<OwnedFd> {
+pub fn duplicate(number: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: the call takes only numbers, and returns a new descriptor.
     unsafe { own(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 0)) }
 }
@@ -65,13 +65,13 @@ pub(super) fn duplicate(number: RawFd) -> io::Result<OwnedFd> {
 /// # Safety
 ///
 /// `result` is negative, or a descriptor that nothing else will close.
-pub(super) unsafe fn own(result: RawFd) -> io::Result<OwnedFd> {
+pub unsafe fn own(result: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: the caller's promise.
     (result >= 0)
         .then(|| unsafe { OwnedFd::from_raw_fd(result) })
         .ok_or_else(io::Error::last_os_error)
 }
 
-pub(super) fn exhausted(cause: io::Error) -> Error {
+pub fn exhausted(cause: io::Error) -> Error {
     Error::new(Code::ERROR_OUT_OF_RESOURCES, format!("the memory has no descriptor: {cause}"))
 }

@@ -1,0 +1,42 @@
+//! Linux.
+
+pub mod descriptor;
+pub mod modules;
+
+use libloading::Library;
+
+pub const LEVEL_ZERO_LOADER: &str = "libze_loader.so.1";
+
+/// Opens a library of the system.
+///
+/// # Safety
+///
+/// The library's initialisers may run at this point.
+pub unsafe fn open_library(name: &str) -> Result<Library, libloading::Error> {
+    // SAFETY: the caller's promise.
+    unsafe { Library::new(name) }
+}
+
+/// Runs `handler` at exit, before those that were registered earlier.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: no panic leaves a C function, and this library is never unloaded.
+    unsafe { libc::atexit(handler) };
+}
+
+/// Runs `handler` in the child of each fork.
+///
+/// # Safety
+///
+/// The handler is async-signal-safe.
+pub unsafe fn in_forked_child(handler: extern "C" fn()) {
+    // SAFETY: the caller's promise, and this library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(handler)) };
+}
+
+/// Nanoseconds on the clock that drivers read for `zeDeviceGetGlobalTimestamps`.
+pub fn host_time() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: room for the answer. Every Linux has this clock, so the call can't fail.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
