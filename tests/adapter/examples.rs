@@ -45,7 +45,10 @@ fn each_example_is_right_with_no_breach_and_no_leak() {
                 let vars = [path, ("SOFT_GPU_PRESET", preset), ("SOFT_GPU_SEED", seed)];
                 let output = isolated(&vars, || panic!("{}", Command::new(given_path()).exec()));
                 let says = |word| output.stdout.lines().any(|line| line.starts_with(word));
-                let is_ok = says("ok") || (preset == "tgllp" && says("unsupported"));
+                // Of these, only `bmg` has the driver's own graphs.
+                let may_lack =
+                    preset == "tgllp" || (preset != "bmg" && source.ends_with("graph_capture.cpp"));
+                let is_ok = says("ok") || (may_lack && says("unsupported"));
                 assert!(is_ok, "{source:?} with {vars:?}: {output:?}");
             }
         }
