@@ -7,6 +7,7 @@ mod demo;
 mod generate;
 mod listing;
 mod process;
+mod real_driver;
 mod run;
 mod setup;
 mod stack;

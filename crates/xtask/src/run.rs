@@ -2,11 +2,13 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 
 use crate::process::cannot_start;
+use crate::real_driver::{Product, Simulation};
 use crate::stack::{Adapter, Stack};
 use crate::{checkout, validation, value_name};
 
@@ -30,6 +32,9 @@ pub struct Args {
     /// Put SYCL's and Level Zero's headers and libraries on a C++ compiler's paths
     #[arg(long)]
     headers: bool,
+    /// Run over Intel's GPU driver, which simulates this product and executes nothing
+    #[arg(long, value_enum, value_name = "PRODUCT")]
+    real_driver: Option<Product>,
     /// The program to run, in the current folder
     program: OsString,
     /// Its arguments
@@ -38,7 +43,14 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<ExitCode> {
-    let mut command = over_soft_gpu(&args.options, &args.program)?;
+    let mut command = match args.real_driver {
+        Some(product) => {
+            let Options { adapter, profile, .. } = &args.options;
+            Simulation::new(&Stack::install()?, product, *adapter, profile, &args.options.stage())?
+                .command(&args.program)
+        }
+        None => over_soft_gpu(&args.options, &args.program)?,
+    };
     command.args(&args.arguments);
     if args.headers {
         Stack::install()?.with_headers()?.environment.apply(&mut command);
@@ -55,6 +67,11 @@ pub fn main(args: &Args) -> Result<ExitCode> {
 
 pub fn over_soft_gpu(options: &Options, program: impl AsRef<OsStr>) -> Result<Command> {
     let Options { adapter, profile, .. } = options;
-    let stage = checkout().join(format!("target/stage/{profile}-{}", value_name(adapter)));
-    Ok(Stack::install()?.over_soft_gpu(*adapter, profile, &stage)?.command(program))
+    Ok(Stack::install()?.over_soft_gpu(*adapter, profile, &options.stage())?.command(program))
+}
+
+impl Options {
+    pub fn stage(&self) -> PathBuf {
+        checkout().join(format!("target/stage/{}-{}", self.profile, value_name(&self.adapter)))
+    }
 }

@@ -121,43 +121,46 @@ impl Stack {
         Ok(self)
     }
 
-    /// Builds what `adapter` needs, and makes it the only Level Zero adapter, over the software GPU
-    /// as the only driver. OpenCL stays on.
-    ///
-    /// The libraries are copied to `stage`, so that a rebuild doesn't change a run halfway. Each
-    /// file there is replaced in one step, since another run may be using it.
+    /// [`Self::with_adapter`], over the software GPU as the only driver.
     pub fn over_soft_gpu(
         &self,
         adapter: Adapter,
         profile: &str,
         stage: &Path,
     ) -> Result<Environment> {
+        let mut environment = self.with_adapter(adapter, profile, stage)?;
+        // An old loader gives no sign of its teardown, so at exit an adapter leaves all to the system.
+        if !level_zero::loader_is_current() {
+            environment = environment.with("SOFT_GPU_LEAKS", "off");
+        }
+        let soft_gpu = stage_library(cargo::SOFT_GPU, profile, stage)?;
+        Ok(environment.with("ZE_ENABLE_ALT_DRIVERS", soft_gpu))
+    }
+
+    /// Builds what `adapter` needs, and makes it the only Level Zero adapter. OpenCL stays on.
+    ///
+    /// The libraries are copied to `stage`, so that a rebuild doesn't change a run halfway. Each
+    /// file there is replaced in one step, since another run may be using it.
+    pub fn with_adapter(
+        &self,
+        adapter: Adapter,
+        profile: &str,
+        stage: &Path,
+    ) -> Result<Environment> {
         fs::create_dir_all(stage)?;
-        let stage_library = |package| -> Result<PathBuf> {
-            let built = build_library(package, profile)?;
-            let staged = stage.join(built.file_name().unwrap_or_default());
-            Builder::new().make_in(stage, |new| fs::copy(&built, new))?.persist(&staged)?;
-            Ok(staged)
-        };
         let link = |name, library: PathBuf| -> Result<()> {
             let new = Builder::new().make_in(stage, |new| symlink(&library, new))?;
             Ok(new.persist(stage.join(name))?)
         };
-        let soft_gpu = stage_library(cargo::SOFT_GPU)?;
         if adapter == Adapter::Rs {
-            link(V2_NAME, stage_library(cargo::ADAPTER)?)?;
+            link(V2_NAME, stage_library(cargo::ADAPTER, profile, stage)?)?;
         }
         link(if adapter == Adapter::V1 { V2_NAME } else { V1_NAME }, self.declining_adapter()?)?;
 
         // Intel's adapters obey this. Where ours fails to load, it keeps Intel's from standing in.
         let use_v2 = if adapter == Adapter::V2 { "1" } else { "0" };
-        let mut environment = self.environment.clone();
-        // An old loader gives no sign of its teardown, so at exit an adapter leaves all to the system.
-        if !level_zero::loader_is_current() {
-            environment = environment.with("SOFT_GPU_LEAKS", "off");
-        }
+        let environment = self.environment.clone();
         Ok(environment
-            .with("ZE_ENABLE_ALT_DRIVERS", soft_gpu)
             .with("UR_ADAPTERS_SEARCH_PATH", stage)
             .with("SYCL_UR_USE_LEVEL_ZERO_V2", use_v2)
             .without("UR_LOADER_USE_LEVEL_ZERO_V2"))
@@ -174,4 +177,11 @@ impl Stack {
         })?;
         Ok(folder.join("libdeclining.so"))
     }
+}
+
+fn stage_library(package: &str, profile: &str, stage: &Path) -> Result<PathBuf> {
+    let built = build_library(package, profile)?;
+    let staged = stage.join(built.file_name().unwrap_or_default());
+    Builder::new().make_in(stage, |new| fs::copy(&built, new))?.persist(&staged)?;
+    Ok(staged)
 }

@@ -1,7 +1,7 @@
 //! The Level Zero loader and headers.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Once;
 
@@ -59,18 +59,22 @@ pub fn loader(cache: &Cache) -> Result<PathBuf> {
 
 /// The folder that holds `level_zero/`.
 pub fn headers(cache: &Cache) -> Result<PathBuf> {
-    let packages = HEADER_PACKAGES.join(" ");
-    let root = cache.installed("level-zero-headers", &packages, |root| {
-        let mirror = env::var("XTASK_DEBIAN_MIRROR").or_else(|_| apt::debian_mirror())?;
-        let source = apt::debian_source(&mirror, HEADER_RELEASE);
-        apt::unpack(Some(&source), &HEADER_PACKAGES, root).with_context(|| {
-            format!(
-                "can't get {packages} from Debian {HEADER_RELEASE}. If it has moved on, name a \
-                 snapshot that has them in XTASK_DEBIAN_MIRROR, or raise the versions in {} and \
-                 run `cargo xtask generate`",
-                file!()
-            )
-        })
+    let root = cache.installed("level-zero-headers", &HEADER_PACKAGES.join(" "), |root| {
+        let pins = concat!(file!(), " and run `cargo xtask generate`");
+        unpack_from_testing(&HEADER_PACKAGES, root, pins)
     })?;
     Ok(root.join("usr/include"))
+}
+
+/// `pins` tells where the versions are written.
+pub fn unpack_from_testing(packages: &[&str], root: &Path, pins: &str) -> Result<()> {
+    let mirror = env::var("XTASK_DEBIAN_MIRROR").or_else(|_| apt::debian_mirror())?;
+    let source = apt::debian_source(&mirror, HEADER_RELEASE);
+    apt::unpack(Some(&source), packages, root).with_context(|| {
+        format!(
+            "can't get {} from Debian {HEADER_RELEASE}. If it has moved on, name a snapshot that \
+             has them in XTASK_DEBIAN_MIRROR, or raise the versions in {pins}",
+            packages.join(" ")
+        )
+    })
 }

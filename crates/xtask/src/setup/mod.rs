@@ -2,5 +2,6 @@
 
 mod apt;
 pub mod cache;
+pub mod intel_gpu;
 pub mod level_zero;
 pub mod oneapi;
