@@ -105,6 +105,27 @@ pub fn require(holds: bool, code: Code, otherwise: &'static str) -> Result {
     if holds { Ok(()) } else { Err(Error::new(code, otherwise)) }
 }
 
+/// Rides out a passing shortage of memory, for a step that the program couldn't repeat by itself:
+/// a release, or the rest of a command that is partly under way. The step must be safe to repeat.
+#[inline]
+pub fn insist<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
+    #[cold]
+    fn again<T>(mut error: Error, step: &mut dyn FnMut() -> Result<T>) -> Result<T> {
+        for milliseconds in [0, 1, 10] {
+            if !error.is_out_of_memory() {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(milliseconds));
+            match step() {
+                Err(next) => error = next,
+                done => return done,
+            }
+        }
+        Err(error)
+    }
+    step().or_else(|error| again(error, &mut step))
+}
+
 /// `undefined` is one of UR's `*_FLAGS_MASK` constants, which hold the bits that mean nothing.
 #[inline]
 pub fn require_known_flags(flags: u32, undefined: u32) -> Result {

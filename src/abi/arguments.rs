@@ -216,6 +216,14 @@ impl<T> Unsized<T> {
 /// Where a result goes.
 pub struct Out<C>(NonNull<C>);
 
+impl<C> Copy for Out<C> {}
+
+impl<C> Clone for Out<C> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
 impl<C> FromC<*mut C> for Out<C> {
     #[inline]
     unsafe fn from_c(pointer: *mut C) -> Result<Self> {

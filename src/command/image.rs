@@ -7,7 +7,7 @@ use ur_l0_sys::ze::{ze_image_region_t, ze_result_t};
 use super::Recorder;
 use crate::abi::Counted;
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Result, insist};
 use crate::memory::{Image, Window};
 use crate::ze::{self, Direction, Sync, Transfer};
 
@@ -37,7 +37,7 @@ impl Recorder<'_> {
         let mut transfers = window.transfers(direction, self.device.driver.can.pitched_images);
         while let Some(transfer) = transfers.next() {
             match transfers.len() {
-                0 => self.transfer(image, &transfer)?,
+                0 => self.insist(|this| this.transfer(image, &transfer))?,
                 _ => self.early(|this| this.transfer(image, &transfer))?,
             }
         }
@@ -88,7 +88,9 @@ impl Recorder<'_> {
         let outcome = command(&mut list, Sync { waits: &[start as usize], signal: end });
         self.held.shared(&Arc::new(Loan { list: Some(list), engine, context: context.share() }));
         outcome?;
-        self.append(|list, sync| list.barrier(Sync { waits: &[end as usize], ..sync }))
+        self.insist(|this| {
+            this.append(|list, sync| list.barrier(Sync { waits: &[end as usize], ..sync }))
+        })
     }
 }
 
@@ -96,7 +98,7 @@ impl Drop for Loan {
     fn drop(&mut self) {
         // The list is dry by now. Synchronising makes the driver let go of the host's memory.
         if let Some(mut list) = self.list.take()
-            && list.synchronize(ze::FOREVER).is_ok()
+            && insist(|| list.synchronize(ze::FOREVER)).is_ok()
         {
             self.context.return_list(self.engine, list);
         }

@@ -17,7 +17,7 @@ use ur_l0_sys::ze::ze_memory_advice_t as Advice;
 
 use crate::abi::{Address, Callback};
 use crate::device::Device;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, insist};
 use crate::memory::Memory;
 use crate::program::Launch;
 use crate::ze::{self, Sync};
@@ -68,10 +68,19 @@ impl Recorder<'_> {
         command(self.list, std::mem::replace(&mut self.sync, Sync::NONE))
     }
 
+    /// For a part of a command. One that stopped half way would run on with no event to wait for.
+    fn insist(&mut self, mut steps: impl FnMut(&mut Self) -> Result) -> Result {
+        let sync = self.sync;
+        insist(|| {
+            self.sync = sync;
+            steps(self)
+        })
+    }
+
     /// Records steps that aren't the last, and so must not signal.
-    fn early(&mut self, steps: impl FnOnce(&mut Self) -> Result) -> Result {
+    fn early(&mut self, steps: impl FnMut(&mut Self) -> Result) -> Result {
         let signal = std::mem::replace(&mut self.sync.signal, null_mut());
-        steps(self)?;
+        self.insist(steps)?;
         self.sync.signal = signal;
         Ok(())
     }
@@ -81,6 +90,12 @@ impl Recorder<'_> {
     pub fn finish(&mut self) -> Result {
         match self.sync {
             Sync { waits: [], signal } if signal.is_null() => Ok(()),
+            _ => self.insist(Self::append_sync),
+        }
+    }
+
+    fn append_sync(&mut self) -> Result {
+        match self.sync {
             Sync { waits, signal } if signal.is_null() => self.append(|list, _| list.wait(waits)),
             // With no wait list, a barrier itself comes after everything before it.
             Sync { waits: [], .. } => {

@@ -14,7 +14,7 @@ use crate::abi::{Address, Callback, Header, Opaque, handle};
 use crate::adapter::Adapter;
 use crate::address_space::AddressSpace;
 use crate::device::{Device, Tree};
-use crate::error::{Code, Error, Result, require};
+use crate::error::{Code, Error, Result, insist, require};
 use crate::event::{EventKind, EventPool, EventRef};
 use crate::sharing::{MappedMemory, OpenedMemory, Regions};
 use crate::usm::Heap;
@@ -206,7 +206,7 @@ impl Context {
         let mut list = self.take_list(&engine)?;
         if device.driver.can.synchronize_lists {
             append(&mut list, ze::Sync::NONE)?;
-            list.synchronize(ze::FOREVER)?;
+            insist(|| list.synchronize(ze::FOREVER))?;
         } else {
             let done = self.ordinary_event(device)?;
             append(&mut list, ze::Sync { signal: done.native.raw(), ..ze::Sync::NONE })?;

@@ -20,7 +20,7 @@ pub use watcher::cancel_callbacks;
 
 use crate::abi::{Address, Handle, Header, Opaque, handle};
 use crate::device::{Device, Span};
-use crate::error::{Code, Error, Result, require};
+use crate::error::{Code, Error, Result, insist, require};
 use crate::ze;
 
 /// A queue, as the layers below it see it. No lock of a queue or a kernel may be held by a caller.
@@ -211,9 +211,9 @@ impl Event {
         }
     }
 
+    /// Whoever waits is about to reuse or free something, and often has no way to try again.
     pub fn wait(&self) -> Result {
-        self.flush()?;
-        self.native.wait()
+        insist(|| self.flush().and_then(|()| self.native.wait()))
     }
 
     pub fn is_complete(&self) -> Result<bool> {

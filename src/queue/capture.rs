@@ -15,7 +15,7 @@ use super::lanes::Lanes;
 use super::{Graph, NativeQueue, Order, Queue};
 use crate::abi::Counted;
 use crate::command::Recorder;
-use crate::error::{Code, Error, Result, require};
+use crate::error::{Code, Error, Result, insist, require};
 use crate::event::{Event, EventRef};
 use crate::memory::Buffer;
 use crate::ze;
@@ -196,6 +196,6 @@ impl Queue {
             return lanes.enqueue_with_event(COMMAND, waits, append);
         }
         let replayed = self.detour(COMMAND, waits, append)?;
-        lanes.enqueue_with_event(COMMAND, &[&replayed], |_| Ok(()))
+        insist(|| lanes.enqueue_with_event(COMMAND, &[&replayed], |_| Ok(())))
     }
 }

@@ -5,7 +5,7 @@ use ur_l0_sys::ur::ur_command_t;
 use super::lanes::{Lanes, Role};
 use super::{Order, Queue};
 use crate::command::Recorder;
-use crate::error::Result;
+use crate::error::{Result, insist};
 use crate::event::{Event, EventRef};
 
 impl Queue {
@@ -20,7 +20,7 @@ impl Queue {
             return self.enqueue(command, order, record);
         }
         let after = self.detour(command, order.waits, record)?;
-        self.enqueue(command, Order { waits: &[&after], ..order }, |_| Ok(()))
+        insist(|| self.enqueue(command, Order { waits: &[&after], ..order }, |_| Ok(())))
     }
 
     /// Runs the command on the relay, and gives the event that this queue must wait for next.

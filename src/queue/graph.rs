@@ -15,7 +15,7 @@ use crate::abi::{Callback, Counted, Handle, Header, handle};
 use crate::command::{Held, Recorder};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
+use crate::error::{Code, Error, Result, insist, require};
 use crate::event::{Event, EventKind, EventRef};
 use crate::ze;
 
@@ -72,8 +72,10 @@ fn require_support(device: &Device) -> Result {
 
 impl Graph {
     pub fn new(context: &Context) -> Result<Arc<Self>> {
-        let is_able = |device: &&&'static Device| device.records_graphs().unwrap_or(false);
-        let functions = (context.devices.iter().find(is_able))
+        let if_able = |device: &&'static Device| {
+            device.records_graphs().map(|is_able| is_able.then_some(*device)).transpose()
+        };
+        let functions = (context.devices.iter().find_map(if_able).transpose()?)
             .and_then(|device| device.driver.can.graphs.as_ref())
             .ok_or_else(|| Error::unsupported("no device of the context has graphs"))?;
         let native = ze::Graph::new(functions, &context.native)?;
@@ -155,7 +157,7 @@ impl Graph {
             Code::ERROR_COMMAND_LIST_NOT_CAPTURING,
             "the capture has ended",
         )?;
-        let outcome = state.native.end_capture(&mut state.branches[0].list);
+        let outcome = insist(|| state.native.end_capture(&mut state.branches[0].list));
         state.is_capturing = false;
         CAPTURES.fetch_sub(1, Relaxed);
         let queues = state.branches.iter().filter_map(|branch| branch.lanes.upgrade());

@@ -14,7 +14,7 @@ use crate::abi::{Counted, Handle, Opaque};
 use crate::command::Recorder;
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::Result;
+use crate::error::{Result, insist};
 use crate::event::{Event, EventKind, EventPool, EventRef, Timeline};
 use crate::ze;
 
@@ -296,7 +296,12 @@ impl Lanes {
         Ok(pending)
     }
 
-    pub fn finish(&self, chosen: impl RangeBounds<usize>) -> Result {
+    /// A blocking command is enqueued by now, so its caller couldn't try again.
+    pub fn finish(&self, chosen: impl RangeBounds<usize> + Clone) -> Result {
+        insist(|| self.try_finish(chosen.clone()))
+    }
+
+    fn try_finish(&self, chosen: impl RangeBounds<usize>) -> Result {
         for (index, appended, mark) in self.drain(chosen, LOCKED_WAIT_NANOSECONDS)? {
             mark.wait()?;
             let state = &mut *self.state.lock();
@@ -370,11 +375,11 @@ impl Timeline for Lanes {
         if !self.strategy.is_batched {
             return Ok(());
         }
-        self.state.lock().lanes.iter_mut().try_for_each(Lane::flush)
+        insist(|| self.state.lock().lanes.iter_mut().try_for_each(Lane::flush))
     }
 
     fn mark(&self, marks: &mut Vec<EventRef>) -> Result {
-        marks.extend(self.drain(.., 0)?.into_iter().map(|(.., mark)| mark));
+        marks.extend(insist(|| self.drain(.., 0))?.into_iter().map(|(.., mark)| mark));
         Ok(())
     }
 }

@@ -32,7 +32,7 @@ use crate::abi::{Counted, Header, Opaque, handle};
 use crate::command::Recorder;
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
+use crate::error::{Code, Error, Result, insist, require};
 use crate::event::{Event, Timeline};
 use crate::memory::Buffer;
 use crate::ze;
@@ -242,7 +242,7 @@ impl Queue {
         step(Order::after(order.waits))?;
         self.native()?;
         add_work();
-        step(Order { waits: &[], ..order })
+        insist(|| step(Order { waits: &[], ..order }))
     }
 
     pub fn record_timestamp(&self, order: Order) -> Result {

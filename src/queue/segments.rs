@@ -7,7 +7,7 @@ use ur_l0_sys::ur::ur_command_t;
 
 use super::lanes::Role;
 use super::{Order, Queue, Strategy};
-use crate::error::{Code, Result, require};
+use crate::error::{Code, Result, insist, require};
 use crate::event::{Event, EventKind, EventRef};
 use crate::ze;
 
@@ -46,10 +46,11 @@ impl Queue {
             let before = before.as_ref().map_or(waits, std::slice::from_ref);
             let all: Vec<_> =
                 before.iter().copied().chain(own.iter().map(|wait| &**wait)).collect();
-            let end = self.run_list(list, &all)?;
+            let run = || self.run_list(list, &all);
+            let end = if latest.is_some() { insist(run) } else { run() }?;
             let end = latest.insert(end);
             if let Some(signal) = signal {
-                self.signal_after(signal, end)?;
+                insist(|| self.signal_after(signal, end))?;
             }
         }
         let end = match (latest.as_deref(), segments.last().and_then(|last| last.signal.as_deref()))
@@ -67,10 +68,7 @@ impl Queue {
 
     /// A command that only waits and signals.
     fn step(&self, waits: &[&Event]) -> Result<EventRef> {
-        let event = self.lanes.new_event()?;
-        let order = Order::after(waits);
-        self.lanes.enqueue_signalling(Some(&event), COMMAND, Role::Work, &order, |_, _| Ok(()))?;
-        Ok(event)
+        insist(|| self.lanes.enqueue_with_event(COMMAND, waits, |_| Ok(())))
     }
 
     fn signal_after(&self, signal: &Event, end: &Event) -> Result {

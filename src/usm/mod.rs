@@ -25,7 +25,7 @@ pub use source::too_large;
 
 use crate::abi::{Address, Opaque};
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
+use crate::error::{Code, Error, Result, insist, require};
 use crate::event::EventRef;
 use crate::settings::{PoolSettings, settings};
 use crate::ze;
@@ -193,7 +193,7 @@ impl Heap {
         if freed.is_pooled {
             let is_crowded = state.quarantine.admit(freed);
             drop(state);
-            return if is_crowded { self.settle() } else { Ok(()) };
+            return if is_crowded { insist(|| self.settle()) } else { Ok(()) };
         }
         drop(state);
         self.free_in_use(freed)

@@ -8,7 +8,7 @@ use ur_l0_sys::ze::ze_result_t;
 use super::Kind;
 use crate::abi::Address;
 use crate::device::Device;
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Error, Result, insist};
 use crate::settings::{Residency, settings};
 use crate::ze::{self, Placement};
 
@@ -95,10 +95,10 @@ impl Source {
     }
 
     pub fn free(&self, start: Address) -> Result {
-        match self.waits_when_freeing() {
+        insist(|| match self.waits_when_freeing() {
             true => self.native.free_when_unused(start),
             false => self.native.free_at_once(start),
-        }
+        })
     }
 
     /// Frees on the heap's own account, where a failure is of no concern to the current call.

@@ -32,7 +32,7 @@ impl ForeignMemory {
             _ => exhausted(cause),
         })?;
         let descriptor = copy.as_raw_fd();
-        Ok(Self { descriptor, kind, size, _ownership: Ownership::ending_with(move || drop(copy)) })
+        Ok(Self { descriptor, kind, size, _ownership: Ownership::of(copy) })
     }
 
     fn import(&self) -> ze_external_memory_import_fd_t {

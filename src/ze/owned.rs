@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use dashmap::DashMap;
 
+use crate::error::{Result, insist};
+
 type Destroy = unsafe fn(usize);
 
 /// Each owned object's destructor and handle, by its serial number.
@@ -25,14 +27,23 @@ impl Ownership {
     }
 
     /// For an object whose destructor takes more than a handle. A release can't be taken back, so
-    /// there is nothing to do about its outcome.
-    pub fn ending_with<End: FnOnce() -> Outcome + Send + 'static, Outcome>(end: End) -> Self {
-        unsafe fn run<End: FnOnce() -> Outcome, Outcome>(boxed: usize) {
+    /// there is nothing to do about a lasting failure.
+    pub fn ending_with<End: FnMut() -> Result + Send + 'static>(end: End) -> Self {
+        unsafe fn run<End: FnMut() -> Result>(boxed: usize) {
             // SAFETY: this is the box from below, which the ledger gives out once.
-            (unsafe { Box::from_raw(boxed as *mut End) })();
+            let _ = insist(unsafe { Box::from_raw(boxed as *mut End) });
         }
         // SAFETY: `run` takes such a box, and nothing else has it.
-        unsafe { Self::new(run::<End, Outcome>, Box::into_raw(Box::new(end)) as usize) }
+        unsafe { Self::new(run::<End>, Box::into_raw(Box::new(end)) as usize) }
+    }
+
+    /// For an object that ends when it is dropped.
+    pub fn of(object: impl Send + 'static) -> Self {
+        let mut object = Some(object);
+        Self::ending_with(move || {
+            drop(object.take());
+            Ok(())
+        })
     }
 
     /// Makes the object count as the newest, since it has come to depend on younger ones.
@@ -93,8 +104,9 @@ macro_rules! owned {
             pub fn take_ownership(&mut self) {
                 unsafe fn destroy(handle: usize) {
                     // SAFETY: the handle is ours, and this is its last use. A release can't be
-                    // taken back, so there is nothing to do about a failure.
-                    let _ = unsafe { $crate::ze::status!($destroy(handle as $handle)) };
+                    // taken back, so there is nothing to do about a lasting failure.
+                    let destroy = || unsafe { $crate::ze::call!($destroy(handle as $handle)) };
+                    let _ = $crate::error::insist(destroy);
                 }
                 // SAFETY: the function matches the handle, and the wrapper is its one owner.
                 let own = || unsafe { $crate::ze::owned::Ownership::new(destroy, self.raw as usize) };

@@ -61,7 +61,7 @@ impl IpcExport {
             // SAFETY: a live context, and its handle of a live allocation.
             let put =
                 |context: Arc<Context>| unsafe { call!(zeMemPutIpcHandle(context.raw(), raw)) };
-            Weak::upgrade(&context).filter(is_live).map(put)
+            Weak::upgrade(&context).filter(is_live).map_or(Ok(()), put)
         };
         Ok(Self {
             handle: IpcHandle::from_data(raw.data),

@@ -108,7 +108,7 @@ impl Physical {
         })?;
         // SAFETY: the driver leaves the descriptor of physical memory to its caller.
         let owned = unsafe { descriptor::own(export.fd) }.map_err(descriptor::exhausted)?;
-        Ok((export.fd, Ownership::ending_with(move || drop(owned))))
+        Ok((export.fd, Ownership::of(owned)))
     }
 
     pub fn map(self: &Arc<Self>, view: View) -> Result<Mapping> {
