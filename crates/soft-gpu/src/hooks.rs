@@ -1,11 +1,13 @@
 //! Functions for tests, which open this library beside the loader.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::panic::{UnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 
 use ur_l0_sys::ze::{ze_image_handle_t, ze_result_t};
 
-use crate::abi::function::Function;
+use crate::abi::dispatch::ENTRIES;
+use crate::abi::function::{Fault, Function};
 use crate::object::bindless;
 use crate::{engine, process, report};
 
@@ -94,9 +96,36 @@ pub unsafe extern "C" fn softGpuInjectError(
     // SAFETY: the caller's promise.
     let name = unsafe { optional(function) };
     answer(|| {
-        Function::named(name.unwrap_or("*"))?.inject(nth_from_now, error);
+        Function::named(name.unwrap_or("*"))?.inject(nth_from_now, Fault::Error(error));
         Ok(0)
     });
+}
+
+/// Loses the devices at the `nth_from_now` call of `function`, or of any function if it is null.
+/// Zero withdraws the function's pending faults, and brings the devices back.
+///
+/// # Safety
+/// `function` is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn softGpuLoseDevice(function: *const c_char, nth_from_now: u64) {
+    // SAFETY: the caller's promise.
+    let name = unsafe { optional(function) };
+    answer(|| {
+        Function::named(name.unwrap_or("*"))?.inject(nth_from_now, Fault::Loss);
+        if nth_from_now == 0 {
+            engine::recover();
+        }
+        Ok(0)
+    });
+}
+
+/// The name of one of the driver's functions, or null past the last.
+#[unsafe(no_mangle)]
+pub extern "C" fn softGpuFunctionName(index: u64) -> *const c_char {
+    static NAMES: LazyLock<Vec<CString>> = LazyLock::new(|| {
+        ENTRIES.iter().filter_map(|entry| CString::new(entry.function.name).ok()).collect()
+    });
+    NAMES.get(index as usize).map_or(std::ptr::null(), |name| name.as_ptr())
 }
 
 /// The image that a kernel would find through a bindless handle, or null if none is resident there.

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use ur_l0_sys::ze::ze_result_t;
 
 use super::dispatch::ENTRIES;
+use crate::engine;
 use crate::error::{Error, Result};
 
 /// Holds the function that a thread is in. A Rust thread-local of a loaded library allocates when
@@ -20,8 +21,14 @@ static ANY: Function = Function::new("*");
 pub struct Function {
     pub name: &'static str,
     calls: AtomicU64,
-    /// The number of a call, and what it returns.
-    injected: Mutex<Vec<(u64, ze_result_t)>>,
+    /// The number of a call, and what befalls it.
+    injected: Mutex<Vec<(u64, Fault)>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Fault {
+    Error(ze_result_t),
+    Loss,
 }
 
 impl Function {
@@ -53,23 +60,36 @@ impl Function {
         self.calls.load(Relaxed)
     }
 
-    pub fn inject(&self, nth_from_now: u64, code: ze_result_t) {
+    pub fn inject(&self, nth_from_now: u64, fault: Fault) {
         let mut injected = self.injected.lock();
         match nth_from_now {
             0 => injected.clear(),
-            nth => injected.push((self.call_count().saturating_add(nth), code)),
+            nth => injected.push((self.call_count().saturating_add(nth), fault)),
         }
     }
 
-    /// Counts a call, and fails it if an error was injected for it.
-    pub fn admit(&self) -> Result {
-        match self.count_call().or(ANY.count_call()) {
-            Some(code) => Err(Error { code, message: "an injected error".into() }),
-            None => Ok(()),
-        }
+    /// Counts a call, and runs it unless a fault was injected for it.
+    pub fn admit<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        let code = match self.count_call().or(ANY.count_call()) {
+            None => return body(),
+            Some(Fault::Error(code)) => code,
+            Some(Fault::Loss) => {
+                engine::lose();
+                if self.ends_something() {
+                    let _ = body();
+                }
+                ze_result_t::ERROR_DEVICE_LOST
+            }
+        };
+        Err(Error { code, message: "an injected error".into() })
     }
 
-    fn count_call(&self) -> Option<ze_result_t> {
+    /// A lost device doesn't keep a program from cleaning up.
+    fn ends_something(&self) -> bool {
+        ["Destroy", "Free", "Unmap", "EndGraphCapture"].iter().any(|verb| self.name.contains(verb))
+    }
+
+    fn count_call(&self) -> Option<Fault> {
         let call = self.calls.fetch_add(1, Relaxed) + 1;
         let mut injected = self.injected.lock();
         let due = injected.iter().position(|&(number, _)| number == call)?;

@@ -48,7 +48,7 @@ fn call<T>(
         return Err(ze_result_t::ERROR_UNINITIALIZED);
     }
     function.enter(|| {
-        catch_unwind(AssertUnwindSafe(|| function.admit().and_then(|()| body())))
+        catch_unwind(AssertUnwindSafe(|| function.admit(body)))
             .unwrap_or_else(|_| Err(error!(ERROR_UNKNOWN, "the driver panicked")))
             .inspect_err(|error| error.remember(function.name))
             .map_err(|error| error.code)

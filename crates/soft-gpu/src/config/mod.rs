@@ -13,7 +13,7 @@ use ur_l0_sys::ze::ze_api_version_t;
 use self::extensions::Extensions;
 use self::preset::PRESETS;
 pub use self::preset::Preset;
-use crate::abi::function::Function;
+use crate::abi::function::{Fault, Function};
 use crate::clock::Timer;
 use crate::report;
 
@@ -128,7 +128,7 @@ impl Settings {
         let missing = variable("SOFT_GPU_MISSING", |text| parse::list(text, Function::named))?;
         let failures = variable("SOFT_GPU_FAIL", |text| parse::list(text, parse::failure))?;
         for (function, nth, error) in failures.unwrap_or_default() {
-            function.inject(nth, error);
+            function.inject(nth, Fault::Error(error));
         }
 
         Ok(Self {

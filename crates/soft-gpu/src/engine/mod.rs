@@ -184,6 +184,20 @@ pub fn pause(paused: bool) {
     WORK.notify_one();
 }
 
+/// Loses the devices, once whatever can run has.
+pub fn lose() {
+    let mut state = STATE.lock();
+    let all = state.graph.tasks.keys().copied().collect();
+    state.want(all);
+    PROGRESS.wait_while(&mut state, |state| state.is_progressing());
+    state.lost.get_or_insert_with(|| "an injected loss".into());
+    PROGRESS.notify_all();
+}
+
+pub fn recover() {
+    STATE.lock().lost = None;
+}
+
 /// Runs whatever can run, as the process is about to exit.
 pub fn drain() {
     let mut state = STATE.lock();
