@@ -28,6 +28,7 @@ mod platforms;
 mod pools;
 mod programs;
 mod queues;
+mod reliability;
 mod semaphores;
 mod sensors;
 mod sharing;

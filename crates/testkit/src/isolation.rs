@@ -12,7 +12,7 @@ use std::{env, thread};
 use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// Tells a child which of the test's calls is its own.
 const OWN_CALL: &str = "TESTKIT_OWN_CALL";
 /// Tells a child where the output of the earlier calls is.

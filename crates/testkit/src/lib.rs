@@ -7,8 +7,8 @@ mod paths;
 mod spirv;
 
 pub use isolation::{
-    Output, SecondProcess, isolated, isolated_within, message_from_first_process, open_descriptors,
-    second_process,
+    DEFAULT_TIMEOUT, Output, SecondProcess, isolated, isolated_within, message_from_first_process,
+    open_descriptors, second_process,
 };
 pub use paths::{built_library, oneapi_prefix};
 pub use spirv::spirv;

@@ -2,6 +2,7 @@
 
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::time::Duration;
 
 use testkit::Output;
 use ur_l0_sys::ur::*;
@@ -42,6 +43,11 @@ pub fn on_gpu(vars: &[(&str, &str)], body: impl FnOnce(&Gpu)) -> Output {
 /// Runs `body` in a process of its own, where nothing has started. `vars` win over the harness's.
 #[track_caller]
 pub fn isolated(vars: &[(&str, &str)], body: impl FnOnce()) -> Output {
+    isolated_within(testkit::DEFAULT_TIMEOUT, vars, body)
+}
+
+#[track_caller]
+pub fn isolated_within(timeout: Duration, vars: &[(&str, &str)], body: impl FnOnce()) -> Output {
     let (adapter, driver) = (libraries::adapter(), soft_gpu::path());
     let defaults = [
         ("UR_ADAPTERS_FORCE_LOAD", &*adapter.to_string_lossy()),
@@ -49,7 +55,7 @@ pub fn isolated(vars: &[(&str, &str)], body: impl FnOnce()) -> Output {
         // Its reports must come to stderr, to be seen below.
         ("SOFT_GPU_REPORT", ""),
     ];
-    let output = testkit::isolated(&[&defaults, vars].concat(), body);
+    let output = testkit::isolated_within(timeout, &[&defaults, vars].concat(), body);
     let stderr = &output.stderr;
     assert!(!stderr.contains("soft-gpu: "), "the software GPU objects, with {vars:?}:\n{stderr}");
     output

@@ -26,5 +26,5 @@ pub mod soft_gpu;
 pub mod tree;
 
 pub use calls::{UR_LOADER, ZE_LOADER, last_error};
-pub use fixture::{Gpu, isolated, on_gpu, start_adapter};
+pub use fixture::{Gpu, isolated, isolated_within, on_gpu, start_adapter};
 pub use info::Answer;

@@ -2,7 +2,8 @@
 
 #![allow(dead_code, reason = "each hook is offered, whether or not a test needs it")]
 
-use std::ffi::{CString, c_char, c_int};
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::PathBuf;
 use std::ptr::null;
 use std::sync::LazyLock;
@@ -55,6 +56,21 @@ pub fn all_live() -> u64 {
 /// zero withdraws the pending errors.
 pub fn inject(function: &str, nth: u64, error: ze_result_t) {
     call!(DRIVER, softGpuInjectError as Inject, (c_string(function).as_ptr(), nth, error))
+}
+
+/// Loses the devices for good at a later call. Zero withdraws that, and brings them back.
+pub fn lose_device(function: &str, nth: u64) {
+    type Lose = unsafe extern "C" fn(*const c_char, u64);
+    call!(DRIVER, softGpuLoseDevice as Lose, (c_string(function).as_ptr(), nth))
+}
+
+/// Every function that the driver has.
+pub fn functions() -> BTreeSet<&'static str> {
+    type Name = unsafe extern "C" fn(u64) -> *const c_char;
+    let names = (0..).map(|index| call!(DRIVER, softGpuFunctionName as Name, (index)));
+    // SAFETY: a name is a C string that lasts.
+    let text = |name| unsafe { CStr::from_ptr(name) }.to_str().expect("a name is ASCII");
+    names.take_while(|name| !name.is_null()).map(text).collect()
 }
 
 /// The native image behind a bindless handle, or zero.

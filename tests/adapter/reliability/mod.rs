@@ -1,0 +1,47 @@
+//! The promises of docs/reliability.md. `cargo xtask reliability` runs these tests at full length.
+
+mod model;
+mod sweep;
+
+use std::time::Duration;
+
+use crate::common::rig::STRATEGIES;
+use crate::common::{Gpu, isolated_within};
+
+/// How much of something a test does: in an ordinary run, and at full length.
+fn length<T>(ordinary: T, full: T) -> T {
+    if std::env::var_os("RELIABILITY_FULL_LENGTH").is_some() { full } else { ordinary }
+}
+
+/// Like `on_gpu`, with the time for a long test on a busy machine.
+#[track_caller]
+fn at_length(vars: &[(&str, &str)], body: impl FnOnce(&Gpu)) {
+    let minutes = Duration::from_secs(60) * length(10, 120);
+    print!("{}", isolated_within(minutes, vars, || body(&Gpu::start())).stdout);
+}
+
+type Machine = &'static [(&'static str, &'static str)];
+
+const PEERS: Machine = &[("SOFT_GPU_SEED", "5"), ("SOFT_GPU_CARDS", "2")];
+const STRANGERS: Machine =
+    &[("SOFT_GPU_SEED", "6"), ("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_PEERS", "none")];
+
+/// A test of `$check` for each strategy, and for two cards with and without peer access.
+macro_rules! on_each_machine {
+    ($check:path) => {
+        on_each_machine! { $check:
+            immediate_lists 0, batches 1, old_driver_with_batches 2, old_driver_with_immediate_lists 3,
+            two_peers 4, two_cards_without_peer_access 5
+        }
+    };
+    ($check:path: $($name:ident $index:literal),*) => {$(
+        #[test]
+        fn $name() {
+            $crate::reliability::at_length($crate::reliability::MACHINES[$index], $check);
+        }
+    )*};
+}
+use on_each_machine;
+
+const MACHINES: [Machine; 6] =
+    [STRATEGIES[0], STRATEGIES[1], STRATEGIES[2], STRATEGIES[3], PEERS, STRANGERS];
