@@ -3,6 +3,7 @@
 //! Each UR function needs either a handler in `src/api` or a line in `src/api/unsupported.txt`.
 //! With neither, with both, or with a handler of the wrong types, the build fails.
 
+mod releases;
 mod shims;
 mod source;
 mod tables;
@@ -13,7 +14,6 @@ use std::{env, fs};
 
 use quote::quote;
 
-const NEWEST_RELEASE: &str = "v2026_2";
 /// Declared by `ur_api.h`, but no part of the API that adapters and linked runtimes share.
 const LOADER_ONLY: &str = "urDeviceGetSelected";
 
@@ -42,13 +42,15 @@ fn main() {
             (Some(_), true) => panic!("{name} has a handler: take it out of unsupported.txt"),
             (None, false) => panic!("{name} needs a `pub fn {handler_name}` in src/api"),
         });
+        code.extend(shims::export(function));
     }
     assert!(handlers.is_empty(), "no UR function matches {:?}", handlers.keys());
     for name in unsupported {
         assert!(functions.iter().any(|f| f.name == name), "unsupported.txt: UR has no {name}");
     }
     code.extend(quote!(const IMPLEMENTED: &[&str] = &[#(#implemented),*];));
-    code.extend(tables::generate(NEWEST_RELEASE));
+    let (releases, older_shims) = releases::read(functions);
+    code.extend([older_shims, tables::generate(&releases)]);
 
     let out = Path::new(&env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join("entry.rs");
     fs::write(out, code.to_string()).expect("OUT_DIR is writable");

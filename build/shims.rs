@@ -74,7 +74,7 @@ fn type_name(of: &Type) -> String {
 
 fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
     let name = &function.name;
-    let (export, private) = (format_ident!("{name}"), private_name(name));
+    let private = private_name(name);
     let (names, types): (Vec<_>, Vec<_>) = function.parameters.iter().cloned().unzip();
     let only_releases = !name.starts_with("urEnqueue")
         && ["Release", "Free", "Destroy", "TearDown", "Unmap", "Unregister", "IPCPut", "IPCClose"]
@@ -86,10 +86,17 @@ fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
         _ => quote!(Ordinary),
     };
     quote! {
-        unsafe extern "C" fn #private(#(#names: #types),*) -> ur_result_t {
+        pub(super) unsafe extern "C" fn #private(#(#names: #types),*) -> ur_result_t {
             boundary::enter(#name, boundary::Call::#kind, || unsafe { #body })
         }
+    }
+}
 
+/// For runtimes that link to the library. Only the newest release's functions are exported.
+pub fn export(function: &CFunction) -> TokenStream {
+    let (export, private) = (format_ident!("{}", function.name), private_name(&function.name));
+    let (names, types): (Vec<_>, Vec<_>) = function.parameters.iter().cloned().unzip();
+    quote! {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn #export(#(#names: #types),*) -> ur_result_t {
             unsafe { #private(#(#names),*) }

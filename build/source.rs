@@ -5,7 +5,8 @@ use std::fs;
 use std::path::Path;
 
 use heck::ToSnakeCase;
-use quote::format_ident;
+use proc_macro2::TokenStream;
+use quote::{ToTokens, format_ident};
 use syn::{FnArg, Ident, Item, ReturnType, Type, Visibility};
 
 pub struct CFunction {
@@ -21,7 +22,8 @@ impl CFunction {
 }
 
 pub struct Handler {
-    pub module: Ident,
+    /// Its path below `api`.
+    pub module: TokenStream,
     pub name: Ident,
     pub parameters: Vec<Type>,
     pub output: ReturnType,
@@ -51,22 +53,27 @@ pub fn handlers(folder: &Path) -> BTreeMap<String, Handler> {
     for path in fs::read_dir(folder).expect("the folder exists").flatten().map(|file| file.path()) {
         let file = path.file_name().and_then(|name| name.to_str());
         let Some(module) = file.and_then(|name| name.strip_suffix(".rs")) else { continue };
-        for item in items(&path) {
-            let Item::Fn(syn::ItemFn { vis: Visibility::Public(_), sig, .. }) = item else {
-                continue;
-            };
-            let parameters = sig.inputs.into_iter().filter_map(|input| match input {
-                FnArg::Typed(parameter) => Some(*parameter.ty),
-                FnArg::Receiver(_) => None,
-            });
-            let handler = Handler {
-                module: format_ident!("{module}"),
-                name: sig.ident,
-                parameters: parameters.collect(),
-                output: sig.output,
-            };
-            handlers.insert(handler.name.to_string(), handler);
-        }
+        handlers.extend(handlers_in(&path, format_ident!("{module}").into_token_stream()));
     }
     handlers
+}
+
+pub fn handlers_in(file: &Path, module: TokenStream) -> BTreeMap<String, Handler> {
+    let as_handler = |item: Item| {
+        let Item::Fn(syn::ItemFn { vis: Visibility::Public(_), sig, .. }) = item else {
+            return None;
+        };
+        let parameters = sig.inputs.into_iter().filter_map(|input| match input {
+            FnArg::Typed(parameter) => Some(*parameter.ty),
+            FnArg::Receiver(_) => None,
+        });
+        let handler = Handler {
+            module: module.clone(),
+            name: sig.ident,
+            parameters: parameters.collect(),
+            output: sig.output,
+        };
+        Some((handler.name.to_string(), handler))
+    };
+    items(file).into_iter().filter_map(as_handler).collect()
 }

@@ -1,60 +1,79 @@
-//! A release's dispatch tables, and the `urGet*ProcAddrTable` functions that hand them out.
+//! Each release's dispatch tables, and the `urGet*ProcAddrTable` functions that hand them out.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::CString;
 
-use proc_macro2::TokenStream;
-use quote::{ToTokens, format_ident, quote};
-use syn::{Fields, Item};
+use proc_macro2::{Literal, TokenStream};
+use quote::{format_ident, quote};
 
-use crate::{shims, source};
+use crate::releases::Release;
+use crate::shims;
 
-pub fn generate(release: &str) -> TokenStream {
-    let items = source::items(Path::new(&format!("crates/sys/src/release/{release}.rs")));
-    let as_struct = |item: Item| match item {
-        Item::Struct(definition) => Some((definition.ident.to_string(), definition.fields)),
-        _ => None,
-    };
-    let structs: HashMap<String, Fields> = items.into_iter().filter_map(as_struct).collect();
-
-    let (mut tables, mut getters, mut entry_points) = (quote!(), quote!(), Vec::new());
-    for table in &structs["ur_dditable_t"] {
-        let (field, table_type) = (&table.ident, &table.ty);
-        let mut entries = quote!();
-        for entry in &structs[&table_type.to_token_stream().to_string()] {
-            // The entry of `urQueueFinish` has the type `ur_pfnQueueFinish_t`.
-            let name = entry.ty.to_token_stream().to_string().replace("_pfn", "").replace("_t", "");
-            let (slot, shim) = (&entry.ident, shims::private_name(&name));
-            entries.extend(quote!(#slot: Some(#shim),));
-            entry_points.push(name);
-        }
-        tables.extend(quote!(#field: layout::#table_type { #entries },));
-
-        let getter_name = format!("urGet{}ProcAddrTable", field.to_token_stream());
-        let getter = format_ident!("{getter_name}");
-        getters.extend(quote! {
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn #getter(
-                version: ur_api_version_t,
-                table: *mut layout::#table_type,
-            ) -> ur_result_t {
-                boundary::enter(#getter_name, boundary::Call::Ordinary, || {
-                    let out: Out<_> = unsafe { FromC::from_c(table)? };
-                    RELEASE.admit_caller(version, &TABLES)?;
-                    out.put(TABLES.#field);
-                    Ok(())
-                })
-            }
-        });
+pub fn generate(releases: &[Release]) -> TokenStream {
+    let mut by_entry_points = BTreeMap::<_, Vec<_>>::new();
+    for release in releases.iter().rev() {
+        by_entry_points.entry(release.entry_points()).or_default().push(release);
     }
-
-    entry_points.sort();
-    let module = format_ident!("{release}");
-    let name = release.trim_start_matches('v').replace('_', ".");
+    let layouts = by_entry_points.values().map(|alike| layout(alike));
+    let served = names(releases.iter().rev(), ", ");
+    let tables = releases.iter().flat_map(|release| &release.tables).map(|(name, _)| name);
+    let getters = tables.collect::<BTreeSet<_>>().into_iter().map(|table| getter(table));
     quote! {
-        use ur_l0_sys::release::#module as layout;
-        static TABLES: layout::ur_dditable_t = layout::ur_dditable_t { #tables };
-        static RELEASE: Release = Release { name: #name, entry_points: &[#(#entry_points),*] };
-        #getters
+        pub static RELEASES: Releases = Releases { names: #served, layouts: &[#(#layouts),*] };
+        #(#getters)*
+    }
+}
+
+/// Of releases with the same entry points, oldest first. Nothing tells their loaders apart.
+fn layout(alike: &[&Release]) -> TokenStream {
+    let oldest = alike[0];
+    for other in alike {
+        assert!(
+            (&oldest.tables, &oldest.older_shims) == (&other.tables, &other.older_shims),
+            "{} and {} need different tables, but have the same entry points to be known by",
+            oldest.version,
+            other.version
+        );
+    }
+    let entry = |function: &String| {
+        let module = oldest.older_shims.get(function).into_iter();
+        let shim = shims::private_name(function);
+        quote!(Entry(#(#module::)* #shim as *const ()))
+    };
+    let tables = oldest.tables.iter().map(|(name, functions)| {
+        let entries = functions.iter().map(entry);
+        quote!((#name, &[#(#entries),*]))
+    });
+    let (name, module) = (names(alike.iter().copied(), " or "), oldest.module());
+    let entry_points = oldest.entry_points().join(" ");
+    quote! {
+        Layout {
+            name: #name,
+            entry_points: #entry_points,
+            tables: &[#(#tables),*],
+            unknown_results: ur_l0_sys::release::#module::UNKNOWN_RESULTS,
+        }
+    }
+}
+
+fn names<'a>(releases: impl Iterator<Item = &'a Release>, separator: &str) -> Literal {
+    let mut names: Vec<_> = releases.map(Release::name).collect();
+    names.dedup();
+    Literal::c_string(&CString::new(names.join(separator)).expect("a version is plain text"))
+}
+
+fn getter(table: &str) -> TokenStream {
+    let name = format!("urGet{table}ProcAddrTable");
+    let (export, private) = (format_ident!("{name}"), shims::private_name(&name));
+    quote! {
+        unsafe extern "C" fn #private(
+            version: ur_api_version_t,
+            table: *mut Entry,
+            caller: usize,
+        ) -> ur_result_t {
+            unsafe { get_table(#name, #table, version, table, caller) }
+        }
+
+        crate::os::export_with_caller!(#export => #private);
     }
 }

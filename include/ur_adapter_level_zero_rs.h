@@ -18,6 +18,23 @@ extern "C" {
 const char *ur_l0_rs_version(void);
 
 /**
+ * The oneAPI releases whose loaders the adapter serves, such as "2026.1, 2026.2". The string is
+ * static.
+ */
+const char *ur_l0_rs_releases(void);
+
+/**
+ * The oneAPI release of the UR loader in a loaded library, such as "2025.3", or "2026.0 or 2026.1"
+ * where two are alike. Null if the library holds no loader that the adapter serves. The string is
+ * static, and asking changes nothing.
+ *
+ * # Safety
+ *
+ * `symbol` is the address of any function of the library, which stays loaded during the call.
+ */
+const char *ur_l0_rs_release_of(const void *symbol);
+
+/**
  * Whether the adapter implements a UR entry point, such as "urQueueFinish". One that it lacks
  * returns UR_RESULT_ERROR_UNSUPPORTED_FEATURE on every device.
  *

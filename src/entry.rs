@@ -1,15 +1,30 @@
 //! Everything that the library exports: UR's entry points, and the functions of our own header.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_void};
+
+use crate::os::Module;
 
 #[allow(non_snake_case, unused_parens, unused_unsafe, unused_variables, clippy::all)]
 #[allow(clippy::undocumented_unsafe_blocks, reason = "the caller keeps ur_api.h's contract")]
 mod generated {
     use ur_l0_sys::ur::*;
 
-    use crate::abi::{FromC, Out, Release, boundary};
+    use crate::abi::{Entry, FromC, Layout, Out, Releases, boundary};
 
     include!(concat!(env!("OUT_DIR"), "/entry.rs"));
+
+    unsafe fn get_table(
+        getter: &'static str,
+        table: &str,
+        version: ur_api_version_t,
+        out: *mut Entry,
+        caller: usize,
+    ) -> ur_result_t {
+        boundary::enter(getter, boundary::Call::Ordinary, || unsafe {
+            Out::from_c(out)?.put_all(RELEASES.table(table, version, caller)?);
+            Ok(())
+        })
+    }
 
     pub fn implements(name: &[u8]) -> bool {
         IMPLEMENTED.iter().any(|implemented| implemented.as_bytes() == name)
@@ -20,6 +35,26 @@ mod generated {
 #[unsafe(no_mangle)]
 pub extern "C" fn ur_l0_rs_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// The oneAPI releases whose loaders the adapter serves, such as "2026.1, 2026.2". The string is
+/// static.
+#[unsafe(no_mangle)]
+pub extern "C" fn ur_l0_rs_releases() -> *const c_char {
+    generated::RELEASES.names.as_ptr()
+}
+
+/// The oneAPI release of the UR loader in a loaded library, such as "2025.3", or "2026.0 or 2026.1"
+/// where two are alike. Null if the library holds no loader that the adapter serves. The string is
+/// static, and asking changes nothing.
+///
+/// # Safety
+///
+/// `symbol` is the address of any function of the library, which stays loaded during the call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ur_l0_rs_release_of(symbol: *const c_void) -> *const c_char {
+    let layout = Module::at(symbol as usize).and_then(|it| generated::RELEASES.recognise(&it).ok());
+    layout.map_or(std::ptr::null(), |layout| layout.name.as_ptr())
 }
 
 /// Whether the adapter implements a UR entry point, such as "urQueueFinish". One that it lacks

@@ -73,7 +73,7 @@ fn report(name: &str, error: Error) -> Code {
         _ => tracing::error!("{message}"),
     }
     remember(&message, error.driver_result().map_or(0, |result| result.0 as i32));
-    code
+    super::release::known_to_loader(code)
 }
 
 pub fn remember(message: &str, driver_result: i32) {

@@ -16,4 +16,4 @@ pub use device::{Binary, PartitionRequest};
 pub(crate) use handle::handle;
 pub use handle::{Counted, Handle, Header, Opaque, retire_handles};
 pub use info::{InfoOut, SizelessInfoOut, Written};
-pub use release::Release;
+pub use release::{Entry, Layout, Releases};

@@ -1,11 +1,12 @@
 //! Tells which oneAPI release is asking for dispatch tables.
 //!
 //! Every current release passes API version 0.12, though their tables differ. Exported symbols
-//! don't tell them apart either: from 2026.2 the SYCL runtime has the loader built in, and exports
+//! don't always tell them apart: from 2026.2 the SYCL runtime has the loader built in, and exports
 //! none of it. But a loader, built in or not, holds the name of each of its entry points as a
 //! string, for its tracing layer. That set of names is its fingerprint.
 
-use std::collections::BTreeSet;
+use std::ffi::CStr;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
@@ -16,75 +17,143 @@ use crate::error::{Code, Error, Result};
 use crate::os::Module;
 use crate::settings::tell_user;
 
-pub struct Release {
-    pub name: &'static str,
-    /// The functions in its tables, sorted.
-    pub entry_points: &'static [&'static str],
+pub struct Releases {
+    /// "2025.3, 2026.0" and so on.
+    pub names: &'static CStr,
+    pub layouts: &'static [Layout],
 }
 
-/// The caller that was judged last: a loader asks for some two dozen tables in a row.
-static VERDICT: Mutex<Option<(Module, ur_api_version_t, Result)>> = Mutex::new(None);
+/// The tables of one release, or of several that are alike.
+pub struct Layout {
+    pub name: &'static CStr,
+    /// The functions in its tables, sorted, with a space between them.
+    pub entry_points: &'static str,
+    /// In the order of its `ur_dditable_t`.
+    pub tables: &'static [(&'static str, &'static [Entry])],
+    /// The codes that came after it.
+    pub unknown_results: &'static [Code],
+}
 
-impl Release {
-    /// Succeeds if the calling library is a loader of this release. Handles then lead to `tables`.
-    pub fn admit_caller<Tables>(&self, version: ur_api_version_t, tables: &Tables) -> Result {
-        let caller = Module::of_caller();
+/// The address of a shim.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Entry(pub *const ());
+
+// SAFETY: it points at code.
+unsafe impl Sync for Entry {}
+
+/// The layout that word zero of every handle leads to. The first loader decides, and for good,
+/// since it may use its handles for as long as the process lives.
+static IN_USE: OnceLock<&Layout> = OnceLock::new();
+
+/// The caller that was judged last: a loader asks for some two dozen tables in a row.
+static VERDICT: Mutex<Option<(Module, ur_api_version_t, Result<&Layout>)>> = Mutex::new(None);
+
+impl Releases {
+    /// The table that the loader whose code is at `caller` expects.
+    pub fn table(&self, name: &str, version: ur_api_version_t, caller: usize) -> Result<&[Entry]> {
+        let layout = self.admit(Module::at(caller).unwrap_or_default(), version)?;
+        let table = layout.tables.iter().find(|(table, _)| *table == name);
+        let why = "the loader's release has no such table";
+        table.map(|table| table.1).ok_or_else(|| Error::new(Code::ERROR_UNSUPPORTED_VERSION, why))
+    }
+
+    /// The layout of the loader in `module`, or else the number of entry points that it has.
+    pub fn recognise(&self, module: &Module) -> std::result::Result<&'static Layout, usize> {
+        let mut names = Vec::new();
+        for constants in module.constants_cheapest_first() {
+            names.clear();
+            names.extend(constants.flat_map(entry_point_names));
+            names.sort_unstable();
+            names.dedup();
+            let all = names.join(&b' ');
+            if let Some(layout) = self.layouts.iter().find(|it| it.entry_points.as_bytes() == all) {
+                return Ok(layout);
+            }
+        }
+        Err(names.len())
+    }
+
+    fn admit(&self, caller: Module, version: ur_api_version_t) -> Result<&'static Layout> {
         let mut last = VERDICT.lock();
         if let Some((module, asked, verdict)) = &*last
             && (module, *asked) == (&caller, version)
         {
             return verdict.clone();
         }
-        let verdict = self.judge(&caller, version);
-        match &verdict {
-            Ok(()) => publish(tables),
-            Err(why) => tell_user(&why.to_string()),
-        }
+        let verdict = self.judge(&caller, version).map_err(|why| {
+            let why = format!("refusing to load: {why}");
+            tell_user(&why);
+            Error::new(Code::ERROR_UNSUPPORTED_VERSION, why)
+        });
         *last = Some((caller, version, verdict.clone()));
         verdict
     }
 
-    fn judge(&self, caller: &Module, version: ur_api_version_t) -> Result {
-        let names: BTreeSet<&str> = caller.constants().flat_map(entry_point_names).collect();
-        if version == ur_api_version_t::CURRENT && names.iter().eq(self.entry_points) {
-            return Ok(());
-        }
-        let why = format!(
-            "refusing to load: this adapter serves the Unified Runtime loader of oneAPI {} \
-             (API 0.12, {} table entries), but the one in {} is another (API {}.{}, {} entries)",
-            self.name,
-            self.entry_points.len(),
-            if caller.path.is_empty() { "the program" } else { &caller.path },
-            version.0 >> 16,
-            version.0 & 0xffff,
-            names.len(),
-        );
-        Err(Error::new(Code::ERROR_UNSUPPORTED_VERSION, why))
+    fn judge(
+        &self,
+        caller: &Module,
+        version: ur_api_version_t,
+    ) -> std::result::Result<&'static Layout, String> {
+        let place = if caller.path.is_empty() { "the program" } else { &caller.path };
+        let layout = match self.recognise(caller) {
+            Ok(layout) if version == ur_api_version_t::CURRENT => layout,
+            other => {
+                return Err(format!(
+                    "this adapter serves the Unified Runtime loaders of oneAPI {}, \
+                     but the one in {place} is another (API {}.{}, {} table entries)",
+                    self.names.to_string_lossy(),
+                    version.0 >> 16,
+                    version.0 & 0xffff,
+                    other.map_or_else(|count| count, |layout| layout.entries().count()),
+                ));
+            }
+        };
+        let in_use = *IN_USE.get_or_init(|| layout.publish());
+        std::ptr::eq(layout, in_use).then_some(layout).ok_or_else(|| {
+            format!(
+                "the Unified Runtime loader in {place} is of oneAPI {}, but this process already \
+                 uses the adapter through one of oneAPI {}, whose tables differ",
+                layout.name.to_string_lossy(),
+                in_use.name.to_string_lossy(),
+            )
+        })
     }
 }
 
-fn publish<Tables>(tables: &Tables) {
-    let count = size_of::<Tables>() / size_of::<usize>();
-    // SAFETY: a `ur_dditable_t` is nothing but function pointers.
-    let entries = unsafe { std::slice::from_raw_parts(std::ptr::from_ref(tables).cast(), count) };
-    for (slot, entry) in DISPATCH[..count].iter().zip(entries) {
-        slot.store(*entry, Ordering::Release);
+impl Layout {
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.tables.iter().flat_map(|(_, entries)| *entries)
     }
+
+    fn publish(&self) -> &Self {
+        for (index, entry) in self.entries().enumerate() {
+            DISPATCH[index].store(entry.0 as usize, Ordering::Release);
+        }
+        self
+    }
+}
+
+/// `code`, unless the loader's release doesn't have it.
+pub fn known_to_loader(code: Code) -> Code {
+    let is_unknown = IN_USE.get().is_some_and(|layout| layout.unknown_results.contains(&code));
+    if is_unknown { Code::ERROR_INVALID_OPERATION } else { code }
 }
 
 /// The C strings in `constants` that name a function of a dispatch table.
-fn entry_point_names(constants: &[u8]) -> impl Iterator<Item = &str> {
+fn entry_point_names(constants: &[u8]) -> impl Iterator<Item = &[u8]> {
     let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
     memchr::memmem::find_iter(constants, b"ur").filter_map(move |start| {
         let (before, rest) = constants.split_at(start);
-        if before.last().is_some_and(in_name) || !rest.get(2)?.is_ascii_uppercase() {
+        let loaders_own: [&[u8]; _] = [b"urLoader", b"urPrint", b"urDeviceGetSelected"];
+        if before.last().is_some_and(in_name)
+            || !rest.get(2)?.is_ascii_uppercase()
+            || loaders_own.iter().any(|own| rest.starts_with(own))
+        {
             return None;
         }
         let end = rest.iter().position(|byte| !in_name(byte)).filter(|end| rest[*end] == 0)?;
-        let name = str::from_utf8(&rest[..end]).ok()?;
-        let loaders_own = ["urLoader", "urPrint", "urDeviceGetSelected"];
-        let in_table = !loaders_own.iter().any(|own| name.starts_with(own));
-        (in_table && !name.ends_with("ProcAddrTable")).then_some(name)
+        Some(&rest[..end]).filter(|name| !name.ends_with(b"ProcAddrTable"))
     })
 }
 
@@ -94,6 +163,6 @@ mod tests {
     fn only_whole_names_of_table_entries_count() {
         let constants =
             b"urA\0_Z3urB\0urC failed\0urn\0urPrintD\0urGetEProcAddrTable\0\x01urF\0urG";
-        assert_eq!(super::entry_point_names(constants).collect::<Vec<_>>(), ["urA", "urF"]);
+        assert_eq!(super::entry_point_names(constants).collect::<Vec<_>>(), [b"urA", b"urF"]);
     }
 }

@@ -35,6 +35,7 @@ pub mod import;
 pub mod ipc;
 pub mod kernel;
 pub mod memory;
+pub mod older;
 pub mod peer;
 pub mod platform;
 pub mod pool;

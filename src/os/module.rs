@@ -2,36 +2,29 @@
 
 use std::ops::Range;
 
-use super::system::modules::{loaded_modules, return_addresses};
+use super::system::modules::module_at;
 
 /// A loaded program or library.
 #[derive(Default, PartialEq, Eq)]
 pub struct Module {
     pub path: String,
-    pub(super) code: Vec<Range<usize>>,
+    /// All memory that may hold its constants.
     pub(super) read_only: Vec<Range<usize>>,
+    /// Small parts of that, each of which may hold every name of a function that it has.
+    pub(super) shortcuts: Vec<Range<usize>>,
 }
 
 impl Module {
-    /// The nearest module up the stack that isn't this library.
-    pub fn of_caller() -> Self {
-        let mut frames = [std::ptr::null_mut(); 32];
-        let depth = return_addresses(&mut frames);
-        let mut modules = loaded_modules();
-        let index_of = |code: usize| {
-            modules.iter().position(|module| module.code.iter().any(|range| range.contains(&code)))
-        };
-        let ours = index_of(Self::of_caller as *const () as usize);
-        let callers = frames[..depth].iter().map(|frame| index_of(*frame as usize));
-        // A sanitizer's interceptor of `backtrace` may come before our own frames.
-        let caller = callers.skip_while(|module| *module != ours).find(|module| *module != ours);
-        caller.flatten().map(|index| modules.swap_remove(index)).unwrap_or_default()
+    /// The module with this address in its code or data, which mustn't be unloaded while in use.
+    pub fn at(address: usize) -> Option<Self> {
+        module_at(address)
     }
 
-    pub fn constants(&self) -> impl Iterator<Item = &[u8]> {
-        // Older linkers put constants in the code's segment.
-        let segments = if self.read_only.is_empty() { &self.code } else { &self.read_only };
-        // SAFETY: the segments are readable, and stay mapped while their module is calling us.
-        segments.iter().map(|at| unsafe { std::slice::from_raw_parts(at.start as _, at.len()) })
+    /// Each shortcut, and then the whole: megabytes, of which most pages were never touched.
+    pub fn constants_cheapest_first(&self) -> impl Iterator<Item = impl Iterator<Item = &[u8]>> {
+        self.shortcuts.chunks(1).chain([&self.read_only[..]]).map(|ranges| {
+            // SAFETY: the ranges are readable, and stay mapped while their module is loaded.
+            ranges.iter().map(|at| unsafe { std::slice::from_raw_parts(at.start as _, at.len()) })
+        })
     }
 }

@@ -21,7 +21,7 @@ const UNKNOWN: usize = 0;
 
 /// As UR passes it, which is read in place.
 #[repr(transparent)]
-pub struct Argument(ur_exp_kernel_arg_properties_t);
+pub struct Argument(pub(super) ur_exp_kernel_arg_properties_t);
 
 enum Value<'a> {
     Bytes(&'a [u8]),

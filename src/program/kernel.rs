@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use ur_l0_sys::ze::ze_kernel_properties_t;
 
 use super::arguments::{Slots, Stored, set_one};
+use super::preset::Preset;
 use super::{Argument, Program, Range, not_built};
 use crate::abi::{Counted, Handle, Header, handle};
 use crate::context::Context;
@@ -22,6 +23,7 @@ pub struct Kernel {
     /// A native kernel may come without one.
     pub program: Option<Arc<Program>>,
     pub context: Arc<Context>,
+    pub(super) preset: Mutex<Preset>,
 }
 handle!(counted Kernel => ur_kernel_handle_t_);
 
@@ -164,7 +166,13 @@ impl Kernel {
 
     fn with(variants: Vec<Variant>, program: Option<&Program>, context: &Context) -> Arc<Self> {
         let (program, context) = (program.map(Program::share), context.share());
-        Arc::new(Self { header: Header::default(), variants, program, context })
+        Arc::new(Self {
+            header: Header::default(),
+            variants,
+            program,
+            context,
+            preset: Mutex::default(),
+        })
     }
 
     /// A partition uses the kernel of the device above it.

@@ -6,6 +6,7 @@
 mod arguments;
 mod build;
 mod kernel;
+mod preset;
 mod range;
 mod spirv;
 

@@ -66,7 +66,7 @@ fn an_unknown_layout_gets_a_message_and_no_table() {
             }
         });
         let [message] = output.stderr.lines().collect::<Vec<_>>()[..] else { panic!("{output:?}") };
-        for part in [REFUSAL, "oneAPI 2026.2", "libtest.so"] {
+        for part in [REFUSAL, "oneAPI 2025.3, 2026.0, 2026.1, 2026.2", "libtest.so"] {
             assert!(message.contains(part), "{message}");
         }
     }

@@ -11,11 +11,9 @@
 #[rustfmt::skip]
 pub mod ur;
 
-/// The dispatch tables of each oneAPI release.
-pub mod release {
-    #[rustfmt::skip]
-    pub mod v2026_2;
-}
+/// The API of each oneAPI release: that of the next newer one, and what differs from it.
+#[rustfmt::skip]
+pub mod release;
 
 /// Level Zero: its API, its dispatch tables, its loader and Intel's extensions.
 #[rustfmt::skip]

@@ -4,6 +4,7 @@
 
 mod isolation;
 mod paths;
+pub mod releases;
 mod spirv;
 
 pub use isolation::{

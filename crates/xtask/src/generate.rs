@@ -9,6 +9,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use crate::bindings::{self, Headers};
 use crate::checkout;
 use crate::process::Checked;
+use crate::releases::{
+    self,
+    list::{self, List},
+};
 use crate::setup::cache::Cache;
 use crate::setup::level_zero;
 use crate::setup::oneapi::OneApi;
@@ -20,19 +24,30 @@ pub struct Args {
     /// Write nothing, and fail if a file is out of date
     #[arg(long)]
     check: bool,
+    /// Serve one more oneAPI release, given by the version of its wheels
+    #[arg(long, value_name = "VERSION", conflicts_with = "check")]
+    add_release: Option<String>,
 }
 
 pub fn main(args: &Args) -> Result<()> {
     let cache = Cache::open()?;
     let oneapi = OneApi::install(&cache)?;
+    let mut list = List::read()?;
+    args.add_release.iter().try_for_each(|version| list.add(version))?;
+    let releases = releases::install(&list, &cache, &oneapi)?;
+    // Before the differences are judged, so that they can be listed under the new heading.
+    if args.add_release.is_some() {
+        fs::write(checkout().join(list::FILE), &list.0)?;
+    }
     let headers = Headers {
-        unified_runtime: oneapi.prefix.join("include"),
+        unified_runtime: releases.first().context("no release is listed")?.headers.clone(),
         level_zero: level_zero::headers(&cache)?,
         compiler: Command::new("cc").arg("-print-file-name=include").read()?.into(),
     };
     // SAFETY: this process has one thread.
     unsafe { env::set_var("LIBCLANG_PATH", oneapi.site_packages.join("clang/native")) };
-    let mut files = bindings::generate(&headers)?;
+    let mut files = releases::generate(&list, &releases, &headers.compiler)?;
+    files.extend(bindings::generate(&headers)?);
     files.push((PathBuf::from(C_HEADER), c_header()?));
     files.push(crate::conformance::unsupported::document()?);
 

@@ -8,6 +8,7 @@ mod generate;
 mod listing;
 mod process;
 mod real_driver;
+mod releases;
 mod run;
 mod setup;
 mod stack;

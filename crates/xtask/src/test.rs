@@ -6,7 +6,7 @@ use crate::cargo::{self, build_library, cargo};
 use crate::process::Checked;
 use crate::setup::level_zero::loader_is_current;
 use crate::stack::{Adapter, Stack};
-use crate::{demo, run, suites};
+use crate::{demo, releases, run, suites};
 
 /// The cargo tests that are skipped with the system's Level Zero loader, one name to a line.
 const NEED_CURRENT_LOADER: &str = include_str!("../need-current-loader.txt");
@@ -51,10 +51,11 @@ fn cargo_test(args: &[String]) -> Result<()> {
     let selection = Selection::of(args);
     // Cargo builds no shared library for a test. The software GPU's tests don't load the adapter.
     build_library(cargo::SOFT_GPU, selection.profile)?;
+    let mut command = cargo();
     if selection.packages != [cargo::SOFT_GPU] {
         build_library(cargo::ADAPTER, selection.profile)?;
+        command.envs(releases::runtimes::variables(&stack)?);
     }
-    let mut command = cargo();
     stack.environment.apply(&mut command);
     command.arg("test").args(selection.packages.is_empty().then_some("--workspace"));
     command.args(args).args(args.iter().all(|arg| arg != "--").then_some("--"));

@@ -19,8 +19,17 @@ const DEBIAN_LOADER: &str = "libze1";
 const HEADER_RELEASE: &str = "forky";
 const HEADER_PACKAGES: [&str; 2] = ["libze-dev=1.32.0-1", "libze-intel-gpu-dev=26.27.39122.14-1"];
 
-fn conda_client() -> Option<PathBuf> {
+pub fn conda_client() -> Option<PathBuf> {
     CONDA_CLIENTS.iter().find_map(|name| which::which(name).ok())
+}
+
+pub fn conda_create(client: PathBuf, packages: &[&str], prefix: &Path) -> Result<()> {
+    Command::new(client)
+        .args(["create", "--yes", "--override-channels", "--channel", "conda-forge"])
+        .args(packages)
+        .arg("--prefix")
+        .arg(prefix)
+        .run_aside()
 }
 
 /// Otherwise it is the system's, which is too old for Intel's adapters and for newer features.
@@ -48,11 +57,7 @@ pub fn loader(cache: &Cache) -> Result<PathBuf> {
         return Ok(folder);
     };
     let prefix = cache.installed("level-zero", CONDA_LOADER, |prefix| {
-        Command::new(client)
-            .args(["create", "--yes", "--override-channels", "--channel", "conda-forge"])
-            .args([CONDA_LOADER, "--prefix"])
-            .arg(prefix)
-            .run_aside()
+        conda_create(client, &[CONDA_LOADER], prefix)
     })?;
     Ok(prefix.join("lib"))
 }

@@ -5,3 +5,5 @@ pub mod cache;
 pub mod intel_gpu;
 pub mod level_zero;
 pub mod oneapi;
+pub mod sycl_compiler;
+pub mod wheels;

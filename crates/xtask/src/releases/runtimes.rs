@@ -1,0 +1,23 @@
+//! Tells the cargo tests where each release is installed.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::list::List;
+use crate::setup::{sycl_compiler, wheels};
+use crate::stack::Stack;
+
+/// The last release before those served. It passes the same API version.
+const UNSERVED: &str = "2025.2.2";
+
+/// Installs them, and gives the variables that `testkit::releases` reads.
+pub fn variables(Stack { cache, oneapi, .. }: &Stack) -> Result<Vec<(String, PathBuf)>> {
+    let mut variables = vec![("ONEAPI_UNSERVED".into(), wheels::loader(cache, oneapi, UNSERVED)?)];
+    for version in List::read()?.versions() {
+        let name = format!("ONEAPI_RELEASE_{}", version.replace('.', "_"));
+        variables.push((name, wheels::runtime(cache, oneapi, version)?));
+    }
+    variables.extend(sycl_compiler::install(cache)?.map(|at| ("ONEAPI_COMPILER".into(), at)));
+    Ok(variables)
+}

@@ -1,0 +1,60 @@
+//! The headers, the UR loader and the SYCL runtime of any oneAPI release, from its wheels.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use regex::Regex;
+use zip::ZipArchive;
+
+use super::cache::Cache;
+use super::oneapi::OneApi;
+use crate::process::Checked;
+use crate::python_folder;
+
+const LOADER: &str = "intel-cmplr-lib-ur";
+const SYCL: &str = "intel-sycl-rt";
+/// A twentieth of what the wheels hold. The libraries that these need come from the main install.
+const WANTED: &str = r"\.data/data/(include/.*[^/]|lib/lib(sycl|ur_loader)\.so\.\d+)$";
+
+/// The folder with the release's `include` and `lib`.
+pub fn runtime(cache: &Cache, oneapi: &OneApi, version: &str) -> Result<PathBuf> {
+    let pins = fs::read_to_string(python_folder().join("requirements.txt"))?;
+    if pins.lines().any(|pin| pin == format!("{SYCL}=={version}")) {
+        return Ok(oneapi.prefix.clone());
+    }
+    install(cache, oneapi, version, &[LOADER, SYCL])
+}
+
+/// The same with only the UR loader.
+pub fn loader(cache: &Cache, oneapi: &OneApi, version: &str) -> Result<PathBuf> {
+    install(cache, oneapi, version, &[LOADER])
+}
+
+fn install(cache: &Cache, oneapi: &OneApi, version: &str, packages: &[&str]) -> Result<PathBuf> {
+    cache.installed(&format!("oneapi-{version}"), &format!("{packages:?} {WANTED}"), |prefix| {
+        let downloads = tempfile::tempdir()?;
+        Command::new(oneapi.python())
+            .args(["-m", "pip", "download", "--disable-pip-version-check", "--no-deps"])
+            .args(["--only-binary", ":all:", "--dest"])
+            .arg(downloads.path())
+            .args(packages.iter().map(|package| format!("{package}=={version}")))
+            .run_aside()?;
+        fs::read_dir(&downloads)?.try_for_each(|wheel| unpack(&wheel?.path(), prefix))
+    })
+}
+
+fn unpack(wheel: &Path, prefix: &Path) -> Result<()> {
+    let (mut wheel, wanted) = (ZipArchive::new(File::open(wheel)?)?, Regex::new(WANTED)?);
+    for index in 0..wheel.len() {
+        let mut member = wheel.by_index(index)?;
+        let name = member.enclosed_name().context("a file of the wheel lies outside it")?;
+        let Some(part) = name.to_str().and_then(|name| wanted.captures(name)) else { continue };
+        let file = prefix.join(&part[1]);
+        fs::create_dir_all(file.parent().context("a file has a folder")?)?;
+        io::copy(&mut member, &mut File::create(file)?)?;
+    }
+    Ok(())
+}

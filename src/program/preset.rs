@@ -1,0 +1,158 @@
+//! The arguments that were set on a kernel, as releases before 2026.2 do it.
+//!
+//! They are only noted here, in the form that a launch takes. So setting one calls no driver, and
+//! the launch is still a single call.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::MutexGuard;
+use ur_l0_sys::ur::{
+    ur_exp_kernel_arg_mem_obj_tuple_t as MemoryTuple, ur_exp_kernel_arg_properties_t,
+    ur_exp_kernel_arg_type_t as Type, ur_exp_kernel_arg_value_t as Value, ur_mem_flags_t,
+};
+
+use super::{Argument, Kernel};
+use crate::abi::{Counted, Handle};
+use crate::error::{Code, Error, Result, require};
+use crate::memory::{Memory, Sampler};
+
+/// No device takes nearly this much.
+const MAX_VALUE_SIZE: usize = 64 << 10;
+
+/// Empty until its first use.
+#[derive(Default)]
+pub struct Preset {
+    arguments: Vec<Argument>,
+    backings: Vec<Backing>,
+}
+
+// SAFETY: an argument points into its backing, at an object that is `Sync`, or at USM.
+unsafe impl Send for Preset {}
+
+/// What an argument points at.
+#[derive(Clone, Default)]
+struct Backing {
+    is_set: bool,
+    bytes: Vec<u8>,
+    /// Weak, since SYCL keeps its kernels for good, and they would keep their last buffers.
+    object: Option<Weak<dyn Send + Sync>>,
+}
+
+impl Kernel {
+    /// Hold it through a launch, which takes all other locks after it.
+    #[inline]
+    pub fn preset(&self) -> MutexGuard<'_, Preset> {
+        let mut preset = self.preset.lock();
+        if preset.arguments.is_empty() {
+            *preset = Preset::new(self.first_facts().parameters);
+        }
+        preset
+    }
+}
+
+impl Preset {
+    #[cold]
+    fn new(count: u32) -> Self {
+        let unset =
+            |index| Argument(ur_exp_kernel_arg_properties_t { index, ..Default::default() });
+        let backings = vec![Backing::default(); count as usize];
+        Self { arguments: (0..count).map(unset).collect(), backings }
+    }
+
+    /// They stay valid while the program keeps its buffers, images and samplers.
+    #[inline]
+    pub fn arguments(&self) -> Result<&[Argument]> {
+        let is_stale = |it: &Backing| it.object.as_ref().is_some_and(|it| it.strong_count() == 0);
+        match self.backings.iter().position(|backing| !backing.is_set || is_stale(backing)) {
+            None => Ok(&self.arguments),
+            Some(index) => Err(self.unusable(index)),
+        }
+    }
+
+    #[inline]
+    pub fn set_value(&mut self, index: u32, value: &[u8]) -> Result {
+        let (fits, why) = ((1..=MAX_VALUE_SIZE).contains(&value.len()), "not 1 byte to 64 KiB");
+        require(fits, Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why)?;
+        self.set(index, Type::VALUE, value.len(), |Backing { bytes, object, .. }| {
+            *object = None;
+            value.clone_into(bytes);
+            Value { value: bytes.as_ptr().cast() }
+        })
+    }
+
+    #[inline]
+    pub fn set_pointer(&mut self, index: u32, pointer: *const std::ffi::c_void) -> Result {
+        self.set(index, Type::POINTER, size_of::<usize>(), |backing| {
+            backing.object = None;
+            Value { pointer }
+        })
+    }
+
+    #[inline]
+    pub fn set_local(&mut self, index: u32, size: usize) -> Result {
+        self.set(index, Type::LOCAL, size, |backing| {
+            backing.object = None;
+            Value::default()
+        })
+    }
+
+    #[inline]
+    pub fn set_memory(
+        &mut self,
+        index: u32,
+        memory: Option<&Memory>,
+        flags: ur_mem_flags_t,
+    ) -> Result {
+        self.set(index, Type::MEM_OBJ, size_of::<usize>(), |backing| {
+            backing.watch(memory);
+            let handle = memory.map_or(std::ptr::null_mut(), Memory::handle);
+            Value { memObjTuple: MemoryTuple { hMem: handle, flags } }
+        })
+    }
+
+    pub fn set_sampler(&mut self, index: u32, sampler: &Sampler) -> Result {
+        self.set(index, Type::SAMPLER, size_of::<usize>(), |backing| {
+            backing.watch(Some(sampler));
+            Value { sampler: sampler.handle() }
+        })
+    }
+
+    #[inline]
+    fn set(
+        &mut self,
+        index: u32,
+        kind: Type,
+        size: usize,
+        fill: impl FnOnce(&mut Backing) -> Value,
+    ) -> Result {
+        let Some(Argument(argument)) = self.arguments.get_mut(index as usize) else {
+            let why = format!("the kernel has {} parameters, and no {index}", self.backings.len());
+            return Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_INDEX, why));
+        };
+        let backing = &mut self.backings[index as usize];
+        (argument.type_, argument.size, argument.value) = (kind, size, fill(backing));
+        backing.is_set = true;
+        Ok(())
+    }
+
+    #[cold]
+    fn unusable(&self, index: usize) -> Error {
+        let (code, state) = match (self.backings[index].is_set, self.arguments[index].0.type_) {
+            (false, _) => (Code::ERROR_INVALID_KERNEL_ARGS, "is missing"),
+            (true, Type::SAMPLER) => (Code::ERROR_INVALID_SAMPLER, "has been released"),
+            (true, _) => (Code::ERROR_INVALID_MEM_OBJECT, "has been released"),
+        };
+        Error::new(code, format!("argument {index} {state}"))
+    }
+}
+
+impl Backing {
+    #[inline]
+    fn watch<T: Counted + 'static>(&mut self, object: Option<&T>) {
+        // A weak reference keeps its address from going to another object.
+        let watched = self.object.as_ref().map(|weak| weak.as_ptr().cast::<T>());
+        if watched != object.map(std::ptr::from_ref) {
+            self.object = object.map(|object| Arc::downgrade(&object.share()) as _);
+        }
+    }
+}
