@@ -21,7 +21,10 @@ fn main() {
     println!("cargo::rerun-if-changed=src/api");
     println!("cargo::rerun-if-changed=crates/sys/src");
     // Level Zero's teardown callback and the exit and fork handlers point into this library.
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    // On Windows it pins itself, in `DllMain`.
+    if env::var_os("CARGO_CFG_UNIX").is_some() {
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    }
 
     let mut functions = source::c_functions(Path::new("crates/sys/src/ur.rs"));
     functions.retain(|function| function.name != LOADER_ONLY);

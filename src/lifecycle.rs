@@ -3,6 +3,8 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use crate::os;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Phase {
@@ -21,11 +23,15 @@ static IS_TORN_DOWN: OnceLock<fn() -> bool> = OnceLock::new();
 /// The one load that every call pays.
 #[inline]
 pub fn is_plainly_running() -> bool {
-    PHASE.load(Ordering::Relaxed) == Phase::Running as u8
+    PHASE.load(Ordering::Relaxed) == Phase::Running as u8 && !os::are_threads_gone()
 }
 
 pub fn phase() -> Phase {
     use Phase::*;
+    // They may have died holding our locks, or the driver's.
+    if os::are_threads_gone() {
+        return TornDown;
+    }
     match [Running, Polled, Exiting, TornDown, Forked][usize::from(PHASE.load(Ordering::Relaxed))] {
         Polled if IS_TORN_DOWN.get().is_some_and(|ask| ask()) => TornDown,
         phase => phase,

@@ -1,6 +1,6 @@
 //! Converts an entry point's C arguments to the types that its handler declares.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -256,15 +256,6 @@ impl<C> Out<C> {
     pub unsafe fn get(&self) -> C {
         // SAFETY: an `[in,out]` argument is initialised.
         unsafe { self.0.read_unaligned() }
-    }
-}
-
-/// Where an exported handle goes, which on Linux is a file descriptor.
-pub struct DescriptorOut(pub Out<c_int>);
-
-impl FromC<*mut c_void> for DescriptorOut {
-    unsafe fn from_c(pointer: *mut c_void) -> Result<Self> {
-        non_null(pointer.cast()).map(|place| Self(Out(place)))
     }
 }
 

@@ -30,6 +30,8 @@ macro_rules! links {
 links! {
     ur_exp_file_descriptor_t = EXP_FILE_DESCRIPTOR,
     ur_exp_sampler_addr_modes_t = EXP_SAMPLER_ADDR_MODES,
+    ur_exp_win32_handle_t = EXP_WIN32_HANDLE,
+    ur_exp_win32_name_t = EXP_WIN32_NAME,
     ur_kernel_launch_cluster_property_t = KERNEL_LAUNCH_CLUSTER_PROPERTY,
     ur_kernel_launch_workgroup_property_t = KERNEL_LAUNCH_WORKGROUP_PROPERTY,
     ur_queue_index_properties_t = QUEUE_INDEX_PROPERTIES,

@@ -5,14 +5,16 @@ pub mod boundary;
 mod callback;
 mod chain;
 mod device;
+mod external;
 mod handle;
 mod info;
 mod release;
 
-pub use arguments::{Address, DescriptorOut, FromC, IntoC, ListOut, Out, Unsized};
+pub use arguments::{Address, FromC, IntoC, ListOut, Out, Unsized};
 pub use callback::{Callback, EventCallback, QueueCallback};
 pub use chain::Chain;
 pub use device::{Binary, PartitionRequest};
+pub use external::{DescriptorOut, ExternalObject};
 pub(crate) use handle::handle;
 pub use handle::{Counted, Handle, Header, Opaque, retire_handles};
 pub use info::{InfoOut, SizelessInfoOut, Written};

@@ -7,25 +7,35 @@ use crate::abi::{Address, DescriptorOut};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require, require_known_flags};
+use crate::os::USES_WIN32_HANDLES;
 use crate::settings::settings;
 use crate::usm::too_large;
 use crate::ze::Unpooled;
 
-/// The only one on x86-64 Linux.
+/// The only one on x86-64.
 const HOST_PAGE_SIZE: usize = 4096;
 
 pub(super) fn native_type(
     kind: ur_exp_external_mem_type_t,
 ) -> Result<ze_external_memory_type_flags_t> {
     use ur_exp_external_mem_type_t as Type;
-    match kind {
-        Type::OPAQUE_FD => Ok(ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD),
-        Type::DMA_BUF => Ok(ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF),
-        Type::WIN32_NT | Type::WIN32_NT_DX12_RESOURCE | Type::WIN32_NT_DX11_RESOURCE => {
-            Err(Error::unsupported("on Linux, memory is shared as a file descriptor"))
-        }
-        _ => Err(Error::unknown_enumerator(kind.0)),
-    }
+    let native = match kind {
+        Type::OPAQUE_FD => ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD,
+        Type::DMA_BUF => ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF,
+        Type::WIN32_NT => ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_WIN32,
+        Type::WIN32_NT_DX12_RESOURCE => ZE_EXTERNAL_MEMORY_TYPE_FLAG_D3D12_RESOURCE,
+        Type::WIN32_NT_DX11_RESOURCE => ZE_EXTERNAL_MEMORY_TYPE_FLAG_D3D11_TEXTURE,
+        _ => return Err(Error::unknown_enumerator(kind.0)),
+    };
+    require_system(!matches!(kind, Type::OPAQUE_FD | Type::DMA_BUF)).map(|()| native)
+}
+
+pub(super) fn require_system(type_is_win32: bool) -> Result {
+    let why = match USES_WIN32_HANDLES {
+        true => "on Windows, objects are shared as Win32 handles",
+        false => "on Linux, objects are shared as file descriptors",
+    };
+    require(type_is_win32 == USES_WIN32_HANDLES, Code::ERROR_UNSUPPORTED_FEATURE, why)
 }
 
 pub fn memory_export_alloc_exportable_memory_exp(
@@ -70,7 +80,7 @@ pub fn memory_export_export_memory_handle_exp(
 ) -> Result {
     let kind = native_type(kind)?;
     context.exportable.require(start)?;
-    context.native.descriptor_of(start, kind).map(|descriptor| out.0.put(descriptor))
+    context.native.descriptor_of(start, kind).map(|descriptor| out.put(descriptor))
 }
 
 pub fn usm_host_alloc_register_exp(

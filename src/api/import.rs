@@ -1,11 +1,11 @@
 //! The BindlessImagesExp table: memory and semaphores imported from other APIs.
 
-use std::os::fd::RawFd;
 use std::sync::Arc;
 
 use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::*;
 
-use super::external::native_type;
+use super::external::{native_type, require_system};
 use crate::abi::{Address, Chain};
 use crate::context::Context;
 use crate::device::Device;
@@ -13,12 +13,6 @@ use crate::error::{Code, Error, Result};
 use crate::ext::{ExternalMemory, Semaphore};
 use crate::queue::{Order, Queue};
 use crate::ze::Operation;
-
-fn descriptor_in<T>(description: &Chain<T>) -> Result<RawFd> {
-    let missing =
-        || Error::new(Code::ERROR_INVALID_VALUE, "the pNext chain has no file descriptor");
-    description.find::<ur_exp_file_descriptor_t>().map(|file| file.fd).ok_or_else(missing)
-}
 
 pub fn bindless_images_supports_importing_handle_type_exp(
     device: &Device,
@@ -38,7 +32,7 @@ pub fn bindless_images_import_external_memory_exp(
     description: Chain<ur_exp_external_mem_desc_t>,
 ) -> Result<Arc<ExternalMemory>> {
     let kind = native_type(kind)?;
-    ExternalMemory::import(context, device, descriptor_in(&description)?, kind, size)
+    ExternalMemory::import(context, device, description.external_object()?, kind, size)
 }
 
 pub fn bindless_images_map_external_linear_memory_exp(
@@ -74,18 +68,17 @@ pub fn bindless_images_import_external_semaphore_exp(
     description: Chain<ur_exp_external_semaphore_desc_t>,
 ) -> Result<Arc<Semaphore>> {
     use ur_exp_external_semaphore_type_t as Type;
-    let is_timeline = match kind {
-        Type::OPAQUE_FD => false,
-        Type::TIMELINE_FD => true,
-        Type::WIN32_NT
-        | Type::TIMELINE_WIN32_NT
-        | Type::WIN32_NT_DX12_FENCE
-        | Type::WIN32_NT_DX11_FENCE => {
-            return Err(Error::unsupported("on Linux, a semaphore is a file descriptor"));
-        }
+    let native = match kind {
+        Type::OPAQUE_FD => ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_FD,
+        Type::TIMELINE_FD => ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_VK_TIMELINE_SEMAPHORE_FD,
+        Type::WIN32_NT => ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_WIN32,
+        Type::TIMELINE_WIN32_NT => ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_VK_TIMELINE_SEMAPHORE_WIN32,
+        Type::WIN32_NT_DX12_FENCE => ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_D3D12_FENCE,
+        Type::WIN32_NT_DX11_FENCE => ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_D3D11_FENCE,
         _ => return Err(Error::unknown_enumerator(kind.0)),
     };
-    Semaphore::import(context, device, descriptor_in(&description)?, is_timeline)
+    require_system(!matches!(kind, Type::OPAQUE_FD | Type::TIMELINE_FD))?;
+    Semaphore::import(context, device, &description.external_object()?, native)
 }
 
 pub fn bindless_images_release_external_semaphore_exp(

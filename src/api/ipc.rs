@@ -84,6 +84,6 @@ pub fn ipc_open_event_handle_exp(context: &Context, data: &[u8]) -> Result<Event
 }
 
 pub(super) fn require_shared_events(device: &Device) -> Result {
-    let why = "events can be shared only from Battlemage and driver 1.15.38646 on";
+    let why = "events can be shared only on Linux, from Battlemage and driver 1.15.38646 on";
     require(device.shares_events(), Code::ERROR_UNSUPPORTED_FEATURE, why)
 }

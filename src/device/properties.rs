@@ -76,12 +76,8 @@ impl Properties {
         self.is_intel() && self.ip_version >= 0x0500_4000
     }
 
-    /// Before DG2, and on Meteor Lake and Arrow Lake, each submission is a trip into the kernel.
     pub fn prefers_batches(&self) -> bool {
-        const DG2: u32 = 0x030d_c000;
-        let is_meteor_or_arrow_lake =
-            matches!(self.ip_version, 0x0311_8000..=0x0311_c004 | 0x0312_8000..=0x0312_8004);
-        self.is_intel() && (self.ip_version < DG2 || is_meteor_or_arrow_lake)
+        self.is_intel() && crate::os::prefers_batches(self.ip_version)
     }
 
     pub fn execution_units(&self) -> u32 {

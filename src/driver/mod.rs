@@ -8,6 +8,7 @@ use ur_l0_sys::ze::*;
 pub use version::Version;
 
 use crate::error::Result;
+use crate::os::CAN_SHARE_WITH_PROCESSES;
 use crate::ze::{
     self, CounterEventFns, GraphFns, HostTaskFns, ImmediateAppendFns, ImportFns, MutableListFns,
     SemaphoreFns,
@@ -143,8 +144,11 @@ impl Capabilities {
             external_semaphores: standard_semaphores.or_else(intel_semaphores),
             graphs: standard_graphs.flatten().or_else(intel_graphs),
             host_tasks: HostTaskFns::from_driver(driver),
-            export_physical_memory: api >= (1, 15) && loader.zePhysicalMemGetProperties.is_some(),
-            ipc_events: version >= Version(1, 15, 38646)
+            export_physical_memory: CAN_SHARE_WITH_PROCESSES
+                && api >= (1, 15)
+                && loader.zePhysicalMemGetProperties.is_some(),
+            ipc_events: CAN_SHARE_WITH_PROCESSES
+                && version >= Version(1, 15, 38646)
                 && api >= (1, 15)
                 && loader.zeEventCounterBasedOpenIpcHandle.is_some(),
             sub_group_clock: version >= Version(1, 6, 34666),

@@ -1,12 +1,11 @@
 //! Memory imported from another API or process. What is mapped from it outlives its handle.
 
-use std::os::fd::RawFd;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use ur_l0_sys::ze::ze_external_memory_type_flags_t;
 
-use crate::abi::{Address, Counted, Header, handle};
+use crate::abi::{Address, Counted, ExternalObject, Header, handle};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Result, require};
@@ -27,7 +26,7 @@ impl ExternalMemory {
     pub fn import(
         context: &Context,
         device: &Device,
-        descriptor: RawFd,
+        object: ExternalObject,
         kind: ze_external_memory_type_flags_t,
         size: usize,
     ) -> Result<Arc<Self>> {
@@ -41,7 +40,7 @@ impl ExternalMemory {
         require(size > 0, Code::ERROR_INVALID_VALUE, "the size is zero")?;
         Ok(Arc::new(Self {
             header: Header::default(),
-            source: Arc::new(ForeignMemory::new(descriptor, kind, size)?),
+            source: Arc::new(ForeignMemory::new(object, kind, size)?),
             mappings: Mutex::default(),
             context: context.share(),
         }))

@@ -1,11 +1,11 @@
 //! Semaphores imported from another API or process, which queues wait for and signal.
 
-use std::os::fd::RawFd;
 use std::sync::Arc;
 
 use ur_l0_sys::ur::ur_command_t;
+use ur_l0_sys::ze::*;
 
-use crate::abi::{Counted, Header, handle};
+use crate::abi::{Counted, ExternalObject, Header, handle};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
@@ -26,26 +26,26 @@ impl Semaphore {
     pub fn import(
         context: &Context,
         device: &'static Device,
-        descriptor: RawFd,
-        is_timeline: bool,
+        object: &ExternalObject,
+        kind: ze_external_semaphore_ext_flags_t,
     ) -> Result<Arc<Self>> {
         context.member_for(device)?;
         let functions = device.driver.can.external_semaphores.as_ref();
         let functions =
             functions.ok_or_else(|| Error::unsupported("the driver has no external semaphores"))?;
-        require(descriptor >= 0, Code::ERROR_INVALID_VALUE, "the descriptor is negative")?;
         // Intel's driver answers alike for a bad descriptor and for a type that it lacks.
         let why = "the descriptor is no semaphore of a type that the driver can import";
         let native =
-            functions.import(device.native, descriptor, is_timeline).map_err(
-                |error| match error.code() {
-                    Code::ERROR_INVALID_ARGUMENT => error.explained(Code::ERROR_INVALID_VALUE, why),
-                    _ if error.is_missing_function() => {
-                        error.explained(Code::ERROR_UNSUPPORTED_FEATURE, why)
-                    }
-                    _ => error,
-                },
-            )?;
+            functions.import(device.native, object, kind).map_err(|error| match error.code() {
+                Code::ERROR_INVALID_ARGUMENT => error.explained(Code::ERROR_INVALID_VALUE, why),
+                _ if error.is_missing_function() => {
+                    error.explained(Code::ERROR_UNSUPPORTED_FEATURE, why)
+                }
+                _ => error,
+            })?;
+        let binary =
+            ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_FD | ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_WIN32;
+        let is_timeline = kind & binary == 0;
         let (header, native) = (Header::default(), Arc::new(native));
         Ok(Arc::new(Self { header, is_timeline, native, context: context.share() }))
     }

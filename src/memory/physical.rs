@@ -1,6 +1,5 @@
 //! Physical memory: pages of a device that have no address until they are mapped.
 
-use std::os::fd::{AsFd, AsRawFd};
 use std::sync::Arc;
 
 use crate::abi::{Counted, Header, handle};
@@ -33,7 +32,7 @@ impl PhysicalMemory {
         context.member_for(device)?;
         let can_share =
             matches!(origin, Origin::Private) || device.driver.can.export_physical_memory;
-        let why = "sharing physical memory needs Level Zero 1.15";
+        let why = "sharing physical memory needs Linux, and Level Zero 1.15";
         require(can_share, Code::ERROR_UNSUPPORTED_FEATURE, why)?;
         let page_size = |size| context.native.page_size(device.native, size);
         let is_whole = size > 0 && size.is_multiple_of(page_size(1)?);
@@ -54,7 +53,7 @@ impl PhysicalMemory {
 
     pub fn open(context: &Context, device: &'static Device, ticket: Ticket) -> Result<Arc<Self>> {
         let descriptor = ticket.descriptor.fetch()?;
-        Self::new(context, device, ticket.extent, Origin::Imported(descriptor.as_fd()))
+        Self::new(context, device, ticket.extent, Origin::Imported(&descriptor))
     }
 
     pub fn map(&self, context: &Context, view: View) -> Result {
@@ -70,7 +69,7 @@ impl PhysicalMemory {
         let why = "the memory was created without UR_PHYSICAL_MEM_FLAG_ENABLE_IPC";
         require(self.is_shareable, Code::ERROR_INVALID_ARGUMENT, why)?;
         let file = self.native.export()?;
-        let descriptor = RemoteDescriptor::of(file.as_raw_fd())?;
+        let descriptor = RemoteDescriptor::of(file.number())?;
         let blank = Ticket::blank(Subject::PhysicalMemory);
         Ok((Ticket { descriptor, extent: self.size, ..blank }, file))
     }

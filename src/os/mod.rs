@@ -1,12 +1,15 @@
-//! Everything that differs between operating systems. No other module names one.
+//! Everything that differs between operating systems. Each supplies the same names.
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
 mod system;
 
+pub mod descriptor;
 mod module;
 
 pub use module::Module;
 pub(crate) use system::modules::export_with_caller;
 pub use system::{
-    LEVEL_ZERO_LOADER, at_exit, descriptor, host_time, in_forked_child, open_library,
+    CAN_SHARE_WITH_PROCESSES, LEVEL_ZERO_LOADER, USES_WIN32_HANDLES, are_threads_gone, at_exit,
+    host_time, in_forked_child, open_library, prefers_batches,
 };

@@ -4,7 +4,6 @@
 //! ticket names the slab and an offset, and a process opens each slab once for all its chunks.
 
 use std::collections::BTreeMap;
-use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -19,6 +18,7 @@ use crate::ze::{self, IpcExport, Unpooled};
 
 /// A ticket, and what keeps it valid.
 pub fn export_memory(context: &Arc<ze::Context>, address: Address) -> Result<(Ticket, IpcExport)> {
+    Ticket::require_support()?;
     let (kind, _) = context.memory_at(address)?;
     let is_shareable = matches!(kind, ze_memory_type_t::DEVICE | ze_memory_type_t::HOST);
     require(is_shareable, Code::ERROR_INVALID_VALUE, "the address is neither device nor host USM")?;
@@ -57,7 +57,7 @@ impl OpenedMemory {
         let local = ticket.descriptor.fetch()?;
         let native = match ticket.descriptor.is_local() {
             true => ticket.native,
-            false => ticket.native.with_descriptor(local.as_fd()),
+            false => ticket.native.with_descriptor(&local),
         };
         let mut slab =
             Slab { origin, addresses: Vec::new(), region: Unpooled::open(context, on, native)? };

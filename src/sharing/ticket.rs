@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 
 use crate::abi::Address;
 use crate::error::{Code, Error, Result, require};
+use crate::os::CAN_SHARE_WITH_PROCESSES;
 use crate::os::descriptor::RemoteDescriptor;
 use crate::ze::IpcHandle;
 
@@ -40,6 +41,10 @@ impl Ticket {
     const WORDS: usize = 5;
     pub const SIZE: usize = Self::WORDS * size_of::<u64>() + size_of::<IpcHandle>();
 
+    pub(super) fn require_support() -> Result {
+        require(CAN_SHARE_WITH_PROCESSES, Code::ERROR_UNSUPPORTED_FEATURE, "IPC handles need Linux")
+    }
+
     pub fn blank(subject: Subject) -> Self {
         Self {
             subject,
@@ -73,6 +78,7 @@ impl Ticket {
     }
 
     pub fn decode(subject: Subject, bytes: &[u8]) -> Result<Self> {
+        Self::require_support()?;
         let parts = bytes.split_last_chunk().map(|(words, native)| (words.as_chunks(), native));
         let Some(((&[tag, process, number, inode, extent], []), native)) = parts else {
             let why = format!("an IPC handle has {} bytes, and not {}", Self::SIZE, bytes.len());

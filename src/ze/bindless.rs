@@ -102,10 +102,9 @@ impl BindlessImage<'_> {
                 };
                 self.create_with(context, on, link(&usm))
             }
-            Pixels::Foreign(memory) => memory.give_to_image(|import| {
-                let import = ze_external_memory_import_fd_t { pNext: next, ..import };
-                self.create_with(context, on, link(&import))
-            }),
+            Pixels::Foreign(memory) => {
+                memory.give_to_image(next, |import| self.create_with(context, on, import))
+            }
         }?;
         // SAFETY: live handles.
         unsafe { call!(zeContextMakeImageResident(context.raw(), on.raw(), image.raw())) }?;

@@ -1,6 +1,7 @@
-//! Memory of another API or process, known by a file descriptor.
+//! Memory of another API or process, known by a file descriptor, a Win32 handle or a name.
 
-use std::os::fd::{AsRawFd, RawFd};
+use std::ffi::c_void;
+use std::ptr::null;
 use std::sync::Arc;
 
 use ur_l0_sys::ze::*;
@@ -8,12 +9,13 @@ use ur_l0_sys::ze::*;
 use super::description::describe;
 use super::owned::Ownership;
 use super::{Context, Device, Image, Tagged, Unpooled, call};
+use crate::abi::ExternalObject;
 use crate::error::{Code, Error, Result};
-use crate::os::descriptor::{RemoteDescriptor, duplicate, exhausted};
+use crate::os::descriptor::{Descriptor, RemoteDescriptor, exhausted, is_not_open};
 
 pub struct ForeignMemory {
     /// Our own copy, so that the program may close its descriptor at any time.
-    descriptor: RawFd,
+    object: ExternalObject,
     kind: ze_external_memory_type_flags_t,
     pub size: usize,
     _ownership: Ownership,
@@ -21,32 +23,55 @@ pub struct ForeignMemory {
 
 impl ForeignMemory {
     pub fn new(
-        descriptor: RawFd,
+        mut object: ExternalObject,
         kind: ze_external_memory_type_flags_t,
         size: usize,
     ) -> Result<Self> {
-        let copy = duplicate(descriptor).map_err(|cause| match cause.raw_os_error() {
-            Some(libc::EBADF) => {
-                Error::new(Code::ERROR_INVALID_VALUE, "the descriptor is not open")
+        let mut copy = None;
+        if let ExternalObject::Descriptor(number) | ExternalObject::Handle(number) = &mut object {
+            let own = Descriptor::copy_of(*number).map_err(|cause| match is_not_open(&cause) {
+                true => Error::new(Code::ERROR_INVALID_VALUE, "the descriptor is not open"),
+                false => exhausted(cause),
+            })?;
+            *number = copy.insert(own).number();
+        }
+        Ok(Self { object, kind, size, _ownership: Ownership::of(copy) })
+    }
+
+    /// Gives `import` the link that names `object`, in front of the chain `rest`.
+    fn linked<T>(
+        &self,
+        object: &ExternalObject,
+        rest: *const c_void,
+        import: impl FnOnce(*const c_void) -> T,
+    ) -> T {
+        let flags = self.kind;
+        let mut file = ze_external_memory_import_fd_t { pNext: rest, flags, ..Tagged::new() };
+        let mut win32 =
+            ze_external_memory_import_win32_handle_t { pNext: rest, flags, ..Tagged::new() };
+        match object {
+            ExternalObject::Descriptor(number) => {
+                file.fd = *number;
+                return import((&raw const file).cast());
             }
-            _ => exhausted(cause),
-        })?;
-        let descriptor = copy.as_raw_fd();
-        Ok(Self { descriptor, kind, size, _ownership: Ownership::of(copy) })
+            ExternalObject::Handle(number) => win32.handle = *number as _,
+            ExternalObject::Name(name) => win32.name = name.as_ptr().cast(),
+        }
+        import((&raw const win32).cast())
     }
 
-    fn import(&self) -> ze_external_memory_import_fd_t {
-        ze_external_memory_import_fd_t { flags: self.kind, fd: self.descriptor, ..Tagged::new() }
-    }
-
-    /// Intel's driver closes the descriptor of an image that it imports, so it gets a copy.
+    /// Intel's driver closes the file descriptor of an image that it imports, so it gets a copy.
     pub(super) fn give_to_image(
         &self,
-        create: impl FnOnce(ze_external_memory_import_fd_t) -> Result<Image>,
+        rest: *const c_void,
+        create: impl FnOnce(*const c_void) -> Result<Image>,
     ) -> Result<Image> {
-        let copy = duplicate(self.descriptor).map_err(exhausted)?;
-        let given = RemoteDescriptor::of(copy.as_raw_fd())?;
-        let outcome = create(ze_external_memory_import_fd_t { fd: given.number, ..self.import() });
+        let ExternalObject::Descriptor(number) = self.object else {
+            return self.linked(&self.object, rest, create);
+        };
+        let copy = Descriptor::copy_of(number).map_err(exhausted)?;
+        let given = RemoteDescriptor::of(copy.number())?;
+        let outcome = self.linked(&ExternalObject::Descriptor(given.number), rest, create);
         // A failure may come before or after the driver has closed it.
         if outcome.is_ok() || RemoteDescriptor::of(given.number).ok() != Some(given) {
             std::mem::forget(copy);
@@ -56,12 +81,12 @@ impl ForeignMemory {
 
     /// All of it, as device memory.
     pub fn map(&self, context: &Arc<Context>, on: Device) -> Result<Unpooled> {
-        let import = self.import();
-        let local =
-            ze_device_mem_alloc_desc_t { pNext: (&raw const import).cast(), ..Tagged::new() };
-        // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
-        Unpooled::allocate(context, self.size, |start| unsafe {
-            call!(zeMemAllocDevice(context.raw(), &local, self.size, 0, on.raw(), start))
+        self.linked(&self.object, null(), |import| {
+            let local = ze_device_mem_alloc_desc_t { pNext: import, ..Tagged::new() };
+            // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
+            Unpooled::allocate(context, self.size, |start| unsafe {
+                call!(zeMemAllocDevice(context.raw(), &local, self.size, 0, on.raw(), start))
+            })
         })
     }
 }

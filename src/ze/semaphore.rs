@@ -1,7 +1,5 @@
 //! External semaphores, through the standard extension or through Intel's forerunner of it.
 
-use std::os::fd::RawFd;
-
 use ur_l0_sys::intel_semaphores as intel;
 use ur_l0_sys::ze::*;
 
@@ -10,7 +8,9 @@ use super::functions::loader;
 use super::owned::Ownership;
 use super::slots::are_filled;
 use super::{Device, Driver, List, Slots, Sync, Tagged, call, produce};
+use crate::abi::ExternalObject;
 use crate::error::Result;
+use crate::os::USES_WIN32_HANDLES;
 
 #[derive(Clone, Copy)]
 pub enum Operation {
@@ -65,7 +65,9 @@ impl SemaphoreFns {
         }
     }
 
+    /// Only its form for file descriptors is declared.
     pub fn from_driver(driver: Driver) -> Option<Self> {
+        let driver = Some(driver).filter(|_| !USES_WIN32_HANDLES)?;
         // SAFETY: each type is the one that Intel's header gave the name.
         unsafe {
             Some(Self::with(
@@ -106,21 +108,27 @@ impl SemaphoreFns {
     pub fn import(
         &'static self,
         device: Device,
-        fd: RawFd,
-        is_timeline: bool,
+        object: &ExternalObject,
+        kind: ze_external_semaphore_ext_flags_t,
     ) -> Result<Semaphore> {
-        let mut file = ze_external_semaphore_fd_ext_desc_t { fd, ..Tagged::new() };
-        let mut description = ze_external_semaphore_ext_desc_t::new();
-        description.flags = match (self.is_intels(), is_timeline) {
-            (false, false) => ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_FD,
-            (false, true) => ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_VK_TIMELINE_SEMAPHORE_FD,
-            (true, false) => intel::OPAQUE_FD,
-            (true, true) => intel::TIMELINE_FD,
-        };
+        let mut file = ze_external_semaphore_fd_ext_desc_t::new();
+        let mut win32 = ze_external_semaphore_win32_ext_desc_t::new();
+        match object {
+            ExternalObject::Descriptor(number) => file.fd = *number,
+            ExternalObject::Handle(number) => win32.handle = *number as _,
+            // Typed as `char`, but Intel's own adapter passes the wide string too.
+            ExternalObject::Name(name) => win32.name = name.as_ptr().cast(),
+        }
+        let mut description = ze_external_semaphore_ext_desc_t { flags: kind, ..Tagged::new() };
         if self.is_intels() {
             (description.stype, file.stype) = (intel::DESC, intel::FD_DESC);
+            let is_binary = kind == ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_FD;
+            description.flags = if is_binary { intel::OPAQUE_FD } else { intel::TIMELINE_FD };
         }
-        description.pNext = (&raw const file).cast();
+        description.pNext = match object {
+            ExternalObject::Descriptor(_) => (&raw const file).cast(),
+            _ => (&raw const win32).cast(),
+        };
         let device = self.handle(zel_handle_type_t::ZEL_HANDLE_DEVICE, device.raw());
         // SAFETY: a live handle, a chain of tagged descriptions, and room for the answer.
         let raw: ze_external_semaphore_ext_handle_t = produce(|semaphore| unsafe {

@@ -1,7 +1,6 @@
 //! Memory that is shared with other processes, other APIs, or the host.
 
 use std::ffi::{c_char, c_void};
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::ptr::null_mut;
 use std::sync::{Arc, Weak};
 
@@ -12,6 +11,8 @@ use super::owned::Ownership;
 use super::{Context, Device, Tagged, call, produce};
 use crate::abi::Address;
 use crate::error::{Code, Result, require};
+use crate::os::USES_WIN32_HANDLES;
+use crate::os::descriptor::{Descriptor, Number};
 
 /// The driver's own part of an IPC handle, for memory or for an event.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,14 +30,14 @@ impl IpcHandle {
     }
 
     /// A handle of memory starts with a descriptor.
-    pub fn descriptor(self) -> RawFd {
-        RawFd::from_ne_bytes(std::array::from_fn(|index| self.0[index]))
+    pub fn descriptor(self) -> Number {
+        Number::from_ne_bytes(std::array::from_fn(|index| self.0[index]))
     }
 
     /// Older drivers take the number for one of the opening process. Newer ones do so once it is
     /// changed.
-    pub fn with_descriptor(mut self, local: BorrowedFd) -> Self {
-        self.0[..size_of::<RawFd>()].copy_from_slice(&local.as_raw_fd().to_ne_bytes());
+    pub fn with_descriptor(mut self, local: &Descriptor) -> Self {
+        self.0[..size_of::<Number>()].copy_from_slice(&local.number().to_ne_bytes());
         self
     }
 }
@@ -86,16 +87,19 @@ impl Context {
         &self,
         start: Address,
         kind: ze_external_memory_type_flags_t,
-    ) -> Result<RawFd> {
-        let mut export = ze_external_memory_export_fd_t { flags: kind, fd: -1, ..Tagged::new() };
-        let mut properties =
-            ze_memory_allocation_properties_t { pNext: (&raw mut export).cast(), ..Tagged::new() };
+    ) -> Result<Number> {
+        let mut file = ze_external_memory_export_fd_t { flags: kind, fd: -1, ..Tagged::new() };
+        let mut win32 = ze_external_memory_export_win32_handle_t { flags: kind, ..Tagged::new() };
+        let export =
+            if USES_WIN32_HANDLES { (&raw mut win32).cast() } else { (&raw mut file).cast() };
+        let mut properties = ze_memory_allocation_properties_t { pNext: export, ..Tagged::new() };
         // SAFETY: a live handle, and a chain of tagged structures; the driver looks the address up.
         unsafe {
             call!(zeMemGetAllocProperties(self.raw(), start.pointer(), &mut properties, null_mut()))
         }?;
-        require(export.fd >= 0, Code::ERROR_UNSUPPORTED_FEATURE, "the driver gave no descriptor")?;
-        Ok(export.fd)
+        let number = if win32.handle.is_null() { file.fd } else { win32.handle as Number };
+        require(number >= 0, Code::ERROR_UNSUPPORTED_FEATURE, "the driver gave no descriptor")?;
+        Ok(number)
     }
 }
 

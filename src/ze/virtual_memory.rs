@@ -1,7 +1,6 @@
 //! Reserved addresses, physical memory, and mappings of the one to the other.
 
 use std::ffi::c_void;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -12,7 +11,7 @@ use super::owned::Ownership;
 use super::{Context, Device, Tagged, call, produce};
 use crate::abi::Address;
 use crate::error::Result;
-use crate::os::descriptor;
+use crate::os::descriptor::{self, Descriptor, Number};
 
 pub type Access = ze_memory_access_attribute_t;
 
@@ -52,13 +51,13 @@ impl Reservation {
 pub enum Origin<'a> {
     Private,
     Exportable,
-    Imported(BorrowedFd<'a>),
+    Imported(&'a Descriptor),
 }
 
 pub struct Physical {
     raw: usize,
     /// Intel's driver makes one descriptor and then repeats its number, so it is asked only once.
-    exported: Mutex<Option<(RawFd, Ownership)>>,
+    exported: Mutex<Option<(Number, Ownership)>>,
     _ownership: Ownership,
     context: Arc<Context>,
 }
@@ -72,7 +71,7 @@ impl Physical {
             Origin::Private => std::ptr::null(),
             Origin::Exportable => (&raw const export).cast(),
             Origin::Imported(descriptor) => {
-                import.fd = descriptor.as_raw_fd();
+                import.fd = descriptor.number();
                 (&raw const import).cast()
             }
         };
@@ -89,16 +88,16 @@ impl Physical {
     }
 
     /// A new descriptor, which keeps the memory alive by itself.
-    pub fn export(&self) -> Result<OwnedFd> {
+    pub fn export(&self) -> Result<Descriptor> {
         let mut exported = self.exported.lock();
         let (number, _) = match &mut *exported {
             Some(known) => known,
             unknown => unknown.insert(self.first_export()?),
         };
-        descriptor::duplicate(*number).map_err(descriptor::exhausted)
+        Descriptor::copy_of(*number).map_err(descriptor::exhausted)
     }
 
-    fn first_export(&self) -> Result<(RawFd, Ownership)> {
+    fn first_export(&self) -> Result<(Number, Ownership)> {
         let flags = ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD;
         let mut export = ze_external_memory_export_fd_t { flags, fd: -1, ..Tagged::new() };
         // SAFETY: live handles, and a chain of tagged structures.
@@ -107,7 +106,7 @@ impl Physical {
             call!(zePhysicalMemGetProperties(self.context.raw(), self.raw as _, properties))
         })?;
         // SAFETY: the driver leaves the descriptor of physical memory to its caller.
-        let owned = unsafe { descriptor::own(export.fd) }.map_err(descriptor::exhausted)?;
+        let owned = unsafe { Descriptor::own(export.fd) }.map_err(descriptor::exhausted)?;
         Ok((export.fd, Ownership::of(owned)))
     }
 

@@ -43,7 +43,7 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
         Info::EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP => {
             features::EXTERNAL_MEMORY && device.native.importable_memory()? != 0
         }
-        Info::IPC_MEMORY_SUPPORT_EXP => features::IPC_MEMORY,
+        Info::IPC_MEMORY_SUPPORT_EXP => features::IPC_MEMORY && crate::os::CAN_SHARE_WITH_PROCESSES,
         Info::IPC_PHYSICAL_MEMORY_SUPPORT_EXP => {
             features::IPC_PHYSICAL_MEMORY && can.export_physical_memory
         }

@@ -1,4 +1,4 @@
-//! The file descriptors through which the driver shares memory, and their way between processes.
+//! File descriptors, and their way between processes.
 
 use std::fs::File;
 use std::io;
@@ -6,14 +6,31 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 
 use crate::error::{Code, Error, Result};
+use crate::os::descriptor::{RemoteDescriptor, exhausted};
 
-/// Names a descriptor of some process.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct RemoteDescriptor {
-    pub process: u32,
-    pub number: RawFd,
-    /// Tells the memory from any other file that gets the number once it is closed.
-    pub inode: u64,
+/// Closes when dropped.
+pub struct Descriptor(OwnedFd);
+
+impl Descriptor {
+    pub fn copy_of(number: RawFd) -> io::Result<Self> {
+        duplicate(number).map(Self)
+    }
+
+    /// # Safety
+    ///
+    /// `result` is negative, or a descriptor that nothing else will close.
+    pub unsafe fn own(result: RawFd) -> io::Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { own(result) }.map(Self)
+    }
+
+    pub fn number(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}
+
+pub fn is_not_open(cause: &io::Error) -> bool {
+    cause.raw_os_error() == Some(libc::EBADF)
 }
 
 impl RemoteDescriptor {
@@ -23,12 +40,8 @@ impl RemoteDescriptor {
         Ok(Self { process: std::process::id(), number, inode: inode.map_err(exhausted)?.ino() })
     }
 
-    pub fn is_local(self) -> bool {
-        self.process == std::process::id()
-    }
-
     /// A descriptor of this process for the same memory.
-    pub fn fetch(self) -> Result<OwnedFd> {
+    pub fn fetch(self) -> Result<Descriptor> {
         let stale = || {
             let why = "the IPC handle was put back, its memory freed, or its process has ended";
             Error::new(Code::ERROR_INVALID_VALUE, why)
@@ -45,7 +58,7 @@ impl RemoteDescriptor {
             _ => stale(),
         })?);
         let is_same = file.metadata().is_ok_and(|metadata| metadata.ino() == self.inode);
-        is_same.then(|| file.into()).ok_or_else(stale)
+        is_same.then(|| Descriptor(file.into())).ok_or_else(stale)
     }
 
     fn copy_from_process(self) -> io::Result<OwnedFd> {
@@ -57,7 +70,7 @@ impl RemoteDescriptor {
     }
 }
 
-pub fn duplicate(number: RawFd) -> io::Result<OwnedFd> {
+fn duplicate(number: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: the call takes only numbers, and returns a new descriptor.
     unsafe { own(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 0)) }
 }
@@ -65,13 +78,9 @@ pub fn duplicate(number: RawFd) -> io::Result<OwnedFd> {
 /// # Safety
 ///
 /// `result` is negative, or a descriptor that nothing else will close.
-pub unsafe fn own(result: RawFd) -> io::Result<OwnedFd> {
+unsafe fn own(result: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: the caller's promise.
     (result >= 0)
         .then(|| unsafe { OwnedFd::from_raw_fd(result) })
         .ok_or_else(io::Error::last_os_error)
-}
-
-pub fn exhausted(cause: io::Error) -> Error {
-    Error::new(Code::ERROR_OUT_OF_RESOURCES, format!("the memory has no descriptor: {cause}"))
 }

@@ -6,6 +6,14 @@ pub mod modules;
 use libloading::Library;
 
 pub const LEVEL_ZERO_LOADER: &str = "libze_loader.so.1";
+pub const USES_WIN32_HANDLES: bool = false;
+pub const CAN_SHARE_WITH_PROCESSES: bool = true;
+
+/// Whether an Intel GPU of this IP version pays a trip into the kernel for each submission: those
+/// before DG2 do, and Meteor Lake and Arrow Lake.
+pub fn prefers_batches(ip_version: u32) -> bool {
+    matches!(ip_version, ..0x030d_c000 | 0x0311_8000..=0x0311_c004 | 0x0312_8000..=0x0312_8004)
+}
 
 /// Opens a library of the system.
 ///
@@ -15,6 +23,12 @@ pub const LEVEL_ZERO_LOADER: &str = "libze_loader.so.1";
 pub unsafe fn open_library(name: &str) -> Result<Library, libloading::Error> {
     // SAFETY: the caller's promise.
     unsafe { Library::new(name) }
+}
+
+/// Threads live until the last exit handler has run.
+#[inline(always)]
+pub fn are_threads_gone() -> bool {
+    false
 }
 
 /// Runs `handler` at exit, before those that were registered earlier.
