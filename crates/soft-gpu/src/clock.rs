@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::config::settings;
+use crate::os::host_nanoseconds;
 
 const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 
@@ -19,14 +20,6 @@ impl Timer {
     pub fn nanoseconds_per_tick(&self) -> u64 {
         NANOSECONDS_PER_SECOND / self.hertz
     }
-}
-
-/// The clock that Intel's driver pairs with the device's.
-pub fn host_nanoseconds() -> u64 {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is valid for the write.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut now) };
-    now.tv_sec as u64 * NANOSECONDS_PER_SECOND + now.tv_nsec as u64
 }
 
 /// A reading of the timer, before it is cut to its valid bits.

@@ -7,7 +7,7 @@ use std::ffi::{CString, c_char};
 use parking_lot::Mutex;
 use ur_l0_sys::ze::ze_result_t;
 
-use crate::process::{self, ThreadId};
+use crate::os::{self, ThreadId};
 
 #[derive(Clone, Debug)]
 pub struct Error {
@@ -37,12 +37,12 @@ impl Error {
     pub fn remember(&self, function: &str) {
         if self.code != ze_result_t::NOT_READY {
             let text = CString::new(format!("{function}: {}", self.message)).unwrap_or_default();
-            LAST_ERRORS.lock().insert(process::thread_id(), text);
+            LAST_ERRORS.lock().insert(os::thread_id(), text);
         }
     }
 }
 
 /// Valid until this thread's next error.
 pub fn last_description() -> *const c_char {
-    LAST_ERRORS.lock().get(&process::thread_id()).map_or(c"".as_ptr(), |text| text.as_ptr())
+    LAST_ERRORS.lock().get(&os::thread_id()).map_or(c"".as_ptr(), |text| text.as_ptr())
 }

@@ -4,6 +4,8 @@
 //! That works on the [`object`]s, and hands commands to the [`engine`], whose thread runs them.
 //! Kernels are built and run by the [`compiler`]. `docs/soft-gpu.md` is the manual.
 
+#![cfg_attr(windows, allow(dead_code, reason = "nothing can run at exit there"))]
+
 mod abi;
 mod api;
 mod clock;
@@ -14,5 +16,6 @@ mod error;
 mod handle;
 mod hooks;
 mod object;
+mod os;
 mod process;
 mod report;

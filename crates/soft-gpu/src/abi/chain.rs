@@ -129,6 +129,7 @@ extensions! {
     ze_custom_pitch_exp_desc_t = Tag::CUSTOM_PITCH_EXP_DESC.0;
     ze_device_cache_line_size_ext_t = Tag::DEVICE_CACHELINE_SIZE_EXT.0;
     ze_device_ip_version_ext_t = Tag::DEVICE_IP_VERSION_EXT.0;
+    ze_device_luid_ext_properties_t = Tag::DEVICE_LUID_EXT_PROPERTIES.0;
     ze_device_memory_ext_properties_t = Tag::DEVICE_MEMORY_EXT_PROPERTIES.0;
     ze_device_pitched_alloc_exp_properties_t = Tag::PITCHED_ALLOC_DEVICE_EXP_PROPERTIES.0;
     ze_device_usablemem_size_ext_properties_t = Tag::DEVICE_USABLEMEM_SIZE_EXT_PROPERTIES.0;
@@ -140,6 +141,9 @@ extensions! {
     ze_external_memory_export_desc_t = Tag::EXTERNAL_MEMORY_EXPORT_DESC.0;
     ze_external_memory_export_fd_t = Tag::EXTERNAL_MEMORY_EXPORT_FD.0;
     ze_external_memory_import_fd_t = Tag::EXTERNAL_MEMORY_IMPORT_FD.0;
+    ze_external_memory_export_win32_handle_t = Tag::EXTERNAL_MEMORY_EXPORT_WIN32.0;
+    ze_external_memory_import_win32_handle_t = Tag::EXTERNAL_MEMORY_IMPORT_WIN32.0;
+    ze_external_semaphore_win32_ext_desc_t = Tag::EXTERNAL_SEMAPHORE_WIN32_EXT_DESC.0;
     ze_external_semaphore_fd_ext_desc_t = Tag::EXTERNAL_SEMAPHORE_FD_EXT_DESC.0;
     IntelSemaphoreFile = ur_l0_sys::intel_semaphores::FD_DESC.0;
     ze_float_atomic_ext_properties_t = Tag::FLOAT_ATOMIC_EXT_PROPERTIES.0;

@@ -1,7 +1,6 @@
 //! What is known of each entry point at run time: its calls, and the errors waiting for it.
 
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -10,10 +9,7 @@ use ur_l0_sys::ze::ze_result_t;
 use super::dispatch::ENTRIES;
 use crate::engine;
 use crate::error::{Error, Result};
-
-/// Holds the function that a thread is in. A Rust thread-local of a loaded library allocates when
-/// first touched, which `softGpuInsideDriver` must not.
-static CURRENT: OnceLock<libc::pthread_key_t> = OnceLock::new();
+use crate::os;
 
 /// Stands for every function.
 static ANY: Function = Function::new("*");
@@ -43,8 +39,8 @@ impl Function {
     }
 
     pub fn current() -> Option<&'static Self> {
-        // SAFETY: the key exists, and holds null or a `&'static Function`.
-        unsafe { libc::pthread_getspecific(*CURRENT.get()?).cast::<Self>().as_ref() }
+        // SAFETY: the slot holds null or a `&'static Function`.
+        unsafe { os::thread_slot().cast::<Self>().as_ref() }
     }
 
     /// Runs `body` with the calling thread marked as inside this function.
@@ -98,12 +94,5 @@ impl Function {
 }
 
 fn set_current(function: Option<&'static Function>) {
-    let key = CURRENT.get_or_init(|| {
-        let mut key = libc::pthread_key_t::MAX;
-        // SAFETY: `key` is valid for the write. On failure it stays a key that glibc rejects.
-        unsafe { libc::pthread_key_create(&mut key, None) };
-        key
-    });
-    // SAFETY: the key has no destructor, so any value will do.
-    unsafe { libc::pthread_setspecific(*key, function.map_or(ptr::null(), ptr::from_ref).cast()) };
+    os::set_thread_slot(function.map_or(ptr::null(), ptr::from_ref).cast());
 }

@@ -5,4 +5,4 @@ pub mod chain;
 pub mod dispatch;
 pub mod function;
 mod shim;
-mod tables;
+pub mod tables;

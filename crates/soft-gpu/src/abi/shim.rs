@@ -8,7 +8,7 @@ use ur_l0_sys::ze::{ze_context_handle_t, ze_result_t};
 use super::argument::FromC;
 use super::function::Function;
 use crate::error::{Result, error};
-use crate::process;
+use crate::os;
 
 /// Ties a shim, which can capture nothing, to its [`Function`].
 pub trait Marker {
@@ -44,7 +44,7 @@ fn call<T>(
     function: &'static Function,
     body: impl FnOnce() -> Result<T>,
 ) -> Result<T, ze_result_t> {
-    if process::is_forked_child() {
+    if os::refuses_calls() {
         return Err(ze_result_t::ERROR_UNINITIALIZED);
     }
     function.enter(|| {

@@ -55,6 +55,8 @@ macro_rules! tables {
             }),+];
         )+
 
+        crate::os::export_as_loader!($($($($name)+)+)+);
+
         fn table_entries() -> Vec<Entry> {
             vec![$($($({
                 // Fails to compile if the slot is for a function of another type.

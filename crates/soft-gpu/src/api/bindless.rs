@@ -46,7 +46,7 @@ pub(super) fn create_over(
     }
     if let Some(import) = chain.get::<ze_external_memory_import_fd_t>() {
         // SAFETY: as with Intel's driver, the program gives this descriptor up.
-        unsafe { libc::close(import.fd) };
+        unsafe { crate::os::memory_file::close(import.fd) };
     }
     Ok(image.publish())
 }

@@ -7,7 +7,7 @@ use ur_l0_sys::ze::*;
 
 use super::answer;
 use crate::abi::argument::Handles;
-use crate::clock::{self, Ticks};
+use crate::clock::Ticks;
 use crate::engine;
 use crate::error::Result;
 use crate::handle::Object;
@@ -44,7 +44,7 @@ pub fn status(_: Arc<Device>) -> Result {
 }
 
 pub fn global_timestamps(_: Arc<Device>, host: &mut u64, device: &mut u64) -> Result {
-    (*device, *host) = (Ticks::now().global(), clock::host_nanoseconds());
+    (*device, *host) = (Ticks::now().global(), crate::os::host_nanoseconds());
     Ok(())
 }
 

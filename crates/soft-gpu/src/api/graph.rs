@@ -1,7 +1,6 @@
 //! Record and replay, in the standard form and in Intel's experimental one.
 
-use std::ffi::{CStr, OsStr};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -72,7 +71,7 @@ pub fn id(graph: Arc<Graph>, out: &mut u64) -> Result {
 }
 
 pub fn dump(graph: Arc<Graph>, path: &CStr, _: Address) -> Result {
-    std::fs::write(OsStr::from_bytes(path.to_bytes()), graph.to_dot())
+    std::fs::write(crate::os::path_of(path), graph.to_dot())
         .map_err(|cause| error!(ERROR_UNKNOWN, "can't write {path:?}: {cause}"))
 }
 

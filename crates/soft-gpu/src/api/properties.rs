@@ -62,6 +62,12 @@ pub fn describe(device: &Device, out: &mut ze_device_properties_t) {
 fn describe_extensions(device: &Device, chain: Chain) {
     let gpu = &settings().gpu;
     chain.fill(|out: &mut ze_device_ip_version_ext_t| out.ipVersion = gpu.ip_version);
+    if crate::os::USES_WIN32_HANDLES {
+        chain.fill(|out: &mut ze_device_luid_ext_properties_t| {
+            out.luid.id = (0x1_0000 + u64::from(device.card)).to_le_bytes();
+            out.nodeMask = 1;
+        });
+    }
     chain.fill(|out: &mut ze_eu_count_ext_t| {
         out.numTotalEUs =
             device.tile_count() * gpu.slices * gpu.subslices_per_slice * gpu.eus_per_subslice;

@@ -17,6 +17,8 @@ use crate::object::device::Device;
 use crate::object::event::Event;
 use crate::object::list::{Events, List};
 use crate::object::semaphore::{Points, Semaphore};
+use crate::os::USES_WIN32_HANDLES;
+use crate::os::memory_file::MemoryFile;
 use crate::report::refusal;
 
 /// Each function is generic over which of the two it belongs to.
@@ -41,6 +43,9 @@ pub fn import<const IS_INTEL: bool>(
     out: &mut ze_external_semaphore_ext_handle_t,
 ) -> Result {
     check_tag(desc.stype, if IS_INTEL { intel::DESC } else { Tag::EXTERNAL_SEMAPHORE_EXT_DESC })?;
+    if USES_WIN32_HANDLES {
+        return answer(out, import_win32(desc)?.publish());
+    }
     let is_timeline = match (IS_INTEL, desc.flags) {
         (STANDARD, ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_FD) | (INTEL, intel::OPAQUE_FD) => false,
         (STANDARD, ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_VK_TIMELINE_SEMAPHORE_FD)
@@ -55,6 +60,23 @@ pub fn import<const IS_INTEL: bool>(
     };
     let file = file.ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "the chain has no descriptor"))?;
     answer(out, Semaphore::import(file.fd, is_timeline)?.publish())
+}
+
+fn import_win32(desc: &ze_external_semaphore_ext_desc_t) -> Result<Semaphore> {
+    let is_timeline = match desc.flags {
+        ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_WIN32 => false,
+        ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_VK_TIMELINE_SEMAPHORE_WIN32
+        | ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_D3D12_FENCE
+        | ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_D3D11_FENCE => true,
+        other => return Err(error!(ERROR_UNSUPPORTED_FEATURE, "no semaphore has type {other}")),
+    };
+    let win32 = desc.chain().get::<ze_external_semaphore_win32_ext_desc_t>();
+    let win32 = win32.ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "the chain has no handle"))?;
+    if win32.name.is_null() {
+        return Semaphore::import(win32.handle as _, is_timeline);
+    }
+    // SAFETY: the program's name is a terminated wide string.
+    Semaphore::import(unsafe { MemoryFile::named(win32.name.cast()) }?.descriptor(), is_timeline)
 }
 
 pub fn release(semaphore: Arc<Semaphore>) -> Result {

@@ -1,7 +1,6 @@
 //! The IPC functions, and the structures that export and import memory as a descriptor.
 
 use std::ffi::c_void;
-use std::os::fd::RawFd;
 use std::sync::Arc;
 
 use ur_l0_sys::ze::*;
@@ -17,17 +16,21 @@ use crate::object::device::Device;
 use crate::object::event::Event;
 use crate::object::export;
 use crate::object::memory::{self, Backing};
-use crate::object::memory_file::{Locator, MemoryFile};
+use crate::os::memory_file::MemoryFile;
+use crate::os::{Descriptor, Locator, USES_WIN32_HANDLES};
 use crate::report::{breach, refusal};
 
-/// The descriptors are of `memfd`s, which can't stand in for a dma-buf.
-pub const EXTERNAL_MEMORY_TYPES: u32 = ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD;
+/// The descriptors are of `memfd`s or sections, which can't stand in for a dma-buf or for Direct3D.
+pub const EXTERNAL_MEMORY_TYPES: u32 = match USES_WIN32_HANDLES {
+    true => ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_WIN32,
+    false => ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD,
+};
 
 fn check_type(flags: ze_external_memory_type_flags_t) -> Result {
     if flags & !EXTERNAL_MEMORY_TYPES != 0 {
         return Err(error!(
             ERROR_UNSUPPORTED_ENUMERATION,
-            "external memory is only ever OPAQUE_FD"
+            "external memory is only ever of this system's opaque type"
         ));
     }
     Ok(())
@@ -40,9 +43,15 @@ pub(super) fn is_exportable(chain: Chain) -> Result<bool> {
 
 /// The memory that a descriptor's chain asks to import, which must have `size` bytes.
 pub(super) fn imported_by(chain: Chain, size: usize) -> Result<Option<MemoryFile>> {
-    let Some(import) = chain.get::<ze_external_memory_import_fd_t>() else { return Ok(None) };
-    check_type(import.flags)?;
-    let memory = MemoryFile::import(import.fd)?;
+    let file = chain.get::<ze_external_memory_import_fd_t>().map(|it| (it.flags, it.fd));
+    // As with Intel's driver, a name is ignored.
+    let win32 = chain.get::<ze_external_memory_import_win32_handle_t>();
+    let win32 = win32.map(|it| (it.flags, it.handle as Descriptor));
+    let Some((flags, descriptor)) = (if USES_WIN32_HANDLES { win32 } else { file }) else {
+        return Ok(None);
+    };
+    check_type(flags)?;
+    let memory = MemoryFile::import(descriptor)?;
     if memory.size < size {
         return Err(error!(ERROR_INVALID_ARGUMENT, "the memory has only {} bytes", memory.size));
     }
@@ -50,7 +59,15 @@ pub(super) fn imported_by(chain: Chain, size: usize) -> Result<Option<MemoryFile
 }
 
 /// Answers a request for a descriptor, if the chain has one.
-pub(super) fn export_descriptor(chain: Chain, export: impl FnOnce() -> Result<RawFd>) -> Result {
+pub(super) fn export_descriptor(
+    chain: Chain,
+    export: impl FnOnce() -> Result<Descriptor>,
+) -> Result {
+    if let Some(request) = chain.get::<ze_external_memory_export_win32_handle_t>() {
+        let handle = check_type(request.flags).and_then(|()| export())?;
+        chain.fill(|it: &mut ze_external_memory_export_win32_handle_t| it.handle = handle as _);
+        return Ok(());
+    }
     let Some(request) = chain.get::<ze_external_memory_export_fd_t>() else { return Ok(()) };
     let descriptor = check_type(request.flags).and_then(|()| export())?;
     chain.fill(|request: &mut ze_external_memory_export_fd_t| request.fd = descriptor);

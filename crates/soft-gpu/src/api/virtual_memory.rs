@@ -1,7 +1,6 @@
 //! The `zeVirtualMem` and `zePhysicalMem` functions.
 
 use std::ffi::c_void;
-use std::os::fd::IntoRawFd;
 use std::sync::Arc;
 
 use ur_l0_sys::ze::*;
@@ -102,7 +101,7 @@ pub fn physical_properties(
 ) -> Result {
     (out.id, out.size) = (physical.id().number(), physical.memory.size as u64);
     export_descriptor(out.chain(), || match physical.is_exportable {
-        true => physical.memory.duplicate().map(IntoRawFd::into_raw_fd),
+        true => physical.memory.duplicate(),
         false => {
             Err(refusal!(ERROR_INVALID_ARGUMENT, "{} was not made for export", physical.label()))
         }

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{Source, native, program};
 use crate::config::settings;
-use crate::{process, report};
+use crate::{os, report};
 
 pub struct Entry(PathBuf);
 
@@ -48,8 +48,7 @@ impl Entry {
     /// Renames a finished file into place, so that no reader sees a part of one.
     fn replace(&self, binary: &[u8]) -> io::Result<()> {
         self.0.parent().map(fs::create_dir_all).transpose()?;
-        let draft =
-            self.0.with_extension(format!("{}-{}", std::process::id(), process::thread_id()));
+        let draft = self.0.with_extension(format!("{}-{}", std::process::id(), os::thread_id()));
         let written = fs::write(&draft, native::seal(binary.to_vec()));
         written
             .and_then(|()| fs::rename(&draft, &self.0))

@@ -13,7 +13,7 @@ use libloading::Library;
 
 use crate::config::settings;
 use crate::error::{Result, error};
-use crate::{process, report};
+use crate::{os, report};
 
 const LIBRARY: &str = "libintelocl.so";
 const DEVICE_TYPE_CPU: u64 = 2;
@@ -174,7 +174,7 @@ fn load() -> Result<Runtime> {
         let fingerprint = info(DRIVER_VERSION) + &info(DEVICE_NAME);
         Runtime { cl, device, context, queue, fingerprint }
     };
-    process::quiesce_at_exit();
+    os::quiesce_at_exit();
     Ok(runtime)
 }
 

@@ -21,6 +21,8 @@ const BFLOAT16: &str = "ZE_extension_bfloat16_conversions";
 const IMPLEMENTED: &[(&str, &[&str])] = &[
     ("ZE_extension_device_cache_line_size", &[]),
     ("ZE_extension_device_ip_version", &[]),
+    #[cfg(windows)]
+    ("ZE_extension_device_luid", &[]),
     ("ZE_extension_device_memory_properties", &[]),
     (USABLE_MEMORY, &[]),
     ("ZE_extension_device_vector_sizes", &["zeDeviceGetVectorWidthPropertiesExt"]),

@@ -8,7 +8,7 @@ use ur_l0_sys::ze::*;
 use crate::config::{Hierarchy, settings};
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
-use crate::process;
+use crate::os;
 
 pub const VENDOR_ID: u16 = 0x8086;
 
@@ -62,7 +62,7 @@ impl QueueGroup {
 
 pub fn driver() -> &'static Arc<Driver> {
     static DRIVER: LazyLock<Arc<Driver>> = LazyLock::new(|| {
-        process::watch_for_fork();
+        os::watch_for_fork();
         let cards: Vec<_> = (0..settings().gpu.cards).filter_map(visible_card).collect();
         let listed = |card: &Arc<Device>| {
             let whole = settings().hierarchy == Hierarchy::Composite || card.sub_devices.is_empty();

@@ -7,11 +7,11 @@ use parking_lot::Mutex;
 use ur_l0_sys::ze::*;
 
 use super::context::Context;
-use super::memory_file::Locator;
 use super::shared_counter::SharedCounter;
 use crate::engine::{self, Flag};
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
+use crate::os::Locator;
 use crate::report::{breach, refusal};
 
 const LIST_KINDS: u32 =

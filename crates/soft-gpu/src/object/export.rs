@@ -1,15 +1,14 @@
 //! Device memory that was given out, as IPC handles or as a descriptor.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
 
 use parking_lot::Mutex;
 
 use super::memory::{Allocation, Backing, Kind};
-use super::memory_file::{Locator, MemoryFile};
 use crate::engine;
 use crate::error::{Result, error};
+use crate::os::memory_file::{self, MemoryFile};
+use crate::os::{Descriptor, Locator};
 use crate::process::LiveObject;
 use crate::report::refusal;
 
@@ -21,7 +20,7 @@ struct Export {
     /// The IPC handles that have not been put back.
     handles: usize,
     /// What the program was given. As with Intel's driver, it closes with the allocation.
-    descriptor: Option<File>,
+    descriptor: Option<Descriptor>,
 }
 
 fn with_export<T>(
@@ -61,28 +60,25 @@ pub fn put_handle(handle: Locator) -> Result {
     }
 }
 
-pub fn descriptor(allocation: &Allocation) -> Result<RawFd> {
+pub fn descriptor(allocation: &Allocation) -> Result<Descriptor> {
     with_export(allocation, |export| {
-        let file = export.take_descriptor().map_or_else(|| export.memory.duplicate(), Ok)?;
-        Ok(export.descriptor.insert(file).as_raw_fd())
+        let number = export.take_descriptor().map_or_else(|| export.memory.duplicate(), Ok)?;
+        Ok(*export.descriptor.insert(number))
     })
 }
 
 /// Closes the descriptors of an allocation that is freed, and tells whether it was exported.
 pub fn end(allocation: &Allocation) -> bool {
-    let export = EXPORTS.lock().remove(&allocation.id.number());
-    export.map(|mut export| export.take_descriptor()).is_some()
+    let Some(mut export) = EXPORTS.lock().remove(&allocation.id.number()) else { return false };
+    // SAFETY: the descriptor is still the one that the driver made, and ends with the allocation.
+    export.take_descriptor().inspect(|number| unsafe { memory_file::close(*number) });
+    true
 }
 
 impl Export {
     /// None if the program closed it, as an import into Vulkan does.
-    fn take_descriptor(&mut self) -> Option<File> {
-        let file = self.descriptor.take()?;
-        if self.memory.is_behind(file.as_raw_fd()) {
-            return Some(file);
-        }
-        let _no_longer_ours = file.into_raw_fd();
-        None
+    fn take_descriptor(&mut self) -> Option<Descriptor> {
+        self.descriptor.take().filter(|number| self.memory.is_behind(*number))
     }
 }
 

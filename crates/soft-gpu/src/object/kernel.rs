@@ -18,7 +18,7 @@ use crate::config::settings;
 use crate::engine::{Command, Work};
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
-use crate::process::{self, ThreadId};
+use crate::os::{self, ThreadId};
 use crate::report::{breach, refusal};
 
 pub struct Kernel {
@@ -61,7 +61,7 @@ impl State {
     }
 
     fn note_write(&mut self, setting: Setting) {
-        let thread = process::thread_id();
+        let thread = os::thread_id();
         self.overwritten.retain(|&lost| lost != (setting, thread));
         let earlier = self.writers.insert(setting, thread).filter(|&earlier| earlier != thread);
         self.overwritten.extend(earlier.map(|earlier| (setting, earlier)));
@@ -69,7 +69,7 @@ impl State {
 
     /// Starts afresh for the next launch, and tells whether this thread's settings were replaced.
     fn take_lost_writes(&mut self) -> bool {
-        let (thread, before) = (process::thread_id(), self.overwritten.len());
+        let (thread, before) = (os::thread_id(), self.overwritten.len());
         self.writers.clear();
         self.overwritten.retain(|&(_, writer)| writer != thread);
         self.overwritten.len() < before

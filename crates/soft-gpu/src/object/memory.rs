@@ -9,12 +9,12 @@ use parking_lot::{Mutex, RwLock};
 
 use super::device::Device;
 use super::export;
-use super::mapping::Mapping;
-pub use super::mapping::PAGE_SIZE;
-use super::memory_file::MemoryFile;
 use crate::config::settings;
 use crate::error::{Result, error};
 use crate::handle::{Id, Resource};
+use crate::os::mapping::Mapping;
+pub use crate::os::mapping::PAGE_SIZE;
+use crate::os::memory_file::MemoryFile;
 use crate::process::LiveObject;
 use crate::report::refusal;
 

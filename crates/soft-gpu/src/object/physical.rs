@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::device::Device;
-use super::memory_file::MemoryFile;
 use super::virtual_memory;
 use crate::error::Result;
 use crate::handle::{Identity, Object, object};
+use crate::os::memory_file::MemoryFile;
 use crate::report::breach;
 
 pub struct Physical {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::image::Image;
-use super::mapping::{Mapping, PAGE_SIZE};
 use super::memory::{self, Allocation, FRESH_POISON};
-use super::memory_file::MemoryFile;
 use crate::compiler::Surface;
 use crate::config::settings;
 use crate::engine::Rows;
 use crate::error::{Result, error};
 use crate::handle::Object;
+use crate::os::mapping::{Mapping, PAGE_SIZE};
+use crate::os::memory_file::MemoryFile;
 use crate::report::refusal;
 
 /// Of the rows of an image over USM.

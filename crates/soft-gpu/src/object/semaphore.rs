@@ -1,18 +1,22 @@
 //! External semaphores. With no kernel driver to make them, each is a `memfd` of eight bytes that
-//! hold its value. So a program can play the other API with `memfd_create` and `pwrite`.
+//! hold its value. So a program can play the other API with `memfd_create` and `pwrite`. On
+//! Windows it is a section of one page, which starts with the value.
 
-use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
-use super::mapping::{Mapping, PAGE_SIZE};
-use super::memory_file::MemoryFile;
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
+use crate::os::mapping::{Mapping, PAGE_SIZE};
+use crate::os::memory_file::MemoryFile;
+use crate::os::{self, Descriptor};
 use crate::report::breach;
 
 /// A signal from this driver wakes a waiter at once. A program's own write is seen this much later.
-const LOOK_AGAIN: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+const LOOK_AGAIN: Duration = Duration::from_millis(2);
+
+const SIZE: usize = if os::USES_WIN32_HANDLES { PAGE_SIZE } else { size_of::<u64>() };
 
 pub struct Semaphore {
     identity: Identity,
@@ -26,10 +30,13 @@ pub type Points = Vec<(Arc<Semaphore>, u64)>;
 
 impl Semaphore {
     /// As with Intel's driver, the descriptor stays the program's.
-    pub fn import(descriptor: RawFd, is_timeline: bool) -> Result<Self> {
-        let file = MemoryFile::import(descriptor).ok().filter(|file| file.size == size_of::<u64>());
+    pub fn import(descriptor: Descriptor, is_timeline: bool) -> Result<Self> {
+        let file = MemoryFile::import(descriptor).ok().filter(|file| file.size == SIZE);
         let file = file.ok_or_else(|| {
-            error!(ERROR_UNSUPPORTED_FEATURE, "descriptor {descriptor} is no memfd of eight bytes")
+            error!(
+                ERROR_UNSUPPORTED_FEATURE,
+                "descriptor {descriptor} is no memory of {SIZE} bytes"
+            )
         })?;
         Ok(Self { identity: Identity::new(), is_timeline, pages: Mapping::of(&file, PAGE_SIZE)? })
     }
@@ -50,7 +57,8 @@ impl Semaphore {
             if seen >= if self.is_timeline { point } else { 1 } {
                 return;
             }
-            self.futex(libc::FUTEX_WAIT, seen as u32);
+            // On the value's low half.
+            os::wait_on(self.pages.start, seen as u32, Some(LOOK_AGAIN));
         }
     }
 
@@ -63,14 +71,6 @@ impl Semaphore {
                 self.label()
             );
         }
-        self.futex(libc::FUTEX_WAKE, i32::MAX as u32);
-    }
-
-    /// On the value's low half.
-    fn futex(&self, operation: i32, argument: u32) {
-        // SAFETY: the word and the timeout are valid, and neither operation writes them.
-        unsafe {
-            libc::syscall(libc::SYS_futex, self.pages.start, operation, argument, &LOOK_AGAIN)
-        };
+        os::wake_all(self.pages.start);
     }
 }

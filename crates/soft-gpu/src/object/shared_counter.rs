@@ -6,14 +6,15 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::{ptr, thread};
+use std::thread;
 
 use parking_lot::Mutex;
 
-use super::mapping::{Mapping, PAGE_SIZE};
-use super::memory_file::{Locator, MemoryFile};
 use crate::engine::{self, Flag};
 use crate::error::{Result, error};
+use crate::os::mapping::{Mapping, PAGE_SIZE};
+use crate::os::memory_file::MemoryFile;
+use crate::os::{self, Locator};
 
 /// With more signals of one event in flight, a later one's end would pass for an earlier one's.
 const SLOTS: usize = 8192;
@@ -46,7 +47,7 @@ impl SharedBoard {
     fn finish(&self, ticket: u64) {
         self.slot(ticket).fetch_max(ticket, SeqCst);
         self.get().changes.fetch_add(1, SeqCst);
-        self.futex(libc::FUTEX_WAKE, i32::MAX as u32);
+        os::wake_all(self.get().changes.as_ptr() as usize);
     }
 
     fn wait(&self, ticket: u64) {
@@ -55,14 +56,8 @@ impl SharedBoard {
             if self.is_done(ticket) {
                 return;
             }
-            self.futex(libc::FUTEX_WAIT, seen);
+            os::wait_on(self.get().changes.as_ptr() as usize, seen, None);
         }
-    }
-
-    fn futex(&self, operation: i32, value: u32) {
-        let (word, no_timeout) = (self.get().changes.as_ptr(), ptr::null::<libc::timespec>());
-        // SAFETY: the word is valid, and neither operation writes it.
-        unsafe { libc::syscall(libc::SYS_futex, word, operation, value, no_timeout) };
     }
 }
 

@@ -10,12 +10,12 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use ur_l0_sys::ze::ze_memory_access_attribute_t as Access;
 
-use super::mapping::{Mapping, READ_WRITE};
 use super::memory::{self, Allocation, Backing, DEVICE_PAGE_SIZE, Kind};
 use super::physical::Physical;
 use crate::engine;
 use crate::error::{Result, error};
 use crate::handle::{Id, Object};
+use crate::os::mapping::{Mapping, NO_ACCESS, READ_ONLY, READ_WRITE};
 use crate::process::LiveObject;
 use crate::report::{breach, refusal};
 
@@ -57,8 +57,8 @@ pub fn check_pages(start: usize, size: usize) -> Result {
 
 fn protection(access: Access) -> Result<c_int> {
     match access {
-        Access::NONE => Ok(libc::PROT_NONE),
-        Access::READONLY => Ok(libc::PROT_READ),
+        Access::NONE => Ok(NO_ACCESS),
+        Access::READONLY => Ok(READ_ONLY),
         Access::READWRITE => Ok(READ_WRITE),
         _ => Err(error!(ERROR_INVALID_ENUMERATION, "{} is no access attribute", access.0)),
     }
@@ -114,7 +114,7 @@ impl View {
         if is_in_use {
             return Ok(());
         }
-        self.reservation.place(self.allocation.start, self.allocation.size, None, libc::PROT_NONE)
+        self.reservation.place(self.allocation.start, self.allocation.size, None, NO_ACCESS)
     }
 
     fn set_access(&mut self, access: Access) -> Result {

@@ -2,15 +2,10 @@
 
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 
 use crate::error::{Error, Result, error};
-
-/// The size of every kind of IPC handle.
-const HANDLE_SIZE: usize = ur_l0_sys::ze::ZE_MAX_IPC_HANDLE_SIZE as usize;
-
-pub type HandleData = [std::ffi::c_char; HANDLE_SIZE];
 
 pub struct MemoryFile {
     pub file: File,
@@ -46,6 +41,17 @@ impl MemoryFile {
         })
     }
 
+    /// # Safety
+    /// None: only Windows has named objects.
+    pub unsafe fn named(_: *const u16) -> Result<Self> {
+        Err(error!(ERROR_UNSUPPORTED_FEATURE, "only Windows has named objects"))
+    }
+
+    /// The memory behind a descriptor of some process, if it still is the one with this inode.
+    pub fn of_process(process: u32, descriptor: RawFd, inode: u64) -> Option<Self> {
+        Self::open(process, descriptor, |metadata| metadata.ino() == inode)
+    }
+
     fn open(process: u32, descriptor: RawFd, fits: impl Fn(&Metadata) -> bool) -> Option<Self> {
         let path = format!("/proc/{process}/fd/{descriptor}");
         // The number may by now stand for any other file, which must not even be opened.
@@ -54,8 +60,13 @@ impl MemoryFile {
         fits(&file.metadata().ok()?).then(|| Self::of(file).ok())?
     }
 
-    pub fn duplicate(&self) -> Result<File> {
-        self.file.try_clone().map_err(exhausted)
+    pub fn descriptor(&self) -> RawFd {
+        self.file.as_raw_fd()
+    }
+
+    /// A new descriptor, which the caller must close.
+    pub fn duplicate(&self) -> Result<RawFd> {
+        self.file.try_clone().map(IntoRawFd::into_raw_fd).map_err(exhausted)
     }
 
     /// Whether `descriptor` still stands for this memory.
@@ -66,41 +77,9 @@ impl MemoryFile {
     }
 }
 
-/// What an IPC handle holds.
-#[derive(Clone, Copy)]
-pub struct Locator {
-    /// It comes first, as with Intel's driver: programs replace it with a copy of their own.
-    local: RawFd,
-    exported: RawFd,
-    process: u32,
-    pub inode: u64,
-    /// For the owner of the handle to use.
-    pub detail: u64,
-}
-
-impl Locator {
-    pub fn new(memory: &MemoryFile, detail: u64) -> Self {
-        let (descriptor, process) = (memory.file.as_raw_fd(), std::process::id());
-        Self { local: descriptor, exported: descriptor, process, inode: memory.inode, detail }
-    }
-
-    pub fn open(self) -> Result<MemoryFile> {
-        let is_it = |metadata: &Metadata| metadata.ino() == self.inode;
-        MemoryFile::open(std::process::id(), self.local, is_it)
-            .or_else(|| MemoryFile::open(self.process, self.exported, is_it))
-            .ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "the IPC handle is stale or damaged"))
-    }
-
-    pub fn encode(self) -> HandleData {
-        let Self { local, exported, process, inode, detail } = self;
-        let words = [local as u64, exported as u64, process.into(), inode, detail];
-        let mut bytes = words.into_iter().flat_map(u64::to_le_bytes);
-        std::array::from_fn(|_| bytes.next().unwrap_or(0) as _)
-    }
-
-    pub fn decode(data: HandleData) -> Self {
-        let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|i| data[8 * at + i] as u8));
-        let [local, exported, process, inode, detail] = std::array::from_fn(word);
-        Self { local: local as _, exported: exported as _, process: process as _, inode, detail }
-    }
+/// # Safety
+/// Nothing else will use or close the descriptor.
+pub unsafe fn close(descriptor: RawFd) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::close(descriptor) };
 }

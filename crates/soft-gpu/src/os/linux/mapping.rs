@@ -9,10 +9,10 @@ use super::memory_file::MemoryFile;
 use crate::error::{Result, error};
 
 pub const PAGE_SIZE: usize = 4096;
+pub const NO_ACCESS: c_int = libc::PROT_NONE;
+pub const READ_ONLY: c_int = libc::PROT_READ;
 pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 
-/// Touching every page of a huge block would cost more memory and time than it is worth.
-const POISONED_AT_EACH_END: usize = 4 << 20;
 const ANONYMOUS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
 /// Pages are committed when first touched, so a device may have more memory than the host.
@@ -60,11 +60,6 @@ impl Mapping {
         Ok(Self { base, length, start: base.next_multiple_of(alignment.max(1)), size })
     }
 
-    pub fn holds(&self, start: usize, size: usize) -> bool {
-        let room = start.checked_sub(self.start).and_then(|offset| self.size.checked_sub(offset));
-        room.is_some_and(|room| size <= room)
-    }
-
     /// Replaces some of the pages with those of a file from an offset, or else with new ones.
     pub fn place(
         &self,
@@ -106,14 +101,6 @@ impl Mapping {
             }
         }
         self.place(self.start, self.size, Some((&memory, 0)), READ_WRITE).map(|()| memory)
-    }
-
-    pub fn poison(&self, byte: u8) {
-        let length = self.size.min(POISONED_AT_EACH_END);
-        for offset in [0, self.size - length] {
-            // SAFETY: the range is within the mapping, to which Rust holds no reference.
-            unsafe { ((self.start + offset) as *mut u8).write_bytes(byte, length) };
-        }
     }
 }
 
