@@ -15,6 +15,7 @@ mod stack;
 mod suites;
 mod test;
 mod validation;
+mod windows;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -35,6 +36,9 @@ enum Task {
     Suites(suites::Args),
     /// Compare our adapter with Intel's on UR's conformance suite
     Conformance(conformance::Args),
+    /// Check or build the libraries for Windows
+    #[command(subcommand)]
+    Windows(windows::Task),
     /// Write the bindings in crates/sys and the C header in include
     Generate(generate::Args),
 }
@@ -47,6 +51,7 @@ fn main() -> ExitCode {
         Task::Test(args) => test::main(&args).map(succeed),
         Task::Suites(args) => suites::main(&args).map(succeed),
         Task::Conformance(args) => conformance::main(&args).map(succeed),
+        Task::Windows(task) => windows::main(&task).map(succeed),
         Task::Generate(args) => generate::main(&args).map(succeed),
     };
     outcome.unwrap_or_else(|error| {

@@ -13,12 +13,18 @@ const NEED_CURRENT_LOADER: &str = include_str!("../need-current-loader.txt");
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Run the tests of the Windows build instead, under Wine
+    #[arg(long)]
+    windows: bool,
     /// Arguments for `cargo test`, such as `-p soft-gpu` or a test's name
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     cargo_args: Vec<String>,
 }
 
 pub fn main(args: &Args) -> Result<()> {
+    if args.windows {
+        return crate::windows::test(&args.cargo_args);
+    }
     cargo_test(&args.cargo_args)?;
     if !args.cargo_args.is_empty() {
         return Ok(());

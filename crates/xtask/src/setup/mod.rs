@@ -7,3 +7,5 @@ pub mod level_zero;
 pub mod oneapi;
 pub mod sycl_compiler;
 pub mod wheels;
+pub mod windows;
+pub mod wine;

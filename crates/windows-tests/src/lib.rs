@@ -1,0 +1,12 @@
+//! What the tests of the Windows build share. Run them with `cargo xtask test --windows`.
+
+#![cfg(windows)]
+
+#[macro_use]
+pub mod calls;
+
+pub mod folder;
+pub mod runtime;
+pub mod session;
+
+pub use ur_l0_sys::ur;
