@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::abi::Address;
 use crate::error::{Code, Error, Result, require};
+use crate::limits::require_bytes;
 use crate::usm::Activity;
 use crate::ze::{self, Access, Mapping, Reservation, View};
 
@@ -30,7 +31,7 @@ impl AddressSpace {
         wanted: Option<Address>,
         size: usize,
     ) -> Result<Address> {
-        require(size > 0, Code::ERROR_INVALID_SIZE, "the size is zero")?;
+        require_bytes(size)?;
         let reservation = Reservation::new(context, wanted, size)?;
         let start = reservation.start;
         self.0.lock().reservations.insert(start, reservation);

@@ -40,6 +40,7 @@ mod ze;
 
 mod abi;
 
+mod limits;
 mod log;
 
 mod lifecycle;

@@ -3,11 +3,12 @@
 use ur_l0_sys::ur::*;
 
 use super::enqueue_buffer::{check_fill, rectangle};
-use super::enqueue_usm::{check_pattern, require_bytes};
+use super::enqueue_usm::check_pattern;
 use crate::abi::Address;
 use crate::command::{Extent, Layout};
 use crate::error::{Result, require_known_flags};
 use crate::ext::command_buffer::{CommandBuffer, Node};
+use crate::limits::require_bytes;
 use crate::memory::Buffer;
 
 pub fn command_buffer_append_usm_memcpy_exp(

@@ -6,17 +6,14 @@ use crate::abi::Address;
 use crate::command::{Extent, Layout};
 use crate::context::UsmPool;
 use crate::error::{Code, Result, require, require_known_flags};
+use crate::limits::require_bytes;
 use crate::queue::{Order, Queue};
 use crate::usm::Kind;
 
-#[inline]
-pub(super) fn require_bytes(size: usize) -> Result {
-    require(size > 0, Code::ERROR_INVALID_SIZE, "the size is zero")
-}
-
 pub(super) fn check_pattern(pattern: &[u8], size: usize) -> Result {
-    let fits = size > 0 && !pattern.is_empty() && size.is_multiple_of(pattern.len());
-    require(fits, Code::ERROR_INVALID_SIZE, "the size is zero, or no multiple of the pattern's")
+    require_bytes(size)?;
+    let fits = size.is_multiple_of(pattern.len());
+    require(fits, Code::ERROR_INVALID_SIZE, "the size is no multiple of the pattern's")
 }
 
 #[inline]

@@ -7,9 +7,10 @@ use crate::abi::{Address, DescriptorOut};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require, require_known_flags};
+use crate::limits::MAX_BYTES;
 use crate::os::USES_WIN32_HANDLES;
 use crate::settings::settings;
-use crate::usm::too_large;
+use crate::usm::{require_alignment, too_large};
 use crate::ze::Unpooled;
 
 /// The only one on x86-64.
@@ -47,8 +48,9 @@ pub fn memory_export_alloc_exportable_memory_exp(
 ) -> Result<Address> {
     let kind = native_type(kind)?;
     context.member_for(device)?;
-    let is_aligned = alignment == 0 || alignment.is_power_of_two();
-    require(is_aligned, Code::ERROR_UNSUPPORTED_ALIGNMENT, "the alignment is not a power of two")?;
+    let is_aligned = alignment == 0 || u32::try_from(alignment).is_ok_and(u32::is_power_of_two);
+    let why = "the alignment is not a power of two within 32 bits";
+    require(is_aligned, Code::ERROR_UNSUPPORTED_ALIGNMENT, why)?;
     require(size > 0, Code::ERROR_INVALID_USM_SIZE, "the size is zero")?;
     if size as u64 > device.properties.max_allocation() {
         return Err(Error::new(Code::ERROR_UNSUPPORTED_SIZE, too_large(size)));
@@ -58,6 +60,7 @@ pub fn memory_export_alloc_exportable_memory_exp(
     let region = context.heap.making_room(|| {
         let region =
             Unpooled::exportable(&context.native, device.native, size, alignment, kind, relaxed)?;
+        require_alignment(region.start, alignment)?;
         context.heap.make_reachable(device, region.start, size).map(|()| region)
     })?;
     Ok(context.exportable.add(region))
@@ -91,7 +94,9 @@ pub fn usm_host_alloc_register_exp(
 ) -> Result {
     let flags = properties.map_or(0, |properties| properties.flags);
     require_known_flags(flags, UR_EXP_USM_HOST_ALLOC_REGISTER_FLAGS_MASK)?;
-    let are_pages = start + size > start && (start.0 | size).is_multiple_of(HOST_PAGE_SIZE);
+    let are_pages = size <= MAX_BYTES
+        && start + size > start
+        && (start.0 | size).is_multiple_of(HOST_PAGE_SIZE);
     require(are_pages, Code::ERROR_INVALID_VALUE, "the range is not one or more whole pages")?;
     require_registration(context)?;
     let is_new = !context.registered.overlaps(start, size)

@@ -7,6 +7,7 @@ use crate::abi::{Address, Chain, InfoOut, Opaque, Written};
 use crate::context::{Context, UsmPool};
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require, require_known_flags};
+use crate::limits::require_bytes;
 use crate::usm::Kind;
 use crate::ze::ImportFns;
 
@@ -110,7 +111,7 @@ pub fn usm_context_memcpy_exp(
     from: Address,
     size: usize,
 ) -> Result {
-    require(size > 0, Code::ERROR_INVALID_SIZE, "the size is zero")?;
+    require_bytes(size)?;
     // The device that owns one side is sure to reach that side.
     let owner = |address| drivers_view(context, address).map(|(_, device)| device);
     let device = owner(to)?.or(owner(from)?).unwrap_or(context.devices[0]);
@@ -119,6 +120,7 @@ pub fn usm_context_memcpy_exp(
 
 pub fn usm_import_exp(context: &Context, start: Address, size: usize) -> Result {
     let functions = import_functions(context)?;
+    require_bytes(size)?;
     match context.native.memory_at(start)?.0 {
         ze_memory_type_t::UNKNOWN => {
             functions.import(context.devices[0].driver.native, start, size)

@@ -4,12 +4,15 @@ use super::{Extent, Layout, Recorder};
 use crate::abi::Address;
 use crate::error::Result;
 
+/// Intel's driver counts the elements of a fill in 32 bits, unless the pattern is one byte.
+const LONGEST_FILL: usize = 1 << 31;
+
 impl Recorder<'_> {
     /// Neither the pattern nor `size` is empty.
     pub fn fill(&mut self, to: Address, pattern: &[u8], size: usize) -> Result {
         let pattern = shortest_form(pattern);
         if self.longest_piece(pattern) == pattern && size.is_multiple_of(pattern.len()) {
-            return self.append(|list, sync| list.fill(to, pattern, size, sync));
+            return self.fill_directly(to, pattern, size);
         }
         // The first instance is written as fills too. The driver would do a copy from the host's
         // own memory on the spot, and wait for all earlier commands to do so.
@@ -27,6 +30,14 @@ impl Recorder<'_> {
             done += count;
         }
         Ok(())
+    }
+
+    fn fill_directly(&mut self, mut to: Address, pattern: &[u8], mut size: usize) -> Result {
+        while size > LONGEST_FILL && pattern.len() > 1 {
+            self.early(|this| this.fill_directly(to, pattern, LONGEST_FILL))?;
+            (to, size) = (to + LONGEST_FILL, size - LONGEST_FILL);
+        }
+        self.append(|list, sync| list.fill(to, pattern, size, sync))
     }
 
     /// As much of the front as the engine takes for a pattern.

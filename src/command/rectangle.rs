@@ -6,6 +6,7 @@ use ur_l0_sys::ze::ze_copy_region_t;
 use super::Recorder;
 use crate::abi::Address;
 use crate::error::{Code, Error, Result, require};
+use crate::limits::MAX_BYTES;
 use crate::ze;
 
 /// Bytes by rows by slices, none of them zero.
@@ -30,6 +31,13 @@ fn too_large() -> Error {
     Error::new(Code::ERROR_INVALID_SIZE, "a size or pitch of the region passes 32 bits")
 }
 
+fn within_memory(bytes: Option<usize>) -> Result<usize> {
+    let why = "the region is larger, or lies farther, than any memory";
+    bytes
+        .filter(|bytes| *bytes <= MAX_BYTES)
+        .ok_or_else(|| Error::new(Code::ERROR_INVALID_SIZE, why))
+}
+
 impl Extent {
     pub fn new(ur_rect_region_t { width, height, depth }: ur_rect_region_t) -> Result<Self> {
         require(
@@ -37,8 +45,9 @@ impl Extent {
             Code::ERROR_INVALID_SIZE,
             "the region is empty",
         )?;
-        width.checked_mul(height).and_then(|area| area.checked_mul(depth)).ok_or_else(too_large)?;
-        Ok(Self { width: width as usize, height: height as usize, depth: depth as usize })
+        let [width, height, depth] = [width, height, depth].map(|side| side as usize);
+        within_memory(width.checked_mul(height).and_then(|area| area.checked_mul(depth)))?;
+        Ok(Self { width, height, depth })
     }
 
     pub fn flat(width: usize, height: usize) -> Result<Self> {
@@ -69,10 +78,8 @@ impl Layout {
         let offset = |x: usize, y: usize, z: usize| {
             x.checked_add(y.checked_mul(row_pitch)?)?.checked_add(z.checked_mul(slice_pitch)?)
         };
-        let start = offset(origin.x as usize, origin.y as usize, origin.z as usize)
-            .ok_or_else(too_large)?;
-        let span =
-            offset(extent.width, extent.height - 1, extent.depth - 1).ok_or_else(too_large)?;
+        let start = within_memory(offset(origin.x as usize, origin.y as usize, origin.z as usize))?;
+        let span = within_memory(offset(extent.width, extent.height - 1, extent.depth - 1))?;
         Ok(Self { start: Address(start), row_pitch, slice_pitch, span })
     }
 
@@ -89,7 +96,11 @@ impl Layout {
         self.region(extent).map(drop)
     }
 
-    /// The origin is folded into the address, which has no 32-bit limit.
+    fn span_of(&self, Extent { width, height, depth }: Extent) -> usize {
+        width + (height - 1) * self.row_pitch + (depth - 1) * self.slice_pitch
+    }
+
+    /// The origin is folded into the address.
     fn region(&self, Extent { width, height, depth }: Extent) -> Result<ze::Region> {
         let narrow = |size: usize| u32::try_from(size).map_err(|_| too_large());
         // To Level Zero, a region of two dimensions has no depth.
@@ -105,11 +116,39 @@ impl Layout {
 }
 
 impl Recorder<'_> {
+    /// Intel's driver copies a region wrongly if it spans 4 GiB. On a copy engine it also does if
+    /// the region starts that far into its allocation. Such a region is halved until it is neither,
+    /// or is a plain run of bytes.
     pub fn copy_rectangle(&mut self, to: Layout, from: Layout, extent: Extent) -> Result {
         if to.is_packed(extent) && from.is_packed(extent) {
             return self.copy(to.start, from.start, extent.width * extent.height * extent.depth);
         }
-        let (to, from) = (to.region(extent)?, from.region(extent)?);
-        self.append(|list, sync| list.copy_region(&to, &from, sync))
+        let (target, source) = (to.region(extent)?, from.region(extent)?);
+        if self.driver_copies(to, extent)? && self.driver_copies(from, extent)? {
+            return self.append(|list, sync| list.copy_region(&target, &source, sync));
+        }
+        let (mut front, mut back) = (extent, extent);
+        let (rows, slices) = if extent.depth > 1 {
+            front.depth /= 2;
+            back.depth -= front.depth;
+            (0, front.depth)
+        } else {
+            front.height /= 2;
+            back.height -= front.height;
+            (front.height, 0)
+        };
+        let rest = |side: Layout| Layout {
+            start: side.start + rows * side.row_pitch + slices * side.slice_pitch,
+            ..side
+        };
+        self.early(|this| this.copy_rectangle(to, from, front))?;
+        self.copy_rectangle(rest(to), rest(from), back)
+    }
+
+    fn driver_copies(&mut self, side: Layout, extent: Extent) -> Result<bool> {
+        let is_narrow = |bytes| u32::try_from(bytes).is_ok();
+        Ok(is_narrow(side.span_of(extent))
+            && (!self.device.offloads_copies()
+                || is_narrow(self.list.offset_in_allocation(side.start)?)))
     }
 }

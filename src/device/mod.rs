@@ -143,7 +143,6 @@ impl Device {
         })
     }
 
-    /// The compute engine for a queue. `index` counts only on a device that isn't a slice.
     /// A graph's own events are counter-based.
     pub fn records_graphs(&self) -> Result<bool> {
         let can = &self.driver.can;
@@ -151,10 +150,15 @@ impl Device {
         functions.map_or(Ok(false), |functions| functions.work_on(self.native))
     }
 
+    /// DG2's copy engines are slow with shared memory, and the driver doesn't spare them that.
+    pub fn offloads_copies(&self) -> bool {
+        settings().copy_offload && self.driver.can.in_order_lists && !self.properties.is_dg2()
+    }
+
+    /// The compute engine for a queue. `index` counts only on a device that isn't a slice.
     pub fn engine(&self, priority: ze_command_queue_priority_t, index: Option<u32>) -> ze::Engine {
         let can = &self.driver.can;
-        // DG2's copy engines are slow with shared memory, and the driver doesn't spare them that.
-        let offload = settings().copy_offload && can.in_order_lists && !self.properties.is_dg2();
+        let offload = self.offloads_copies();
         ze::Engine {
             device: self.native,
             ordinal: self

@@ -41,7 +41,7 @@ impl Device {
         Ok(met.fold(events, |all, (_, capability)| all | capability))
     }
 
-    /// What the driver can change of a launch. The first call tries its functions.
+    /// What the driver can change of a launch. The first call may try its functions.
     pub fn mutations(&self) -> Result<ze_mutable_command_exp_flags_t> {
         let functions = self.driver.can.mutable_lists.as_ref();
         let Some(functions) = functions.filter(|_| features::COMMAND_BUFFER_UPDATE) else {
@@ -52,7 +52,7 @@ impl Device {
         }
         let claimed: ze_mutable_command_list_exp_properties_t = self.native.extension()?;
         let mut flags = claimed.mutableCommandFlags & KERNEL;
-        if flags != 0 {
+        if flags != 0 && !self.driver.can.shows_mutable_lists {
             let context = ze::Context::new(self.driver.native)?;
             if !functions.are_in_driver(&context, &self.engine_without_offload())? {
                 flags = 0;

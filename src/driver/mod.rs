@@ -46,6 +46,7 @@ pub struct Capabilities {
     pub argument_sizes: Option<ze::ArgumentFns>,
     pub immediate_append: Option<ImmediateAppendFns>,
     pub mutable_lists: Option<MutableListFns>,
+    pub shows_mutable_lists: bool,
     pub external_semaphores: Option<SemaphoreFns>,
     pub graphs: Option<GraphFns>,
     pub host_tasks: Option<HostTaskFns>,
@@ -141,6 +142,7 @@ impl Capabilities {
                 .then(ImmediateAppendFns::from_loader)
                 .flatten(),
             mutable_lists: has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME).then(mutable_lists).flatten(),
+            shows_mutable_lists: MutableListFns::are_in(slots),
             external_semaphores: standard_semaphores.or_else(intel_semaphores),
             graphs: standard_graphs.flatten().or_else(intel_graphs),
             host_tasks: HostTaskFns::from_driver(driver),

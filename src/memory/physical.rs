@@ -6,6 +6,7 @@ use crate::abi::{Counted, Header, handle};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Result, require};
+use crate::limits::require_bytes;
 use crate::os::descriptor::RemoteDescriptor;
 use crate::sharing::{Subject, Ticket};
 use crate::ze::{self, Origin, View};
@@ -35,7 +36,8 @@ impl PhysicalMemory {
         let why = "sharing physical memory needs Linux, and Level Zero 1.15";
         require(can_share, Code::ERROR_UNSUPPORTED_FEATURE, why)?;
         let page_size = |size| context.native.page_size(device.native, size);
-        let is_whole = size > 0 && size.is_multiple_of(page_size(1)?);
+        require_bytes(size)?;
+        let is_whole = size.is_multiple_of(page_size(1)?);
         let why = "the size is not a multiple of the granularity";
         require(is_whole, Code::ERROR_INVALID_SIZE, why)?;
         // UR asks only for the smallest pages, but the driver gives a large size larger ones.

@@ -74,7 +74,7 @@ impl Argument {
     /// A buffer or an image has been prepared for the device.
     pub fn store(&self, device: &Device) -> Result<Stored> {
         Ok(match self.value(device)? {
-            Value::Bytes(bytes) => Stored::Bytes(bytes.into()),
+            Value::Bytes(bytes) => check_value_size(bytes).map(|()| Stored::Bytes(bytes.into()))?,
             Value::Local(size) => Stored::Local(*size),
             Value::Word { word, shape: IMAGE | SAMPLER } => Stored::Opaque(word.to_ne_bytes()),
             Value::Word { word, .. } => Stored::Bytes(word.to_ne_bytes().into()),
@@ -106,7 +106,10 @@ impl Argument {
             // SAFETY: the type says which field is set.
             Type::VALUE => (unsafe { argument.value.value }, argument.size),
             Type::POINTER => ((&raw const argument.value).cast(), size_of::<usize>()),
-            Type::LOCAL => return Ok(Value::Local(&argument.size)),
+            Type::LOCAL => {
+                require_local_memory(argument.size, device)?;
+                return Ok(Value::Local(&argument.size));
+            }
             Type::MEM_OBJ => {
                 let (word, shape) = match self.memory().map(|memory| &memory.object) {
                     None => (0, size_of::<usize>()),
@@ -181,7 +184,10 @@ impl Slots {
             let index = argument.0.index;
             let spelled;
             let (shape, size, bytes) = match argument.value(device)? {
-                Value::Bytes(bytes) => (bytes.len(), bytes.len(), Some(bytes)),
+                Value::Bytes(bytes) => {
+                    check_value_size(bytes)?;
+                    (bytes.len(), bytes.len(), Some(bytes))
+                }
                 Value::Local(size) => (LOCAL, *size, None),
                 Value::Word { word, shape } => {
                     spelled = word.to_ne_bytes();
@@ -190,6 +196,8 @@ impl Slots {
             };
             if let Some(sizes) = &device.driver.can.argument_sizes
                 && shape != self.shapes[index as usize]
+                // Intel's driver may not know a sampler's size, and then says 255.
+                && shape != SAMPLER
                 && let needed = sizes.size(kernel, index)?
                 && needed > bytes.map_or(size_of::<usize>(), <[u8]>::len)
             {
@@ -220,6 +228,21 @@ impl Slots {
             ))
         })
     }
+}
+
+/// The driver would cut the size to 32 bits, and it doesn't check that of an update at all.
+#[inline]
+pub fn require_local_memory(size: usize, device: &Device) -> Result {
+    let fits = size <= device.properties.compute.maxSharedLocalMemory as usize;
+    let why = "the launch needs more local memory than the device has";
+    require(fits, Code::ERROR_OUT_OF_RESOURCES, why)
+}
+
+/// The driver keeps offsets within a value in 16 bits.
+#[inline]
+pub fn check_value_size(value: &[u8]) -> Result {
+    let (fits, why) = ((1..=64 << 10).contains(&value.len()), "a value is not 1 byte to 64 KiB");
+    require(fits, Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why)
 }
 
 pub fn set_one(kernel: &mut ze::Kernel, index: u32, size: usize, bytes: Option<&[u8]>) -> Result {

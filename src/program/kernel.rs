@@ -7,7 +7,7 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use ur_l0_sys::ze::ze_kernel_properties_t;
 
-use super::arguments::{Slots, Stored, set_one};
+use super::arguments::{Slots, Stored, require_local_memory, set_one};
 use super::preset::Preset;
 use super::{Argument, Program, Range, not_built};
 use crate::abi::{Counted, Handle, Header, handle};
@@ -83,6 +83,14 @@ impl Facts {
             spilled_bytes: core.spillMemSize,
             max_group_items,
         }
+    }
+
+    /// Intel's driver refuses another size only the first time that it is asked.
+    #[inline]
+    fn require_group(&self, group: [u32; 3]) -> Result {
+        let is_allowed = self.required_group.is_none_or(|required| required == group);
+        let why = "the kernel requires another local size";
+        require(is_allowed, Code::ERROR_INVALID_WORK_GROUP_SIZE, why)
     }
 
     pub fn max_group_items(&self, device: &Device) -> u32 {
@@ -226,10 +234,14 @@ impl Kernel {
     ) -> Result<([u32; 3], [u32; 3])> {
         let variant = self.variant_for(device)?;
         let state = &mut *variant.state.lock();
+        let mut local_bytes = variant.facts.local_bytes as usize;
         for (index, (size, bytes)) in (0..).zip(arguments.map(Stored::parts)) {
             set_one(&mut state.native, index, size, bytes)?;
+            local_bytes += if bytes.is_none() { size } else { 0 };
         }
+        require_local_memory(local_bytes, device)?;
         let group = variant.group_size(state, range, device)?;
+        variant.facts.require_group(group)?;
         let counts = range.group_counts(group, &device.properties)?;
         state.native.set_group_size(group).map(|()| (group, counts))
     }
@@ -241,6 +253,10 @@ impl Kernel {
         local_bytes: usize,
     ) -> Result<u32> {
         let variant = self.variant_for(device)?;
+        // This checks each side, whose product could wrap in the driver.
+        let global = group.map(|side| side as usize);
+        Range { offset: [0; 3], global, local: None }.group_counts(group, &device.properties)?;
+        variant.facts.require_group(group)?;
         let native = &mut variant.state.lock().native;
         native.set_group_size(group)?;
         let by_threads = native.max_cooperative_groups()?;
@@ -273,12 +289,7 @@ impl Launch<'_> {
             state.slots.set_each(&mut state.native, self.arguments, device)?;
             variant.group_size(state, range, device)
         })?;
-        let is_allowed = variant.facts.required_group.is_none_or(|required| required == group);
-        require(
-            is_allowed,
-            Code::ERROR_INVALID_WORK_GROUP_SIZE,
-            "the kernel requires another local size",
-        )?;
+        variant.facts.require_group(group)?;
         let counts = range.group_counts(group, &device.properties)?;
 
         if state.offset != range.offset {

@@ -104,6 +104,7 @@ impl State {
 impl Program {
     pub fn from_spirv(context: &Context, code: &[u8]) -> Result<Arc<Self>> {
         require(!code.is_empty(), Code::ERROR_INVALID_SIZE, "the code is empty")?;
+        check_length(code)?;
         require(spirv::has_header(code), Code::ERROR_INVALID_BINARY, "the code is not SPIR-V")?;
         Ok(Self::new(context, &context.devices, Some(code.into()), Vec::new()))
     }
@@ -114,6 +115,7 @@ impl Program {
         binaries: &[&[u8]],
     ) -> Result<Arc<Self>> {
         check_devices(context, devices)?;
+        binaries.iter().copied().try_for_each(check_length)?;
         let load = |(device, binary): (&&Device, &&[u8])| Build {
             binary: Some((*binary).into()),
             ..Build::new(device, Stage::Loaded)
@@ -232,6 +234,11 @@ impl Program {
             _ => error,
         })
     }
+}
+
+/// Intel's driver cuts the length to 32 bits.
+fn check_length(code: &[u8]) -> Result {
+    require(u32::try_from(code.len()).is_ok(), Code::ERROR_INVALID_SIZE, "the code passes 4 GiB")
 }
 
 fn check_devices(context: &Context, devices: &[&Device]) -> Result {

@@ -11,13 +11,11 @@ use ur_l0_sys::ur::{
     ur_exp_kernel_arg_type_t as Type, ur_exp_kernel_arg_value_t as Value, ur_mem_flags_t,
 };
 
+use super::arguments::check_value_size;
 use super::{Argument, Kernel};
 use crate::abi::{Counted, Handle};
-use crate::error::{Code, Error, Result, require};
+use crate::error::{Code, Error, Result};
 use crate::memory::{Memory, Sampler};
-
-/// No device takes nearly this much.
-const MAX_VALUE_SIZE: usize = 64 << 10;
 
 /// Empty until its first use.
 #[derive(Default)]
@@ -71,8 +69,7 @@ impl Preset {
 
     #[inline]
     pub fn set_value(&mut self, index: u32, value: &[u8]) -> Result {
-        let (fits, why) = ((1..=MAX_VALUE_SIZE).contains(&value.len()), "not 1 byte to 64 KiB");
-        require(fits, Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why)?;
+        check_value_size(value)?;
         self.set(index, Type::VALUE, value.len(), |Backing { bytes, object, .. }| {
             *object = None;
             value.clone_into(bytes);

@@ -1,10 +1,11 @@
 //! The little that the adapter reads from SPIR-V: whether it is whole, and its constants' sizes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 const MAGIC: u32 = 0x0723_0203;
 const HEADER_BYTES: usize = 20;
 
+const OP_MEMORY_MODEL: u32 = 14;
 const OP_ENTRY_POINT: u32 = 15;
 const OP_TYPE_BOOL: u32 = 20;
 const OP_TYPE_INT: u32 = 21;
@@ -13,6 +14,7 @@ const OP_SPEC_CONSTANT_TRUE: u32 = 48;
 const OP_SPEC_CONSTANT: u32 = 50;
 const OP_FUNCTION: u32 = 54;
 const OP_FUNCTION_END: u32 = 56;
+const OP_FUNCTION_CALL: u32 = 57;
 const OP_DECORATE: u32 = 71;
 const DECORATION_SPEC_ID: u32 = 1;
 
@@ -45,23 +47,29 @@ fn instructions(code: &[u8]) -> impl Iterator<Item = Option<Instruction<'_>>> {
     })
 }
 
-/// Whether the instructions end with the code, and every function and entry point is complete.
+/// Whether the code goes on past its preamble, ends with an instruction, and has all of each
+/// function that it starts, calls or names as an entry point.
 pub fn is_whole(code: &[u8]) -> bool {
-    let (mut is_in_function, mut undefined_entries, mut count) = (false, Vec::new(), 0);
+    let (mut wanted, mut defined) = (Vec::new(), HashSet::new());
+    let (mut has_model, mut has_body, mut is_in_function) = (false, false, false);
     for instruction in instructions(code) {
         let Some(instruction) = instruction else { return false };
+        has_body = has_model;
         match instruction.opcode {
-            OP_ENTRY_POINT => undefined_entries.push(instruction.operand(1)),
+            OP_MEMORY_MODEL => has_model = true,
+            OP_ENTRY_POINT => wanted.push(instruction.operand(1)),
+            OP_FUNCTION_CALL => wanted.push(instruction.operand(2)),
             OP_FUNCTION => {
                 is_in_function = true;
-                undefined_entries.retain(|entry| *entry != instruction.operand(1));
+                defined.insert(instruction.operand(1));
             }
             OP_FUNCTION_END => is_in_function = false,
             _ => {}
         }
-        count += 1;
     }
-    count > 0 && !is_in_function && undefined_entries.is_empty()
+    // Containers may pad the code with zeros, but a word that is cut through is no padding.
+    let ends_cleanly = code.as_chunks::<4>().1.iter().all(|byte| *byte == 0);
+    has_body && ends_cleanly && !is_in_function && wanted.iter().all(|id| defined.contains(id))
 }
 
 /// The size in bytes of each specialization constant, by its id.

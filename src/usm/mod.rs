@@ -21,7 +21,7 @@ use quarantine::Quarantine;
 pub use slabs::{Allocation, PoolId};
 use slabs::{Freed, Slabs};
 use source::Source;
-pub use source::too_large;
+pub use source::{require_alignment, too_large};
 
 use crate::abi::{Address, Opaque};
 use crate::device::Device;

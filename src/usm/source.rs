@@ -8,7 +8,8 @@ use ur_l0_sys::ze::ze_result_t;
 use super::Kind;
 use crate::abi::Address;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, insist};
+use crate::error::{Code, Error, Result, insist, require};
+use crate::limits::MAX_BYTES;
 use crate::settings::{Residency, settings};
 use crate::ze::{self, Placement};
 
@@ -46,7 +47,8 @@ impl Source {
             }
         };
         let properties = &kind.device().unwrap_or(self.devices[0]).properties;
-        if kind != Kind::Host && size as u64 > properties.max_allocation() {
+        let limit = if kind == Kind::Host { MAX_BYTES as u64 } else { properties.max_allocation() };
+        if size as u64 > limit {
             return Err(Error::new(Code::ERROR_INVALID_USM_SIZE, too_large(size)));
         }
         let relaxed =
@@ -61,6 +63,7 @@ impl Source {
                 },
             )?;
         let resident = self.residents(kind, residency).and_then(|devices| {
+            require_alignment(start, alignment)?;
             devices.iter().try_for_each(|device| self.make_resident(device, start, size))
         });
         resident.map(|()| start).inspect_err(|_| self.give_back([start]))
@@ -107,6 +110,12 @@ impl Source {
             let _ = self.free(start);
         }
     }
+}
+
+/// Intel's driver doesn't keep every alignment that it accepts.
+pub fn require_alignment(start: Address, alignment: usize) -> Result {
+    let why = "the driver can't align this kind of memory so";
+    require(start.0.is_multiple_of(alignment.max(1)), Code::ERROR_UNSUPPORTED_ALIGNMENT, why)
 }
 
 /// Why a size is refused, with the remedy.

@@ -59,7 +59,7 @@ functions! {
 
     zeCommandListCreate zeCommandListCreateImmediate zeCommandListDestroy zeCommandListClose
     zeCommandListReset zeCommandListHostSynchronize zeCommandListAppendBarrier
-    zeCommandListAppendWaitOnEvents zeCommandListAppendMemoryCopy
+    zeCommandListGetContextHandle zeCommandListAppendWaitOnEvents zeCommandListAppendMemoryCopy
     zeCommandListAppendMemoryCopyRegion zeCommandListAppendMemoryFill
     zeCommandListAppendMemoryPrefetch zeCommandListAppendMemAdvise
     zeCommandListAppendWriteGlobalTimestamp zeCommandListAppendLaunchKernel

@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use ur_l0_sys::ze::*;
 
 use super::owned::owned;
-use super::{Context, Device, Kernel, Tagged, call, ready};
+use super::{Context, Device, Kernel, Tagged, call, produce, ready};
 use crate::abi::Address;
 use crate::error::Result;
 
@@ -168,6 +168,20 @@ impl List {
                 self, to.base.pointer(), &to.at, to.row_pitch, to.slice_pitch,
                 from.base.pointer(), &from.at, from.row_pitch, from.slice_pitch; sync
             ))
+        }
+    }
+
+    /// Zero for memory that isn't the driver's, and if the list can't tell its context.
+    pub fn offset_in_allocation(&mut self, address: Address) -> Result<usize> {
+        // SAFETY: a live handle, and room for the answer.
+        let context =
+            match produce(|to| unsafe { call!(zeCommandListGetContextHandle(self.raw, to)) }) {
+                Err(error) if error.is_missing_function() => return Ok(0),
+                context => Context::adopt(context? as usize, false),
+            };
+        match context.memory_at(address)?.0 {
+            ze_memory_type_t::UNKNOWN | ze_memory_type_t::HOST_IMPORTED => Ok(0),
+            _ => context.range_around(address).map(|(start, _)| address.0 - start.0),
         }
     }
 

@@ -113,7 +113,7 @@ impl Physical {
     pub fn map(self: &Arc<Self>, view: View) -> Result<Mapping> {
         let (View { start, size, offset, access }, context) = (view, self.context.clone());
         // SAFETY: live handles; the driver looks the address up.
-        unsafe {
+        let outcome = unsafe {
             call!(zeVirtualMemMap(
                 context.raw(),
                 start.pointer(),
@@ -122,10 +122,21 @@ impl Physical {
                 offset,
                 access
             ))
-        }?;
+        };
         // SAFETY: a live handle, and the range that it mapped.
         let unmap =
             move || unsafe { call!(zeVirtualMemUnmap(context.raw(), start.pointer(), size)) };
+        if let Err(error) = outcome {
+            // Intel's driver leaves the mapping in place if it then can't make it resident.
+            if self
+                .context
+                .memory_at(start)
+                .is_ok_and(|(kind, _)| kind != ze_memory_type_t::UNKNOWN)
+            {
+                let _ = unmap();
+            }
+            return Err(error);
+        }
         Ok(Mapping { view, _ownership: Ownership::ending_with(unmap), physical: self.clone() })
     }
 }

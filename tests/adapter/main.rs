@@ -20,6 +20,7 @@ mod graphs;
 mod images;
 mod interop;
 mod kernels;
+mod limits;
 mod loaders;
 mod parity;
 mod partitions;

@@ -6,6 +6,7 @@ use ur_l0_sys::ze::*;
 use super::Format;
 use crate::abi::Address;
 use crate::error::{Code, Error, Result, require};
+use crate::limits::MAX_BYTES;
 use crate::ze::{Direction, Tagged, Transfer};
 
 #[derive(Clone, Copy)]
@@ -145,7 +146,7 @@ impl Shape {
             if slice_pitch == 0 || region.depth == 1 { packed_slice } else { slice_pitch };
         let are_apart = row_pitch >= row_size && slice_pitch >= packed_slice;
         require(are_apart, Code::ERROR_INVALID_SIZE, "a pitch is smaller than the region")?;
-        let fits = slice_pitch.saturating_mul(region.depth as usize) <= isize::MAX as usize;
+        let fits = slice_pitch.saturating_mul(region.depth as usize) <= MAX_BYTES;
         require(fits, Code::ERROR_INVALID_SIZE, "a pitch is larger than any memory")?;
         Ok(Window { region, start, row_size, row_pitch, slice_pitch })
     }

@@ -8,6 +8,7 @@ use ur_l0_sys::ze::*;
 use super::{ImmediateAppendFns, MutableListFns, Source};
 use crate::error::Result;
 use crate::ze::driver::translate;
+use crate::ze::slots::{Slots, are_filled};
 use crate::ze::{Context, Engine, List, Sync, Tagged, call, produce};
 
 /// One change to a recorded launch.
@@ -87,6 +88,21 @@ impl Link {
 }
 
 impl MutableListFns {
+    /// Whether the driver can be seen to have them all, with no need for [`Self::are_in_driver`].
+    pub fn are_in(slots: Slots) -> bool {
+        slots.0.is_some()
+            && are_filled!(
+                slots,
+                10,
+                CommandListExp.pfnGetNextCommandIdExp,
+                CommandListExp.pfnGetNextCommandIdWithKernelsExp,
+                CommandListExp.pfnUpdateMutableCommandsExp,
+                CommandListExp.pfnUpdateMutableCommandSignalEventExp,
+                CommandListExp.pfnUpdateMutableCommandWaitEventsExp,
+                CommandListExp.pfnUpdateMutableCommandKernelsExp
+            )
+    }
+
     fn expected<T>(&self, kind: zel_handle_type_t, handle: *mut T) -> *mut T {
         if self.source == Source::Loader { handle } else { translate(kind, handle) }
     }

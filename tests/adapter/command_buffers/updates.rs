@@ -83,12 +83,12 @@ fn an_update_of_several_commands_applies_whole_or_not_at_all() {
         refused(Update { global: Some(0), ..none }, Code::ERROR_INVALID_WORK_DIMENSION);
         refused(Update { kernel: other, ..none }, Code::ERROR_INVALID_VALUE);
         refused(Update { kernel: reverse, ..none }, Code::ERROR_INVALID_KERNEL_ARGS);
-        // These pass the adapter's checks, and fail in the driver with the first list changed.
         let too_much = [(0, Pointer(data.start())), (1, Local(1 << 30))];
         refused(
             Update { kernel: reverse, arguments: &too_much, ..none },
-            Code::ERROR_OUT_OF_DEVICE_MEMORY,
+            Code::ERROR_OUT_OF_RESOURCES,
         );
+        // These pass the adapter's checks, and fail in the driver with the first list changed.
         for (function, nth) in [
             ("zeCommandListUpdateMutableCommandKernelsExp", 1),
             ("zeCommandListUpdateMutableCommandsExp", 1),

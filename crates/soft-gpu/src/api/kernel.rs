@@ -47,6 +47,8 @@ pub fn set_argument(kernel: Arc<Kernel>, index: u32, size: usize, value: Array<c
 pub fn argument_size(kernel: Arc<Kernel>, index: u32, out: &mut u32) -> Result {
     let size = match kernel.signature.parameters.get(index as usize) {
         Some(Parameter::Value { size, .. }) => *size,
+        // Intel's driver leaves it undefined.
+        Some(Parameter::Sampler) => u8::MAX.into(),
         Some(_) => size_of::<usize>(),
         None => {
             return Err(error!(
@@ -65,6 +67,9 @@ pub fn read_argument(
     value: &Array<u8>,
 ) -> Result<Argument> {
     match *parameter {
+        Parameter::Local if given_size > u32::MAX as usize => {
+            Err(refusal!(ERROR_INVALID_SIZE, "{given_size} bytes of local memory pass 32 bits"))
+        }
         Parameter::Local => Ok(Argument::Local(given_size)),
         Parameter::Pointer if value.is_null() => Ok(Argument::Pointer(0)),
         Parameter::Pointer => read_word(value).map(Argument::Pointer),

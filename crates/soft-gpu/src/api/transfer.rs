@@ -85,7 +85,23 @@ pub fn copy_region(
     }
     let destination = rows(destination, to, destination_pitch, destination_slice_pitch)?;
     let source = rows(source, from, source_pitch, source_slice_pitch)?;
+    for side in [&destination, &source] {
+        check_32_bits(&list, side, extent(from));
+    }
     append_copy(&list, destination, source, extent(from), events(signal, wait_count, waits)?)
+}
+
+/// Intel's driver takes such a region, and copies other bytes.
+fn check_32_bits(list: &List, side: &Rows, [width, height, depth]: [usize; 3]) {
+    let span = offset(side, [width, height.saturating_sub(1), depth - 1]);
+    let may_offload = !list.target.group.computes()
+        || list.schedule.is_some_and(|it| it.flags & ZE_COMMAND_QUEUE_FLAG_COPY_OFFLOAD_HINT != 0);
+    let distance = memory::find(side.start).map_or(0, |allocation| side.start - allocation.start);
+    if span > u32::MAX as usize {
+        breach!("a region spans {span} bytes, which passes 32 bits");
+    } else if may_offload && distance > u32::MAX as usize {
+        breach!("a copy engine may get a region {distance} bytes into its allocation");
+    }
 }
 
 fn rows(
@@ -147,6 +163,9 @@ pub fn fill(
             ERROR_INVALID_SIZE,
             "a pattern of {pattern_size} bytes passes the engine's {limit}"
         ));
+    }
+    if pattern_size > 1 && size > u32::MAX as usize {
+        breach!("Intel's driver would cut a fill of {size} bytes with this pattern short");
     }
     let (destination, mut command) = (destination.non_null()?, Command::default());
     list.touch(&mut command, destination, size)?;
