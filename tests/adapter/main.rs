@@ -29,6 +29,7 @@ mod platforms;
 mod pools;
 mod programs;
 mod queues;
+mod real_driver;
 mod reliability;
 mod semaphores;
 mod sensors;

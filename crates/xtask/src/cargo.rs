@@ -24,6 +24,7 @@ pub fn cargo() -> Command {
 struct Artifact {
     target: Target,
     filenames: Vec<PathBuf>,
+    executable: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -46,4 +47,14 @@ pub fn build_library(package: &str, profile: &str) -> Result<PathBuf> {
         .flat_map(|artifact| artifact.filenames)
         .find(|file| file.extension().is_some_and(|end| end == env::consts::DLL_EXTENSION))
         .with_context(|| format!("{package} has no shared library"))
+}
+
+/// Builds one of a package's test programs, and gives its path.
+pub fn build_test(package: &str, test: &str, profile: &str) -> Result<PathBuf> {
+    let messages = cargo()
+        .args(["build", "--package", package, "--test", test, "--profile", profile])
+        .arg("--message-format=json-render-diagnostics")
+        .read()?;
+    let program = |message| serde_json::from_str::<Artifact>(message).ok()?.executable;
+    messages.lines().rev().find_map(program).with_context(|| format!("{package} has no {test}"))
 }

@@ -16,6 +16,9 @@ pub struct Args {
     /// Run the tests of the Windows build instead, under Wine
     #[arg(long)]
     windows: bool,
+    /// Run only the tests on Intel's GPU driver in simulation; arguments are words of their names
+    #[arg(long, conflicts_with = "windows")]
+    real_driver: bool,
     /// Arguments for `cargo test`, such as `-p soft-gpu` or a test's name
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     cargo_args: Vec<String>,
@@ -24,6 +27,9 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<()> {
     if args.windows {
         return crate::windows::test(&args.cargo_args);
+    }
+    if args.real_driver {
+        return crate::real_driver::main(&args.cargo_args);
     }
     cargo_test(&args.cargo_args)?;
     if !args.cargo_args.is_empty() {

@@ -18,17 +18,19 @@ const SWITCHES: [&str; 5] = [
     "ZEL_ENABLE_LOADER_LOGGING",
     "ZEL_LOADER_LOG_CONSOLE",
 ];
-const LEAK_TABLE_TITLE: &str = "Check balance of create/destroy calls";
+pub const LEAK_TABLE_TITLE: &str = "Check balance of create/destroy calls";
+
+pub fn switch_on(command: &mut Command) {
+    command.envs(SWITCHES.map(|switch| (switch, "1")));
+    // The layer tells of a refused call only at this level.
+    command.env("ZEL_LOADER_LOGGING_LEVEL", "trace");
+}
 
 /// Fails on any finding.
 pub fn run(mut command: Command) -> Result<ExitStatus> {
     let report = tempfile::NamedTempFile::new()?;
-    command
-        .envs(SWITCHES.map(|switch| (switch, "1")))
-        // The layer tells of a refused call only at this level.
-        .env("ZEL_LOADER_LOGGING_LEVEL", "trace")
-        .env("SOFT_GPU_REPORT", report.path())
-        .stderr(Stdio::piped());
+    switch_on(&mut command);
+    command.env("SOFT_GPU_REPORT", report.path()).stderr(Stdio::piped());
     let mut child = command.spawn().with_context(|| cannot_start(&command))?;
 
     let mut findings = Vec::new();
@@ -60,11 +62,11 @@ pub fn run(mut command: Command) -> Result<ExitStatus> {
     Ok(status)
 }
 
-fn is_loader_log(line: &str) -> bool {
+pub fn is_loader_log(line: &str) -> bool {
     line.starts_with('[') && line.contains("] [thread-id: ")
 }
 
-fn is_finding(line: &str) -> bool {
+pub fn is_finding(line: &str) -> bool {
     // NOT_READY is an answer, and asking for a function is how one learns that it is missing.
     let refused_call = line.contains("ERROR (ZE_RESULT_")
         && !line.contains("(ZE_RESULT_NOT_READY)")

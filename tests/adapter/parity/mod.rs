@@ -31,7 +31,7 @@ struct Reply {
 }
 
 /// One line of a child's output.
-struct Record {
+pub struct Record {
     object: String,
     query: String,
     reply: Reply,
@@ -72,33 +72,44 @@ fn parse(line: &str) -> Record {
     Record { object: object.to_string(), query: query.to_string(), reply }
 }
 
+pub fn print_survey(gpu: &Gpu) {
+    let devices = whole_tree(&gpu.devices);
+    let mut handles = vec![0, gpu.adapter as usize, gpu.platform as usize];
+    handles.extend(devices.iter().map(|device| *device as usize));
+    print_replies("platform", &header::queries("platform"), &handles, |name, room, to, size| {
+        ur!(urPlatformGetInfo(gpu.platform, ur_platform_info_t(name), room, to, size))
+    });
+    let queries = header::queries("device");
+    for (position, &device) in devices.iter().enumerate() {
+        print_replies(&format!("device-{position}"), &queries, &handles, |name, room, to, size| {
+            ur!(urDeviceGetInfo(device, ur_device_info_t(name), room, to, size))
+        });
+    }
+}
+
+pub fn records(output: &str) -> Vec<Record> {
+    let is_record = |line: &&str| line.starts_with("platform ") || line.starts_with("device-");
+    output.lines().filter(is_record).map(parse).collect()
+}
+
 #[track_caller]
 fn survey(vars: &[(&str, &str)]) -> Vec<Record> {
-    let output = on_gpu(vars, |gpu| {
-        let devices = whole_tree(&gpu.devices);
-        let mut handles = vec![0, gpu.adapter as usize, gpu.platform as usize];
-        handles.extend(devices.iter().map(|device| *device as usize));
-        print_replies(
-            "platform",
-            &header::queries("platform"),
-            &handles,
-            |name, room, to, size| {
-                ur!(urPlatformGetInfo(gpu.platform, ur_platform_info_t(name), room, to, size))
-            },
-        );
-        let queries = header::queries("device");
-        for (position, &device) in devices.iter().enumerate() {
-            print_replies(
-                &format!("device-{position}"),
-                &queries,
-                &handles,
-                |name, room, to, size| {
-                    ur!(urDeviceGetInfo(device, ur_device_info_t(name), room, to, size))
-                },
-            );
+    records(&on_gpu(vars, print_survey).stdout)
+}
+
+/// Returns the differences that aren't listed, and adds every query that differs to `seen`.
+pub fn compare(ours: Vec<Record>, intels: Vec<Record>, seen: &mut BTreeSet<String>) -> Vec<String> {
+    assert_eq!(ours.len(), intels.len(), "the device trees differ");
+    let mut surprises = Vec::new();
+    for (Record { object, query, reply: ours }, Record { reply: intels, .. }) in
+        ours.into_iter().zip(intels).filter(|(ours, intels)| ours.reply != intels.reply)
+    {
+        if !DIFFERENCES.iter().any(|difference| difference.explains(&query, &ours, &intels)) {
+            surprises.push(format!("{object} {query}: {ours:?}, not {intels:?}"));
         }
-    });
-    output.stdout.lines().map(parse).collect()
+        seen.insert(query);
+    }
+    surprises
 }
 
 #[test]
@@ -111,16 +122,9 @@ fn every_query_agrees_with_intels_adapter_on_every_preset() {
     let (mut compared, mut seen, mut surprises) = (0, BTreeSet::new(), Vec::new());
     for machine in presets.into_iter().chain(hierarchies).chain([AS_AN_OLD_DRIVER.to_vec()]) {
         let (ours, intels) = (survey(&machine), survey(&[&machine[..], &through_intels].concat()));
-        assert_eq!(ours.len(), intels.len(), "the trees differ on {machine:?}");
         compared += ours.len();
-        for (Record { object, query, reply: ours }, Record { reply: intels, .. }) in
-            ours.into_iter().zip(intels).filter(|(ours, intels)| ours.reply != intels.reply)
-        {
-            if !DIFFERENCES.iter().any(|difference| difference.explains(&query, &ours, &intels)) {
-                surprises.push(format!("{machine:?} {object} {query}: {ours:?}, not {intels:?}"));
-            }
-            seen.insert(query);
-        }
+        let found = compare(ours, intels, &mut seen);
+        surprises.extend(found.iter().map(|surprise| format!("{machine:?} {surprise}")));
     }
     assert!(surprises.is_empty(), "unexplained differences:\n{}", surprises.join("\n"));
     let listed = DIFFERENCES.iter().flat_map(|difference| difference.queries);

@@ -10,6 +10,7 @@
 #define DRIVERS(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
 static ze_context_dditable_t context;
+static ze_pfnVirtualMemMap_t virtual_map;
 static ze_pfnDriverGet_t driver_get;
 static ze_pfnInitDrivers_t init_drivers;
 
@@ -25,6 +26,15 @@ static ze_result_t image_resident(ze_context_handle_t in, ze_device_handle_t on,
     return excuse(context.pfnMakeImageResident(in, on, image));
 }
 
+static ze_result_t map(ze_context_handle_t in, const void *start, size_t size, ze_physical_mem_handle_t memory,
+                       size_t offset, ze_memory_access_attribute_t access) {
+    return excuse(virtual_map(in, start, size, memory, offset, access));
+}
+
+static void patch_map(ze_virtual_mem_dditable_t *table) {
+    if (table->pfnMap != map) virtual_map = table->pfnMap, table->pfnMap = map;
+}
+
 static void patch(ze_context_dditable_t *table) {
     if (table->pfnMakeMemoryResident == memory_resident) return;
     context.pfnMakeMemoryResident = table->pfnMakeMemoryResident;
@@ -35,7 +45,11 @@ static void patch(ze_context_dditable_t *table) {
 
 // A current loader calls through the tables that each handle points at.
 static ze_result_t patch_behind(ze_result_t result, uint32_t *count, ze_driver_handle_t *drivers) {
-    if (result == ZE_RESULT_SUCCESS && drivers && *count > 0) patch(((ze_handle_t *)drivers[0])->pCore->Context);
+    if (result == ZE_RESULT_SUCCESS && drivers && *count > 0) {
+        ze_dditable_driver_t *tables = ((ze_handle_t *)drivers[0])->pCore;
+        patch(tables->Context);
+        patch_map(tables->VirtualMem);
+    }
     return result;
 }
 
@@ -50,6 +64,12 @@ static ze_result_t init(uint32_t *count, ze_driver_handle_t *drivers, ze_init_dr
 ze_result_t zeGetContextProcAddrTable(ze_api_version_t version, ze_context_dditable_t *table) {
     ze_result_t result = DRIVERS(zeGetContextProcAddrTable)(version, table);
     if (result == ZE_RESULT_SUCCESS) patch(table);
+    return result;
+}
+
+ze_result_t zeGetVirtualMemProcAddrTable(ze_api_version_t version, ze_virtual_mem_dditable_t *table) {
+    ze_result_t result = DRIVERS(zeGetVirtualMemProcAddrTable)(version, table);
+    if (result == ZE_RESULT_SUCCESS) patch_map(table);
     return result;
 }
 

@@ -5,6 +5,7 @@ pub mod cache;
 pub mod intel_gpu;
 pub mod level_zero;
 pub mod oneapi;
+pub mod onednn;
 pub mod sycl_compiler;
 pub mod wheels;
 pub mod windows;

@@ -1,0 +1,155 @@
+//! Images, samplers and bindless images.
+
+use std::ptr::{null, null_mut};
+
+use ur_l0_sys::ur::{ur_result_t as Code, *};
+
+use super::{expecting_refusal, lacks, queues};
+use crate::common::images::*;
+use crate::common::last_error;
+use crate::common::rig::Argument::*;
+use crate::common::rig::{IN_ORDER, Rig};
+
+on_real_driver! { shapes formats kernels_with_images_and_samplers bindless_images }
+
+const SHAPES: [(Kind, [usize; 3]); 5] = [
+    (Kind::IMAGE1D, [8, 1, 1]),
+    (Kind::IMAGE1D_ARRAY, [8, 3, 1]),
+    (Kind::IMAGE2D, [8, 4, 1]),
+    (Kind::IMAGE2D_ARRAY, [8, 4, 3]),
+    (Kind::IMAGE3D, [8, 4, 3]),
+];
+
+fn lacks_images(rig: &Rig) -> bool {
+    lacks(rig, ur_device_info_t::IMAGE_SUPPORT, "images")
+}
+
+fn shapes(rig: &Rig) {
+    if lacks_images(rig) {
+        return;
+    }
+    let (pixels, queues) = ([0; 1024], queues(rig));
+    for (kind, extent) in SHAPES {
+        let [from, to] = [(); 2].map(|()| rig.image(INTS, description(kind, extent), &pixels));
+        let whole = Part::of(extent.map(|side| side as u64));
+        for queue in &queues {
+            for part in [whole, Part { pitches: [64, 512], ..whole }] {
+                queue.write_image(from, part, &pixels);
+                queue.read_image::<i32>(to, part, pixels.len());
+            }
+            let (at, size) = (origin([0; 3]), region(whole.extent));
+            rig.keep(get!(urEnqueueMemImageCopy(queue.0, from, to, at, at, size, 0, null())));
+        }
+    }
+}
+
+/// Each format either works all the way, or is refused at creation with the code for that.
+fn formats(rig: &Rig) {
+    if lacks_images(rig) {
+        return;
+    }
+    let (queue, load, data) =
+        (rig.queue(IN_ORDER), rig.image_kernel(c"load"), rig.device_memory(16));
+    let (shape, mut working) = (description(Kind::IMAGE2D, [4, 4, 1]), 0);
+    for (order, channel) in
+        (0..=Order::SRGBA.0).flat_map(|o| (0..=Channel::FLOAT.0).map(move |c| (o, c)))
+    {
+        let (format, mut image) = (format(Order(order), Channel(channel)), null_mut());
+        let create =
+            || ur!(urMemImageCreate(rig.context, 0, &format, &shape, null_mut(), &mut image));
+        match expecting_refusal("zeImageCreate", create) {
+            Code::ERROR_UNSUPPORTED_IMAGE_FORMAT => continue,
+            code => assert_eq!(code, Code::SUCCESS, "{format:?}: {}", last_error()),
+        }
+        eprintln!("{format:?}");
+        // Three channels are first offered to the copy engine.
+        expecting_refusal("zeCommandListAppendImageCopyFromMemory", || {
+            queue.write_image(image, Part::of([4, 4, 1]), &[0; 64])
+        });
+        expecting_refusal("zeCommandListAppendImageCopyToMemory", || {
+            queue.read_image::<i32>(image, Part::of([4, 4, 1]), 64)
+        });
+        queue.run(load, 1, &[Image(image), Pointer(data)]);
+        ok!(urMemRelease(image));
+        working += 1;
+    }
+    assert!(working > 100, "only {working} formats work");
+    eprintln!("counted: {working} image formats");
+}
+
+fn kernels_with_images_and_samplers(rig: &Rig) {
+    if lacks_images(rig) {
+        return;
+    }
+    let (kernel, from, to) = (rig.image_kernel(c"add"), rig.row(&[0; 8]), rig.row(&[0; 8]));
+    let queues = queues(rig);
+    for addressing in (0..=Addressing::MIRRORED_REPEAT.0).map(Addressing) {
+        for (is_normalized, filter) in [(false, Filter::NEAREST), (true, Filter::LINEAR)] {
+            let sampler = rig.sampler(modes(is_normalized, addressing, filter));
+            for queue in &queues {
+                queue.run(kernel, 8, &[Image(from), Image(to), Sampler(sampler), Int(1)]);
+            }
+        }
+    }
+}
+
+fn bindless_images(rig: &Rig) {
+    if lacks(rig, ur_device_info_t::BINDLESS_IMAGES_SUPPORT_EXP, "bindless images") {
+        return;
+    }
+    let (context, device, queue) = (rig.context, rig.gpu.device, rig.queue(IN_ORDER));
+    let use_handles = |memory, shape: &ur_image_desc_t| {
+        let plain =
+            get!(urBindlessImagesUnsampledImageCreateExp(context, device, memory, &INTS, shape));
+        let sampled = get!(urBindlessImagesSampledImageCreateExp(
+            context,
+            device,
+            memory,
+            &INTS,
+            shape,
+            &plain_modes()
+        ));
+        assert_ne!(plain, sampled);
+        ok!(urBindlessImagesUnsampledImageHandleDestroyExp(context, device, plain));
+        ok!(urBindlessImagesSampledImageHandleDestroyExp(context, device, sampled));
+    };
+    let pixels = [0; 1024];
+    for (kind, [width, height, depth]) in SHAPES {
+        let shape = description(kind, [width, height, depth]);
+        let memory = get!(urBindlessImagesImageAllocateExp(context, device, &INTS, &shape));
+        use_handles(memory, &shape);
+        let mut part = ur_exp_image_copy_region_t {
+            stype: ur_structure_type_t::EXP_IMAGE_COPY_REGION,
+            copyExtent: region([4 * width, height, depth].map(|side| side as u64)),
+            ..Default::default()
+        };
+        let (flags, kinds) =
+            (UR_EXP_IMAGE_COPY_FLAG_HOST_TO_DEVICE, ur_exp_image_copy_input_types_t::MEM_TO_IMAGE);
+        let (from, to) = (pixels.as_ptr().cast(), memory as _);
+        rig.keep(get!(urBindlessImagesImageCopyExp(
+            queue.0,
+            from,
+            to,
+            &shape,
+            &shape,
+            &INTS,
+            &INTS,
+            &mut part,
+            flags,
+            kinds,
+            0,
+            null()
+        )));
+        queue.finish();
+        ok!(urBindlessImagesImageFreeExp(context, device, memory));
+    }
+    let mut start = null_mut();
+    let pitch =
+        get!(urUSMPitchedAllocExp(context, device, null(), null_mut(), 400, 64, 4, &mut start));
+    assert!(pitch >= 400);
+    for (row_pitch, height) in [(pitch, 64), (2 * pitch, 32)] {
+        let shape = description(Kind::IMAGE2D, [100, height, 1]);
+        use_handles(start as usize, &ur_image_desc_t { rowPitch: row_pitch, ..shape });
+    }
+    rig.owned(start);
+}

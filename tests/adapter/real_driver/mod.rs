@@ -1,0 +1,113 @@
+//! Every family of calls, made on Intel's own driver. `docs/real-driver.md` is the manual.
+//!
+//! `cargo xtask test --real-driver` starts each test in a process of its own, for each product, and
+//! fails on any call that the driver or the validation layer refuses. Nothing executes there, so
+//! these tests look at results and queries, and never at data.
+
+/// Declares tests that take a [`Rig`], and that only `cargo xtask test --real-driver` runs.
+macro_rules! on_real_driver {
+    ($($name:ident)*) => {
+        mod run {
+            $(
+                #[test]
+                #[ignore = "needs `cargo xtask test --real-driver`"]
+                fn $name() {
+                    $crate::real_driver::run(super::$name);
+                }
+            )*
+        }
+    };
+}
+
+mod commands;
+mod images;
+mod memory;
+mod programs;
+mod recording;
+
+use std::process::Command;
+use std::{env, fs};
+
+use ur_l0_sys::ur::*;
+
+use crate::common::rig::{IN_ORDER, OUT_OF_ORDER, Queue, Rig};
+use crate::common::{Gpu, tree};
+use crate::{limits, parity};
+
+const BATCHED: u32 = UR_QUEUE_FLAG_SUBMISSION_BATCHED;
+const PROFILED: u32 = UR_QUEUE_FLAG_PROFILING_ENABLE;
+
+/// The simulation can't answer these, and each adapter says so in its own way.
+const NEED_A_KERNEL_DRIVER: [&str; 6] = [
+    "CURRENT_CLOCK_THROTTLE_REASONS",
+    "EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP",
+    "MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP",
+    "LUID",
+    "NODE_MASK",
+    "PCI_ADDRESS",
+];
+
+on_real_driver! { queries_agree_with_intels_adapter sizes_past_the_limits_are_refused }
+
+fn run(body: fn(&Rig)) {
+    let gpu = Gpu::start();
+    let libraries = fs::read_to_string("/proc/self/maps").unwrap();
+    assert!(libraries.contains("/libze_intel_gpu.so"), "Intel's driver is not loaded");
+    body(&Rig::new(&gpu));
+    ok!(urAdapterRelease(gpu.adapter));
+}
+
+/// A queue of each kind, and one on the last device.
+fn queues(rig: &Rig) -> Vec<Queue> {
+    let kinds = [IN_ORDER, OUT_OF_ORDER, BATCHED, PROFILED, BATCHED | PROFILED];
+    let last = rig.queue_on(*rig.gpu.devices.last().unwrap(), UR_QUEUE_FLAG_PRIORITY_HIGH);
+    kinds.into_iter().map(|flags| rig.queue(flags)).chain([last]).collect()
+}
+
+/// The runner counts the test as skipped if the device lacks the feature.
+fn lacks(rig: &Rig, feature: ur_device_info_t, name: &str) -> bool {
+    let lacks = !tree::ask(rig.gpu.device, feature).is_true();
+    if lacks {
+        eprintln!("skipped: the device has no {name}");
+    }
+    lacks
+}
+
+/// Tells the runner that the driver is meant to refuse this function while `body` runs.
+fn expecting_refusal<T>(function: &str, body: impl FnOnce() -> T) -> T {
+    eprintln!("refusals expected: {function}");
+    let outcome = body();
+    eprintln!("refusals expected: none");
+    outcome
+}
+
+/// Runs the current test again, in a process with these variables.
+fn again(vars: &[(&str, &str)]) -> std::process::Output {
+    let launcher = env::var_os("REAL_DRIVER_LAUNCHER").expect("the runner names its launcher");
+    Command::new(launcher).args(env::args_os()).envs(vars.iter().copied()).output().unwrap()
+}
+
+fn queries_agree_with_intels_adapter(rig: &Rig) {
+    if env::var_os("SURVEY").is_some() {
+        return parity::print_survey(rig.gpu);
+    }
+    let survey = |vars: &[_]| {
+        let output =
+            again(&[vars, &[("SURVEY", "1"), ("ZEL_ENABLE_LOADER_LOGGING", "0")]].concat());
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        parity::records(&String::from_utf8_lossy(&output.stdout))
+    };
+    let intels = testkit::oneapi_prefix().join("lib/libur_adapter_level_zero_v2.so.0");
+    let intels = survey(&[("UR_ADAPTERS_FORCE_LOAD", intels.to_str().unwrap())]);
+    let ours = survey(&[]);
+    assert!(ours.len() > 100, "the survey is empty");
+    eprintln!("counted: {} replies compared with Intel's adapter", ours.len());
+    let mut surprises = parity::compare(ours, intels, &mut Default::default());
+    surprises
+        .retain(|line| !NEED_A_KERNEL_DRIVER.contains(&line.split([' ', ':']).nth(1).unwrap()));
+    assert!(surprises.is_empty(), "unexplained differences:\n{}", surprises.join("\n"));
+}
+
+fn sizes_past_the_limits_are_refused(rig: &Rig) {
+    limits::CHECKS.iter().for_each(|check| check(rig));
+}
