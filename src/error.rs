@@ -16,7 +16,7 @@ pub struct Error(Box<Cause>);
 enum Cause {
     #[error("{why}")]
     Refused { code: Code, why: Cow<'static, str> },
-    #[error("{call} returned {} ({:#x})", translate(*.result).1, .result.0)]
+    #[error("{call} returned {} ({:#x}){}", translate(*.result).1, .result.0, remedy(*.result))]
     Driver { call: &'static str, result: ze_result_t },
     #[error("the handle is from before the adapter's last release")]
     Retired,
@@ -130,6 +130,24 @@ pub fn insist<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
 #[inline]
 pub fn require_known_flags(flags: u32, undefined: u32) -> Result {
     require(flags & undefined == 0, Code::ERROR_INVALID_ENUMERATION, "a flag is unknown")
+}
+
+/// What the user can do about a result, whichever call gave it.
+fn remedy(result: ze_result_t) -> &'static str {
+    match result {
+        ze_result_t::ERROR_OUT_OF_HOST_MEMORY => "; free some of the host's memory, and try again",
+        ze_result_t::ERROR_OUT_OF_DEVICE_MEMORY => {
+            "; free some of the device's memory, and try again"
+        }
+        ze_result_t::ERROR_DEVICE_LOST | ze_result_t::ERROR_DEVICE_REQUIRES_RESET => {
+            "; the GPU hung or faulted, and its work is lost: the system's log may say why, \
+             and UR_L0_SERIALIZE=2 finds the command"
+        }
+        ze_result_t::ERROR_DEPENDENCY_UNAVAILABLE => {
+            "; check that the driver's packages are all installed, its graphics compiler among them"
+        }
+        _ => "",
+    }
 }
 
 /// The UR code and the name of a Level Zero result.

@@ -14,7 +14,7 @@ use crate::abi::{Counted, Handle, Opaque};
 use crate::command::Recorder;
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Result, insist};
+use crate::error::{Error, Result, insist};
 use crate::event::{Event, EventKind, EventPool, EventRef, Timeline};
 use crate::ze;
 
@@ -180,7 +180,7 @@ impl Lanes {
         drop(guard);
 
         if order.is_blocking || self.strategy.blocks_always {
-            self.finish(index..=index)?;
+            self.finish(index..=index).map_err(still_enqueued)?;
         }
         Ok(())
     }
@@ -359,6 +359,13 @@ impl Lanes {
         }
         self.set_busy(state, false);
     }
+}
+
+#[cold]
+fn still_enqueued(error: Error) -> Error {
+    let why = "the command is enqueued, so keep its memory until a finish succeeds";
+    let code = error.code();
+    if error.is_out_of_memory() { error.explained(code, why) } else { error }
 }
 
 impl Timeline for Lanes {

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use ur_l0_sys::ze::*;
 
 use super::{Device, Tagged, call, check, enumerate, produce, text};
-use crate::error::Result;
+use crate::error::{Result, insist};
 
 /// Drivers live as long as the loader.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,8 +51,8 @@ impl Driver {
         let mut length = 0;
         let mut ask = |buffer| {
             // SAFETY: the buffer is null, or longer than the length that the driver reported.
-            let result = unsafe { get(self.translated(), buffer, &mut length) };
-            check("zeIntelGetDriverVersionString", result).ok().map(|()| length)
+            let mut get = || unsafe { get(self.translated(), buffer, &mut length) };
+            insist(|| check("zeIntelGetDriverVersionString", get())).ok().map(|()| length)
         };
         let mut characters = vec![0; ask(null_mut())? + 1];
         ask(characters.as_mut_ptr())?;
@@ -81,10 +81,11 @@ impl Driver {
     /// `F` is the function's pointer type.
     pub(super) unsafe fn function<F: Copy>(self, name: &CStr) -> Option<F> {
         // SAFETY: a live handle, a C string, and room for the answer.
-        let address: *mut c_void = produce(|address| unsafe {
+        let look_up = |address| unsafe {
             call!(zeDriverGetExtensionFunctionAddress(self.raw(), name.as_ptr(), address))
-        })
-        .ok()?;
+        };
+        // Any failure turns a feature off for good.
+        let address: *mut c_void = insist(|| produce(look_up)).ok()?;
         // SAFETY: the caller names the type of the function at this address.
         (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
     }

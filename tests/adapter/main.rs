@@ -15,6 +15,8 @@ mod events;
 mod examples;
 mod exports;
 mod external_memory;
+// It takes the place of `malloc`, as a sanitizer does.
+#[cfg(not(sanitized))]
 mod fast_path;
 mod graphs;
 mod images;

@@ -120,21 +120,26 @@ fn a_broken_driver_does_not_hide_another() {
 
 #[test]
 fn a_driver_without_a_gpu_is_asked_nothing_more() {
-    const FIRST_DEVICE_IS_AN_NPU: &str = "
+    const ONE_DEVICE_IS_AN_NPU: &str = "
         struct properties { char head[16]; int type; };
         int zeDeviceGetProperties(void *device, struct properties *out) {
-            static void *npu;
+            static void *first;
             int result = REAL(zeDeviceGetProperties)(device, out);
-            if (!npu) npu = device;
-            if (device == npu) out->type = 5;
+            if (!first) first = device;
+            if ((device == first) == IS_FIRST) out->type = 5;
             return result;
         }";
-    with_two_drivers("npu", &[], || {
-        libraries::load_ze_loader_with(FIRST_DEVICE_IS_AN_NPU);
-        let gpu = Gpu::start();
-        assert_eq!(list!(urPlatformGet(gpu.adapter)), [gpu.platform]);
-        assert_eq!(soft_gpu::calls("zeDeviceGetComputeProperties"), 0);
-    });
+    for is_first in [1, 0] {
+        with_two_drivers("npu", &[], || {
+            libraries::load_ze_loader_with(&format!(
+                "#define IS_FIRST {is_first}{ONE_DEVICE_IS_AN_NPU}"
+            ));
+            let gpu = Gpu::start();
+            assert_eq!(list!(urPlatformGet(gpu.adapter)), [gpu.platform]);
+            // The counts are those of the first driver.
+            assert_eq!(soft_gpu::calls("zeDeviceGetComputeProperties") == 0, is_first == 1);
+        });
+    }
 }
 
 #[test]

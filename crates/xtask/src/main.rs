@@ -9,7 +9,9 @@ mod listing;
 mod process;
 mod real_driver;
 mod releases;
+mod reliability;
 mod run;
+mod sanitize;
 mod setup;
 mod stack;
 mod suites;
@@ -39,6 +41,10 @@ enum Task {
     /// Check or build the libraries for Windows
     #[command(subcommand)]
     Windows(windows::Task),
+    /// Run the reliability tests at full length
+    Reliability(reliability::Args),
+    /// Run the adapter's tests under AddressSanitizer and ThreadSanitizer
+    Sanitize(sanitize::Args),
     /// Write the bindings in crates/sys and the C header in include
     Generate(generate::Args),
 }
@@ -52,6 +58,8 @@ fn main() -> ExitCode {
         Task::Suites(args) => suites::main(&args).map(succeed),
         Task::Conformance(args) => conformance::main(&args).map(succeed),
         Task::Windows(task) => windows::main(&task).map(succeed),
+        Task::Reliability(args) => reliability::main(&args).map(succeed),
+        Task::Sanitize(args) => sanitize::main(&args).map(succeed),
         Task::Generate(args) => generate::main(&args).map(succeed),
     };
     outcome.unwrap_or_else(|error| {

@@ -74,7 +74,7 @@ fn cargo_test(args: &[String]) -> Result<()> {
     command.args(skipped_tests().into_iter().flat_map(|name| ["--skip", name])).run()
 }
 
-fn skipped_tests() -> Vec<&'static str> {
+pub fn skipped_tests() -> Vec<&'static str> {
     let is_name = |line: &&str| !line.is_empty() && !line.starts_with('#');
     if loader_is_current() {
         Vec::new()

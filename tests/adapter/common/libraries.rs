@@ -49,17 +49,35 @@ pub fn load_ze_loader_with(replacements: &str) {
     mem::forget(compile(&format!("{PRELUDE}{replacements}"), &[&name, &real.to_string_lossy()]));
 }
 
-/// A copy of the installed loader, with one of its C strings replaced by another of equal length.
-fn copy_ze_loader(folder: &TempDir, string: &str, replacement: &str) -> PathBuf {
-    let folders = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let mut files = env::split_paths(&folders).map(|folder| folder.join(ZE_LOADER_FILE));
-    let mut bytes = files.find_map(|file| fs::read(file).ok()).expect("a Level Zero loader");
-    let places: Vec<_> = memchr::memmem::find_iter(&bytes, &format!("\0{string}\0")).collect();
-    assert!(!places.is_empty(), "the loader has no {string}");
-    for place in places {
-        bytes[place + 1..][..string.len()].copy_from_slice(replacement.as_bytes());
+/// Puts a Level Zero loader that exports none of `functions` in a folder, for another program.
+pub fn write_ze_loader_without(functions: &[&str], folder: &Path) {
+    let mut bytes = installed_ze_loader();
+    for function in functions {
+        replace_string(&mut bytes, function, &function.to_uppercase());
     }
+    fs::write(folder.join(ZE_LOADER_FILE), bytes).expect("the copy can be written");
+}
+
+/// A copy of the installed loader, with one of its C strings replaced.
+fn copy_ze_loader(folder: &TempDir, string: &str, replacement: &str) -> PathBuf {
+    let mut bytes = installed_ze_loader();
+    assert!(replace_string(&mut bytes, string, replacement), "the loader has no {string}");
     let copy = folder.path().join("libcopy.so");
     fs::write(&copy, bytes).expect("the copy can be written");
     copy
+}
+
+fn installed_ze_loader() -> Vec<u8> {
+    let folders = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let mut files = env::split_paths(&folders).map(|folder| folder.join(ZE_LOADER_FILE));
+    files.find_map(|file| fs::read(file).ok()).expect("a Level Zero loader")
+}
+
+/// Whether the C string was there. Its replacement is of equal length.
+fn replace_string(bytes: &mut [u8], string: &str, replacement: &str) -> bool {
+    let places: Vec<_> = memchr::memmem::find_iter(bytes, &format!("\0{string}\0")).collect();
+    for place in &places {
+        bytes[place + 1..][..string.len()].copy_from_slice(replacement.as_bytes());
+    }
+    !places.is_empty()
 }

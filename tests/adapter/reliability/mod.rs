@@ -1,6 +1,11 @@
 //! The promises of docs/reliability.md. `cargo xtask reliability` runs these tests at full length.
 
+mod endings;
+mod errors;
 mod model;
+#[cfg(sanitized)]
+mod sanitizers;
+mod soak;
 mod sweep;
 
 use std::time::Duration;
@@ -45,3 +50,17 @@ use on_each_machine;
 
 const MACHINES: [Machine; 6] =
     [STRATEGIES[0], STRATEGIES[1], STRATEGIES[2], STRATEGIES[3], PEERS, STRANGERS];
+
+#[test]
+#[cfg(not(sanitized))]
+fn the_manual_names_only_tests_that_exist() {
+    let listing =
+        std::process::Command::new(std::env::current_exe().unwrap()).arg("--list").output();
+    let listing = String::from_utf8(listing.unwrap().stdout).unwrap();
+    let quoted = include_str!("../../../docs/reliability.md").split('`').skip(1).step_by(2);
+    let names: Vec<_> = quoted.filter(|text| text.contains("::")).collect();
+    assert!(names.len() >= 25);
+    for name in names {
+        assert!(listing.lines().any(|line| line.strip_suffix(": test") == Some(name)), "{name}");
+    }
+}

@@ -6,6 +6,7 @@ pub mod intel_gpu;
 pub mod level_zero;
 pub mod oneapi;
 pub mod onednn;
+pub mod rust_source;
 pub mod sycl_compiler;
 pub mod wheels;
 pub mod windows;

@@ -5,15 +5,24 @@
 
 #[macro_use]
 mod trial;
+mod first_calls;
 mod workloads;
 
 use trial::{Fault, Trial};
+use ur_l0_sys::ur::ur_device_info_t;
 use ur_l0_sys::ze::ze_result_t;
 
 use super::on_each_machine;
+use crate::common::tree::ask;
 use crate::common::{Gpu, soft_gpu};
 
 type Workload = fn(&Trial) -> trial::Outcome;
+
+/// The host's and the device's, in turn.
+fn shortage(turn: u64) -> ze_result_t {
+    [ze_result_t::ERROR_OUT_OF_HOST_MEMORY, ze_result_t::ERROR_OUT_OF_DEVICE_MEMORY]
+        [turn as usize % 2]
+}
 
 /// Whether the workload came to that call.
 fn meets_fault(gpu: &Gpu, workload: Workload, fault: Fault) -> bool {
@@ -40,10 +49,7 @@ fn sweep(gpu: &Gpu, workload: Workload) -> u64 {
     {
         swept.push(function);
         for nth in 1.. {
-            let shortage = match (nth + swept.len() as u64) % 2 {
-                0 => ze_result_t::ERROR_OUT_OF_HOST_MEMORY,
-                _ => ze_result_t::ERROR_OUT_OF_DEVICE_MEMORY,
-            };
+            let shortage = shortage(nth + swept.len() as u64);
             let meets = |result| meets_fault(gpu, workload, Fault { function, nth, result });
             let met = [shortage, ze_result_t::ERROR_DEVICE_LOST].map(meets);
             if met == [false; 2] {
@@ -56,9 +62,10 @@ fn sweep(gpu: &Gpu, workload: Workload) -> u64 {
 }
 
 fn check(gpu: &Gpu) {
-    let chosen = std::env::var("SWEEP_WORKLOAD");
-    for (name, workload) in workloads::for_device(gpu) {
-        if chosen.as_ref().is_ok_and(|chosen| chosen != name) {
+    for (name, workload) in workloads::ALL {
+        if name == "graphs"
+            && !ask(gpu.device, ur_device_info_t::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP).is_true()
+        {
             continue;
         }
         let faults = sweep(gpu, workload);

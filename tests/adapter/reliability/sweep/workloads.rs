@@ -12,28 +12,22 @@ use super::trial::{Outcome, Trial};
 use crate::command_buffers::support::{self as recorded, Commands, Ties, Update};
 use crate::common::images::{self, INTS, Kind, origin, region};
 use crate::common::rig::{Argument::*, *};
-use crate::common::tree::ask;
-use crate::common::*;
 use crate::virtual_memory::{PAGE, READ_WRITE};
 
 const DIGITS: &str = "kernel void push(global int *to, int digit) { *to = *to * 10 + digit; }";
 const NO_EVENT: *mut ur_event_handle_t = null_mut();
 
-pub fn for_device(gpu: &Gpu) -> Vec<(&'static str, Workload)> {
-    let mut all: Vec<(_, Workload)> = vec![
-        ("programs", programs),
-        ("queues", queues),
-        ("usm", usm),
-        ("buffers", buffers),
-        ("images", images),
-        ("virtual_memory", virtual_memory),
-        ("command_buffers", command_buffers),
-    ];
-    if ask(gpu.device, ur_device_info_t::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP).is_true() {
-        all.push(("graphs", graphs));
-    }
-    all
-}
+/// Those without kernels come first, as a new process gets through them much sooner.
+pub const ALL: [(&str, Workload); 8] = [
+    ("virtual_memory", virtual_memory),
+    ("usm", usm),
+    ("programs", programs),
+    ("queues", queues),
+    ("buffers", buffers),
+    ("images", images),
+    ("command_buffers", command_buffers),
+    ("graphs", graphs),
+];
 
 fn programs(trial: &Trial) -> Outcome {
     const CALLER: &str = "int seven(void); kernel void call(global int *to) { *to = seven(); }";
