@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use crate::cargo::{ADAPTER, SOFT_GPU, cargo};
 use crate::process::Checked;
-use crate::setup::rust_source;
+use crate::setup::rust_source::RustSource;
 use crate::stack::Stack;
 use crate::{checkout, test, value_name};
 
@@ -60,7 +60,7 @@ fn instrumented(stack: &Stack, sanitizer: Sanitizer, verb: &str) -> Result<Comma
         Sanitizer::Address => cargo.env("ASAN_OPTIONS", "detect_leaks=0"),
         // It can't see the synchronisation in code that isn't instrumented, and would report races.
         Sanitizer::Thread => {
-            rust_source::provide(&stack.cache, cargo.arg("-Zbuild-std"))?;
+            RustSource::install(&stack.cache)?.apply(&mut cargo);
             cargo.env("TSAN_OPTIONS", "halt_on_error=1 ignore_noninstrumented_modules=1")
         }
     };

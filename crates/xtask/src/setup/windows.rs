@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use super::apt;
 use super::cache::Cache;
 use super::level_zero::conda_client;
+use super::rust_source::{RustSource, ask_rustc};
 use crate::process::Checked;
 use crate::{checkout, python_folder};
 
@@ -27,39 +28,27 @@ const ONEAPI_WHEELS: [&str; 3] = ["intel-cmplr-lib-rt", "intel-cmplr-lib-ur", "i
 /// Where Rust's standard library for the target comes from.
 pub enum StandardLibrary {
     Installed,
-    /// The folder of its source, from which cargo builds it.
-    Source(PathBuf),
+    Source(RustSource),
 }
 
 impl StandardLibrary {
     /// With a conda client, this leaves the toolchain as it is, which also needn't be rustup's.
     pub fn install(cache: &Cache) -> Result<Self> {
-        let rustc = |args: &[&str]| Command::new("rustc").current_dir(checkout()).args(args).read();
-        if fs::exists(rustc(&["--print", "target-libdir", "--target", TARGET])?)? {
+        if fs::exists(ask_rustc(&["--print", "target-libdir", "--target", TARGET])?)? {
             return Ok(Self::Installed);
         }
-        let Some(client) = conda_client() else {
+        if conda_client().is_none() {
             let mut rustup = Command::new("rustup");
             rustup.current_dir(checkout()).args(["target", "add", TARGET]).run_aside()?;
             return Ok(Self::Installed);
-        };
-        let version = rustc(&["--version"])?;
-        let package = format!("rust-src={}", version.split(' ').nth(1).unwrap_or_default());
-        let prefix = cache.installed("rust-src", &package, |prefix| {
-            Command::new(client)
-                .args(["create", "--yes", "--override-channels", "--channel", "conda-forge"])
-                .args([&package, "--prefix"])
-                .arg(prefix)
-                .run_aside()
-                .with_context(|| format!("`rustup target add {TARGET}` would serve instead"))
-        })?;
-        Ok(Self::Source(prefix.join("lib/rustlib/src/rust/library")))
+        }
+        let remedy = || format!("`rustup target add {TARGET}` would serve instead");
+        RustSource::install(cache).map(Self::Source).with_context(remedy)
     }
 
     pub fn apply(&self, cargo: &mut Command) {
-        if let Self::Source(folder) = self {
-            cargo.env("CARGO_UNSTABLE_BUILD_STD", "std,panic_unwind");
-            cargo.env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", folder);
+        if let Self::Source(source) = self {
+            source.apply(cargo);
         }
     }
 }
