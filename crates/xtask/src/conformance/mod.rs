@@ -86,25 +86,31 @@ pub fn main(args: &Args) -> Result<()> {
 
     let whole_suite = args.programs.is_empty() && args.filter.is_empty();
     let mut problems = Vec::new();
+    let mut is_any_judged = false;
     for preset in chosen(&args.presets) {
-        let mut table = Table::default();
-        for &target in Target::value_variants() {
-            for Program { name, .. } in &programs {
-                if let Some(mut results) = Results::read(&stored(&folder, preset, target, name))? {
-                    results.tests.retain(|test, _| filter.admits(test));
-                    table.results.insert((target, name.clone()), results);
-                }
+        for (part, names) in programs::PARTS {
+            let programs = programs.iter().map(|program| program.name.clone());
+            let programs = programs.filter(|name| names.contains(&name.as_str())).collect();
+            let table = read_table(&folder, preset, programs, &filter)?;
+            let has_tests = |target| table.tests(target).next().is_some();
+            let is_filtered_out = !args.filter.is_empty()
+                && !Target::value_variants().iter().copied().any(has_tests)
+                && Target::OURS.iter().all(|&target| verdict::faults(&table, target).count() == 0);
+            if table.programs.is_empty() || is_filtered_out {
+                continue;
             }
+            is_any_judged = true;
+            let title = format!("{preset} {part}");
+            report::print(&title, &table, &fresh, &contradictions);
+            let found = verdict::problems(&table, &contradictions, whole_suite);
+            problems.extend(found.into_iter().map(|problem| format!("{title}: {problem}")));
         }
-        table.programs = programs.iter().map(|program| program.name.clone()).collect();
-        report::print(preset, &table, &fresh, &contradictions);
-        let found = verdict::problems(&table, &contradictions, whole_suite);
-        problems.extend(found.into_iter().map(|problem| format!("{preset}: {problem}")));
     }
     println!();
     for problem in &problems {
         println!("FAILED: {problem}");
     }
+    ensure!(is_any_judged, "no test is selected");
     ensure!(problems.is_empty(), "the conformance suite failed");
     if whole_suite && args.presets.is_empty() {
         println!("Ours has no failure, misses no pass of Intel's adapters, and passes more.");
@@ -140,6 +146,24 @@ fn run(args: &Args, programs: &[Program], filter: &Filter, folder: &Path) -> Res
         let workers: Vec<_> = (0..workers.get()).map(|_| scope.spawn(work)).collect();
         workers.into_iter().try_for_each(|worker| worker.join().expect("a worker panicked"))
     })
+}
+
+fn read_table(
+    folder: &Path,
+    preset: Preset,
+    programs: Vec<String>,
+    filter: &Filter,
+) -> Result<Table> {
+    let mut table = Table { programs, ..Table::default() };
+    for &target in Target::value_variants() {
+        for name in &table.programs {
+            if let Some(mut results) = Results::read(&stored(folder, preset, target, name))? {
+                results.tests.retain(|test, _| filter.admits(test));
+                table.results.insert((target, name.clone()), results);
+            }
+        }
+    }
+    Ok(table)
 }
 
 fn stored(folder: &Path, preset: Preset, target: Target, program: &str) -> PathBuf {

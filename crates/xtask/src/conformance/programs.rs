@@ -4,8 +4,11 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-/// The verdict needs every one of these, so that a partial build can't pass.
-const JUDGED: [&str; 21] = [
+/// Each part is judged by itself, and needs all its programs, so that a partial build can't pass.
+pub const PARTS: [(&str, &[&str]); 2] =
+    [("core", &CORE), ("recorded", &["exp_command_buffer", "exp_graph"])];
+
+const CORE: [&str; 21] = [
     "adapter",
     "context",
     "device",
@@ -28,8 +31,6 @@ const JUDGED: [&str; 21] = [
     "usm",
     "virtual_memory",
 ];
-/// These run where the folder has them. They are counted apart, and not judged.
-const APART: [&str; 2] = ["exp_command_buffer", "exp_graph"];
 
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -38,14 +39,10 @@ pub struct Program {
     pub kernels: PathBuf,
 }
 
-pub fn is_judged(program: &str) -> bool {
-    !APART.contains(&program)
-}
-
 /// The programs that were `named`, or all.
 pub fn find(folder: &Path, named: &[String]) -> Result<Vec<Program>> {
     ensure!(folder.is_dir(), "{} is not a folder", folder.display());
-    let known = [JUDGED.as_slice(), &APART].concat();
+    let known = PARTS.map(|(_, programs)| programs).concat();
     for name in named {
         ensure!(known.contains(&name.as_str()), "`{name}` is none of: {}", known.join(", "));
     }
@@ -59,7 +56,6 @@ pub fn find(folder: &Path, named: &[String]) -> Result<Vec<Program>> {
         let file = format!("{name}-test");
         match locate(&folder, &file)? {
             Some(path) => found.push(Program { name: name.into(), path, kernels: kernels.clone() }),
-            None if named.is_empty() && !is_judged(name) => eprintln!("note: there is no {file}"),
             None => missing.push(file),
         }
     }
@@ -98,7 +94,7 @@ mod tests {
         let error = |named: &[String]| find(folder.path(), named).unwrap_err().to_string();
         assert_eq!(find(folder.path(), &["queue".into(), "usm".into()]).unwrap().len(), 2);
         assert!(error(&[]).contains("lacks adapter-test"));
-        assert!(!error(&[]).contains("exp_graph"));
+        assert!(error(&[]).contains("exp_graph-test"));
         assert!(error(&["exp_graph".into()]).contains("lacks exp_graph-test"));
         assert!(error(&["queues".into()]).contains("`queues` is none of"));
     }

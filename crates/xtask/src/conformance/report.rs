@@ -1,4 +1,4 @@
-//! Prints one preset's counts, and what our adapter has left to fix.
+//! Prints one title's counts, and what our adapter has left to fix.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -6,26 +6,21 @@ use std::fmt::Display;
 use clap::ValueEnum;
 
 use super::contradictions::Contradictions;
-use super::programs::is_judged;
 use super::results::{Entry, Outcome, Table};
-use super::target::{Preset, Target};
+use super::target::Target;
 use super::{test_id, verdict};
 
 /// The message of each test, by program and id.
 type Findings<'a> = BTreeMap<(&'a str, &'a str), &'a str>;
 
 /// `fresh` are the targets that this run was for.
-pub fn print(preset: Preset, table: &Table, fresh: &[Target], contradictions: &Contradictions) {
+pub fn print(title: &str, table: &Table, fresh: &[Target], contradictions: &Contradictions) {
     println!();
-    row(preset, |target| target);
+    row(title, |target| target);
     if fresh != Target::value_variants() {
         row("", |target| if fresh.contains(&target) { "" } else { "(stored)" });
     }
-    counts(table, true, contradictions);
-    if !table.programs.iter().all(|program| is_judged(program)) {
-        println!("command buffers and graphs, not judged:");
-        counts(table, false, contradictions);
-    }
+    counts(table, contradictions);
 
     let failures = |target| {
         let failures = verdict::failures(table, target, contradictions).into_iter();
@@ -33,25 +28,24 @@ pub fn print(preset: Preset, table: &Table, fresh: &[Target], contradictions: &C
     };
     let breaches = |target| {
         let breach = |Entry { program, id, test }| Some(((program, id), test.breach.as_deref()?));
-        table.judged(target).filter_map(breach).collect()
+        table.tests(target).filter_map(breach).collect()
     };
-    list(preset, "fail", failures);
-    list(preset, "pass on Intel's adapters and are skipped", |target| {
+    list(title, "fail", failures);
+    list(title, "pass on Intel's adapters and are skipped", |target| {
         verdict::missing_passes(table, target)
     });
-    list(preset, "misuse Level Zero, which is not judged", breaches);
+    list(title, "misuse Level Zero, which is not judged", breaches);
     for target in Target::OURS {
         for (program, fault) in verdict::faults(table, target) {
-            println!("\n{preset} {target} {program}: {fault}");
+            println!("\n{title} {target} {program}: {fault}");
         }
     }
 }
 
-fn counts(table: &Table, judged: bool, contradictions: &Contradictions) {
+fn counts(table: &Table, contradictions: &Contradictions) {
     let count = |name, counted: &dyn Fn(Outcome, &str) -> bool| {
         row(name, |target| {
-            let tests = table.tests(target).filter(|entry| is_judged(entry.program) == judged);
-            tests.filter(|entry| counted(entry.test.outcome, entry.id)).count()
+            table.tests(target).filter(|entry| counted(entry.test.outcome, entry.id)).count()
         });
     };
     count("passed", &|outcome, _| outcome == Outcome::Passed);
@@ -68,12 +62,12 @@ fn row<T: Display>(name: impl Display, cell: impl Fn(Target) -> T) {
 }
 
 /// Most findings are the same in both modes, so the adversarial one shows only its own.
-fn list<'a>(preset: Preset, what: &str, find: impl Fn(Target) -> Findings<'a>) {
+fn list<'a>(title: &str, what: &str, find: impl Fn(Target) -> Findings<'a>) {
     let [plain, mut adversarial] = Target::OURS.map(find);
     adversarial.retain(|test, _| !plain.contains_key(test));
     for (findings, mode) in [(plain, "rs"), (adversarial, "rs-adversarial only")] {
         if !findings.is_empty() {
-            println!("\n{preset} {mode}: {} tests {what}", findings.len());
+            println!("\n{title} {mode}: {} tests {what}", findings.len());
             print!("{}", by_suite(&findings));
         }
     }

@@ -7,7 +7,6 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::programs::is_judged;
 use super::target::Target;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -95,11 +94,7 @@ impl Table {
         })
     }
 
-    pub fn judged(&self, target: Target) -> impl Iterator<Item = Entry<'_>> {
-        self.tests(target).filter(|entry| is_judged(entry.program))
-    }
-
     pub fn count(&self, target: Target, outcome: Outcome) -> usize {
-        self.judged(target).filter(|entry| entry.test.outcome == outcome).count()
+        self.tests(target).filter(|entry| entry.test.outcome == outcome).count()
     }
 }

@@ -1,20 +1,23 @@
-//! Decides whether our adapter passed on one preset.
+//! Decides whether our adapter passed one part of the suite on one preset.
 
 use std::collections::BTreeMap;
 
 use clap::ValueEnum;
 
 use super::contradictions::Contradictions;
-use super::programs::is_judged;
 use super::results::{Entry, Outcome, Table};
 use super::target::Target;
+
+/// It skips itself on a device that can update anything. Ours can update events where Intel's can
+/// update nothing.
+const NEEDS_NO_UPDATES: &str = "InvalidCreationTest.Update/";
 
 /// Passing more tests than Intel's adapters is asked only of the `whole_suite`.
 pub fn problems(table: &Table, contradictions: &Contradictions, whole_suite: bool) -> Vec<String> {
     let mut problems = Vec::new();
     for &target in Target::value_variants() {
-        let judged = table.programs.iter().filter(|program| is_judged(program));
-        let absent = judged.filter(|program| table.of(target, program).is_none()).count();
+        let absent =
+            table.programs.iter().filter(|program| table.of(target, program).is_none()).count();
         let not_run = table.count(target, Outcome::NotRun);
         problems.extend(counted(target, absent, "programs have no results"));
         problems.extend(counted(target, not_run, "tests were not run"));
@@ -57,13 +60,13 @@ pub fn failures<'a>(
     target: Target,
     contradictions: &Contradictions,
 ) -> Vec<Entry<'a>> {
-    let failed = table.judged(target).filter(|entry| entry.test.outcome.is_failure());
+    let failed = table.tests(target).filter(|entry| entry.test.outcome.is_failure());
     failed.filter(|entry| !contradictions.excuse(entry.id)).collect()
 }
 
 /// Each with its program.
 pub fn faults(table: &Table, target: Target) -> impl Iterator<Item = (&str, &str)> {
-    table.programs.iter().filter(|program| is_judged(program)).flat_map(move |program| {
+    table.programs.iter().flat_map(move |program| {
         let faults = table.of(target, program).into_iter().flat_map(|results| &results.faults);
         faults.map(move |fault| (program.as_str(), fault.as_str()))
     })
@@ -71,12 +74,13 @@ pub fn faults(table: &Table, target: Target) -> impl Iterator<Item = (&str, &str
 
 /// The tests that one of Intel's adapters passes and `target` skips or lacks, each with the reason.
 pub fn missing_passes(table: &Table, target: Target) -> BTreeMap<(&str, &str), &str> {
-    let intels = Target::INTELS.into_iter().flat_map(|intel| table.judged(intel));
+    let intels = Target::INTELS.into_iter().flat_map(|intel| table.tests(intel));
     let passes = intels.filter(|entry| entry.test.outcome == Outcome::Passed);
     passes
         .filter_map(|Entry { program, id, .. }| {
             let reason = match table.of(target, program)?.tests.get(id) {
                 None => "the program has no such test on this adapter",
+                Some(_) if id.starts_with(NEEDS_NO_UPDATES) => return None,
                 Some(test) if test.outcome == Outcome::Skipped => &test.message,
                 Some(_) => return None,
             };
@@ -97,13 +101,10 @@ mod tests {
         Results { tests, listed: true, faults: Vec::new() }
     }
 
-    /// A table that passes, though our graph tests fail.
     fn table() -> Table {
-        let mut table =
-            Table { programs: vec!["queue".into(), "exp_graph".into()], ..Table::default() };
+        let mut table = Table { programs: vec!["queue".into()], ..Table::default() };
         for target in Target::OURS {
             table.results.insert((target, "queue".into()), results(&[Passed, Passed, Passed]));
-            table.results.insert((target, "exp_graph".into()), results(&[Crashed]));
         }
         table.results.insert((Target::V1, "queue".into()), results(&[Passed, Hung, Skipped]));
         table.results.insert((Target::V2, "queue".into()), results(&[Failed, Passed, Skipped]));
@@ -150,6 +151,22 @@ mod tests {
         let judge = |list| problems_with(Target::Rs, results(&[Passed, Passed, Failed]), list);
         assert_eq!(judge("A.2\n  why"), [""; 0]);
         assert_eq!(judge("A.1\n  why"), ["rs: 1 tests fail"]);
+    }
+
+    #[test]
+    fn the_test_for_devices_without_updates_may_be_skipped_but_not_fail_or_be_absent() {
+        let judge = |ours: Option<Outcome>| {
+            let mut table = table();
+            for (target, outcome) in [(Target::V1, Some(Passed)), (Target::Rs, ours)] {
+                let test =
+                    |outcome| (format!("{NEEDS_NO_UPDATES}0"), Test { outcome, ..Test::default() });
+                let results = table.results.get_mut(&(target, "queue".into())).unwrap();
+                results.tests.extend(outcome.map(test));
+            }
+            missing_passes(&table, Target::Rs).len()
+                + failures(&table, Target::Rs, &Contradictions(Vec::new())).len()
+        };
+        assert_eq!([Some(Skipped), Some(Failed), None].map(judge), [0, 1, 1]);
     }
 
     #[test]
