@@ -35,6 +35,7 @@ mod real_driver;
 mod reliability;
 mod semaphores;
 mod sensors;
+mod settings;
 mod sharing;
 mod start_up;
 mod teardown;
