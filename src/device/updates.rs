@@ -52,7 +52,7 @@ impl Device {
         }
         let claimed: ze_mutable_command_list_exp_properties_t = self.native.extension()?;
         let mut flags = claimed.mutableCommandFlags & KERNEL;
-        if flags != 0 && !self.driver.can.shows_mutable_lists {
+        if flags != 0 && self.driver.can.mutable_lists_need_trial {
             let context = ze::Context::new(self.driver.native)?;
             if !functions.are_in_driver(&context, &self.engine_without_offload())? {
                 flags = 0;

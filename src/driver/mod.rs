@@ -46,7 +46,8 @@ pub struct Capabilities {
     pub argument_sizes: Option<ze::ArgumentFns>,
     pub immediate_append: Option<ImmediateAppendFns>,
     pub mutable_lists: Option<MutableListFns>,
-    pub shows_mutable_lists: bool,
+    /// Only a call can show whether the driver has those functions.
+    pub mutable_lists_need_trial: bool,
     pub external_semaphores: Option<SemaphoreFns>,
     pub graphs: Option<GraphFns>,
     pub host_tasks: Option<HostTaskFns>,
@@ -94,11 +95,12 @@ impl Capabilities {
         let loader = ze::functions();
         let has = |name| listed.has(name, 0);
         let copy_offload = has(ZEX_INTEL_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_NAME);
-        let mutable_lists = || match listed.has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME, 1) {
-            true => MutableListFns::from_loader(),
+        let slots = ze::Slots::of(driver, has(ZE_DRIVER_DDI_HANDLES_EXT_NAME));
+        let mutates_through_loader = listed.has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME, 1);
+        let mutable_lists = || match mutates_through_loader {
+            true => MutableListFns::from_loader(slots),
             false => MutableListFns::from_driver(driver),
         };
-        let slots = ze::Slots::of(driver, has(ZE_DRIVER_DDI_HANDLES_EXT_NAME));
         let standard_semaphores = has(ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME)
             .then(|| SemaphoreFns::from_loader(slots))
             .flatten();
@@ -139,10 +141,10 @@ impl Capabilities {
             import: ImportFns::from_driver(driver),
             argument_sizes: ze::ArgumentFns::from_driver(driver),
             immediate_append: has(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME)
-                .then(ImmediateAppendFns::from_loader)
+                .then(|| ImmediateAppendFns::from_loader(slots))
                 .flatten(),
             mutable_lists: has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME).then(mutable_lists).flatten(),
-            shows_mutable_lists: MutableListFns::are_in(slots),
+            mutable_lists_need_trial: mutates_through_loader && !slots.are_shown(),
             external_semaphores: standard_semaphores.or_else(intel_semaphores),
             graphs: standard_graphs.flatten().or_else(intel_graphs),
             host_tasks: HostTaskFns::from_driver(driver),

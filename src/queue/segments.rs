@@ -103,7 +103,7 @@ impl Queue {
                 |recorder, _| recorder.append(|target, sync| functions.append(target, list, sync)),
             );
             match outcome {
-                // The loader exports the function whether or not the driver has it.
+                // A driver that hides its slots may have left this one null.
                 Err(error) if error.is_missing_function() => {}
                 outcome => return outcome.map(|()| end),
             }

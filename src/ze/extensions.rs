@@ -9,7 +9,8 @@ use ur_l0_sys::ze::{self, zel_handle_type_t};
 
 use super::driver::translate;
 use super::functions::loader;
-use super::{Context, Counter, Device, Driver, Event, call};
+use super::slots::are_filled;
+use super::{Context, Counter, Device, Driver, Event, Slots, call};
 use crate::abi::{Address, Callback};
 use crate::error::Result;
 
@@ -78,8 +79,18 @@ table! {
 }
 
 impl MutableListFns {
-    pub fn from_loader() -> Option<Self> {
-        Self::resolve(Source::Loader, as_declared)
+    pub fn from_loader(slots: Slots) -> Option<Self> {
+        let is_whole = are_filled!(
+            slots,
+            10,
+            CommandListExp.pfnGetNextCommandIdExp,
+            CommandListExp.pfnGetNextCommandIdWithKernelsExp,
+            CommandListExp.pfnUpdateMutableCommandsExp,
+            CommandListExp.pfnUpdateMutableCommandSignalEventExp,
+            CommandListExp.pfnUpdateMutableCommandWaitEventsExp,
+            CommandListExp.pfnUpdateMutableCommandKernelsExp
+        );
+        is_whole.then(|| Self::resolve(Source::Loader, as_declared))?
     }
 
     pub fn from_driver(driver: Driver) -> Option<Self> {
@@ -92,8 +103,9 @@ table! {
 }
 
 impl ImmediateAppendFns {
-    pub fn from_loader() -> Option<Self> {
-        Self::resolve(Source::Loader, as_declared)
+    pub fn from_loader(slots: Slots) -> Option<Self> {
+        let is_there = are_filled!(slots, 9, CommandListExp.pfnImmediateAppendCommandListsExp);
+        is_there.then(|| Self::resolve(Source::Loader, as_declared))?
     }
 }
 

@@ -17,6 +17,10 @@ impl Slots {
         let are_shown = has_ddi_handles && functions().zelLoaderTranslateHandle.is_some();
         Self(are_shown.then(tables).flatten().filter(|tables| tables.isValidFlag != 0))
     }
+
+    pub fn are_shown(self) -> bool {
+        self.0.is_some()
+    }
 }
 
 /// Whether the driver filled these slots of API version 1.`minor`, or can't be seen not to have.

@@ -73,6 +73,8 @@ fn a_host_task_runs_between_its_neighbours() {
         assert_eq!(number.read(), [172]);
     });
     with_rig(&[("SOFT_GPU_MISSING", "zeCommandListAppendHostFunction")], |rig| {
+        let claim = ur_device_info_t::ENQUEUE_HOST_TASK_SUPPORT_EXP;
+        assert!(!info!(urDeviceGetInfo(rig.gpu.device, claim)).is_true());
         let queue = rig.queue(IN_ORDER);
         fails!(
             ERROR_UNSUPPORTED_FEATURE,

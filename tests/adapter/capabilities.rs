@@ -112,6 +112,7 @@ fn immediate_append_comes_from_the_loader_or_not_at_all() {
     let function = "zeCommandListImmediateAppendCommandListsExp";
     assert_eq!(source("immediate_append", "", &[function], &[]), "Some(loader)");
     assert_eq!(probe(&[], || load_ze_loader_without(function))["immediate_append"], "None");
+    assert_eq!(probe(&[("SOFT_GPU_MISSING", function)], || ())["immediate_append"], "None");
 }
 
 #[test]
@@ -122,8 +123,10 @@ fn mutable_lists_come_whole_from_the_driver_and_from_version_1_1_from_the_loader
     assert_eq!(source("mutable_lists", name, &all, &all), "Some(driver)");
     assert_eq!(source("mutable_lists", &newer, &all, &all), "Some(loader)");
     for missing in all {
-        let vars = [("SOFT_GPU_EXTENSIONS", name), ("SOFT_GPU_MISSING", missing)];
-        assert_eq!(probe(&vars, || ())["mutable_lists"], "None", "{missing}");
+        for listed in [name, &newer] {
+            let vars = [("SOFT_GPU_EXTENSIONS", listed), ("SOFT_GPU_MISSING", missing)];
+            assert_eq!(probe(&vars, || ())["mutable_lists"], "None", "{missing}");
+        }
         let found = probe(&[("SOFT_GPU_EXTENSIONS", &newer)], || load_ze_loader_without(missing));
         assert_eq!(found["mutable_lists"], "None", "{missing}");
     }
@@ -131,10 +134,17 @@ fn mutable_lists_come_whole_from_the_driver_and_from_version_1_1_from_the_loader
 
 #[test]
 fn a_listed_extension_with_a_null_function_is_off() {
-    assert_eq!(
-        probe(&[("SOFT_GPU_MISSING", "zexDriverReleaseImportedPointer")], || ())["import"],
-        "None"
-    );
+    let all = probe(&[], || ());
+    for (function, capability) in [
+        ("zexDriverImportExternalPointer", "import"),
+        ("zexDriverReleaseImportedPointer", "import"),
+        ("zexKernelGetArgumentSize", "argument_sizes"),
+        ("zexCounterBasedEventCreate2", "intel_counter_events"),
+        ("zeCommandListAppendHostFunction", "host_tasks"),
+    ] {
+        let found = probe(&[("SOFT_GPU_MISSING", function)], || ());
+        assert_eq!([&all[capability], &found[capability]], ["Some(driver)", "None"], "{function}");
+    }
     let graphs = [("SOFT_GPU_API_VERSION", "1.17")];
     assert_eq!(probe(&graphs, || ())["graphs"], "Some(loader)");
     let older_loader = || load_ze_loader_without("zeGraphCreateExt");

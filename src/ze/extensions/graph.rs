@@ -66,7 +66,7 @@ impl GraphFns {
             CommandList.pfnIsGraphCaptureEnabledExt,
             CommandList.pfnAppendGraphExt
         );
-        let is_usable = is_whole && (slots.0.is_some() || api >= (1, 17));
+        let is_usable = is_whole && (slots.are_shown() || api >= (1, 17));
         is_usable.then(|| Self::resolve(Source::Loader, as_declared))?
     }
 

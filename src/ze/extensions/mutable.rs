@@ -8,7 +8,6 @@ use ur_l0_sys::ze::*;
 use super::{ImmediateAppendFns, MutableListFns, Source};
 use crate::error::Result;
 use crate::ze::driver::translate;
-use crate::ze::slots::{Slots, are_filled};
 use crate::ze::{Context, Engine, List, Sync, Tagged, call, produce};
 
 /// One change to a recorded launch.
@@ -88,21 +87,6 @@ impl Link {
 }
 
 impl MutableListFns {
-    /// Whether the driver can be seen to have them all, with no need for [`Self::are_in_driver`].
-    pub fn are_in(slots: Slots) -> bool {
-        slots.0.is_some()
-            && are_filled!(
-                slots,
-                10,
-                CommandListExp.pfnGetNextCommandIdExp,
-                CommandListExp.pfnGetNextCommandIdWithKernelsExp,
-                CommandListExp.pfnUpdateMutableCommandsExp,
-                CommandListExp.pfnUpdateMutableCommandSignalEventExp,
-                CommandListExp.pfnUpdateMutableCommandWaitEventsExp,
-                CommandListExp.pfnUpdateMutableCommandKernelsExp
-            )
-    }
-
     fn expected<T>(&self, kind: zel_handle_type_t, handle: *mut T) -> *mut T {
         if self.source == Source::Loader { handle } else { translate(kind, handle) }
     }
@@ -156,8 +140,8 @@ impl MutableListFns {
         }
     }
 
-    /// The loader exports a function even if the driver left it null, which only a call shows. So
-    /// each is called on a scratch list, with nothing to change; any other refusal proves it there.
+    /// For a driver that hides its [slots](crate::ze::Slots). Each function is called on a scratch
+    /// list, with nothing to change; any refusal but the loader's proves it there.
     pub fn are_in_driver(&self, context: &Context, engine: &Engine) -> Result<bool> {
         let mut scratch = match List::mutable(context, engine) {
             Err(error) if error.is_missing_function() => return Ok(false),

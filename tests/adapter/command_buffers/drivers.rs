@@ -18,6 +18,8 @@ pub const IMMEDIATE_APPEND: &str = "zeCommandListImmediateAppendCommandListsExp"
 /// At 1.0 the functions come from the driver, and at 1.1 from the loader.
 const VERSIONS: [&str; 2] =
     ["+ZE_experimental_mutable_command_list:1.0", "+ZE_experimental_mutable_command_list:1.1"];
+/// Without it, a null function shows only when it is called.
+const HIDDEN_SLOTS: &str = "-ZE_extension_driver_ddi_handles";
 
 #[test]
 fn immediate_append_is_used_if_it_is_there_and_a_command_queue_if_not() {
@@ -41,6 +43,9 @@ fn immediate_append_is_used_if_it_is_there_and_a_command_queue_if_not() {
     for lack in [unlisted, ("SOFT_GPU_MISSING", IMMEDIATE_APPEND)] {
         on_gpu(&[seed, lack], |gpu| run_twice(gpu, true));
     }
+    let hidden =
+        [seed, ("SOFT_GPU_EXTENSIONS", HIDDEN_SLOTS), ("SOFT_GPU_MISSING", IMMEDIATE_APPEND)];
+    on_gpu(&hidden, |gpu| run_twice(gpu, true));
     isolated(&[seed], || {
         load_ze_loader_without(IMMEDIATE_APPEND);
         run_twice(&Gpu::start(), true);
@@ -65,12 +70,22 @@ fn with_any_function_of_mutable_lists_missing_launches_run_but_cannot_change() {
         assert_eq!(data.read(), [1]);
     };
     for function in MUTABLE_LIST_FUNCTIONS {
-        for version in VERSIONS {
-            on_gpu(&[("SOFT_GPU_EXTENSIONS", version), ("SOFT_GPU_MISSING", function)], check);
+        for extensions in [VERSIONS[0], VERSIONS[1], &format!("{},{HIDDEN_SLOTS}", VERSIONS[1])] {
+            on_gpu(&[("SOFT_GPU_EXTENSIONS", extensions), ("SOFT_GPU_MISSING", function)], check);
         }
         isolated(&[], || {
             load_ze_loader_without(function);
             check(&Gpu::start());
+        });
+    }
+}
+
+#[test]
+fn a_driver_that_shows_its_functions_is_not_tried() {
+    for version in VERSIONS {
+        on_gpu(&[("SOFT_GPU_EXTENSIONS", version)], |gpu| {
+            assert_ne!(capabilities(gpu.device), EVENT_UPDATES);
+            assert_eq!(MUTABLE_LIST_FUNCTIONS.map(soft_gpu::calls), [0; 6]);
         });
     }
 }
@@ -114,8 +129,8 @@ fn with_two_drivers_each_function_gets_the_handles_that_it_expects() {
     let copy = Path::new(env!("CARGO_TARGET_TMPDIR")).join("libze_second_mutable_gpu.so");
     let drivers = format!("{},{}", soft_gpu::path().display(), copy.display());
     for version in VERSIONS {
-        // Without this extension the loader wraps each handle.
-        let extensions = format!("{version},-ZE_extension_driver_ddi_handles");
+        // The loader then wraps each handle.
+        let extensions = format!("{version},{HIDDEN_SLOTS}");
         isolated(
             &[("ZE_ENABLE_ALT_DRIVERS", &drivers), ("SOFT_GPU_EXTENSIONS", &extensions)],
             || {
@@ -133,8 +148,19 @@ fn with_two_drivers_each_function_gets_the_handles_that_it_expects() {
                     ze!(zelLoaderTranslateHandle(kind, outer, &mut inner));
                     assert_ne!(outer, inner, "the loader should wrap handles");
                     updates::update_everything(rig);
+                    // Without other kernels, a launch gets its id from another function.
+                    let arguments = [Pointer(rig.host(&[0]).start()), Int(1)];
+                    rig.commands(UPDATABLE).launch(
+                        rig.kernel(c"add"),
+                        1,
+                        &arguments,
+                        Ties::default(),
+                    );
                 }
-                for function in MUTABLE_LIST_FUNCTIONS.into_iter().chain([IMMEDIATE_APPEND]) {
+                // Only the trial of the loader's functions calls those that update events.
+                let is_used = |name: &&str| version == VERSIONS[1] || !name.contains("Event");
+                let used = MUTABLE_LIST_FUNCTIONS.into_iter().filter(is_used);
+                for function in used.chain([IMMEDIATE_APPEND]) {
                     assert!(soft_gpu::calls(function) > 0, "{function}");
                 }
             },
