@@ -44,6 +44,12 @@ const char *ur_l0_rs_release_of(const void *symbol);
  */
 bool ur_l0_rs_implements(const char *entry_point);
 
+/**
+ * A JSON object that describes the settings, the platforms, the devices and how their queues
+ * submit. It starts Level Zero. The string is static, or null if the adapter can't be used any more.
+ */
+const char *ur_l0_rs_describe(void);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

@@ -69,3 +69,10 @@ pub unsafe extern "C" fn ur_l0_rs_implements(entry_point: *const c_char) -> bool
     !entry_point.is_null()
         && generated::implements(unsafe { CStr::from_ptr(entry_point) }.to_bytes())
 }
+
+/// A JSON object that describes the settings, the platforms, the devices and how their queues
+/// submit. It starts Level Zero. The string is static, or null if the adapter can't be used any more.
+#[unsafe(no_mangle)]
+pub extern "C" fn ur_l0_rs_describe() -> *const c_char {
+    crate::description::json().map_or(std::ptr::null(), CStr::as_ptr)
+}

@@ -6,6 +6,8 @@ mod entry;
 
 mod api;
 
+mod description;
+
 mod teardown;
 
 mod ext;

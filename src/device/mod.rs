@@ -124,7 +124,7 @@ impl Device {
     }
 
     /// A slice has an equal share of its tile's execution units.
-    fn compute_units(&self) -> u32 {
+    pub fn compute_units(&self) -> u32 {
         let sharers = self.slice.and(self.parent).map_or(1, |tile| tile.children().len());
         self.properties.execution_units() / sharers as u32
     }

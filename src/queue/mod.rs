@@ -25,7 +25,7 @@ use lanes::{Lanes, Role};
 pub use order::Order;
 use parking_lot::Mutex;
 pub use segments::Segment;
-use strategy::Strategy;
+pub use strategy::Strategy;
 use ur_l0_sys::ur::*;
 
 use crate::abi::{Counted, Header, Opaque, handle};
@@ -68,7 +68,7 @@ impl Queue {
         engine_index: Option<u32>,
     ) -> Result<Arc<Self>> {
         context.member_for(device)?;
-        let strategy = Strategy::choose(context, device, flags, engine_index)?;
+        let strategy = Strategy::choose(context.is_split(), device, flags, engine_index)?;
         let first = strategy.open_stream(context)?;
         Ok(Self::with(context, device, flags, strategy, first))
     }

@@ -26,7 +26,7 @@ pub struct Strategy {
 
 impl Strategy {
     pub fn choose(
-        context: &Context,
+        is_context_split: bool,
         device: &Device,
         flags: ur_queue_flags_t,
         index: Option<u32>,
@@ -62,7 +62,7 @@ impl Strategy {
             // A counter-based event reads as complete until its batch is submitted. And only
             // a device that reaches the memory of its signaller can wait for it.
             events: EventKind {
-                is_counter_based: can.counter_events() && !is_batched && !context.is_split(),
+                is_counter_based: can.counter_events() && !is_batched && !is_context_split,
                 is_timed: has(UR_QUEUE_FLAG_PROFILING_ENABLE),
                 is_reusable: false,
             },
@@ -77,7 +77,7 @@ impl Strategy {
         flags: ur_queue_flags_t,
         is_immediate: bool,
     ) -> Result<Self> {
-        let mut strategy = Self::choose(context, device, flags, None)?;
+        let mut strategy = Self::choose(context.is_split(), device, flags, None)?;
         (strategy.is_batched, strategy.max_lanes) = (!is_immediate, 1);
         strategy.engine.in_order &= !is_immediate;
         strategy.events.is_counter_based = false;

@@ -5,6 +5,7 @@ mod pools;
 
 use std::sync::LazyLock;
 
+use parking_lot::Mutex;
 pub use parse::{LogOutput, LogSetting};
 pub use pools::{PoolLimits, PoolSettings};
 
@@ -44,6 +45,14 @@ pub struct Residencies {
     pub host: Residency,
     pub shared: Residency,
     pub device: Residency,
+}
+
+/// Each name that was looked up, and why its value is ignored if it is.
+static VARIABLES: Mutex<Vec<(String, Option<String>)>> = Mutex::new(Vec::new());
+
+pub fn variables() -> Vec<(String, Option<String>)> {
+    settings();
+    VARIABLES.lock().clone()
 }
 
 pub fn settings() -> &'static Settings {
@@ -87,16 +96,22 @@ impl Settings {
 /// what the variable accepts.
 fn read<T>(name: &str, parse: fn(&str) -> Result<T, &'static str>) -> Option<T> {
     let older = name.strip_prefix("UR_L0_").map(|rest| format!("SYCL_PI_LEVEL_ZERO_{rest}"));
-    [Some(name), older.as_deref()].into_iter().flatten().find_map(|name| {
-        let value = std::env::var_os(name)?;
+    let mut chosen = None;
+    for name in [Some(name), older.as_deref()].into_iter().flatten() {
+        let value = std::env::var_os(name).filter(|_| chosen.is_none()).unwrap_or_default();
         let value = value.to_string_lossy();
-        let value = Some(value.trim()).filter(|value| !value.is_empty())?;
-        parse(value)
-            .inspect_err(|accepted| {
-                tell_user(&format!("ignoring {name}={value:?}: use {accepted}"))
-            })
-            .ok()
-    })
+        let mut complaint = None;
+        match Some(value.trim()).filter(|value| !value.is_empty()).map(parse) {
+            Some(Ok(parsed)) => chosen = Some(parsed),
+            Some(Err(accepted)) => {
+                let value = value.trim();
+                tell_user(complaint.insert(format!("ignoring {name}={value:?}: use {accepted}")));
+            }
+            None => {}
+        }
+        VARIABLES.lock().push((name.into(), complaint));
+    }
+    chosen
 }
 
 /// Prints unasked, which is only for why the adapter refuses to load or ignores a setting.

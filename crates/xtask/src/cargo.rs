@@ -11,6 +11,8 @@ use crate::checkout;
 use crate::process::Checked;
 
 pub const ADAPTER: &str = "ur-adapter-level-zero-rs";
+pub const COMMAND: &str = "ur-l0-rs";
+pub const PLACEHOLDER: &str = "placeholder";
 pub const SOFT_GPU: &str = "soft-gpu";
 
 /// The cargo that started us, in the checkout.
@@ -57,4 +59,14 @@ pub fn build_test(package: &str, test: &str, profile: &str) -> Result<PathBuf> {
         .read()?;
     let program = |message| serde_json::from_str::<Artifact>(message).ok()?.executable;
     messages.lines().rev().find_map(program).with_context(|| format!("{package} has no {test}"))
+}
+
+/// Builds `ur-l0-rs`, and gives its path.
+pub fn build_command(profile: &str) -> Result<PathBuf> {
+    let messages = cargo()
+        .args(["build", "--package", COMMAND, "--profile", profile])
+        .arg("--message-format=json-render-diagnostics")
+        .read()?;
+    let executable = |message| serde_json::from_str::<Artifact>(message).ok()?.executable;
+    messages.lines().find_map(executable).context("cargo built no command")
 }

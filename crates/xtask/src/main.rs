@@ -6,6 +6,7 @@ mod conformance;
 mod demo;
 mod generate;
 mod listing;
+mod package;
 mod process;
 mod real_driver;
 mod releases;
@@ -45,6 +46,8 @@ enum Task {
     Reliability(reliability::Args),
     /// Run the adapter's tests under AddressSanitizer and ThreadSanitizer
     Sanitize(sanitize::Args),
+    /// Build the tarball and the wheel in target/dist
+    Package(package::Args),
     /// Write the bindings in crates/sys and the C header in include
     Generate(generate::Args),
 }
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
         Task::Windows(task) => windows::main(&task).map(succeed),
         Task::Reliability(args) => reliability::main(&args).map(succeed),
         Task::Sanitize(args) => sanitize::main(&args).map(succeed),
+        Task::Package(args) => package::main(&args).map(succeed),
         Task::Generate(args) => generate::main(&args).map(succeed),
     };
     outcome.unwrap_or_else(|error| {

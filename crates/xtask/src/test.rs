@@ -67,6 +67,7 @@ fn cargo_test(args: &[String]) -> Result<()> {
     if selection.packages != [cargo::SOFT_GPU] {
         build_library(cargo::ADAPTER, selection.profile)?;
         command.envs(releases::runtimes::variables(&stack)?);
+        build_library(cargo::PLACEHOLDER, selection.profile)?;
     }
     stack.environment.apply(&mut command);
     command.arg("test").args(selection.packages.is_empty().then_some("--workspace"));

@@ -1,0 +1,115 @@
+//! The questions that load other people's libraries. Each is put in a process of its own.
+
+use std::ffi::CStr;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use libloading::Library;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use ur_l0_sys::ur::ur_device_type_t;
+use ur_l0_sys::ze::{ze_result_t, zel_component_version_t, zelLoaderGetVersions};
+
+use crate::description::Description;
+use crate::ur::Ur;
+use crate::{child, os, search_path};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(clap::Subcommand)]
+pub enum Probe {
+    Machine,
+    Runtime { loader: PathBuf },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Machine {
+    pub adapter: Description,
+    /// The Level Zero loader's version if it tells one, or why it can't be opened.
+    pub loader: Result<Option<[i32; 3]>, String>,
+    /// Why Intel's driver can't be opened. It is tried only where there is no GPU.
+    pub driver_failure: Option<String>,
+}
+
+/// What a UR loader that is led to our adapter makes of it.
+#[derive(Serialize, Deserialize)]
+pub struct Runtime {
+    pub selected_gpus: usize,
+}
+
+impl Probe {
+    pub fn main(&self, out: &mut impl Write) -> Result<()> {
+        match self {
+            Self::Machine => child::answer(out, &Machine::look()?),
+            Self::Runtime { loader } => child::answer(out, &Runtime::look(loader)?),
+        }
+    }
+}
+
+impl Machine {
+    pub fn probe(without_variable: Option<&str>) -> Result<Self> {
+        let mut command = child::command(["probe", "machine"])?;
+        ask(&mut command, without_variable).0
+    }
+
+    fn look() -> Result<Self> {
+        let adapter = Description::ask()?;
+        let open = |name: &str| os::open_library(name).map_err(|why| why.root_cause().to_string());
+        let loader = open(os::LEVEL_ZERO_LOADER).map(loader_version);
+        let has_driver = !adapter.platforms.is_empty()
+            || os::INTEL_DRIVERS.iter().any(|driver| open(driver).is_ok());
+        let driver = os::INTEL_DRIVERS.first().filter(|_| !has_driver);
+        Ok(Self { adapter, loader, driver_failure: driver.and_then(|driver| open(driver).err()) })
+    }
+}
+
+fn loader_version(loader: &Library) -> Option<[i32; 3]> {
+    let mut count = 0;
+    // SAFETY: this is the function's type. It gets a count and room for that many, and names each
+    // component with a C string.
+    unsafe {
+        let list = loader.get::<zelLoaderGetVersions>("zelLoaderGetVersions").ok()?;
+        list(&mut count, std::ptr::null_mut());
+        let mut components = vec![zel_component_version_t::default(); count];
+        (list(&mut count, components.as_mut_ptr()) == ze_result_t::SUCCESS).then_some(())?;
+        let own =
+            components.iter().find(|it| CStr::from_ptr(it.component_name.as_ptr()) == c"loader");
+        own.map(|own| own.component_lib_version).map(|v| [v.major, v.minor, v.patch])
+    }
+}
+
+impl Runtime {
+    /// Also gives what the process wrote to stderr.
+    pub fn probe(loader: &Path, without_variable: Option<&str>) -> Result<(Result<Self>, String)> {
+        let mut command = child::command(["probe", "runtime", "--"])?;
+        search_path::prefer_ours(command.arg(loader))?;
+        Ok(ask(&mut command, without_variable))
+    }
+
+    fn look(loader: &Path) -> Result<Self> {
+        let ur = Ur::start(os::open_library(loader)?)?;
+        let mut selected_gpus = 0;
+        for platform in ur.level_zero_platforms()? {
+            selected_gpus += list!(ur, urDeviceGetSelected(platform, ur_device_type_t::ALL))?.len();
+        }
+        Ok(Self { selected_gpus })
+    }
+}
+
+fn ask<T: DeserializeOwned>(command: &mut Command, without: Option<&str>) -> (Result<T>, String) {
+    if let Some(variable) = without {
+        command.env_remove(variable);
+    }
+    let child::Outcome { mut answers, failure, stderr } = match child::run(command, PATIENCE) {
+        Ok(outcome) => outcome,
+        Err(error) => return (Err(error), String::new()),
+    };
+    let why = || {
+        let last_words = stderr.lines().last().and_then(|line| line.strip_prefix("ur-l0-rs: "));
+        anyhow!(last_words.map(String::from).or(failure).unwrap_or("it gave no answer".into()))
+    };
+    (answers.pop().ok_or_else(why), stderr)
+}

@@ -1,0 +1,49 @@
+//! Variables with a bad value, or a mistyped name.
+
+use std::env;
+
+use super::Finding;
+use crate::description::Description;
+use crate::search_path::{FORCE_LOAD, SEARCH_PATH};
+
+/// The loaders' and the driver's, which decide whether a program reaches a GPU through us.
+const NEIGHBOURS: [&str; 7] = [
+    SEARCH_PATH,
+    FORCE_LOAD,
+    "ONEAPI_DEVICE_SELECTOR",
+    "ZE_AFFINITY_MASK",
+    "ZE_FLAT_DEVICE_HIERARCHY",
+    "ZE_ENABLE_ALT_DRIVERS",
+    "ZE_ENABLE_VALIDATION_LAYER",
+];
+/// Of the variables that tune or choose Intel's adapters.
+const INTELS_PREFIXES: [&str; 4] =
+    ["UR_L0_", "SYCL_PI_LEVEL_ZERO_", "SYCL_UR_L0_", "SYCL_UR_USE_LEVEL_ZERO"];
+const MOST_SLIPS: usize = 2;
+
+pub fn check(adapter: &Description) -> Vec<Finding> {
+    let ignored =
+        |why| Finding::problem(format!("the adapter is {why}"), "Correct it, or unset it.");
+    let known: Vec<&str> = adapter.settings.iter().map(String::as_str).chain(NEIGHBOURS).collect();
+    let mut names: Vec<_> =
+        env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
+    names.sort();
+    let unknown = names.iter().filter(|name| !known.contains(&name.as_str()));
+    let misnamed = unknown.filter_map(|name| check_name(name, &known));
+    adapter.ignored_settings.iter().map(ignored).chain(misnamed).collect()
+}
+
+fn check_name(name: &str, known: &[&str]) -> Option<Finding> {
+    let capitals = name.to_ascii_uppercase();
+    let slips = |meant: &&str| strsim::damerau_levenshtein(&capitals, meant);
+    match known.iter().copied().min_by_key(slips).filter(|meant| slips(meant) <= MOST_SLIPS) {
+        Some(meant) => Some(Finding::problem(
+            format!("{name} is no setting, and has no effect"),
+            format!("Did you mean {meant}?"),
+        )),
+        None => INTELS_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+            .then(|| Finding::Note(format!("{name} has no effect on this adapter"))),
+    }
+}

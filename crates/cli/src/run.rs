@@ -1,0 +1,81 @@
+//! `ur-l0-rs run`
+
+use std::ffi::OsString;
+use std::process::{Command, ExitCode};
+use std::{env, io};
+
+use anyhow::{Result, anyhow, ensure};
+
+use crate::libraries::{self, SOFT_GPU};
+use crate::search_path::{self, FORCE_LOAD};
+use crate::{os, tell};
+
+/// As `env` has them, to set them apart from the command's own.
+const OUR_FAILURE: u8 = 125;
+const CANNOT_START: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Use the software GPU, which needs no hardware, in place of the machine's own
+    #[arg(long)]
+    soft_gpu: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn main(args: &Args) -> ExitCode {
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]);
+    if let Err(error) = prepare(args, &mut command) {
+        tell(format_args!("{error:#}"));
+        return OUR_FAILURE.into();
+    }
+    os::hand_over_to(&mut command).unwrap_or_else(|error| {
+        tell(format_args!("can't start `{}`: {error}", command.get_program().display()));
+        if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_START }.into()
+    })
+}
+
+fn prepare(args: &Args, command: &mut Command) -> Result<()> {
+    search_path::prefer_ours(command)?;
+    if env::var_os(FORCE_LOAD).is_some() {
+        tell(format_args!(
+            "running without {FORCE_LOAD}, which would override the choice of adapter"
+        ));
+    }
+    if args.soft_gpu {
+        use_soft_gpu(command)?;
+    }
+    Ok(())
+}
+
+fn use_soft_gpu(command: &mut Command) -> Result<()> {
+    let loader = os::open_library(os::LEVEL_ZERO_LOADER).map_err(|cause| {
+        anyhow!(
+            "the software GPU is a driver, and needs the Level Zero loader, which pip can't \
+             install ({}). {}",
+            cause.root_cause(),
+            os::GET_LEVEL_ZERO_LOADER
+        )
+    })?;
+    let driver = SOFT_GPU.path()?;
+    let has_comma = driver.to_string_lossy().contains(',');
+    ensure!(!has_comma, "Level Zero can't load {}, whose path has a comma", driver.display());
+    command.env("ZE_ENABLE_ALT_DRIVERS", driver);
+
+    // The wheel's extra puts it here, where the system doesn't look.
+    let runtime = libraries::folder()?.join(os::OPENCL_CPU_RUNTIME);
+    if runtime.exists() && env::var_os("SOFT_GPU_OPENCL").is_none() {
+        command.env("SOFT_GPU_OPENCL", runtime);
+    }
+    // An old loader gives no sign of its teardown, so at exit the adapter leaves all to the system.
+    // SAFETY: the symbol is not used.
+    let announces_teardown =
+        unsafe { loader.get::<*const ()>("zelCheckIsLoaderInTearDown") }.is_ok();
+    if !announces_teardown && env::var_os("SOFT_GPU_LEAKS").is_none() {
+        command.env("SOFT_GPU_LEAKS", "off");
+    }
+    Ok(())
+}

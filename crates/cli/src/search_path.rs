@@ -1,0 +1,96 @@
+//! Steers the UR loader to our adapter.
+//!
+//! For each name that it knows, the loader tries the folders of `UR_ADAPTERS_SEARCH_PATH`, then the
+//! system's search, then its own folder, and keeps the first file that opens.
+
+use std::ffi::OsString;
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use fnv::FnvHasher;
+
+use crate::libraries::{self, ADAPTER, Bundled, PLACEHOLDER};
+use crate::os;
+
+pub const SEARCH_PATH: &str = "UR_ADAPTERS_SEARCH_PATH";
+/// With this set, the loader searches for nothing.
+pub const FORCE_LOAD: &str = "UR_ADAPTERS_FORCE_LOAD";
+
+/// Each name that the loader looks for, and what it is to find.
+pub const NAMES: [(&str, Bundled); 2] = [(os::V2_NAME, ADAPTER), (os::V1_NAME, PLACEHOLDER)];
+
+/// A folder as the loader reads it: commas separate, and colons and semicolons need quotes.
+pub fn entry(folder: &Path) -> Result<OsString> {
+    let text = folder.to_string_lossy();
+    ensure!(!text.contains(','), "{SEARCH_PATH} can't name {text:?}, which has a comma");
+    let quote = if text.contains([':', ';']) { "\"" } else { "" };
+    Ok([quote.as_ref(), folder.as_os_str(), quote.as_ref()].into_iter().collect())
+}
+
+/// The folders that the loader takes from a value. `None` if it discards the value whole.
+pub fn folders(value: &str) -> Option<Vec<PathBuf>> {
+    let folder = |entry: &str| {
+        let unquoted = |quote| entry.strip_prefix(quote)?.strip_suffix(quote);
+        let plain = (!entry.is_empty() && !entry.contains([':', ';'])).then_some(entry);
+        unquoted('"').or(unquoted('\'')).or(plain).map(PathBuf::from)
+    };
+    value.split_terminator(',').map(folder).collect()
+}
+
+/// Puts our adapter before any other for Level Zero, and leaves the rest of the search as it is.
+pub fn prefer_ours(command: &mut Command) -> Result<()> {
+    let mut value = entry(&staged()?)?;
+    let inherited = env::var_os(SEARCH_PATH).unwrap_or_default();
+    // One malformed entry would take ours with it.
+    if folders(&inherited.to_string_lossy()).is_some_and(|folders| !folders.is_empty()) {
+        value.extend([",".as_ref(), inherited.as_os_str()]);
+    }
+    command.env(SEARCH_PATH, value).env_remove(FORCE_LOAD);
+    Ok(())
+}
+
+/// A folder with our libraries under the loader's names. A wheel can't hold links, and the folder
+/// must outlive this process, so it is in the user's cache.
+fn staged() -> Result<PathBuf> {
+    let mut hasher = FnvHasher::default();
+    libraries::folder()?.hash(&mut hasher);
+    let cache = dirs::cache_dir().context("there is no home folder: set XDG_CACHE_HOME")?;
+    let folder = cache.join(format!("ur-l0-rs/{:016x}", hasher.finish()));
+    for (name, library) in NAMES {
+        let (name, library) = (folder.join(name), library.path()?);
+        let link = || -> Result<()> {
+            fs::create_dir_all(&folder)?;
+            // In one step, since another run may be looking.
+            let new = tempfile::Builder::new().make_in(&folder, |new| os::alias(&library, new))?;
+            Ok(new.persist(&name).map_err(|failure| failure.error)?)
+        };
+        if name.read_link().ok().as_ref() != Some(&library) {
+            link().with_context(|| {
+                format!("can't write to {}; XDG_CACHE_HOME may name another", cache.display())
+            })?;
+        }
+    }
+    Ok(folder)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_reads_back_as_its_folder() {
+        for folder in ["/a b", "/a:b", "/a;b", "/it's \"x\""].map(Path::new) {
+            assert_eq!(folders(entry(folder).unwrap().to_str().unwrap()).unwrap(), [folder]);
+        }
+        assert!(entry("/a,b".as_ref()).is_err());
+    }
+
+    #[test]
+    fn one_malformed_entry_spoils_the_value() {
+        assert_eq!(["/a:/b", "/a,,/b", ",/a"].map(folders), [None, None, None]);
+        assert_eq!(folders("/a,'/b',").unwrap(), ["/a", "/b"].map(Path::new));
+    }
+}

@@ -1,0 +1,90 @@
+//! `cargo xtask package`
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::cargo::{self, build_command, build_library};
+use crate::checkout;
+use crate::process::Checked;
+use crate::setup::cache::Cache;
+use crate::setup::oneapi::OneApi;
+
+const NAME: &str = cargo::ADAPTER;
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Tells the wheel's build hook.
+pub const PROFILE_VARIABLE: &str = "UR_L0_RS_PROFILE";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The cargo profile
+    #[arg(long, default_value = "release")]
+    profile: String,
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    let folder = checkout().join("target/dist");
+    println!("{}", tarball(&args.profile, &folder)?.display());
+    println!("{}", wheel(&args.profile, &folder)?.display());
+    Ok(())
+}
+
+/// Lays out the tarball's files under `prefix`.
+pub fn install(profile: &str, prefix: &Path) -> Result<()> {
+    let place = |folder: &str, file: &Path| -> Result<PathBuf> {
+        fs::create_dir_all(prefix.join(folder))?;
+        Ok(prefix.join(folder).join(file.file_name().unwrap_or_default()))
+    };
+    let mut copies = vec![
+        ("bin".into(), build_command(profile)?),
+        ("include".into(), checkout().join("include/ur_adapter_level_zero_rs.h")),
+        (format!("share/doc/{NAME}"), checkout().join("LICENSE")),
+        (format!("share/doc/{NAME}"), checkout().join("README.md")),
+    ];
+    for package in [cargo::ADAPTER, cargo::PLACEHOLDER, cargo::SOFT_GPU] {
+        copies.push(("lib".into(), build_library(package, profile)?));
+    }
+    for page in fs::read_dir(checkout().join("docs"))? {
+        copies.push((format!("share/doc/{NAME}/docs"), page?.path()));
+    }
+    for (folder, file) in copies {
+        fs::copy(&file, place(&folder, &file)?)?;
+    }
+    let cmake = format!("lib/cmake/{NAME}");
+    for (folder, ending) in
+        [("lib/pkgconfig", ".pc"), (&cmake, "-config.cmake"), (&cmake, "-config-version.cmake")]
+    {
+        let template = checkout().join(format!("packaging/{NAME}{ending}"));
+        fs::write(
+            place(folder, &template)?,
+            fs::read_to_string(&template)?.replace("@VERSION@", VERSION),
+        )?;
+    }
+    Ok(())
+}
+
+/// It unpacks into one folder, which is a prefix that may be moved.
+pub fn tarball(profile: &str, folder: &Path) -> Result<PathBuf> {
+    let (stage, name) = (tempfile::tempdir()?, format!("{NAME}-{VERSION}-linux-x86_64"));
+    install(profile, &stage.path().join(&name))?;
+    fs::create_dir_all(folder)?;
+    let file = folder.join(format!("{name}.tar.gz"));
+    Command::new("tar")
+        .args(["--create", "--gzip", "--sort=name", "--owner=0", "--group=0", "--file"])
+        .args([file.as_os_str(), name.as_ref()])
+        .current_dir(&stage)
+        .run_aside()?;
+    Ok(file)
+}
+
+pub fn wheel(profile: &str, folder: &Path) -> Result<PathBuf> {
+    Command::new(OneApi::install(&Cache::open()?)?.python())
+        .args(["-m", "pip", "wheel", "--quiet", "--disable-pip-version-check", "--no-deps"])
+        .arg("--wheel-dir")
+        .args([folder, checkout()])
+        .env(PROFILE_VARIABLE, profile)
+        .run_aside()?;
+    Ok(folder.join(format!("{}-{VERSION}-py3-none-linux_x86_64.whl", NAME.replace('-', "_"))))
+}
