@@ -13,6 +13,9 @@ use syn::Ident;
 use crate::shims;
 use crate::source::{self, CFunction};
 
+/// In a table, in place of a function.
+pub const UNUSED_SLOT: &str = "-";
+
 pub struct Release {
     /// Of its wheels, such as "2026.1.2".
     pub version: String,
@@ -95,7 +98,8 @@ impl Release {
     /// Sorted.
     pub fn entry_points(&self) -> Vec<&str> {
         let functions = self.tables.iter().flat_map(|(_, functions)| functions);
-        let mut names: Vec<_> = functions.map(String::as_str).collect();
+        let mut names: Vec<_> =
+            functions.map(String::as_str).filter(|it| *it != UNUSED_SLOT).collect();
         names.sort();
         names
     }

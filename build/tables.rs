@@ -6,7 +6,7 @@ use std::ffi::CString;
 use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use crate::releases::Release;
+use crate::releases::{Release, UNUSED_SLOT};
 use crate::shims;
 
 pub fn generate(releases: &[Release]) -> TokenStream {
@@ -36,6 +36,9 @@ fn layout(alike: &[&Release]) -> TokenStream {
         );
     }
     let entry = |function: &String| {
+        if function == UNUSED_SLOT {
+            return quote!(Entry(::core::ptr::null()));
+        }
         let module = oldest.older_shims.get(function).into_iter();
         let shim = shims::private_name(function);
         quote!(Entry(#(#module::)* #shim as *const ()))

@@ -34,7 +34,7 @@ pub struct Layout {
     pub unknown_results: &'static [Code],
 }
 
-/// The address of a shim.
+/// The address of a shim, or null in a slot that the loader never calls.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Entry(pub *const ());
@@ -105,7 +105,10 @@ impl Releases {
                     self.names.to_string_lossy(),
                     version.0 >> 16,
                     version.0 & 0xffff,
-                    other.map_or_else(|count| count, |layout| layout.entries().count()),
+                    other.map_or_else(
+                        |count| count,
+                        |layout| layout.entry_points.split(' ').count()
+                    ),
                 ));
             }
         };
@@ -122,12 +125,8 @@ impl Releases {
 }
 
 impl Layout {
-    fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.tables.iter().flat_map(|(_, entries)| *entries)
-    }
-
     fn publish(&self) -> &Self {
-        for (index, entry) in self.entries().enumerate() {
+        for (index, entry) in self.tables.iter().flat_map(|(_, entries)| *entries).enumerate() {
             DISPATCH[index].store(entry.0 as usize, Ordering::Release);
         }
         self

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ur_l0_sys::release::v2026_1_2::*;
 
 use crate::abi::{Chain, FromC, InfoOut, Unsized, Written};
-use crate::api::{command_buffer, device, enqueue, virtual_memory};
+use crate::api::{adapter, command_buffer, device, enqueue, virtual_memory};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Result, require_known_flags};
@@ -106,6 +106,13 @@ pub fn command_buffer_append_kernel_launch_exp(
     command_buffer::command_buffer_append_kernel_launch_with_args_exp(
         buffer, kernel, dimensions, offset, global, local, arguments, count, others, node,
     )
+}
+
+/// With several adapters, the loader counts them by offering room for one, and no array.
+pub fn adapter_get(capacity: u32, adapters: *mut ur_adapter_handle_t, count: *mut u32) -> Result {
+    let capacity = if adapters.is_null() { 0 } else { capacity };
+    // SAFETY: the caller's promise is passed on.
+    adapter::adapter_get(unsafe { FromC::from_c((capacity, adapters, count)) }?)
 }
 
 /// There are no reusable events, so the event argument may be uninitialised.

@@ -27,6 +27,15 @@ impl Layout {
         Ok(layout)
     }
 
+    pub fn add_unused_slot(&mut self, before: &str) -> Result<()> {
+        let place = self.0.iter_mut().find_map(|(_, entries)| {
+            Some((entries.iter().position(|entry| entry == before)?, entries))
+        });
+        let (index, entries) = place.with_context(|| format!("no table has {before}"))?;
+        entries.insert(index, "-".into());
+        Ok(())
+    }
+
     fn declared(header: &str) -> Result<Self> {
         let (field, comment) = (Regex::new(r"(\w+)\s+(\w+);")?, Regex::new("//.*")?);
         let header = comment.replace_all(header, "");

@@ -11,6 +11,8 @@ use crate::checkout;
 
 pub const FILE: &str = "crates/xtask/releases.txt";
 
+const UNUSED_SLOT: &str = "unused slot before ";
+
 pub struct List(pub String);
 
 impl List {
@@ -37,12 +39,20 @@ impl List {
         Ok(())
     }
 
+    fn section(&self, version: &str) -> impl Iterator<Item = &str> {
+        let lines = self.0.lines().skip_while(move |line| heading(line) != Some(version)).skip(1);
+        lines.take_while(|line| heading(line).is_none()).filter(|line| !line.starts_with('#'))
+    }
+
+    /// The functions that come after a slot which no header shows.
+    pub fn after_unused_slots(&self, version: &str) -> impl Iterator<Item = &str> {
+        self.section(version).filter_map(|line| line.strip_prefix(UNUSED_SLOT))
+    }
+
     /// Fails unless the names under `version` are exactly those of `changes`.
     pub fn account_for(&self, version: &str, changes: &BTreeMap<&str, Change>) -> Result<()> {
-        let section = self.0.lines().skip_while(|line| heading(line) != Some(version)).skip(1);
-        let section = section.take_while(|line| heading(line).is_none());
-        let listed: BTreeSet<_> =
-            section.filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace).collect();
+        let names = self.section(version).filter(|line| !line.starts_with(UNUSED_SLOT));
+        let listed: BTreeSet<_> = names.flat_map(str::split_whitespace).collect();
         let mut problems = String::new();
         for (name, change) in changes.iter().filter(|(name, _)| !listed.contains(*name)) {
             write!(problems, "\n  {name}: {change:?} in the next release, and nothing handles it")?;
