@@ -9,7 +9,7 @@ use ur_l0_sys::ur::*;
 use crate::common::rig::{Argument::*, *};
 use crate::common::*;
 
-const REPEATS: u64 = 1000;
+pub const REPEATS: u64 = 1000;
 
 thread_local! {
     /// `Some` while this thread's allocations are being counted.
@@ -55,7 +55,7 @@ unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, alignment: usize, siz
 }
 
 /// The driver calls and the allocations outside the driver that `REPEATS` warm runs make.
-fn cost(mut operation: impl FnMut()) -> (u64, u64) {
+pub fn cost(mut operation: impl FnMut()) -> (u64, u64) {
     soft_gpu::is_inside_driver();
     (0..16).for_each(|_| operation());
     let mut allocations = None;

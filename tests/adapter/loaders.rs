@@ -38,15 +38,21 @@ fn current_layout() -> Vec<String> {
 
 #[test]
 fn a_known_layout_gets_exactly_its_entries() {
-    let output = isolated(&[], || {
-        let mut entries = 0;
-        for (code, memory) in ask_as_loader(&current_layout(), ur_api_version_t::CURRENT) {
-            assert_eq!((code, memory[0]), (ur_result_t::SUCCESS, GUARD));
-            entries += memory.iter().filter(|word| ![GUARD, 0].contains(word)).count();
-        }
-        assert_eq!(entries, current_layout().len());
-    });
-    assert!(!output.stderr.contains(REFUSAL), "{}", output.stderr);
+    for release in testkit::releases::served() {
+        let mut layout = header::entry_points_in(&release.header("ur_api_funcs.def"));
+        layout.retain(|name| !name.starts_with("urLoader"));
+        let output = isolated(&[], || {
+            let mut entries = 0;
+            for (code, memory) in ask_as_loader(&layout, ur_api_version_t::CURRENT) {
+                let written = memory.iter().filter(|word| ![GUARD, 0].contains(word)).count();
+                // An older release lacks some tables.
+                assert_eq!((code == ur_result_t::SUCCESS, memory[0]), (written > 0, GUARD));
+                entries += written;
+            }
+            assert_eq!(entries, layout.len());
+        });
+        assert!(!output.stderr.contains(REFUSAL), "{}", output.stderr);
+    }
 }
 
 #[test]

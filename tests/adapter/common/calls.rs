@@ -8,8 +8,14 @@ use libloading::Library;
 
 use super::libraries::{ZE_LOADER_FILE, open};
 
+/// The variable that names another loader than the newest release's.
+pub const UR_LOADER_FILE: &str = "TEST_UR_LOADER";
+
 pub static UR_LOADER: LazyLock<Library> =
-    LazyLock::new(|| open(testkit::oneapi_prefix().join("lib/libur_loader.so.0")));
+    LazyLock::new(|| match std::env::var_os(UR_LOADER_FILE) {
+        Some(file) => open(file),
+        None => open(testkit::oneapi_prefix().join("lib/libur_loader.so.0")),
+    });
 pub static ZE_LOADER: LazyLock<Library> = LazyLock::new(|| open(ZE_LOADER_FILE));
 
 /// Calls a library's function of the given type. Only a call site's first use looks it up, so

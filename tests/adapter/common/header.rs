@@ -15,8 +15,12 @@ fn read(file: &str) -> String {
 }
 
 pub fn entry_points() -> Vec<String> {
+    entry_points_in(&read("ur_api_funcs.def"))
+}
+
+pub fn entry_points_in(list: &str) -> Vec<String> {
     let name = |line: &str| Some(line.strip_prefix("_UR_API(")?.strip_suffix(')')?.to_owned());
-    read("ur_api_funcs.def").lines().filter_map(name).collect()
+    list.lines().filter_map(name).collect()
 }
 
 pub fn table_getters() -> Vec<String> {
@@ -31,7 +35,11 @@ pub fn table_getters() -> Vec<String> {
 
 /// The enumerators of `ur_<object>_info_t`.
 pub fn queries(object: &str) -> Vec<Query> {
-    let (header, prefix) = (read("ur_api.h"), format!("  UR_{}_INFO_", object.to_uppercase()));
+    queries_in(&read("ur_api.h"), object)
+}
+
+pub fn queries_in(header: &str, object: &str) -> Vec<Query> {
+    let prefix = format!("  UR_{}_INFO_", object.to_uppercase());
     let (_, body) = header.split_once(&format!("enum ur_{object}_info_t {{")).expect("the enum");
     let (body, _) = body.split_once("/// @cond").expect("its end");
     // Each piece ends in the comment of the enumerator that starts the next.

@@ -25,6 +25,6 @@ pub mod rig;
 pub mod soft_gpu;
 pub mod tree;
 
-pub use calls::{UR_LOADER, ZE_LOADER, last_error};
+pub use calls::{UR_LOADER, UR_LOADER_FILE, ZE_LOADER, last_error};
 pub use fixture::{Gpu, isolated, isolated_within, on_gpu, start_adapter};
 pub use info::Answer;
