@@ -7,6 +7,7 @@ mod releases;
 mod shims;
 mod source;
 mod tables;
+mod traced;
 
 use std::collections::BTreeSet;
 use std::path::Path;

@@ -5,6 +5,7 @@ use quote::{ToTokens, format_ident, quote};
 use syn::{Ident, Type};
 
 use crate::source::{CFunction, Handler};
+use crate::traced;
 
 /// The private twin of an export. Tables hold this one, because the exported name may resolve to
 /// the loader's function of the same name, which would then call itself for ever.
@@ -85,9 +86,19 @@ fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
         _ if only_releases => quote!(Release),
         _ => quote!(Ordinary),
     };
+    let (twin, twin_name) = (traced::twin(function), traced::name(function));
     quote! {
+        #twin
         pub(super) unsafe extern "C" fn #private(#(#names: #types),*) -> ur_result_t {
-            boundary::enter(#name, boundary::Call::#kind, || unsafe { #body })
+            if !crate::lifecycle::is_plainly_running() {
+                if let Some(code) = boundary::turn_away(#name, boundary::Call::#kind) {
+                    return code;
+                }
+                if crate::trace::takes_call() {
+                    return unsafe { #twin_name(#(#names),*) };
+                }
+            }
+            boundary::run(#name, boundary::Call::#kind, || unsafe { #body })
         }
     }
 }

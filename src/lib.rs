@@ -8,6 +8,8 @@ mod api;
 
 mod description;
 
+mod trace;
+
 mod teardown;
 
 mod ext;
@@ -39,6 +41,8 @@ mod device;
 mod driver;
 
 mod ze;
+
+mod recording;
 
 mod abi;
 

@@ -9,7 +9,7 @@ use crate::os;
 #[repr(u8)]
 pub enum Phase {
     Running,
-    /// Running, under a Level Zero loader that must be asked whether it still is.
+    /// Running, but traced, or under a Level Zero loader that must be asked whether it still is.
     Polled,
     /// The process is exiting, under a loader that gives no sign of its teardown.
     Exiting,
@@ -45,5 +45,9 @@ pub fn advance(to: Phase) {
 
 pub fn poll_with(is_torn_down: fn() -> bool) {
     IS_TORN_DOWN.get_or_init(|| is_torn_down);
+    advance(Phase::Polled);
+}
+
+pub fn leave_fast_path() {
     advance(Phase::Polled);
 }

@@ -32,6 +32,12 @@ pub fn enter(name: &'static str, call: Call, body: impl FnOnce() -> Result) -> C
     {
         return code;
     }
+    run(name, call, body)
+}
+
+/// The second half of [`enter`]. The shims spell out the first, to add tracing to its slow path.
+#[inline(always)]
+pub fn run(name: &'static str, call: Call, body: impl FnOnce() -> Result) -> Code {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => Code::SUCCESS,
         Ok(Err(error)) if call == Call::Release && error.is_retired() => Code::SUCCESS,
@@ -46,7 +52,7 @@ pub fn last_error() -> (*const c_char, i32) {
 }
 
 #[cold]
-fn turn_away(name: &str, call: Call) -> Option<Code> {
+pub fn turn_away(name: &str, call: Call) -> Option<Code> {
     let why = match (lifecycle::phase(), call) {
         (_, Call::Diagnostic) | (Phase::Running | Phase::Polled, _) => return None,
         (_, Call::Release) => return Some(Code::SUCCESS),

@@ -9,7 +9,7 @@ use crate::adapter::Adapter;
 use crate::driver::OPENCL_EXTENSIONS;
 use crate::error::{Code, Error, Result, require};
 use crate::platform::{self, Platform};
-use crate::teardown;
+use crate::{teardown, trace};
 
 /// Programs match on this name.
 const NAME: &str = "Intel(R) oneAPI Unified Runtime over Level-Zero V2";
@@ -18,6 +18,7 @@ pub fn platform_get(adapter: &Adapter, out: ListOut<Platform>) -> Result {
     require(!out.asks_for_nothing(), Code::ERROR_INVALID_VALUE, "both outputs are null")?;
     out.put(adapter.platforms()?);
     teardown::prepare_for_exit();
+    trace::start();
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use crate::device::Device;
 use crate::error::{Code, Result, require, require_known_flags};
 use crate::event::EventKind;
 use crate::settings::settings;
-use crate::ze;
+use crate::{recording, ze};
 
 /// Enough to overlap kernels and copies, while each lane costs a list and a call per finish.
 const OUT_OF_ORDER_LANES: usize = 4;
@@ -63,7 +63,7 @@ impl Strategy {
             // a device that reaches the memory of its signaller can wait for it.
             events: EventKind {
                 is_counter_based: can.counter_events() && !is_batched && !is_context_split,
-                is_timed: has(UR_QUEUE_FLAG_PROFILING_ENABLE),
+                is_timed: has(UR_QUEUE_FLAG_PROFILING_ENABLE) || recording::is_wanted(),
                 is_reusable: false,
             },
             blocks_always: settings().block_after_enqueue,

@@ -3,6 +3,7 @@
 mod parse;
 mod pools;
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
@@ -12,6 +13,8 @@ pub use pools::{PoolLimits, PoolSettings};
 #[derive(Debug)]
 pub struct Settings {
     pub log: Option<LogSetting>,
+    pub trace_file: Option<PathBuf>,
+    pub statistics: bool,
     pub trace_driver_calls: bool,
     pub validation_layer: bool,
     pub leak_checker: bool,
@@ -68,6 +71,8 @@ impl Settings {
         let pools = read("UR_L0_USM_ALLOCATOR", PoolSettings::parse).unwrap_or_default();
         Self {
             log: read("UR_LOG_LEVEL_ZERO", parse::log),
+            trace_file: read_path("UR_L0_RS_TRACE"),
+            statistics: switch("UR_L0_RS_STATS"),
             trace_driver_calls: debug & 1 != 0,
             validation_layer: debug & 2 != 0,
             leak_checker: switch("UR_L0_LEAKS_DEBUG"),
@@ -112,6 +117,11 @@ fn read<T>(name: &str, parse: fn(&str) -> Result<T, &'static str>) -> Option<T> 
         VARIABLES.lock().push((name.into(), complaint));
     }
     chosen
+}
+
+fn read_path(name: &str) -> Option<PathBuf> {
+    VARIABLES.lock().push((name.into(), None));
+    std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 /// Prints unasked, which is only for why the adapter refuses to load or ignores a setting.

@@ -10,6 +10,7 @@ use crate::abi::Address;
 use crate::device::Device;
 use crate::error::{Code, Error, Result, insist, require};
 use crate::limits::MAX_BYTES;
+use crate::recording;
 use crate::settings::{Residency, settings};
 use crate::ze::{self, Placement};
 
@@ -62,6 +63,7 @@ impl Source {
                     _ => error,
                 },
             )?;
+        recording::allocated(label(kind), start, size);
         let resident = self.residents(kind, residency).and_then(|devices| {
             require_alignment(start, alignment)?;
             devices.iter().try_for_each(|device| self.make_resident(device, start, size))
@@ -98,6 +100,8 @@ impl Source {
     }
 
     pub fn free(&self, start: Address) -> Result {
+        // First, since afterwards another thread may get the address.
+        recording::freed(start);
         insist(|| match self.waits_when_freeing() {
             true => self.native.free_when_unused(start),
             false => self.native.free_at_once(start),
@@ -116,6 +120,14 @@ impl Source {
 pub fn require_alignment(start: Address, alignment: usize) -> Result {
     let why = "the driver can't align this kind of memory so";
     require(start.0.is_multiple_of(alignment.max(1)), Code::ERROR_UNSUPPORTED_ALIGNMENT, why)
+}
+
+fn label(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Host => "host",
+        Kind::Device(_) => "device",
+        Kind::Shared(_) | Kind::ReadOnlyShared(_) => "shared",
+    }
 }
 
 /// Why a size is refused, with the remedy.

@@ -40,5 +40,6 @@ mod settings;
 mod sharing;
 mod start_up;
 mod teardown;
+mod trace;
 mod usm;
 mod virtual_memory;

@@ -1,10 +1,13 @@
 //! `ur-l0-rs run`
 
 use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, io};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::libraries::{self, SOFT_GPU};
 use crate::search_path::{self, FORCE_LOAD};
@@ -20,6 +23,12 @@ pub struct Args {
     /// Use the software GPU, which needs no hardware, in place of the machine's own
     #[arg(long)]
     soft_gpu: bool,
+    /// Write host calls and device times to a file that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Print a table of calls, time and memory at exit
+    #[arg(long)]
+    stats: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -48,7 +57,25 @@ fn prepare(args: &Args, command: &mut Command) -> Result<()> {
     if args.soft_gpu {
         use_soft_gpu(command)?;
     }
+    if let Some(file) = &args.trace {
+        begin_trace(file).with_context(|| format!("can't trace to {}", file.display()))?;
+        command.env("UR_L0_RS_TRACE", path::absolute(file)?);
+    }
+    command.envs(args.stats.then_some(("UR_L0_RS_STATS", "1")));
     Ok(())
+}
+
+/// Each process that uses the adapter adds its events to this file.
+fn begin_trace(file: &Path) -> Result<()> {
+    const OPENING: &str = r#"{"traceEvents":["#;
+    if file.exists() {
+        ensure!(file.is_file(), "it is not a regular file");
+        let mut start = Vec::new();
+        File::open(file)?.take(OPENING.len() as u64).read_to_end(&mut start)?;
+        // As after `run --trace script.py`.
+        ensure!(start.is_empty() || start == OPENING.as_bytes(), "it exists, and is not a trace");
+    }
+    Ok(fs::write(file, format!("{OPENING}\n]}}\n"))?)
 }
 
 fn use_soft_gpu(command: &mut Command) -> Result<()> {

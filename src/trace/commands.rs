@@ -1,0 +1,92 @@
+//! Keeps the events of traced commands until these have ended, and then reads their times.
+//!
+//! It never waits for a command.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use parking_lot::Mutex;
+
+use crate::abi::Handle;
+use crate::device::Device;
+use crate::event::EventRef;
+use crate::os;
+use crate::recording::{self, Interval, Work};
+
+/// A program that never waits has its events collected after this many commands of a queue.
+const COLLECT_EVERY: usize = 256;
+/// Of one queue. Commands beyond get no times.
+const MOST_PENDING: usize = 65_536;
+
+/// A queue's address, which a later queue may get again, and its device's id.
+type Key = (usize, usize);
+
+struct Watched {
+    number: usize,
+    device: &'static Device,
+    enqueued: usize,
+    pending: VecDeque<Pending>,
+}
+
+struct Pending {
+    event: EventRef,
+    work: Work,
+    enqueued_at: u64,
+}
+
+/// No lock of a queue is taken under it.
+static QUEUES: Mutex<BTreeMap<Key, Watched>> = Mutex::new(BTreeMap::new());
+
+pub fn watch(key: Key, device: &'static Device, event: EventRef, work: Work, enqueued_at: u64) {
+    let mut queues = QUEUES.lock();
+    let number = queues.len();
+    let new = || Watched { number, device, enqueued: 0, pending: VecDeque::new() };
+    let queue = queues.entry(key).or_insert_with(new);
+    match queue.pending.len() < MOST_PENDING {
+        true => queue.pending.push_back(Pending { event, work, enqueued_at }),
+        false => recording::commands_without_times(1),
+    }
+    queue.enqueued += 1;
+    if queue.enqueued.is_multiple_of(COLLECT_EVERY) {
+        drop(queues);
+        collect();
+    }
+}
+
+/// Records each queue's commands, up to the first that hasn't ended.
+pub fn collect() {
+    let has_ended = |Pending { event, .. }: &&Pending| {
+        event.is_retired() || event.native.is_signalled().unwrap_or(true)
+    };
+    let take_ended = |queue: &mut Watched| {
+        let count = queue.pending.iter().take_while(has_ended).count();
+        (count > 0).then(|| (queue.number, queue.device, queue.pending.drain(..count).collect()))
+    };
+    let ended: Vec<_> = QUEUES.lock().values_mut().filter_map(take_ended).collect();
+    ended.into_iter().for_each(|(number, device, commands)| record(number, device, commands));
+}
+
+/// At exit. Those that still run keep their events.
+pub fn collect_for_good() {
+    collect();
+    let left = std::mem::take(&mut *QUEUES.lock());
+    recording::commands_without_times(left.values().map(|queue| queue.pending.len()).sum());
+    std::mem::forget(left);
+}
+
+fn record(number: usize, device: &Device, commands: Vec<Pending>) {
+    let gpu = format!("device {}", device.id);
+    // The two clocks drift, so they are compared anew for each lot.
+    let lead = device.clock.now().map(|(now, _)| os::host_time().wrapping_sub(now));
+    for Pending { event, work, enqueued_at } in commands {
+        if event.is_retired() {
+            std::mem::forget(event);
+            recording::commands_without_times(1);
+        } else if let (Ok(span), Ok(lead)) = (event.span(), &lead) {
+            let start = span.started.wrapping_add(*lead).max(enqueued_at);
+            let during = Interval { start, end: start + (span.ended - span.started) };
+            recording::command(&work, number, &gpu, during);
+        } else {
+            recording::commands_without_times(1);
+        }
+    }
+}

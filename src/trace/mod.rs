@@ -1,0 +1,136 @@
+//! Times calls and commands for the trace and the statistics, from outside the handlers.
+//!
+//! Tracing takes every call off the gate's fast path. There the shim hands it to its traced twin,
+//! which calls the shim again between two readings of the clock.
+
+mod commands;
+
+use std::cell::Cell;
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ur_l0_sys::ur::{ur_event_handle_t, ur_kernel_handle_t, ur_queue_handle_t};
+
+use crate::abi::{FromC, Handle, boundary};
+use crate::error::Code;
+use crate::event::{Event, EventRef};
+use crate::lifecycle::{self, Phase};
+use crate::program::Kernel;
+use crate::queue::Queue;
+use crate::recording::{self, Interval, Work};
+use crate::{os, ze};
+
+static IS_ON: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// Tells the shim that this call comes from its twin.
+    static IS_TAKEN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// To be called once Level Zero has started, so that our exit handler runs before the driver's.
+pub fn start() {
+    static STARTED: Once = Once::new();
+    if recording::is_wanted() {
+        STARTED.call_once(|| {
+            recording::start();
+            IS_ON.store(true, Ordering::Relaxed);
+            lifecycle::leave_fast_path();
+            os::at_exit(on_exit);
+        });
+    }
+}
+
+extern "C" fn on_exit() {
+    // A forked child's recording is its parent's.
+    if lifecycle::phase() != Phase::Forked {
+        IS_ON.store(false, Ordering::Relaxed);
+        guarded(commands::collect_for_good);
+        recording::finish();
+    }
+}
+
+/// Whether the shim is to hand this call to its twin.
+#[cold]
+pub fn takes_call() -> bool {
+    !IS_TAKEN.replace(false) && IS_ON.load(Ordering::Relaxed) && lifecycle::phase() != Phase::Forked
+}
+
+pub fn call(name: &'static str, shim: impl FnOnce() -> Code) -> Code {
+    // The last of these frees the events.
+    let may_tear_down = matches!(name, "urAdapterRelease" | "urLoaderTearDown");
+    if may_tear_down {
+        guarded(commands::collect);
+    }
+    let start = os::host_time();
+    IS_TAKEN.set(true);
+    let code = shim();
+    IS_TAKEN.set(false);
+    recording::call(name, Interval { start, end: os::host_time() }, code);
+
+    // Here commands have ended. After a release the program may also destroy its native context.
+    if matches!(name, "urQueueFinish" | "urEventWait" | "urQueueRelease" | "urContextRelease") {
+        guarded(commands::collect);
+    }
+    if may_tear_down {
+        recording::flush();
+    }
+    code
+}
+
+/// The arguments of a call that gives the device work.
+pub struct Command {
+    pub queue: ur_queue_handle_t,
+    pub kernel: Option<ur_kernel_handle_t>,
+    pub bytes: Option<usize>,
+    pub event: *mut ur_event_handle_t,
+}
+
+/// Like [`call`]. The times come from the command's event, so it gets one even unasked.
+///
+/// # Safety
+///
+/// The arguments are as `ur_api.h` asks.
+pub unsafe fn command(
+    name: &'static str,
+    command: Command,
+    shim: impl FnOnce(*mut ur_event_handle_t) -> Code,
+) -> Code {
+    // SAFETY: the caller's promise.
+    let queue = unsafe { <&Queue>::from_c(command.queue) }.ok();
+    let Some(queue) = queue.filter(|queue| !queue.is_capturing()) else {
+        return call(name, || shim(command.event));
+    };
+    let mut own = std::ptr::null_mut();
+    let place = if command.event.is_null() { &raw mut own } else { command.event };
+    let enqueued = os::host_time();
+    let code = call(name, || shim(place));
+    if code != Code::SUCCESS {
+        return code;
+    }
+    guarded(|| {
+        // SAFETY: the call has put an event in that place, and has accepted the kernel.
+        let (event, kernel) = unsafe {
+            let event = match command.event.is_null() {
+                true => EventRef::from_c(*place),
+                false => <&Event>::from_c(*place).map(Event::share),
+            };
+            (event, command.kernel.and_then(|kernel| <&Kernel>::from_c(kernel).ok()))
+        };
+        let Some(event) = event.ok().filter(|event| !event.is_captured()) else { return };
+        let name = match kernel.and_then(|kernel| kernel.with_first(ze::Kernel::name).ok()) {
+            Some(kernel) => String::from_utf8_lossy(&kernel).into(),
+            None => name.into(),
+        };
+        let key = (queue.handle() as usize, queue.device().id);
+        commands::watch(key, queue.device(), event, Work { name, bytes: command.bytes }, enqueued);
+    });
+    code
+}
+
+/// Runs it unless the driver is out of reach, and lets no panic out.
+fn guarded(work: impl FnOnce()) {
+    boundary::enter("tracing", boundary::Call::Release, || {
+        work();
+        Ok(())
+    });
+}

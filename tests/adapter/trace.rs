@@ -1,0 +1,179 @@
+//! The trace and the statistics: what they hold, and that they leave the program as it was.
+
+use std::fs;
+use std::ptr::{null, null_mut};
+
+use serde_json::Value;
+use tempfile::TempDir;
+use ur_l0_sys::ur::*;
+
+use crate::common::rig::*;
+use crate::common::*;
+
+/// A child runs its test from the start, with folders of its own. So a test reads these last.
+struct Run {
+    folder: TempDir,
+    stderr: String,
+}
+
+fn traced(vars: &[(&str, &str)], body: impl FnOnce()) -> Run {
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("trace.json");
+    let own = [("UR_L0_RS_TRACE", file.to_str().unwrap()), ("UR_L0_RS_STATS", "ON")];
+    let stderr = isolated(&[&own, vars].concat(), body).stderr;
+    Run { folder, stderr }
+}
+
+impl Run {
+    fn events(&self, name: &str) -> Vec<Value> {
+        let text = fs::read(self.folder.path().join("trace.json")).unwrap();
+        let trace: Value = serde_json::from_slice(&text).unwrap();
+        let events = trace["traceEvents"].as_array().unwrap().iter();
+        events.filter(|event| event["name"] == name).cloned().collect()
+    }
+
+    /// The numbers in the table's first row of that name.
+    fn row(&self, name: &str) -> Vec<f64> {
+        let row = self.stderr.lines().find_map(|line| line.strip_suffix(&format!("  {name}")));
+        let row = row.unwrap_or_else(|| panic!("no {name} in:\n{}", self.stderr));
+        row.split_whitespace().map(|number| number.parse().unwrap()).collect()
+    }
+}
+
+fn add_without_event(queue: Queue, kernel: ur_kernel_handle_t, data: Shared<i32>) {
+    let arguments = [Argument::Pointer(data.start()), Argument::Int(1)];
+    let launch =
+        Launch { kernel, arguments: &c_arguments(&arguments), global: 1, ..Launch::default() };
+    assert_eq!(queue.try_launch(launch, null_mut()), ur_result_t::SUCCESS);
+}
+
+#[test]
+fn each_call_and_each_command_is_there_once_on_every_kind_of_queue() {
+    const LAUNCHES: usize = 300;
+    let runs = STRATEGIES.map(|vars| {
+        traced(vars, || {
+            let gpu = Gpu::start();
+            let rig = Rig::new(&gpu);
+            let (kernel, data, queue) = (rig.kernel(c"add"), rig.host(&[0]), rig.queue(IN_ORDER));
+            (0..LAUNCHES).for_each(|_| add_without_event(queue, kernel, data));
+            queue.finish();
+            let other = rig.queue(OUT_OF_ORDER);
+            other.run(kernel, 1, &[Argument::Pointer(data.start()), Argument::Int(1)]);
+            assert_eq!(other.read::<i32>(data.start(), 1), [LAUNCHES as i32 + 1]);
+        })
+    });
+    for run in runs {
+        let (calls, kernels) = (run.events("urEnqueueKernelLaunchWithArgsExp"), run.events("add"));
+        assert_eq!([calls.len(), kernels.len()], [LAUNCHES + 1; 2]);
+        for (call, kernel) in calls.iter().zip(&kernels) {
+            assert_eq!([&call["cat"], &kernel["cat"]], ["host", "device"]);
+            assert!(kernel["dur"].as_f64() > Some(0.0) && kernel["tid"] != call["tid"], "{kernel}");
+        }
+        // Both are on the host's clock. A second allows for a thread that loses its core.
+        let time = |event: &Value| event["ts"].as_f64().unwrap();
+        let (last, context_released) = (&kernels[LAUNCHES], &run.events("urContextRelease")[0]);
+        assert!(time(last) > time(&calls[LAUNCHES - 1]));
+        assert!(time(last) < time(context_released) + 1e6);
+
+        let copies = run.events("urEnqueueUSMMemcpy");
+        assert_eq!((copies.len(), &copies[1]["args"]["bytes"]), (2, &4.into()));
+        assert_eq!(run.row("add")[0], (LAUNCHES + 1) as f64);
+        assert_eq!(run.row("urEnqueueKernelLaunchWithArgsExp")[0], (LAUNCHES + 1) as f64);
+        assert!(!run.stderr.contains("without device times"), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_kernels_name_stays_text() {
+    let run = traced(&[], || {
+        // The software GPU's compiler takes no such name.
+        libraries::load_ze_loader_with(
+            r#"int zeKernelGetName(void *kernel, size_t *size, char *name) {
+                   static const char own[] = "a\"},{\\\n\x01\xff z";
+                   if (name) memcpy(name, own, *size);
+                   *size = sizeof own;
+                   return 0;
+               }"#,
+        );
+        let gpu = Gpu::start();
+        let rig = Rig::new(&gpu);
+        let (kernel, data) = (rig.kernel(c"add"), rig.host(&[0]));
+        add_without_event(rig.queue(IN_ORDER), kernel, data);
+    });
+    assert_eq!(run.events("a\"},{\\\n\u{1}\u{fffd} z").len(), 1);
+    assert_eq!(run.row("a\\\"},{\\\\\\n\\u{1}\u{fffd} z")[0], 1.0);
+}
+
+#[test]
+fn memory_has_its_peak_and_what_is_held_at_exit() {
+    const MIB: usize = 1 << 20;
+    let run = traced(&[("SOFT_GPU_LEAKS", "off")], || {
+        let gpu = Gpu::start();
+        let context = get!(urContextCreate(1, &gpu.device, null()));
+        let allocate = |size| get!(urUSMDeviceAlloc(context, gpu.device, null(), null_mut(), size));
+        let [first, _kept] = [16 * MIB, 8 * MIB].map(allocate);
+        ok!(urUSMFree(context, first));
+    });
+    assert_eq!(run.row("device"), [2.0, 24.0 * 1024.0, 8.0 * 1024.0]);
+    let counts: Vec<_> =
+        run.events("device memory").iter().map(|e| e["args"]["bytes"].clone()).collect();
+    assert_eq!(counts, [16 * MIB, 24 * MIB, 8 * MIB]);
+}
+
+#[test]
+fn a_failed_call_has_its_result_and_no_command() {
+    let run = traced(&[], || {
+        let gpu = Gpu::start();
+        let rig = Rig::new(&gpu);
+        let queue = rig.queue(IN_ORDER).0;
+        fails!(
+            ERROR_INVALID_NULL_POINTER,
+            urEnqueueUSMMemcpy(queue, true, null_mut(), null(), 4, 0, null(), null_mut())
+        );
+    });
+    let [call] = &run.events("urEnqueueUSMMemcpy")[..] else { panic!("{}", run.stderr) };
+    assert_eq!(call["args"]["result"], ur_result_t::ERROR_INVALID_NULL_POINTER.0);
+}
+
+#[test]
+fn the_exit_waits_for_no_command_and_counts_those_that_it_leaves() {
+    let run = traced(&[("SOFT_GPU_LEAKS", "off")], || {
+        let gpu = Gpu::start();
+        let rig = Rig::new(&gpu);
+        let (gate, kernel, data) = (rig.gate(), rig.kernel(c"add"), rig.host(&[0]));
+        let arguments = [Argument::Pointer(data.start()), Argument::Int(1)];
+        rig.queue(IN_ORDER).launch(kernel, 1, &arguments, &[gate.event]);
+        std::mem::forget(rig);
+    });
+    assert!(run.events("add").is_empty());
+    assert!(run.stderr.contains("commands left without device times: 1\n"), "{}", run.stderr);
+}
+
+#[test]
+fn a_forked_child_repeats_nothing() {
+    let run = traced(&[], || {
+        let gpu = Gpu::start();
+        drop(Rig::new(&gpu));
+        // SAFETY: the child only exits, and the parent waits for it.
+        unsafe {
+            match libc::fork() {
+                0 => libc::exit(0),
+                child => assert_eq!(libc::waitpid(child, null_mut(), 0), child),
+            }
+        }
+    });
+    assert_eq!(run.events("urContextCreate").len(), 1);
+    assert_eq!(run.stderr.matches("statistics of process").count(), 1);
+}
+
+#[test]
+fn a_file_that_is_no_trace_is_kept_and_the_program_goes_on() {
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("notes.json");
+    fs::write(&file, "{\"notes\":[\n]}\n").unwrap();
+    let output = with_rig(&[("UR_L0_RS_TRACE", file.to_str().unwrap())], |rig| {
+        rig.queue(IN_ORDER).finish();
+    });
+    assert_eq!(output.stderr.matches("other than a trace").count(), 1, "{output:?}");
+    assert_eq!(fs::read_to_string(file).unwrap(), "{\"notes\":[\n]}\n");
+}
