@@ -19,8 +19,9 @@ pub const SEARCH_PATH: &str = "UR_ADAPTERS_SEARCH_PATH";
 /// With this set, the loader searches for nothing.
 pub const FORCE_LOAD: &str = "UR_ADAPTERS_FORCE_LOAD";
 
-/// Each name that the loader looks for, and what it is to find.
-pub const NAMES: [(&str, Bundled); 2] = [(os::V2_NAME, ADAPTER), (os::V1_NAME, PLACEHOLDER)];
+/// Each name that the loader looks for, and what it is to find. Before oneAPI 2025.3 it tries only
+/// the first by default, and there the adapter can tell the user why it refuses.
+pub const NAMES: [(&str, Bundled); 2] = [(os::V1_NAME, ADAPTER), (os::V2_NAME, PLACEHOLDER)];
 
 /// A folder as the loader reads it: commas separate, and colons and semicolons need quotes.
 pub fn entry(folder: &Path) -> Result<OsString> {

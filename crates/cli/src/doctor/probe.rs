@@ -1,6 +1,6 @@
 //! The questions that load other people's libraries. Each is put in a process of its own.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char, c_void};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,6 +14,7 @@ use ur_l0_sys::ur::ur_device_type_t;
 use ur_l0_sys::ze::{ze_result_t, zel_component_version_t, zelLoaderGetVersions};
 
 use crate::description::Description;
+use crate::libraries::ADAPTER;
 use crate::ur::Ur;
 use crate::{child, os, search_path};
 
@@ -36,8 +37,9 @@ pub struct Machine {
 
 /// What a UR loader that is led to our adapter makes of it.
 #[derive(Serialize, Deserialize)]
-pub struct Runtime {
-    pub selected_gpus: usize,
+pub enum Runtime {
+    Served { selected_gpus: usize },
+    Unknown { served_releases: String },
 }
 
 impl Probe {
@@ -90,12 +92,24 @@ impl Runtime {
     }
 
     fn look(loader: &Path) -> Result<Self> {
-        let ur = Ur::start(os::open_library(loader)?)?;
+        let loader = os::open_library(loader)?;
+        let adapter = os::open_library(ADAPTER.path()?)?;
+        // SAFETY: these are the types in our header, and the list of releases is a static C string.
+        unsafe {
+            type ReleaseOf = unsafe extern "C" fn(*const c_void) -> *const c_char;
+            let within_loader = *loader.get::<*const c_void>("urLoaderInit")?;
+            if adapter.get::<ReleaseOf>("ur_l0_rs_release_of")?(within_loader).is_null() {
+                let list = adapter.get::<extern "C" fn() -> *const c_char>("ur_l0_rs_releases")?();
+                let served_releases = CStr::from_ptr(list).to_string_lossy().into();
+                return Ok(Self::Unknown { served_releases });
+            }
+        }
+        let ur = Ur::start(loader)?;
         let mut selected_gpus = 0;
         for platform in ur.level_zero_platforms()? {
             selected_gpus += list!(ur, urDeviceGetSelected(platform, ur_device_type_t::ALL))?.len();
         }
-        Ok(Self { selected_gpus })
+        Ok(Self::Served { selected_gpus })
     }
 }
 

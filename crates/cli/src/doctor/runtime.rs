@@ -9,7 +9,6 @@ use crate::search_path::{self, FORCE_LOAD, NAMES, SEARCH_PATH};
 use crate::{libraries, os};
 
 const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
-const REFUSAL: &str = "ur-l0-rs: refusing to load: ";
 const USE_OURS: &str = "Start programs with `ur-l0-rs run -- COMMAND`. Or run \
                         `ur-l0-rs install DIR` once, and set UR_ADAPTERS_SEARCH_PATH=DIR.";
 
@@ -20,13 +19,11 @@ pub fn check_loader(given: Option<&Path>, gpus: usize) -> Vec<Finding> {
         Ok(probed) => probed,
         Err(error) => return vec![Finding::problem(format!("{error:#}"), "`run` needs that too.")],
     };
-    if let Some(why) = stderr.lines().find_map(|line| line.strip_prefix(REFUSAL)) {
-        return vec![Finding::problem(
-            format!("{name} is of an unknown UR release: {why}"),
-            "Use one of those oneAPI releases, or a newer version of this adapter.",
-        )];
-    }
     match outcome {
+        Ok(Runtime::Unknown { served_releases }) => vec![Finding::problem(
+            format!("{name} is of an unknown UR release"),
+            format!("Use one of oneAPI {served_releases}, or a newer version of this adapter."),
+        )],
         Err(error) if given.is_none() && loader.is_relative() && stderr.contains(os::UR_LOADER) => {
             vec![Finding::Note(format!(
                 "no oneAPI runtime was found, so its release is unchecked; --runtime names one ({error})"
@@ -36,7 +33,7 @@ pub fn check_loader(given: Option<&Path>, gpus: usize) -> Vec<Finding> {
             format!("the UR loader {name} fails: {error}"),
             "UR_LOG_LOADER=level:debug shows what it tries.",
         )],
-        Ok(Runtime { selected_gpus: 0 }) if gpus > 0 => vec![Finding::problem(
+        Ok(Runtime::Served { selected_gpus: 0 }) if gpus > 0 => vec![Finding::problem(
             format!("the UR loader {name} lists no GPU, though the adapter has one"),
             "UR_LOG_LOADER=level:debug shows what it tries.",
         )],
@@ -59,7 +56,7 @@ fn check_selector(loader: &Path, gpus: usize) -> Option<Finding> {
     let selector = env::var_os(SELECTOR).filter(|_| gpus > 0)?;
     let remedy = "Unset it, or let it include level_zero:gpu. Devices are counted from 0.";
     Some(match Runtime::probe(loader, None).ok()?.0 {
-        Ok(Runtime { selected_gpus: 0 }) => {
+        Ok(Runtime::Served { selected_gpus: 0 }) => {
             Finding::problem(format!("{SELECTOR}={selector:?} hides every Level Zero GPU"), remedy)
         }
         Ok(_) => Finding::Fine(format!("{SELECTOR}={selector:?} selects a Level Zero GPU")),

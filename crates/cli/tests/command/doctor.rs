@@ -1,0 +1,181 @@
+//! Each test breaks one thing in a set-up that is well.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use crate::support::*;
+
+const LOADER: &str = "libze_loader.so.1";
+const RENDER_NODE: &str = "machine/dev/dri/renderD128";
+
+/// On a machine with an Intel GPU, where the adapter is installed.
+fn doctor(user: &User) -> Command {
+    user.write("machine/sys/class/drm/renderD128/device/vendor", "0x8086\n");
+    user.write(RENDER_NODE, "");
+    said(&mut user.ur_l0_rs(&["install", "adapters"])).ok();
+    let mut command = user.ur_l0_rs(&["doctor", "--system-root", "machine"]);
+    command.env(SEARCH_PATH, user.path("adapters"));
+    command
+}
+
+/// The first problem, with its remedy, has each of these parts.
+#[track_caller]
+fn assert_finds(command: &mut Command, parts: &[&str]) {
+    let said = said(command);
+    let lines = said.stdout.lines().skip_while(|line| !line.starts_with("PROBLEM"));
+    let problem: String = lines.take(2).collect();
+    let is_named = parts.iter().all(|part| problem.contains(part));
+    assert!(is_named && said.status.code() == Some(1), "{}{}", said.stdout, said.stderr);
+}
+
+#[test]
+fn nothing_where_all_is_well() {
+    let user = User::new();
+    let report = said(doctor(&user).env("ONEAPI_DEVICE_SELECTOR", "level_zero:gpu")).ok();
+    assert!(report.contains("[0xe202]") && report.contains("serves the release"), "{report}");
+}
+
+#[test]
+fn nothing_under_any_served_release() {
+    let user = User::new();
+    for release in testkit::releases::served() {
+        let mut command = doctor(&user);
+        command.env("ONEAPI_DEVICE_SELECTOR", "level_zero:gpu").arg("--runtime");
+        let report = said(command.arg(release.loader())).ok();
+        assert!(report.contains("selects a Level Zero GPU"), "{report}");
+    }
+}
+
+#[test]
+fn no_level_zero_loader() {
+    let user = User::new();
+    user.hide_from_system(LOADER);
+    let path = user.library_path(LOADER);
+    assert_finds(doctor(&user).env("LD_LIBRARY_PATH", path), &["no Level Zero loader", "libze1"]);
+}
+
+#[test]
+fn a_loader_that_is_too_old() {
+    let user = User::new();
+    user.compile(
+        LOADER,
+        r#"struct component { char name[64]; int specification, major, minor, patch; };
+           int zelLoaderGetVersions(unsigned long *count, struct component *all) {
+               if (all) *all = (struct component){"loader", 0x10002, 1, 2, 43};
+               *count = 1;
+               return 0;
+           }
+           int zeInit(int flags) { return 0x78000001; }"#,
+    );
+    let path = user.library_path(LOADER);
+    assert_finds(doctor(&user).env("LD_LIBRARY_PATH", path), &["too old: it is 1.2.43", "Upgrade"]);
+}
+
+#[test]
+fn no_driver() {
+    let user = User::new();
+    user.hide_from_system("libze_intel_gpu.so.1");
+    let mut command = doctor(&user);
+    command.env_remove(DRIVERS).env("LD_LIBRARY_PATH", user.library_path("libze_intel_gpu.so.1"));
+    assert_finds(&mut command, &["no Level Zero driver", "libze-intel-gpu1"]);
+}
+
+/// Intel's driver fails in this way when it can open no render node.
+fn doctor_whose_driver_finds_nothing(user: &User) -> Command {
+    let mut command = doctor(user);
+    user.compile("libze_intel_gpu.so.1", "");
+    command.env_remove(DRIVERS).env("LD_LIBRARY_PATH", user.library_path("libze_intel_gpu.so.1"));
+    command
+}
+
+#[test]
+fn no_permission_on_the_render_node() {
+    const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
+    let user = User::new();
+    let mut command = doctor_whose_driver_finds_nothing(&user);
+    fs::set_permissions(user.path(RENDER_NODE), Permissions::from_mode(0o000)).unwrap();
+    // SAFETY: one system call. It makes root obey permissions, and fails for other users.
+    unsafe {
+        command.pre_exec(|| {
+            libc::prctl(libc::PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, 0, 0, 0);
+            Ok(())
+        })
+    };
+    assert_finds(&mut command, &["no permission", "renderD128", "usermod"]);
+}
+
+#[test]
+fn a_container_without_the_render_node() {
+    let user = User::new();
+    let mut command = doctor_whose_driver_finds_nothing(&user);
+    fs::remove_file(user.path(RENDER_NODE)).unwrap();
+    assert_finds(&mut command, &["renderD128 can't be opened", "--device /dev/dri"]);
+}
+
+#[test]
+fn no_kernel_driver() {
+    let user = User::new();
+    let mut command = doctor_whose_driver_finds_nothing(&user);
+    fs::remove_dir_all(user.path("machine/sys/class")).unwrap();
+    user.write("machine/sys/bus/pci/devices/0000:03:00.0/vendor", "0x8086\n");
+    user.write("machine/sys/bus/pci/devices/0000:03:00.0/class", "0x030000\n");
+    assert_finds(&mut command, &["no kernel driver", "0000:03:00.0", "i915 or xe"]);
+}
+
+#[test]
+fn a_driver_that_crashes() {
+    let user = User::new();
+    user.compile(LOADER, "int zeInit(int flags) { __builtin_trap(); }");
+    let path = user.library_path(LOADER);
+    assert_finds(doctor(&user).env("LD_LIBRARY_PATH", path), &["can't start Level Zero", "signal"]);
+}
+
+#[test]
+fn an_unknown_ur_release() {
+    let user = User::new();
+    let mut command = doctor(&user);
+    command.arg("--runtime").arg(testkit::releases::unserved_loader());
+    assert_finds(&mut command, &["unknown UR release", "oneAPI 2025.3, 2026.0"]);
+}
+
+#[test]
+fn a_selector_that_hides_the_gpu() {
+    for selector in ["opencl:cpu", "level_zero:5", "*:*;!level_zero:*"] {
+        let user = User::new();
+        let parts = ["ONEAPI_DEVICE_SELECTOR", selector, "hides every"];
+        assert_finds(doctor(&user).env("ONEAPI_DEVICE_SELECTOR", selector), &parts);
+    }
+}
+
+#[test]
+fn an_affinity_mask_that_hides_the_gpu() {
+    let user = User::new();
+    assert_finds(doctor(&user).env("ZE_AFFINITY_MASK", "3"), &[r#"ZE_AFFINITY_MASK="3" hides 1"#]);
+}
+
+#[test]
+fn intels_adapter_in_place_of_ours() {
+    let (user, intels) = (User::new(), testkit::oneapi_prefix().join("lib"));
+    let both = format!("{},{}", intels.display(), user.path("adapters").display());
+    assert_finds(doctor(&user).env(SEARCH_PATH, both), &["zero.so.0 shadows this adapter"]);
+    assert_finds(doctor(&user).env_remove(SEARCH_PATH), &["is not set", "ur-l0-rs install"]);
+    let forced = intels.join("libur_adapter_level_zero_v2.so.0");
+    assert_finds(doctor(&user).env("UR_ADAPTERS_FORCE_LOAD", forced), &["keeps this adapter from"]);
+}
+
+#[test]
+fn a_search_path_written_as_path_is() {
+    let user = User::new();
+    assert_finds(doctor(&user).env(SEARCH_PATH, "/a:/b"), &["the UR loader ignores", "commas"]);
+}
+
+#[test]
+fn a_mistyped_setting() {
+    let user = User::new();
+    assert_finds(doctor(&user).env("UR_L0_BATCH_SIZE", "lots"), &["\"lots\"", "a whole number"]);
+    for name in ["UR_LO_BATCH_SIZE", "ur_l0_batch_size"] {
+        assert_finds(doctor(&user).env(name, "8"), &[name, "Did you mean UR_L0_BATCH_SIZE?"]);
+    }
+}

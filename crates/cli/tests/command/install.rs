@@ -1,0 +1,65 @@
+use std::fs;
+
+use crate::support::*;
+
+const V2_NAME: &str = "libur_adapter_level_zero_v2.so.0";
+
+fn names_in(user: &User, folder: &str) -> Vec<String> {
+    let entries = fs::read_dir(user.path(folder)).unwrap();
+    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+}
+
+#[test]
+fn the_stock_loader_lists_each_gpu_once_through_us_beside_the_cpu() {
+    let user = User::new();
+    // Intel's two adapters choose between themselves by this variable.
+    for (folder, use_v2) in
+        [("my adapters", None), ("my adapters", Some("0")), ("it's a:b", Some("1"))]
+    {
+        let advice = said(&mut user.ur_l0_rs(&["install", folder])).ok();
+        let script = format!("{}; exec python -c \"$0\"", advice.lines().last().unwrap());
+        let mut shell = user.command("sh");
+        shell.args(["-c", &script, LIST_DEVICES]).env("SOFT_GPU_CARDS", "2");
+        assert_eq!(
+            said(shell.envs(use_v2.map(|value| ("SYCL_UR_USE_LEVEL_ZERO_V2", value)))).ok(),
+            "level_zero:gpu:0 level_zero:gpu:1 opencl:cpu:0 libur_adapter_level_zero_rs.so\n"
+        );
+    }
+}
+
+#[test]
+fn uninstalling_takes_only_our_files_and_can_be_repeated() {
+    let user = User::new();
+    user.write("a b/notes", "mine");
+    for action in ["install", "install", "uninstall", "uninstall"] {
+        said(&mut user.ur_l0_rs(&[action, "a b"])).ok();
+        assert_eq!(names_in(&user, "a b").len(), if action == "install" { 5 } else { 1 });
+    }
+    assert_eq!(names_in(&user, "a b"), ["notes"]);
+}
+
+#[test]
+fn a_file_that_is_not_ours_is_neither_replaced_nor_removed() {
+    let intels = testkit::oneapi_prefix().join("lib").join(V2_NAME);
+    for (name, is_link) in
+        [(V2_NAME, false), (V2_NAME, true), ("libur_adapter_level_zero_rs.so", false)]
+    {
+        let user = User::new();
+        let file = user.path(name);
+        match is_link {
+            true => std::os::unix::fs::symlink(&intels, &file).unwrap(),
+            false => drop(fs::copy(&intels, &file).unwrap()),
+        }
+        said(&mut user.ur_l0_rs(&["install", "."])).fails(1, "is not ours");
+        said(&mut user.ur_l0_rs(&["uninstall", "."])).fails(0, "leaving");
+        assert_eq!(names_in(&user, "."), [name]);
+        assert!(fs::read(file).unwrap() == fs::read(&intels).unwrap());
+    }
+}
+
+#[test]
+fn a_folder_that_the_loader_cannot_be_told_of_is_refused() {
+    let user = User::new();
+    said(&mut user.ur_l0_rs(&["install", "a,b"])).fails(1, "has a comma");
+    assert!(!user.path("a,b").exists());
+}

@@ -1,0 +1,9 @@
+//! Runs `ur-l0-rs` as its users do, with Intel's loaders, over the software GPU.
+#![cfg(target_os = "linux")]
+
+mod devices;
+mod doctor;
+mod install;
+mod run;
+mod selftest;
+mod support;
