@@ -6,7 +6,7 @@ use crate::cargo::{self, build_library, cargo};
 use crate::process::Checked;
 use crate::setup::level_zero::loader_is_current;
 use crate::stack::{Adapter, Stack};
-use crate::{demo, releases, run, suites};
+use crate::{demo, package, releases, run, suites};
 
 /// The cargo tests that are skipped with the system's Level Zero loader, one name to a line.
 const NEED_CURRENT_LOADER: &str = include_str!("../need-current-loader.txt");
@@ -35,6 +35,8 @@ pub fn main(args: &Args) -> Result<()> {
     if !args.cargo_args.is_empty() {
         return Ok(());
     }
+    println!("\n== the packages");
+    package::main(&package::Args { profile: "dev".into(), check: Some(package::Check::Quick) })?;
     if !loader_is_current() {
         println!("\n== the demo");
         demo::main(&run::Options {

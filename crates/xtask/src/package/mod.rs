@@ -1,5 +1,7 @@
 //! `cargo xtask package`
 
+mod check;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -21,14 +23,34 @@ pub const PROFILE_VARIABLE: &str = "UR_L0_RS_PROFILE";
 pub struct Args {
     /// The cargo profile
     #[arg(long, default_value = "release")]
-    profile: String,
+    pub profile: String,
+    /// Install them outside the checkout, and use them
+    #[arg(long, value_enum)]
+    pub check: Option<Check>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Check {
+    /// The tarball by CMake and pkg-config, and the wheel on the runtimes of the cache
+    Quick,
+    /// The tarball, and then the wheel and the last commit's git URL, with runtimes of their own
+    Full,
 }
 
 pub fn main(args: &Args) -> Result<()> {
-    let folder = checkout().join("target/dist");
-    println!("{}", tarball(&args.profile, &folder)?.display());
-    println!("{}", wheel(&args.profile, &folder)?.display());
-    Ok(())
+    let folder = match args.profile.as_str() {
+        "release" => checkout().join("target/dist"),
+        other => checkout().join(format!("target/dist-{other}")),
+    };
+    let (tarball, wheel) = (tarball(&args.profile, &folder)?, wheel(&args.profile, &folder)?);
+    println!("{}\n{}", tarball.display(), wheel.display());
+    let Some(check) = args.check else { return Ok(()) };
+    let user = check::User::new()?;
+    user.link_to(&tarball)?;
+    match check {
+        Check::Quick => user.try_wheel_alone(&wheel),
+        Check::Full => user.try_wheel_and_git(&wheel, &args.profile),
+    }
 }
 
 /// Lays out the tarball's files under `prefix`.
