@@ -78,8 +78,7 @@ pub fn event_create_with_native_handle(
 ) -> Result<EventRef> {
     if handle == 0 {
         // SYCL's way of asking for an event that is already complete.
-        let event = context.ordinary_event(context.devices[0])?;
-        return event.native.signal().map(|()| event);
+        return context.complete_event();
     }
     if let Some(ours) = Event::exported_as(handle) {
         return Ok(ours);

@@ -149,9 +149,19 @@ impl Context {
         self.event_pools.entry((device.native, kind)).or_insert_with(create).clone()
     }
 
-    /// An unsignalled event of no queue, which the host may signal.
+    /// An unsignalled event of no queue.
     pub fn ordinary_event(&self, device: &'static Device) -> Result<EventRef> {
-        let event = self.event_pool(device, EventKind::ORDINARY).take()?;
+        self.event_of_no_queue(device, EventKind::ORDINARY)
+    }
+
+    pub fn complete_event(&self) -> Result<EventRef> {
+        let kind = EventKind { is_for_host: true, ..EventKind::ORDINARY };
+        let event = self.event_of_no_queue(self.devices[0], kind)?;
+        event.native.signal().map(|()| event)
+    }
+
+    fn event_of_no_queue(&self, device: &'static Device, kind: EventKind) -> Result<EventRef> {
+        let event = self.event_pool(device, kind).take()?;
         event.assign(Opaque::default(), ur_l0_sys::ur::ur_command_t::EVENTS_WAIT, 0);
         Ok(event)
     }
@@ -160,7 +170,12 @@ impl Context {
         self.member_for(device)?;
         let why = "reusable events need a driver with counter-based events";
         require(device.driver.can.counter_events(), Code::ERROR_UNSUPPORTED_FEATURE, why)?;
-        let kind = EventKind { is_counter_based: true, is_timed, is_reusable: true };
+        let kind = EventKind {
+            is_counter_based: true,
+            is_timed,
+            is_reusable: true,
+            ..EventKind::ORDINARY
+        };
         self.event_pool(device, kind).take()
     }
 

@@ -72,6 +72,11 @@ impl Device {
         self.components.get().map_or(&[], Vec::as_slice)
     }
 
+    /// Whether the driver spreads its commands over several tiles.
+    pub fn spans_tiles(&self) -> bool {
+        !self.components().is_empty() || self.children().iter().any(|child| child.slice.is_none())
+    }
+
     /// This device, then each that it is a partition of.
     pub fn lineage(&self) -> impl Iterator<Item = &Device> {
         std::iter::successors(Some(self), |device| device.parent)

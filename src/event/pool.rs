@@ -18,11 +18,14 @@ pub struct EventKind {
     pub is_timed: bool,
     /// The program signals it again and again. It starts complete, and so is never recycled.
     pub is_reusable: bool,
+    /// No list signals it. Intel's driver may turn an ordinary event that one has signalled into a
+    /// counter-based one for good, which the host then can't signal.
+    pub is_for_host: bool,
 }
 
 impl EventKind {
     pub const ORDINARY: Self =
-        Self { is_counter_based: false, is_timed: false, is_reusable: false };
+        Self { is_counter_based: false, is_timed: false, is_reusable: false, is_for_host: false };
 
     /// A counter-based event may be reused in flight, since a wait captures its state. But the
     /// timestamps of its old command would then land on the new one.
@@ -102,6 +105,13 @@ impl EventPool {
             return Ok(None);
         }
         let can = &self.device.driver.can;
+        // Intel's driver gives it room for one tile's times, and aborts at a barrier across several.
+        if self.kind.is_timed
+            && can.counter_event_pools
+            && self.device.lineage().any(Device::spans_tiles)
+        {
+            return Ok(None);
+        }
         let (context, device) = (&self.native_context, self.device.native);
         let counter = if self.kind.is_timed { ze::Counter::Timed } else { ze::Counter::Plain };
         if can.core_counter_events {

@@ -5,8 +5,11 @@ use std::collections::{HashMap, HashSet};
 const MAGIC: u32 = 0x0723_0203;
 const HEADER_BYTES: usize = 20;
 
+const OP_EXTENSION: u32 = 10;
+const OP_EXT_INST_IMPORT: u32 = 11;
 const OP_MEMORY_MODEL: u32 = 14;
 const OP_ENTRY_POINT: u32 = 15;
+const OP_CAPABILITY: u32 = 17;
 const OP_TYPE_BOOL: u32 = 20;
 const OP_TYPE_INT: u32 = 21;
 const OP_TYPE_FLOAT: u32 = 22;
@@ -16,6 +19,7 @@ const OP_FUNCTION: u32 = 54;
 const OP_FUNCTION_END: u32 = 56;
 const OP_FUNCTION_CALL: u32 = 57;
 const OP_DECORATE: u32 = 71;
+const FIRST_VENDOR_OP: u32 = 4096;
 const DECORATION_SPEC_ID: u32 = 1;
 
 struct Instruction<'a> {
@@ -47,8 +51,8 @@ fn instructions(code: &[u8]) -> impl Iterator<Item = Option<Instruction<'_>>> {
     })
 }
 
-/// Whether the code goes on past its preamble, ends with an instruction, and has all of each
-/// function that it starts, calls or names as an entry point.
+/// Whether the code has a preamble and goes on past it, ends with an instruction, and has all of
+/// each function that it starts, calls or names as an entry point.
 pub fn is_whole(code: &[u8]) -> bool {
     let (mut wanted, mut defined) = (Vec::new(), HashSet::new());
     let (mut has_model, mut has_body, mut is_in_function) = (false, false, false);
@@ -57,6 +61,8 @@ pub fn is_whole(code: &[u8]) -> bool {
         has_body = has_model;
         match instruction.opcode {
             OP_MEMORY_MODEL => has_model = true,
+            OP_CAPABILITY | OP_EXTENSION | OP_EXT_INST_IMPORT | FIRST_VENDOR_OP.. => {}
+            _ if !has_model => return false,
             OP_ENTRY_POINT => wanted.push(instruction.operand(1)),
             OP_FUNCTION_CALL => wanted.push(instruction.operand(2)),
             OP_FUNCTION => {

@@ -64,7 +64,7 @@ impl Strategy {
             events: EventKind {
                 is_counter_based: can.counter_events() && !is_batched && !is_context_split,
                 is_timed: has(UR_QUEUE_FLAG_PROFILING_ENABLE) || recording::is_wanted(),
-                is_reusable: false,
+                ..EventKind::ORDINARY
             },
             blocks_always: settings().block_after_enqueue,
         })

@@ -26,6 +26,11 @@ pub struct ModuleInput<'a> {
     pub constant_values: Vec<&'a [u8]>,
 }
 
+/// The validation layer's log reads the first element even of an empty array.
+fn start_or_null<T>(array: &[T]) -> *const T {
+    if array.is_empty() { null() } else { array.as_ptr() }
+}
+
 /// Runs a call that may leave a log, whether or not it fails, and adds that to `log`.
 fn logged<T>(log: &mut Vec<u8>, call: impl FnOnce(*mut ze_module_build_log_handle_t) -> T) -> T {
     let mut raw = null_mut();
@@ -55,8 +60,8 @@ impl Module {
         let constants: Vec<_> = std::iter::zip(inputs, &values)
             .map(|(input, values)| ze_module_constants_t {
                 numConstants: values.len() as u32,
-                pConstantIds: input.constant_ids.as_ptr(),
-                pConstantValues: values.as_ptr().cast_mut(),
+                pConstantIds: start_or_null(&input.constant_ids),
+                pConstantValues: start_or_null(values).cast_mut(),
             })
             .collect();
         let mut constants = each(&constants, std::ptr::from_ref);

@@ -180,8 +180,26 @@ fn counter_based_events_come_from_the_best_call_that_the_driver_has() {
 
 #[test]
 fn a_null_native_handle_gives_a_complete_event() {
-    with_rig(&[], |rig| {
-        assert!(is_complete(rig.keep(get!(urEventCreateWithNativeHandle(0, rig.context, null())))));
+    // Without peer access, in-order immediate lists signal ordinary events, which are recycled.
+    for vars in [&[][..], &[("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_PEERS", "none")]] {
+        with_rig(vars, |rig| {
+            let queue = rig.queue(IN_ORDER);
+            ok!(urEventRelease(get!(urEnqueueEventsWait(queue.0, 0, null()))));
+            queue.finish();
+            let event = get!(urEventCreateWithNativeHandle(0, rig.context, null()));
+            assert!(is_complete(rig.keep(event)));
+        });
+    }
+}
+
+#[test]
+fn a_barrier_across_tiles_is_profiled_with_an_event_of_a_pool() {
+    with_rig(&[("SOFT_GPU_TILES", "2"), ("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE")], |rig| {
+        let queue = rig.queue(UR_QUEUE_FLAG_PROFILING_ENABLE);
+        let event = rig.keep(get!(urEnqueueEventsWaitWithBarrier(queue.0, 0, null())));
+        ok!(urEventWait(1, &event));
+        assert!(times(event).is_sorted());
+        assert_eq!(soft_gpu::calls("zeEventCounterBasedCreate"), 0);
     });
 }
 

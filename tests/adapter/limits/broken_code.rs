@@ -4,8 +4,8 @@ use std::ptr::{null, null_mut};
 
 use ur_l0_sys::ur::{ur_result_t as Code, *};
 
-use crate::common::last_error;
 use crate::common::rig::{Rig, with_rig};
+use crate::common::{last_error, soft_gpu};
 
 /// A cut between its functions leaves whole instructions, and a whole kernel.
 const SOURCE: &str = "
@@ -19,26 +19,56 @@ fn it_gets_an_error_and_the_context_stays_usable() {
     with_rig(&[], |rig| assert!(is_refused(rig) > 500));
 }
 
+#[test]
+fn random_instructions_do_not_reach_the_compiler() {
+    with_rig(&[], |rig| {
+        let header = &testkit::spirv(SOURCE)[..HEADER_BYTES];
+        for seed in 1..=100 {
+            let code = build_spirv(rig, &[header, &instructions(seed)].concat());
+            assert_eq!(code, Code::ERROR_PROGRAM_BUILD_FAILURE);
+        }
+        assert_eq!(soft_gpu::calls("zeModuleCreate"), 0);
+    });
+}
+
+#[test]
+fn the_validation_layer_can_log_a_failed_build() {
+    let vars = [
+        ("ZE_ENABLE_VALIDATION_LAYER", "1"),
+        ("ZEL_ENABLE_LOADER_LOGGING", "1"),
+        ("ZEL_LOADER_LOG_CONSOLE", "1"),
+        ("ZEL_LOADER_LOGGING_LEVEL", "trace"),
+    ];
+    let output = with_rig(&vars, |rig| {
+        let program = from_binary(rig, b"no binary");
+        assert_ne!(ur!(urProgramBuild(rig.context, program, null())), Code::SUCCESS);
+    });
+    assert!(output.stderr.contains(") in zeModuleCreate("), "{}", output.stderr);
+}
+
 /// Returns how many were tried.
 pub fn is_refused(rig: &Rig) -> usize {
     let (spirv, binary) = (testkit::spirv(SOURCE), binary_of(rig, rig.built(SOURCE)));
     let mut count = 0;
-    let mut check = |what: &str, code: Code| {
+    let mut check = |what: &str, build: &dyn Fn() -> Code| {
+        // If the compiler crashes, the last of these says on what.
+        eprintln!("{what}");
+        let code = build();
         let codes = [Code::ERROR_INVALID_BINARY, Code::ERROR_PROGRAM_BUILD_FAILURE];
         assert!(codes.contains(&code), "{what} gives {code:?}: {}", last_error());
         count += 1;
     };
     for (what, code) in spoiled(&spirv, 1) {
-        check(&format!("SPIR-V {what}"), build_spirv(rig, &code));
+        check(&format!("SPIR-V {what}"), &|| build_spirv(rig, &code));
     }
     for seed in 1..=100 {
         let code = [&spirv[..HEADER_BYTES], &instructions(seed)].concat();
-        check(&format!("SPIR-V of random instructions, seed {seed}"), build_spirv(rig, &code));
+        check(&format!("SPIR-V of random instructions, seed {seed}"), &|| build_spirv(rig, &code));
     }
     // A driver may take SPIR-V where a binary is due, and pass it to the compiler.
     for (what, code) in spoiled(&binary, binary.len() / 100).chain(spoiled(&spirv, 4)) {
         let program = from_binary(rig, &code);
-        check(&format!("a binary {what}"), ur!(urProgramBuild(rig.context, program, null())));
+        check(&format!("a binary {what}"), &|| ur!(urProgramBuild(rig.context, program, null())));
     }
     assert_eq!(build_spirv(rig, &spirv), Code::SUCCESS);
     count

@@ -11,6 +11,7 @@ use crate::engine::{Command, Order, Work};
 use crate::error::Result;
 use crate::object::event::Event;
 use crate::object::list::{Events, List};
+use crate::report::breach;
 
 pub type Signal = Option<Arc<Event>>;
 
@@ -25,6 +26,10 @@ fn ordering(order: Order) -> Command {
 
 /// With events to wait for, the specification doesn't have a barrier wait for earlier commands.
 pub fn barrier(list: Arc<List>, signal: Signal, wait_count: u32, waits: Handles<Event>) -> Result {
+    let is_for_one_tile = |event: &Arc<Event>| event.timestamps && event.place.is_none();
+    if list.target.device.tile_count() > 1 && signal.as_ref().is_some_and(is_for_one_tile) {
+        breach!("Intel's driver aborts at a barrier across tiles with a timed event of no pool");
+    }
     let order = if wait_count == 0 { Order::Barrier } else { Order::Gate };
     list.append(ordering(order), events(signal, wait_count, waits)?)
 }

@@ -43,6 +43,8 @@ pub struct Preset {
     pub copy_engines: u32,
     pub copy_fill_pattern: usize,
     pub copy_engines_reach_shared_memory: bool,
+    /// An in-order immediate list makes the ordinary events that it signals counter-based.
+    pub converts_events: bool,
     pub mutable_commands: ze_mutable_command_exp_flags_t,
 }
 
@@ -86,6 +88,7 @@ const BMG: Preset = Preset {
     copy_engines: 1,
     copy_fill_pattern: 1,
     copy_engines_reach_shared_memory: true,
+    converts_events: true,
     mutable_commands: DG2_MUTABLE_COMMANDS
         | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS
         | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION,
@@ -110,6 +113,7 @@ const DG2: Preset = Preset {
     allocation_limit: Some(JUST_UNDER_4_GIB),
     copy_fill_pattern: 16,
     copy_engines_reach_shared_memory: false,
+    converts_events: false,
     graphs: false,
     mutable_commands: DG2_MUTABLE_COMMANDS,
     ..BMG

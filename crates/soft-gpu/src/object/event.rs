@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use ur_l0_sys::ze::*;
 
 use super::context::Context;
 use super::shared_counter::SharedCounter;
+use crate::config::settings;
 use crate::engine::{self, Flag};
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
@@ -37,7 +39,9 @@ pub struct Event {
     pub signal_scope: ze_event_scope_flags_t,
     pub wait_scope: ze_event_scope_flags_t,
     host_visible: bool,
-    timestamps: bool,
+    pub timestamps: bool,
+    /// An ordinary event that Intel's driver would have made counter-based, which no reset undoes.
+    is_converted: AtomicBool,
     flag: Mutex<Arc<Flag>>,
     /// Takes the place of `flag` in an event that other processes may open.
     shared: Option<SharedCounter>,
@@ -92,6 +96,7 @@ impl Event {
             wait_scope: desc.wait,
             host_visible: pool.flags & ZE_EVENT_POOL_FLAG_HOST_VISIBLE != 0,
             timestamps: pool.flags & timestamp_flags != 0,
+            is_converted: AtomicBool::new(false),
             flag: Mutex::new(flag),
             shared: None,
             place: Some((pool, index)),
@@ -138,6 +143,7 @@ impl Event {
             wait_scope,
             host_visible: flags & ZE_EVENT_COUNTER_BASED_FLAG_HOST_VISIBLE != 0,
             timestamps: flags & timestamp_flags != 0,
+            is_converted: AtomicBool::new(false),
             flag: Mutex::new(Flag::counter_based(true)),
             shared,
         }
@@ -161,7 +167,11 @@ impl Event {
         let refuse =
             |why: &str| refusal!(ERROR_INVALID_ARGUMENT, "counter-based {} {why}", self.label());
         match self.counter_based {
-            0 => Ok(self.flag()),
+            0 => {
+                let converts = in_order && immediate && settings().gpu.converts_events;
+                self.is_converted.store(converts, Relaxed);
+                Ok(self.flag())
+            }
             _ if !in_order => Err(refuse("is signalled by a list that isn't in-order")),
             flags if flags & kind == 0 => Err(refuse(&format!("was not created for {name} lists"))),
             _ => Ok(Flag::counter_based(false)),
@@ -207,6 +217,13 @@ impl Event {
 
     pub fn signal_from_host(&self) -> Result {
         self.check_ordinary("signalled from the host")?;
+        if self.is_converted.load(Relaxed) {
+            return Err(refusal!(
+                ERROR_UNSUPPORTED_FEATURE,
+                "the host signals {}, which an in-order immediate list has signalled",
+                self.label()
+            ));
+        }
         engine::set_flag(&self.flag());
         Ok(())
     }

@@ -43,6 +43,28 @@ fn counter_based_events_are_for_in_order_lists_alone() {
 }
 
 #[test]
+fn the_host_cannot_signal_an_event_that_an_in_order_immediate_list_has() {
+    breaching(&[], &["an in-order immediate list has signalled"], |gpu| {
+        let (event, list) = (gpu.event(), gpu.immediate(IN_ORDER));
+        assert_eq!(ze!(zeCommandListAppendSignalEvent(list.0, event)), Code::SUCCESS);
+        list.finish();
+        assert_eq!(ze!(zeEventHostReset(event)), Code::SUCCESS);
+        assert_eq!(ze!(zeEventHostSignal(event)), Code::ERROR_UNSUPPORTED_FEATURE);
+    });
+}
+
+#[test]
+fn a_barrier_across_tiles_takes_no_timed_event_without_a_pool() {
+    let card = [("SOFT_GPU_TILES", "2"), ("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE")];
+    breaching(&card, &["across tiles"], |gpu| {
+        let event = gpu.counter_event(ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP);
+        let list = gpu.immediate(IN_ORDER);
+        assert_eq!(ze!(zeCommandListAppendBarrier(list.0, event, 0, null_mut())), Code::SUCCESS);
+        list.finish();
+    });
+}
+
+#[test]
 fn an_ordinary_event_in_flight_is_left_alone() {
     let expected = [
         "that signals it is in flight",
