@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 use ur_l0_sys::ur::*;
-use ur_l0_sys::ze::ze_result_t;
+use ur_l0_sys::ze::{
+    ZE_INIT_DRIVER_TYPE_FLAG_GPU, ze_init_driver_type_desc_t, ze_result_t, ze_structure_type_t,
+};
 
 use crate::common::*;
 
@@ -101,6 +103,18 @@ fn drivers_listed_in_opposite_orders_give_a_platform_each() {
         let owner = |device| tree::ask(device, ur_device_info_t::PLATFORM).value();
         assert_eq!(platforms, [a, b].map::<_, ur_platform_handle_t>(owner));
         fails!(ERROR_INVALID_DEVICE, urUsmP2PEnablePeerAccessExp(a, b));
+
+        let mut kinds = ze_init_driver_type_desc_t {
+            stype: ze_structure_type_t::INIT_DRIVER_TYPE_DESC,
+            flags: ZE_INIT_DRIVER_TYPE_FLAG_GPU,
+            ..Default::default()
+        };
+        let (mut newer, mut older) = ([null_mut(); 2], [null_mut(); 2]);
+        ze!(zeInitDrivers(&mut 2, newer.as_mut_ptr(), &mut kinds));
+        ze!(zeDriverGet(&mut 2, older.as_mut_ptr()));
+        assert_eq!(older, [newer[1], newer[0]]);
+        let native = |index: usize| get!(urPlatformGetNativeHandle(platforms[index]));
+        assert_eq!([0, 1].map(native), newer.map(|driver| driver as usize));
     });
 }
 
@@ -137,7 +151,16 @@ fn a_driver_without_a_gpu_is_asked_nothing_more() {
             let gpu = Gpu::start();
             assert_eq!(list!(urPlatformGet(gpu.adapter)), [gpu.platform]);
             // The counts are those of the first driver.
-            assert_eq!(soft_gpu::calls("zeDeviceGetComputeProperties") == 0, is_first == 1);
+            let by_the_adapter = ["zeDriverGet", "zeDeviceGet", "zeDeviceGetProperties"];
+            let by_the_loader = ["zeDriverGetProperties", "zeDriverGetExtensionProperties"];
+            let is_needed = |name: &str| {
+                name.starts_with("zeInit")
+                    || by_the_adapter.contains(&name)
+                    || by_the_loader.contains(&name)
+            };
+            let mut others = soft_gpu::functions();
+            others.retain(|name| soft_gpu::calls(name) > 0 && !is_needed(name));
+            assert_eq!(others.is_empty(), is_first == 1, "{others:?}");
         });
     }
 }
