@@ -38,7 +38,10 @@ const BATCHED: u32 = UR_QUEUE_FLAG_SUBMISSION_BATCHED;
 const PROFILED: u32 = UR_QUEUE_FLAG_PROFILING_ENABLE;
 
 /// The simulation can't answer these, and each adapter says so in its own way.
-const NEED_A_KERNEL_DRIVER: [&str; 6] = [
+const NEED_A_KERNEL_DRIVER: [&str; 9] = [
+    "FAN_SPEED",
+    "MIN_POWER_LIMIT",
+    "MAX_POWER_LIMIT",
     "CURRENT_CLOCK_THROTTLE_REASONS",
     "EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP",
     "MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP",

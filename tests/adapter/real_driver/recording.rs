@@ -13,6 +13,9 @@ use crate::common::rig::*;
 use crate::common::tree::ask;
 use crate::virtual_memory::fill;
 
+const REBINDING: u32 = UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_ARGUMENTS
+    | UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_HANDLE;
+
 on_real_driver! { command_buffers command_buffer_updates graphs }
 
 fn command_buffers(rig: &Rig) {
@@ -56,7 +59,10 @@ fn command_buffers(rig: &Rig) {
 }
 
 fn command_buffer_updates(rig: &Rig) {
-    assert_eq!(capabilities(rig.gpu.device), ALL_UPDATES);
+    let able = capabilities(rig.gpu.device);
+    // DG2 changes neither arguments nor kernels.
+    assert_eq!(able | REBINDING, ALL_UPDATES);
+    let rebinds = able == ALL_UPDATES;
     let (program, queue) = (rig.built(KERNELS), rig.queue(IN_ORDER));
     let [add, reverse, is_null] =
         [c"add", c"reverse", c"is_null"].map(|name| rig.kernel_of(program, name));
@@ -64,7 +70,8 @@ fn command_buffer_updates(rig: &Rig) {
     let (data, buffer) = (rig.device_memory(4096), rig.buffer(&[0; 1024]));
     for is_in_order in [false, true] {
         let commands = rig.commands(Kind { is_in_order, ..UPDATABLE });
-        let ties = Ties { alternatives: &[reverse, is_null, unused], ..Ties::default() };
+        let alternatives = if rebinds { &[reverse, is_null, unused][..] } else { &[] };
+        let ties = Ties { alternatives, ..Ties::default() };
         let command = commands.launch(add, 64, &[Pointer(data), Int(1)], ties).command;
         commands.fill(data, &[1], 64);
         let plain =
@@ -92,8 +99,10 @@ fn command_buffer_updates(rig: &Rig) {
             swap(unused, &all_unused),
             swap(add, &[]),
         ] {
-            commands.update(&[update]);
-            commands.run(queue);
+            if rebinds || update.arguments.is_empty() && update.kernel.is_null() {
+                commands.update(&[update]);
+                commands.run(queue);
+            }
         }
     }
 }

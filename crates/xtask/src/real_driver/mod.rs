@@ -21,15 +21,22 @@ const PROFILE: &str = "dev";
 /// A product, and the name and the variables of a way to use it.
 struct Machine(Product, &'static str, &'static [(&'static str, &'static str)]);
 
-const MACHINES: [Machine; 8] = [
+const MACHINES: [Machine; 10] = [
     Machine(Product::Pvc, "", &[]),
     Machine(Product::Pvc2x2, "", &[]),
     // A card is one device, and the driver spreads its work over the tiles.
     Machine(Product::Pvc2x2, "-composite", &[("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE")]),
+    // With no other card to be cut off from, its queues have counter-based events.
+    Machine(
+        Product::Pvc2x2,
+        "-one-card",
+        &[("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE"), ("ZE_AFFINITY_MASK", "0")],
+    ),
     Machine(Product::Dg2, "", &[]),
     Machine(Product::TwoDg2, "", &[]),
     Machine(Product::Bmg, "", &[]),
     Machine(Product::TwoBmg, "", &[]),
+    Machine(Product::TwoBmg, "-peers", &[("ForceZeDeviceCanAccessPerReturnValue", "1")]),
     // The loader wraps the driver's handles, as it does beside an older driver.
     Machine(
         Product::Bmg,

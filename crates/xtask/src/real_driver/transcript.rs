@@ -29,6 +29,8 @@ impl Transcript {
     pub fn of(mut command: Command) -> Result<Self> {
         let mut log = tempfile::tempfile()?;
         validation::switch_on(&mut command);
+        // The layer then follows the pointers of every call, and not only of those that fail.
+        command.env("ZEL_LOADER_LOGGING_ENABLE_SUCCESS_PRINT", "1");
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
         let mut child = command.spawn().with_context(|| cannot_start(&command))?;
         let status = child.wait_timeout(TIME_LIMIT)?;
