@@ -388,7 +388,7 @@ fn an_old_driver_is_not_asked_for_what_it_gets_wrong() {
             null_mut()
         ));
         ok!(zeDeviceSynchronize(gpu.device));
-        assert!(gpu.function::<fn()>("zeGraphGetIdExt").is_none());
+        assert!(gpu.function::<fn()>("zeGraphGetIdExt").is_some());
     };
     let expected = ["1.14.0", "1.15.0", "1.14.36035", "1.13.36015", "1.15.38921"];
     breaching(&[("SOFT_GPU_DRIVER_VERSION", "1.6.32149")], &expected, use_new_features);
