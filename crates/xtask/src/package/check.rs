@@ -101,7 +101,9 @@ impl User {
         self.command("python3").args(["-m", "venv", "venv"]).run()?;
         for (scheme, source) in [("file", wheel), ("git+file", checkout())] {
             println!("\n== the demo, from {scheme}://{}", source.display());
-            let mut requirement = OsString::from(format!("{NAME}[soft-gpu] @ {scheme}://"));
+            // After a name, older versions of pip refuse a git URL that has no host.
+            let mut requirement =
+                OsString::from(format!("{NAME}[soft-gpu] @ {scheme}://localhost"));
             requirement.push(source.to_string_lossy().replace(' ', "%20"));
             let mut pip = self.pip();
             pip.args(["install", "dpnp", "--constraint"]);
