@@ -122,6 +122,37 @@ fn commands_run_on_each_replay_and_not_when_captured() {
 }
 
 #[test]
+fn a_graph_has_an_id_of_its_own_and_native_handles_that_the_driver_takes() {
+    with_rig(&[STANDARD], |rig| {
+        let (digits, queue) = (Digits::new(rig), rig.queue(IN_ORDER));
+        let graphs = [1, 2].map(|digit| capture(rig, queue, || digits.push(queue, digit)));
+        let id = |graph| -> u64 { get!(urGraphGetIdExp(graph)) };
+        assert_eq!(graphs.map(id), graphs.map(id));
+        assert_ne!(id(graphs[0]), id(graphs[1]));
+
+        let (native, mut first): (usize, _) =
+            (get!(urGraphGetNativeHandleExp(graphs[0])), null_mut());
+        ze!(zeGraphInstantiateExt(native as _, null(), &mut first));
+        let second: usize =
+            get!(urGraphExecutableGraphGetNativeHandleExp(instantiate(rig, graphs[1])));
+        let list: usize = get!(urQueueGetNativeHandle(queue.0, null_mut()));
+        for executable in [first, second as _] {
+            ze!(zeCommandListAppendGraphExt(
+                list as _,
+                executable,
+                null(),
+                null_mut(),
+                0,
+                null_mut()
+            ));
+        }
+        queue.finish();
+        ze!(zeExecutableGraphDestroyExt(first));
+        assert_eq!(digits.value(), 12);
+    });
+}
+
+#[test]
 fn queues_fork_and_join_and_their_forks_outlive_them() {
     in_each_form(|rig| {
         for flags in QUEUE_KINDS {

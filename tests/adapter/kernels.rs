@@ -118,6 +118,41 @@ fn a_required_group_size_is_reported_used_and_enforced() {
 }
 
 #[test]
+fn a_required_sub_group_size_is_no_required_number_of_sub_groups() {
+    use ur_kernel_sub_group_info_t as Name;
+    with_rig(&[], |rig| {
+        let source = "__attribute__((intel_reqd_sub_group_size(16))) kernel void wide() {}";
+        let kernel = rig.kernel_of(rig.built(source), c"wide");
+        let ask =
+            |name| info!(urKernelGetSubGroupInfo(kernel, rig.gpu.device, name)).value::<u32>();
+        let names =
+            [Name::SUB_GROUP_SIZE_INTEL, Name::MAX_SUB_GROUP_SIZE, Name::COMPILE_NUM_SUB_GROUPS];
+        assert_eq!(names.map(ask), [16, 16, 0]);
+    });
+}
+
+#[test]
+fn the_group_size_suggested_for_arguments_is_the_one_that_a_launch_uses() {
+    with_rig(&[], |rig| {
+        let source = "kernel void size(global int *out) { *out = get_local_size(0); }";
+        let (kernel, queue) = (rig.kernel_of(rig.built(source), c"size"), rig.queue(IN_ORDER));
+        let used = rig.host(&[0]);
+        let arguments = [Pointer(used.start())];
+        let suggested: usize = get!(urKernelGetSuggestedLocalWorkSizeWithArgs(
+            kernel,
+            queue.0,
+            1,
+            &0,
+            &6000,
+            1,
+            c_arguments(&arguments).as_ptr()
+        ));
+        queue.run(kernel, 6000, &arguments);
+        assert_eq!(used.read(), [suggested as i32]);
+    });
+}
+
+#[test]
 fn a_range_past_32_bits_gets_a_group_size_that_divides_it() {
     with_rig(&[], |rig| {
         let (kernel, queue, global) = (rig.kernel(c"add"), rig.queue(IN_ORDER), 3usize.pow(21));

@@ -32,6 +32,7 @@ mod pools;
 mod programs;
 mod queues;
 mod real_driver;
+mod references;
 mod releases;
 mod reliability;
 mod semaphores;

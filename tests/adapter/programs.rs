@@ -101,6 +101,21 @@ fn compiled_programs_link_and_a_missing_symbol_is_in_the_log() {
 }
 
 #[test]
+fn a_program_compiled_and_linked_for_one_device_is_built_only_there() {
+    with_rig(&[("SOFT_GPU_CARDS", "2")], |rig| {
+        let (mut device, inputs) = (rig.gpu.device, [CALLER, CALLEE].map(|code| rig.program(code)));
+        for input in inputs {
+            ok!(urProgramCompileExp(input, 1, &mut device, 0, null()));
+        }
+        let linked =
+            get!(urProgramLinkExp(rig.context, 1, &mut device, 0, 2, inputs.as_ptr(), null()));
+        assert_eq!(ask(rig, rig.keep_program(linked)), 42);
+        let devices = info!(urProgramGetInfo(linked, Info::DEVICES));
+        assert_eq!(devices.array::<ur_device_handle_t>(), [device]);
+    });
+}
+
+#[test]
 fn a_dynamically_linked_callee_outlives_its_release() {
     with_rig(&[], |rig| {
         let code = testkit::spirv(CALLEE);

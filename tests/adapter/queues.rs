@@ -239,6 +239,36 @@ fn each_device_gets_the_strategy_that_suits_it_unless_told_otherwise() {
 }
 
 #[test]
+fn an_old_and_a_new_gpu_in_one_context_each_get_their_own_strategy() {
+    let ip_version = ze_structure_type_t::DEVICE_IP_VERSION_EXT.0;
+    let one_is_tiger_lake = format!(
+        "struct link {{ int type; struct link *next; unsigned version; }};
+        int zeDeviceGetProperties(void *device, struct link *out) {{
+            static void *old;
+            int result = REAL(zeDeviceGetProperties)(device, out);
+            if (!old) old = device;
+            for (; out; out = out->next)
+                if (device == old && out->type == {ip_version}) out->version = 0x03000000;
+            return result;
+        }}"
+    );
+    isolated(&[("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_SEED", "1")], || {
+        libraries::load_ze_loader_with(&one_is_tiger_lake);
+        let gpu = Gpu::start();
+        let rig = Rig::new(&gpu);
+        let queues = [0, 1].map(|index| rig.queue_on(gpu.devices[index], IN_ORDER));
+        let (kernel, number, mut last) = (rig.kernel(c"shift_in"), rig.host(&[0]), None);
+        for (digit, queue) in (1..=5).zip(queues.iter().cycle()) {
+            let arguments = [Pointer(number.start()), Int(digit)];
+            last = Some(rig.keep(queue.launch(kernel, 1, &arguments, last.as_slice())));
+        }
+        queues[0].finish();
+        assert_eq!(number.read(), [12345]);
+        assert_eq!(soft_gpu::live("command queue"), 1);
+    });
+}
+
+#[test]
 fn the_batch_size_and_serialising_settings_hold() {
     with_rig(&[("UR_L0_V2_FORCE_BATCHED", "1"), ("UR_L0_BATCH_SIZE", "10")], |rig| {
         let (to, queue) = (rig.device_memory(1), rig.queue(IN_ORDER));

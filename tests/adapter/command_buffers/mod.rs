@@ -46,6 +46,37 @@ fn commands_keep_their_order_and_their_place_in_the_queue() {
 }
 
 #[test]
+fn the_launch_without_arguments_takes_only_kernels_without_parameters() {
+    let output = with_rig(&[], |rig| {
+        let commands = rig.commands(PLAIN);
+        let append = |kernel| {
+            ur!(urCommandBufferAppendKernelLaunchExp(
+                commands.0,
+                kernel,
+                1,
+                null(),
+                &1,
+                null(),
+                0,
+                null_mut(),
+                0,
+                null(),
+                0,
+                null(),
+                null_mut(),
+                null_mut(),
+                null_mut()
+            ))
+        };
+        let program = rig.built(r#"kernel void greet() { printf("greeted\n"); }"#);
+        assert_eq!(append(rig.kernel(c"add")), Code::ERROR_INVALID_KERNEL_ARGUMENT_INDEX);
+        assert_eq!(append(rig.kernel_of(program, c"greet")), Code::SUCCESS);
+        commands.finalize().run(rig.queue(IN_ORDER));
+    });
+    assert_eq!(output.stdout.matches("greeted").count(), 1, "{output:?}");
+}
+
+#[test]
 fn submissions_to_several_queues_never_overlap() {
     on_each_strategy(|rig| {
         let number = rig.host(&[0]);
