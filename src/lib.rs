@@ -47,6 +47,7 @@ mod recording;
 mod abi;
 
 mod limits;
+mod lock;
 mod log;
 
 mod lifecycle;

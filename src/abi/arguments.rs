@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use super::handle::Epoch;
 use super::{Counted, Handle};
 use crate::error::{Code, Error, Result, require};
 
@@ -22,8 +23,19 @@ pub trait IntoC<C> {
 
 #[inline]
 pub(super) fn non_null<T>(pointer: *const T) -> Result<NonNull<T>> {
-    NonNull::new(pointer.cast_mut())
-        .ok_or_else(|| Error::new(Code::ERROR_INVALID_NULL_POINTER, "a required pointer is null"))
+    NonNull::new(pointer.cast_mut()).ok_or_else(null_pointer)
+}
+
+#[cold]
+#[inline(never)]
+fn null_pointer() -> Error {
+    Error::new(Code::ERROR_INVALID_NULL_POINTER, "a required pointer is null")
+}
+
+#[cold]
+#[inline(never)]
+fn null_handle() -> Error {
+    Error::new(Code::ERROR_INVALID_NULL_HANDLE, "a required handle is null")
 }
 
 impl<T> FromC<T> for T {
@@ -44,7 +56,7 @@ impl<T: Handle> FromC<*mut T::Raw> for &T {
     unsafe fn from_c(handle: *mut T::Raw) -> Result<Self> {
         // SAFETY: a live handle is the address of its object.
         match unsafe { handle.cast::<T>().as_ref() } {
-            None => Err(Error::new(Code::ERROR_INVALID_NULL_HANDLE, "a required handle is null")),
+            None => Err(null_handle()),
             Some(object) if object.is_retired() => Err(Error::retired()),
             Some(object) => Ok(object),
         }
@@ -104,6 +116,7 @@ impl<T> FromC<(u32, *const T)> for &[T] {
 }
 
 impl FromC<(*const c_void, usize)> for &[u8] {
+    #[inline]
     unsafe fn from_c((first, length): (*const c_void, usize)) -> Result<Self> {
         // SAFETY: the caller promises `length` bytes.
         unsafe { Unsized::from_c(first.cast::<u8>())?.first(length) }
@@ -129,8 +142,14 @@ impl<T: Handle> FromC<(u32, *const *mut T::Raw)> for &[&T] {
     unsafe fn from_c(array: (u32, *const *mut T::Raw)) -> Result<Self> {
         // SAFETY: the caller promises the array.
         let handles: &[*mut T::Raw] = unsafe { FromC::from_c(array)? };
-        // SAFETY: and each handle in it.
-        handles.iter().try_for_each(|handle| unsafe { <&T>::from_c(*handle) }.map(drop))?;
+        let epoch = Epoch::current();
+        for handle in handles {
+            // SAFETY: and each handle in it.
+            let object = unsafe { handle.cast::<T>().as_ref() }.ok_or_else(null_handle)?;
+            if object.is_before(epoch) {
+                return Err(Error::retired());
+            }
+        }
         // SAFETY: a live handle that isn't null has the form of a reference to its object.
         Ok(unsafe { std::slice::from_raw_parts(handles.as_ptr().cast(), handles.len()) })
     }
@@ -147,7 +166,7 @@ impl<T: Handle> FromC<(u32, *mut *mut T::Raw)> for &[&T] {
 macro_rules! from_either_pointer {
     ($($mutability:tt)*) => {$(
         impl<T, Present: FromC<*$mutability T>> FromC<*$mutability T> for Option<Present> {
-            #[inline]
+            #[inline(always)]
             unsafe fn from_c(pointer: *$mutability T) -> Result<Self> {
                 // SAFETY: the caller's promise is passed on.
                 (!pointer.is_null()).then(|| unsafe { Present::from_c(pointer) }).transpose()

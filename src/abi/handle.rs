@@ -11,17 +11,28 @@ pub(super) static DISPATCH: [AtomicUsize; 512] = [const { AtomicUsize::new(0) };
 /// Counts the adapter's teardowns.
 static EPOCH: AtomicU32 = AtomicU32::new(0);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Epoch(u32);
+
+impl Epoch {
+    #[inline]
+    pub fn current() -> Self {
+        Self(EPOCH.load(Ordering::Relaxed))
+    }
+}
+
 /// The start of every handle.
 #[repr(C)]
 pub struct Header {
     /// Word zero, through which the loader dispatches.
     dispatch: &'static [AtomicUsize; 512],
-    epoch: u32,
+    epoch: Epoch,
 }
 
 impl Default for Header {
     fn default() -> Self {
-        Self { dispatch: &DISPATCH, epoch: EPOCH.load(Ordering::Relaxed) }
+        Self { dispatch: &DISPATCH, epoch: Epoch::current() }
     }
 }
 
@@ -42,9 +53,14 @@ pub unsafe trait Handle: Send + Sync + Sized {
 
     #[inline]
     fn is_retired(&self) -> bool {
+        self.is_before(Epoch::current())
+    }
+
+    #[inline]
+    fn is_before(&self, epoch: Epoch) -> bool {
         // SAFETY: the object starts with a header.
         let header = unsafe { &*std::ptr::from_ref(self).cast::<Header>() };
-        !Self::IS_STATIC && header.epoch != EPOCH.load(Ordering::Relaxed)
+        !Self::IS_STATIC && header.epoch != epoch
     }
 
     fn handle(&self) -> *mut Self::Raw {

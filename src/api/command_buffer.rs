@@ -10,7 +10,7 @@ use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
 use crate::event::EventRef;
 use crate::ext::command_buffer::{Command, CommandBuffer, Node, Options, UpdateList, WaitList};
-use crate::program::{Argument, Kernel, Launch, Range};
+use crate::program::{Argument, Kernel, Launch, Sizes};
 use crate::queue::{Order, Queue};
 
 pub fn command_buffer_create_exp(
@@ -100,17 +100,14 @@ pub fn command_buffer_append_kernel_launch_with_args_exp(
     alternatives: *mut ur_kernel_handle_t,
     node: Node,
 ) -> Result {
-    let dimensions = Range::check_dimensions(dimensions)?;
     // SAFETY: each of these arrays has an entry for each dimension.
-    let read = |sizes: Unsized<usize>| unsafe { sizes.first(dimensions) };
-    let range =
-        Range::new(offset.map(read).transpose()?, read(global)?, local.map(read).transpose()?)?;
+    let range = unsafe { Sizes::new(dimensions, offset, global, local) }?.range()?;
     let why = "the alternatives and their count disagree";
     require((count == 0) == alternatives.is_null(), Code::ERROR_INVALID_VALUE, why)?;
     // SAFETY: the array has this many handles.
     let alternatives: &[&Kernel] = unsafe { FromC::from_c((count, alternatives)) }?;
     let launch = Launch { kernel, range, arguments, is_cooperative: false };
-    buffer.append_launch(launch, dimensions, alternatives, node)
+    buffer.append_launch(launch, dimensions as usize, alternatives, node)
 }
 
 /// The child buffer is for back ends that nest graphs.

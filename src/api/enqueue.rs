@@ -4,14 +4,14 @@ use std::ffi::CStr;
 
 use ur_l0_sys::ur::*;
 
-use crate::abi::{Address, Callback, Chain, FromC, Handle, QueueCallback, Unsized};
+use crate::abi::{Address, Callback, Chain, FromC, Handle, Out, QueueCallback, Unsized};
 use crate::error::{Code, Result, require, require_known_flags};
 use crate::event::Event;
 use crate::memory::Memory;
-use crate::program::{Argument, Kernel, Launch, Program, Range};
+use crate::program::{Argument, Kernel, Launch, Program, Sizes};
 use crate::queue::{Order, Queue};
 
-#[inline]
+#[inline(always)]
 pub fn enqueue_kernel_launch_with_args_exp(
     queue: &Queue,
     kernel: &Kernel,
@@ -23,17 +23,48 @@ pub fn enqueue_kernel_launch_with_args_exp(
     properties: Option<Chain<ur_kernel_launch_ext_properties_t>>,
     order: Order,
 ) -> Result {
-    let dimensions = Range::check_dimensions(dimensions)?;
     // SAFETY: each of these arrays has an entry for each dimension.
-    let read = |sizes: Unsized<usize>| unsafe { sizes.first(dimensions) };
-    let range =
-        Range::new(offset.map(read).transpose()?, read(global)?, local.map(read).transpose()?)?;
+    let sizes = unsafe { Sizes::new(dimensions, offset, global, local) }?;
+    if properties.is_none()
+        && kernel.is_routine()
+        && std::ptr::eq(&*kernel.context, queue.context())
+        && let Some(outcome) = queue.enqueue_routine(
+            ur_command_t::KERNEL_LAUNCH,
+            order,
+            #[inline(always)]
+            |list, held, sync| {
+                held.object(kernel);
+                kernel.append_routine(queue.device(), sizes, arguments, list, sync)
+            },
+        )
+    {
+        return outcome;
+    }
+    std::hint::cold_path();
     let is_cooperative = properties.map_or(Ok(false), is_cooperative)?;
-    queue.require_context(&kernel.context)?;
-    let launch = Launch { kernel, range, arguments, is_cooperative };
-    queue.with_arguments(arguments, || {
-        queue.enqueue(ur_command_t::KERNEL_LAUNCH, order, |recorder| recorder.launch(&launch))
-    })
+    launch(
+        queue,
+        &Launch { kernel, range: sizes.range()?, arguments, is_cooperative },
+        order.waits,
+        order.event,
+    )
+}
+
+/// The order comes in pieces, which the routine launch then need not store.
+#[inline(never)]
+fn launch(
+    queue: &Queue,
+    launch: &Launch,
+    waits: &[&Event],
+    event: Option<Out<ur_event_handle_t>>,
+) -> Result {
+    let order = Order { event, ..Order::after(waits) };
+    queue.require_context(&launch.kernel.context)?;
+    let enqueue =
+        || queue.enqueue(ur_command_t::KERNEL_LAUNCH, order, |recorder| recorder.launch(launch));
+    let names_objects = Argument::name_objects(launch.arguments);
+    launch.kernel.expect_routine(!names_objects);
+    if names_objects { queue.with_arguments(launch.arguments, enqueue) } else { enqueue() }
 }
 
 fn is_cooperative(properties: Chain<ur_kernel_launch_ext_properties_t>) -> Result<bool> {

@@ -16,7 +16,7 @@ pub(super) fn check_pattern(pattern: &[u8], size: usize) -> Result {
     require(fits, Code::ERROR_INVALID_SIZE, "the size is no multiple of the pattern's")
 }
 
-#[inline]
+#[inline(always)]
 pub fn enqueue_usm_memcpy(
     queue: &Queue,
     blocking: bool,
@@ -26,9 +26,23 @@ pub fn enqueue_usm_memcpy(
     order: Order,
 ) -> Result {
     require_bytes(size)?;
-    queue.enqueue(ur_command_t::USM_MEMCPY, order.blocking(blocking), |recorder| {
-        recorder.copy(to, from, size)
-    })
+    if !blocking
+        && let Some(outcome) = queue.enqueue_routine(
+            ur_command_t::USM_MEMCPY,
+            order,
+            #[inline(always)]
+            |list, _, sync| Some(list.copy(to, from, size, sync)),
+        )
+    {
+        return outcome;
+    }
+    std::hint::cold_path();
+    copy(queue, to, from, size, order.blocking(blocking))
+}
+
+#[inline(never)]
+fn copy(queue: &Queue, to: Address, from: Address, size: usize, order: Order) -> Result {
+    queue.enqueue(ur_command_t::USM_MEMCPY, order, |recorder| recorder.copy(to, from, size))
 }
 
 pub fn enqueue_usm_fill(

@@ -29,6 +29,7 @@ pub fn usm_host_alloc(
     context.allocate(pool, Kind::Host, size, alignment(&description)?)
 }
 
+#[inline(always)]
 pub fn usm_device_alloc(
     context: &Context,
     device: &'static Device,
@@ -54,6 +55,7 @@ pub fn usm_shared_alloc(
     context.allocate(pool, kind, size, alignment(&description)?)
 }
 
+#[inline(always)]
 pub fn usm_free(context: &Context, start: Address) -> Result {
     context.heap.free(start)
 }

@@ -21,9 +21,14 @@ impl Held {
     pub fn object<T: Counted + 'static>(&mut self, object: &T) {
         let address = object.handle() as usize;
         if self.latest != address {
-            self.objects.entry(address).or_insert_with(|| object.share());
-            self.latest = address;
+            self.other_object(object);
         }
+    }
+
+    #[inline(never)]
+    fn other_object<T: Counted + 'static>(&mut self, object: &T) {
+        self.latest = object.handle() as usize;
+        self.objects.entry(self.latest).or_insert_with(|| object.share());
     }
 
     /// For what is no UR handle.

@@ -98,7 +98,7 @@ impl Drop for Loan {
     fn drop(&mut self) {
         // The list is dry by now. Synchronising makes the driver let go of the host's memory.
         if let Some(mut list) = self.list.take()
-            && insist(|| list.synchronize(ze::FOREVER)).is_ok()
+            && insist(|| list.finish()).is_ok()
         {
             self.context.return_list(self.engine, list);
         }

@@ -3,11 +3,13 @@
 mod pool;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use dashmap::DashMap;
 use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
 use pool::DevicePools;
 pub use pool::UsmPool;
+use rustc_hash::FxBuildHasher;
 use ur_l0_sys::ze::ze_command_queue_priority_t;
 
 use crate::abi::{Address, Callback, Header, Opaque, handle};
@@ -32,10 +34,11 @@ pub struct Context {
     migration: Option<ReentrantMutex<()>>,
     /// Present if there are several devices, between which images have to move.
     image_migration: Option<ReentrantMutex<()>>,
-    idle_lists: DashMap<ze::Engine, Vec<ze::List>>,
-    event_pools: DashMap<(ze::Device, EventKind), Arc<EventPool>>,
+    idle_lists: DashMap<ze::Engine, Vec<ze::List>, FxBuildHasher>,
+    event_pools: DashMap<(ze::Device, EventKind), Arc<EventPool>, FxBuildHasher>,
     /// By a device's id, the pools of allocations that its queues make.
-    device_pools: DashMap<usize, DevicePools>,
+    device_pools: DashMap<usize, DevicePools, FxBuildHasher>,
+    has_set_a_pool: AtomicBool,
     deleters: Mutex<Vec<Callback>>,
     pub address_space: AddressSpace,
     pub opened: OpenedMemory,
@@ -95,9 +98,10 @@ impl Context {
             tree,
             migration: is_split.then(ReentrantMutex::default),
             image_migration: (devices.len() > 1).then(ReentrantMutex::default),
-            idle_lists: DashMap::new(),
-            event_pools: DashMap::new(),
-            device_pools: DashMap::new(),
+            idle_lists: DashMap::default(),
+            event_pools: DashMap::default(),
+            device_pools: DashMap::default(),
+            has_set_a_pool: AtomicBool::new(false),
             deleters: Mutex::default(),
             address_space: AddressSpace::default(),
             opened: OpenedMemory::default(),
@@ -111,7 +115,6 @@ impl Context {
     }
 
     /// The context's device that `device` is, or is a partition of.
-    #[inline]
     pub fn member_for(&self, device: &Device) -> Result<&'static Device> {
         let member = |wanted| self.devices.iter().copied().find(|member| *member == wanted);
         // In the COMBINED hierarchy a card stands for its tiles too.
@@ -162,7 +165,11 @@ impl Context {
 
     fn event_of_no_queue(&self, device: &'static Device, kind: EventKind) -> Result<EventRef> {
         let event = self.event_pool(device, kind).take()?;
-        event.assign(Opaque::default(), ur_l0_sys::ur::ur_command_t::EVENTS_WAIT, 0);
+        event.assign(
+            Opaque::default(),
+            ur_l0_sys::ur::ur_command_t::EVENTS_WAIT,
+            Default::default(),
+        );
         Ok(event)
     }
 
@@ -221,7 +228,7 @@ impl Context {
         let mut list = self.take_list(&engine)?;
         if device.driver.can.synchronize_lists {
             append(&mut list, ze::Sync::NONE)?;
-            insist(|| list.synchronize(ze::FOREVER))?;
+            insist(|| list.finish())?;
         } else {
             let done = self.ordinary_event(device)?;
             append(&mut list, ze::Sync { signal: done.native.raw(), ..ze::Sync::NONE })?;

@@ -1,6 +1,7 @@
 //! USM pools. The memory of one shares no slab with that of another.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Context;
 use crate::abi::{Address, Counted, Header, Opaque, handle};
@@ -56,7 +57,7 @@ impl Drop for UsmPool {
 
 impl Context {
     /// Allocates for the program, from its pool or else the context's own.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(
         &self,
         pool: Option<&UsmPool>,
@@ -64,10 +65,23 @@ impl Context {
         size: usize,
         alignment: usize,
     ) -> Result<Address> {
-        kind.device().map(|device| self.member_for(device)).transpose()?;
-        let Some(pool) = pool else {
-            return self.heap.allocate(Request { pool: PoolId::DEFAULT, kind, size, alignment });
-        };
+        if let Some(device) = kind.device().filter(|device| self.devices.first() != Some(device)) {
+            self.member_for(device)?;
+        }
+        match pool {
+            None => self.heap.allocate(Request { pool: PoolId::DEFAULT, kind, size, alignment }),
+            Some(pool) => self.allocate_from(pool, kind, size, alignment),
+        }
+    }
+
+    #[inline(never)]
+    fn allocate_from(
+        &self,
+        pool: &UsmPool,
+        kind: Kind,
+        size: usize,
+        alignment: usize,
+    ) -> Result<Address> {
         let start = self.heap.allocate(self.request(pool, kind, size, alignment)?)?;
         if pool.zeroes_memory {
             let device = kind.device().unwrap_or(self.devices[0]);
@@ -102,6 +116,11 @@ impl Context {
         require(is_ours, Code::ERROR_INVALID_CONTEXT, "the pool belongs to another context")
     }
 
+    /// Until then, each device's current pool is its default one.
+    pub fn has_set_a_pool(&self) -> bool {
+        self.has_set_a_pool.load(Relaxed)
+    }
+
     pub fn device_pools(&self, device: &Device) -> Result<DevicePools> {
         self.member_for(device)?;
         let create = || {
@@ -115,6 +134,7 @@ impl Context {
         self.require_pool(pool)?;
         let pools = DevicePools { current: pool.share(), ..self.device_pools(device)? };
         self.device_pools.insert(device.id, pools);
+        self.has_set_a_pool.store(true, Relaxed);
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use ur_l0_sys::ur::ur_command_t;
 
-use super::{Event, IS_CAPTURED};
+use super::{Event, IS_CAPTURED, Place};
 use crate::abi::Opaque;
 use crate::error::{Code, Result, require};
 
@@ -17,7 +17,7 @@ impl Event {
         command: ur_command_t,
         graph: Weak<Graph>,
     ) {
-        self.assign(queue, command, 0);
+        self.assign(queue, command, Place::default().loose_if(true));
         self.use_extras().graph = Some(graph);
         self.command.fetch_or(IS_CAPTURED, Relaxed);
     }
@@ -28,7 +28,7 @@ impl Event {
     }
 
     pub fn graph<Graph: Any + Send + Sync>(&self) -> Option<Arc<Graph>> {
-        self.extras.lock().graph.as_ref()?.upgrade()?.downcast().ok()
+        self.extras().graph.as_ref()?.upgrade()?.downcast().ok()
     }
 
     /// A wait for one would end at once or never, depending on the driver's state.

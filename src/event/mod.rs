@@ -1,6 +1,7 @@
 //! Events, the pools that recycle them, and the hook through which they reach their queue.
 
 mod captured;
+mod place;
 mod pool;
 mod reference;
 mod shared;
@@ -12,7 +13,8 @@ use std::sync::{Arc, LazyLock, Weak};
 use std::time::Instant;
 
 use dashmap::DashSet;
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+pub use place::Place;
 pub use pool::{EventKind, EventPool};
 pub use reference::EventRef;
 use ur_l0_sys::ur::{ur_command_t, ur_event_handle_t};
@@ -48,7 +50,8 @@ pub struct Event {
     queue: AtomicUsize,
     command: AtomicU32,
     place: AtomicU64,
-    extras: Mutex<Extras>,
+    /// Boxed at their first use, and kept.
+    extras: Mutex<Option<Box<Extras>>>,
     /// Where the device writes a recorded timestamp.
     stamp: AtomicU64,
     owner: Owner,
@@ -129,18 +132,21 @@ impl Event {
         Self::new(native, context, EventKind::ORDINARY, owner).into()
     }
 
-    /// Records which command signals the event. `place` means something only to the queue.
-    #[inline]
-    pub fn assign(&self, queue: Opaque, command: ur_command_t, place: u64) {
-        let mut is_exported = false;
-        if self.has_extras() {
-            let extras = &mut *self.extras.lock();
-            is_exported = extras.is_exported;
-            *extras = Extras { is_exported, ..Extras::default() };
-        }
+    /// Records which command signals the event.
+    #[inline(always)]
+    pub fn assign(&self, queue: Opaque, command: ur_command_t, place: Place) {
+        let is_exported = self.has_extras() && self.clear_extras();
         self.queue.store(queue.0, Relaxed);
         self.command.store(command.0 | if is_exported { HAS_EXTRAS } else { 0 }, Relaxed);
-        self.place.store(place, Relaxed);
+        self.place.store(place.loose_if(self.kind.is_reusable).0, Relaxed);
+    }
+
+    /// Returns whether the event is exported, which outlasts a use.
+    #[inline(never)]
+    fn clear_extras(&self) -> bool {
+        let extras = &mut *self.extras();
+        *extras = Extras { is_exported: extras.is_exported, ..Extras::default() };
+        extras.is_exported
     }
 
     /// The command sits in an open batch, which must be flushed before anyone waits for it.
@@ -157,9 +163,13 @@ impl Event {
         self.use_extras().start = Some(start);
     }
 
-    fn use_extras(&self) -> parking_lot::MutexGuard<'_, Extras> {
+    fn use_extras(&self) -> MappedMutexGuard<'_, Extras> {
         self.command.fetch_or(HAS_EXTRAS, Relaxed);
-        self.extras.lock()
+        self.extras()
+    }
+
+    fn extras(&self) -> MappedMutexGuard<'_, Extras> {
+        MutexGuard::map(self.extras.lock(), |extras| &mut **extras.get_or_insert_default())
     }
 
     #[inline]
@@ -173,8 +183,8 @@ impl Event {
     }
 
     #[inline]
-    pub fn place(&self) -> u64 {
-        self.place.load(Relaxed)
+    pub fn place(&self) -> Place {
+        Place(self.place.load(Relaxed))
     }
 
     pub fn command(&self) -> ur_command_t {
@@ -193,10 +203,10 @@ impl Event {
 
     fn flush_batch(&self) -> Result {
         self.refuse_if_captured()?;
-        let batch = self.extras.lock().batch.as_ref().and_then(Weak::upgrade);
+        let batch = self.extras().batch.as_ref().and_then(Weak::upgrade);
         if let Some(timeline) = batch {
             timeline.flush()?;
-            self.extras.lock().batch = None;
+            self.extras().batch = None;
         }
         Ok(())
     }
@@ -224,7 +234,7 @@ impl Event {
     /// Read once, so that every query about one command agrees with the others.
     pub fn span(&self) -> Result<Span> {
         const UNAVAILABLE: Code = Code::ERROR_PROFILING_INFO_NOT_AVAILABLE;
-        let submission = match &*self.extras.lock() {
+        let submission = match &*self.extras() {
             Extras { span: Some(span), .. } => return Ok(*span),
             Extras { submission, .. } => *submission,
         };
@@ -237,9 +247,9 @@ impl Event {
         } else {
             require(self.is_complete()?, UNAVAILABLE, "the command is not complete")?;
             let (own_start, end) = self.native.timestamps()?;
-            let first = self.extras.lock().start.as_ref().map(|start| start.native.timestamps());
+            let first = self.extras().start.as_ref().map(|start| start.native.timestamps());
             device.clock.span(at, (first.transpose()?.map_or(own_start, |times| times.0), end))?
         };
-        Ok(*self.extras.lock().span.get_or_insert(span))
+        Ok(*self.extras().span.get_or_insert(span))
     }
 }

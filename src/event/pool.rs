@@ -1,6 +1,9 @@
 //! A free list of events of one kind. It never shrinks: a command may still refer to any of them.
 
+use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use parking_lot::Mutex;
 
@@ -11,6 +14,8 @@ use crate::error::Result;
 use crate::ze;
 
 const EVENTS_PER_SLAB: u32 = 64;
+/// In place of the spare event, where none may be put.
+const CLOSED: *mut Event = std::ptr::dangling_mut();
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct EventKind {
@@ -40,7 +45,10 @@ pub struct EventPool {
     pub(super) device: &'static Device,
     visible_to: Vec<ze::Device>,
     context: Opaque,
-    /// `None` once closed.
+    /// One free event, as its box. A program that releases an event for each that it gets, as most
+    /// do, never takes the lock below.
+    spare: AtomicPtr<Event>,
+    /// The others, or `None` once closed.
     #[allow(clippy::vec_box, reason = "an event's address is its handle")]
     free: Mutex<Option<Vec<Box<Event>>>>,
     /// The native pool that new events come from, and how many it has given.
@@ -57,13 +65,22 @@ impl EventPool {
         native_context: Arc<ze::Context>,
     ) -> Arc<Self> {
         let (free, slab) = (Mutex::new((!kind.is_reusable).then(Vec::new)), Mutex::new(None));
-        Arc::new(Self { kind, device, visible_to, context, free, slab, native_context })
+        let spare = AtomicPtr::new(if kind.is_reusable { CLOSED } else { null_mut() });
+        Arc::new(Self { kind, device, visible_to, context, spare, free, slab, native_context })
     }
 
     /// An ordinary event comes unsignalled.
-    #[inline]
+    #[inline(always)]
     pub fn take(self: &Arc<Self>) -> Result<EventRef> {
-        let Some(event) = self.free.lock().as_mut().and_then(Vec::pop) else {
+        match self.take_spare() {
+            Some(event) if self.kind.is_counter_based => Ok(event.into()),
+            spare => self.take_slowly(spare),
+        }
+    }
+
+    #[inline(never)]
+    fn take_slowly(self: &Arc<Self>, spare: Option<Box<Event>>) -> Result<EventRef> {
+        let Some(event) = spare.or_else(|| self.free.lock().as_mut()?.pop()) else {
             return self.create();
         };
         let event = EventRef::from(event);
@@ -73,9 +90,26 @@ impl EventPool {
         Ok(event)
     }
 
+    #[inline(always)]
+    fn take_spare(&self) -> Option<Box<Event>> {
+        let spare = Some(self.spare.load(Relaxed)).filter(|spare| *spare > CLOSED)?;
+        let taken = self.spare.compare_exchange(spare, null_mut(), Acquire, Relaxed).ok()?;
+        // SAFETY: it is a box that `take_back` put there, and only one exchange gets it.
+        Some(unsafe { Box::from_raw(taken) })
+    }
+
     /// Returns the event if the pool is closed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_back(&self, event: Box<Event>) -> Option<Box<Event>> {
+        let event = Box::into_raw(event);
+        let is_spare = self.spare.load(Relaxed).is_null()
+            && self.spare.compare_exchange(null_mut(), event, Release, Relaxed).is_ok();
+        // SAFETY: the box from above, which nobody else has got.
+        if is_spare { None } else { self.list(unsafe { Box::from_raw(event) }) }
+    }
+
+    #[inline(never)]
+    fn list(&self, event: Box<Event>) -> Option<Box<Event>> {
         match &mut *self.free.lock() {
             Some(free) => free.push(event),
             None => return Some(event),
@@ -85,8 +119,11 @@ impl EventPool {
 
     /// Frees the idle events, each of which keeps the pool alive. Others follow on their release.
     pub fn close(&self) {
-        let idle = self.free.lock().take();
-        drop(idle);
+        let spare = self.spare.swap(CLOSED, AcqRel);
+        // SAFETY: it is a box that `take_back` put there, and only one exchange gets it.
+        let spare = (spare > CLOSED).then(|| unsafe { Box::from_raw(spare) });
+        let listed = self.free.lock().take();
+        drop((spare, listed));
     }
 
     #[cold]

@@ -50,7 +50,7 @@ impl Event {
 
     #[cold]
     fn withdraw_export(&self) {
-        if std::mem::take(&mut self.extras.lock().is_exported) {
+        if std::mem::take(&mut self.extras().is_exported) {
             EXPORTED.remove_if(&(self.native.raw() as usize), |_, event| {
                 *event == self.handle() as usize
             });

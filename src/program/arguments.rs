@@ -4,6 +4,7 @@
 //! arguments go that way only once the same shapes were set one at a time, and found large enough.
 //! The driver doesn't tell local memory from a pointer: that is for the program to get right.
 
+use smallvec::SmallVec;
 use ur_l0_sys::ur::{ur_exp_kernel_arg_properties_t, ur_exp_kernel_arg_type_t as Type};
 
 use crate::abi::FromC;
@@ -18,6 +19,11 @@ const LOCAL: usize = usize::MAX;
 const IMAGE: usize = usize::MAX - 1;
 const SAMPLER: usize = usize::MAX - 2;
 const UNKNOWN: usize = 0;
+
+#[inline]
+fn is_size(shape: usize) -> bool {
+    shape as isize > 0
+}
 
 /// As UR passes it, which is read in place.
 #[repr(transparent)]
@@ -49,7 +55,7 @@ impl FromC<ur_exp_kernel_arg_properties_t> for Argument {
 
 /// An argument's value, kept past the call that gave it.
 pub enum Stored {
-    Bytes(Box<[u8]>),
+    Bytes(SmallVec<[u8; 16]>),
     Local(usize),
     /// An image or a sampler.
     Opaque([u8; size_of::<usize>()]),
@@ -67,6 +73,14 @@ impl Stored {
 }
 
 impl Argument {
+    /// Whether any is, or may be, a buffer, an image or a sampler.
+    #[inline(always)]
+    pub fn name_objects(arguments: &[Self]) -> bool {
+        let is_plain =
+            |Self(it): &Self| matches!(it.type_, Type::VALUE | Type::POINTER | Type::LOCAL);
+        !arguments.iter().all(is_plain)
+    }
+
     pub fn index(&self) -> u32 {
         self.0.index
     }
@@ -74,10 +88,12 @@ impl Argument {
     /// A buffer or an image has been prepared for the device.
     pub fn store(&self, device: &Device) -> Result<Stored> {
         Ok(match self.value(device)? {
-            Value::Bytes(bytes) => check_value_size(bytes).map(|()| Stored::Bytes(bytes.into()))?,
+            Value::Bytes(bytes) => {
+                check_value_size(bytes).map(|()| Stored::Bytes(SmallVec::from_slice(bytes)))?
+            }
             Value::Local(size) => Stored::Local(*size),
             Value::Word { word, shape: IMAGE | SAMPLER } => Stored::Opaque(word.to_ne_bytes()),
-            Value::Word { word, .. } => Stored::Bytes(word.to_ne_bytes().into()),
+            Value::Word { word, .. } => Stored::Bytes(SmallVec::from_slice(&word.to_ne_bytes())),
         })
     }
 
@@ -97,6 +113,19 @@ impl Argument {
         }
         // SAFETY: the type says which field is set, and the handle is null or live.
         unsafe { self.0.value.sampler.cast::<Sampler>().as_ref() }
+    }
+
+    /// The shape and the address of local memory's size, or of a handle, which is put in `room`.
+    #[inline(never)]
+    fn locate(&self, room: &mut usize, device: &Device) -> Option<(usize, usize)> {
+        match self.value(device).ok()? {
+            Value::Local(size) => Some((LOCAL, std::ptr::from_ref(size) as usize)),
+            Value::Word { word, shape } => {
+                *room = word;
+                Some((shape, std::ptr::from_ref(room) as usize))
+            }
+            Value::Bytes(_) => None,
+        }
     }
 
     #[inline]
@@ -150,27 +179,33 @@ impl Slots {
     /// Fills `addresses`, and returns whether they may be used: all there, in order, and of the
     /// accepted shapes. They are valid while the arguments are.
     #[inline]
-    pub fn gather(&mut self, arguments: &[Argument], device: &Device) -> Result<bool> {
-        let count = self.shapes.len();
-        if arguments.len() != count {
-            return Ok(false);
-        }
-        let (addresses, words) = (&mut self.addresses[..count], &mut self.words[..count]);
-        for (index, argument) in arguments.iter().enumerate() {
-            let (shape, address) = match argument.value(device)? {
-                Value::Bytes(bytes) => (bytes.len(), bytes.as_ptr() as usize),
-                Value::Local(size) => (LOCAL, std::ptr::from_ref(size) as usize),
-                Value::Word { word, shape } => {
-                    words[index] = word;
-                    (shape, &raw const words[index] as usize)
-                }
-            };
-            if shape != self.shapes[index] || argument.0.index as usize != index {
-                return Ok(false);
-            }
-            addresses[index] = address;
-        }
-        Ok(true)
+    pub fn gather(&mut self, arguments: &[Argument], device: &Device) -> bool {
+        let Self { shapes, addresses, words } = self;
+        gather(arguments, shapes, addresses, |index, it| it.locate(&mut words[index], device))
+    }
+
+    /// The same, but false for a buffer, an image or a sampler.
+    #[inline(always)]
+    pub fn gather_plain(&mut self, arguments: &[Argument], device: &Device) -> bool {
+        gather(
+            arguments,
+            &self.shapes,
+            &mut self.addresses,
+            #[inline(always)]
+            |_, Argument(it)| {
+                let fits = it.size <= device.properties.compute.maxSharedLocalMemory as usize;
+                (it.type_ == Type::LOCAL && fits).then_some((LOCAL, &raw const it.size as usize))
+            },
+        )
+    }
+
+    /// Whether the driver has taken such a value for the parameter before.
+    pub fn has_accepted(&self, index: usize, value: &Stored) -> bool {
+        self.shapes.get(index).is_some_and(|shape| match value {
+            Stored::Bytes(bytes) => *shape == bytes.len(),
+            Stored::Local(_) => *shape == LOCAL,
+            Stored::Opaque(_) => matches!(*shape, IMAGE | SAMPLER),
+        })
     }
 
     pub fn set_each(
@@ -228,6 +263,36 @@ impl Slots {
             ))
         })
     }
+}
+
+/// `locate` gives the shape and the address of what is neither a pointer nor a value.
+#[inline(always)]
+fn gather(
+    arguments: &[Argument],
+    shapes: &[usize],
+    addresses: &mut [usize],
+    mut locate: impl FnMut(usize, &Argument) -> Option<(usize, usize)>,
+) -> bool {
+    let count = arguments.len();
+    if count != shapes.len() {
+        return false;
+    }
+    let addresses = &mut addresses[..count];
+    for index in 0..count {
+        let (argument @ Argument(raw), shape) = (&arguments[index], shapes[index]);
+        // SAFETY: it is read only where the type says that this field is set.
+        let value = || unsafe { raw.value.value } as usize;
+        addresses[index] = match raw.type_ {
+            _ if raw.index != index as u32 => return false,
+            Type::POINTER if shape == size_of::<usize>() => &raw const raw.value as usize,
+            Type::VALUE if shape == raw.size && is_size(shape) && value() != 0 => value(),
+            _ => match locate(index, argument) {
+                Some((found, address)) if found == shape => address,
+                _ => return false,
+            },
+        };
+    }
+    true
 }
 
 /// The driver would cut the size to 32 bits, and it doesn't check that of an update at all.

@@ -1,19 +1,20 @@
 //! A kernel: one native kernel for each device that its program was built for.
 
 use std::ffi::CStr;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock, Weak};
 
 use dashmap::DashMap;
-use parking_lot::Mutex;
 use ur_l0_sys::ze::ze_kernel_properties_t;
 
-use super::arguments::{Slots, Stored, require_local_memory, set_one};
+use super::arguments::Slots;
 use super::preset::Preset;
-use super::{Argument, Program, Range, not_built};
+use super::{Program, Range, not_built};
 use crate::abi::{Counted, Handle, Header, handle};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
+use crate::lock::HotMutex;
 use crate::ze;
 
 #[repr(C)]
@@ -23,7 +24,8 @@ pub struct Kernel {
     /// A native kernel may come without one.
     pub program: Option<Arc<Program>>,
     pub context: Arc<Context>,
-    pub(super) preset: Mutex<Preset>,
+    pub(super) preset: HotMutex<Preset>,
+    pub(super) is_routine: AtomicBool,
 }
 handle!(counted Kernel => ur_kernel_handle_t_);
 
@@ -35,7 +37,7 @@ pub struct Variant {
     device: Option<ze::Device>,
     pub facts: Facts,
     /// Held from the first setter through the append, since the native kernel is mutable state.
-    state: Mutex<State>,
+    pub(super) state: HotMutex<State>,
     _module: Option<Arc<ze::Module>>,
 }
 
@@ -50,22 +52,15 @@ pub struct Facts {
     pub private_bytes: u32,
     pub spilled_bytes: u32,
     /// Zero if the driver doesn't say.
-    max_group_items: u32,
+    pub(super) max_group_items: u32,
 }
 
-struct State {
-    native: ze::Kernel,
-    slots: Slots,
-    offset: [u32; 3],
+pub(super) struct State {
+    pub native: ze::Kernel,
+    pub slots: Slots,
+    pub offset: [u32; 3],
     /// The last global size that the driver was asked about, and its answer.
-    suggestion: ([usize; 3], [u32; 3]),
-}
-
-pub struct Launch<'a> {
-    pub kernel: &'a Kernel,
-    pub range: Range,
-    pub arguments: &'a [Argument],
-    pub is_cooperative: bool,
+    pub suggestion: ([usize; 3], [u32; 3]),
 }
 
 impl Facts {
@@ -87,7 +82,7 @@ impl Facts {
 
     /// Intel's driver refuses another size only the first time that it is asked.
     #[inline]
-    fn require_group(&self, group: [u32; 3]) -> Result {
+    pub(super) fn require_group(&self, group: [u32; 3]) -> Result {
         let is_allowed = self.required_group.is_none_or(|required| required == group);
         let why = "the kernel requires another local size";
         require(is_allowed, Code::ERROR_INVALID_WORK_GROUP_SIZE, why)
@@ -110,23 +105,34 @@ impl Variant {
         let facts = Facts::new(native.properties()?);
         let slots = Slots::new(facts.parameters);
         let state =
-            Mutex::new(State { native, slots, offset: [0; 3], suggestion: Default::default() });
+            HotMutex::new(State { native, slots, offset: [0; 3], suggestion: Default::default() });
         Ok(Self { device, facts, state, _module: module })
     }
 
-    #[inline]
-    fn group_size(&self, state: &mut State, range: &Range, device: &Device) -> Result<[u32; 3]> {
+    #[inline(always)]
+    pub(super) fn group_size(
+        &self,
+        state: &mut State,
+        range: &Range,
+        device: &Device,
+    ) -> Result<[u32; 3]> {
         if let Some(given) = range.local.or(self.facts.required_group) {
             return Ok(given);
         }
         if state.suggestion.0 != range.global {
-            let group = match range.narrow_global() {
-                Some(global) => state.native.suggest_group_size(global)?,
-                None => range.largest_group(&device.properties, self.facts.max_group_items(device)),
-            };
-            state.suggestion = (range.global, group);
+            self.suggest(state, range, device)?;
         }
         Ok(state.suggestion.1)
+    }
+
+    #[inline(never)]
+    fn suggest(&self, state: &mut State, range: &Range, device: &Device) -> Result {
+        let group = match range.narrow_global() {
+            Some(global) => state.native.suggest_group_size(global)?,
+            None => range.largest_group(&device.properties, self.facts.max_group_items(device)),
+        };
+        state.suggestion = (range.global, group);
+        Ok(())
     }
 }
 
@@ -179,13 +185,22 @@ impl Kernel {
             variants,
             program,
             context,
-            preset: Mutex::default(),
+            preset: HotMutex::default(),
+            is_routine: AtomicBool::new(false),
         })
     }
 
-    /// A partition uses the kernel of the device above it.
-    #[inline]
+    #[inline(always)]
     pub fn variant_for(&self, device: &Device) -> Result<&Variant> {
+        match self.variants.first() {
+            Some(first) if first.device == Some(device.native) => Ok(first),
+            _ => self.find_variant(device),
+        }
+    }
+
+    /// A partition uses the kernel of the device above it.
+    #[inline(never)]
+    fn find_variant(&self, device: &Device) -> Result<&Variant> {
         let on = |device: &Device| {
             self.variants
                 .iter()
@@ -225,27 +240,6 @@ impl Kernel {
         Ok(self.variant_for(device)?.state.lock().native.raw() as usize)
     }
 
-    /// Has the driver judge a launch without making it. Returns the group size and the counts.
-    pub fn rehearse<'a>(
-        &self,
-        device: &Device,
-        range: &Range,
-        arguments: impl Iterator<Item = &'a Stored>,
-    ) -> Result<([u32; 3], [u32; 3])> {
-        let variant = self.variant_for(device)?;
-        let state = &mut *variant.state.lock();
-        let mut local_bytes = variant.facts.local_bytes as usize;
-        for (index, (size, bytes)) in (0..).zip(arguments.map(Stored::parts)) {
-            set_one(&mut state.native, index, size, bytes)?;
-            local_bytes += if bytes.is_none() { size } else { 0 };
-        }
-        require_local_memory(local_bytes, device)?;
-        let group = variant.group_size(state, range, device)?;
-        variant.facts.require_group(group)?;
-        let counts = range.group_counts(group, &device.properties)?;
-        state.native.set_group_size(group).map(|()| (group, counts))
-    }
-
     pub fn max_cooperative_groups(
         &self,
         device: &Device,
@@ -275,43 +269,5 @@ impl Drop for Kernel {
     fn drop(&mut self) {
         let handle = self.with_first(|native| native.raw() as usize);
         EXPORTED.remove_if(&handle, |_, kernel| kernel.strong_count() == 0);
-    }
-}
-
-impl Launch<'_> {
-    /// Buffers and images among the arguments have been prepared for the device.
-    #[inline]
-    pub fn append(&self, device: &Device, list: &mut ze::List, sync: ze::Sync) -> Result {
-        let (variant, range) = (self.kernel.variant_for(device)?, &self.range);
-        let state = &mut *variant.state.lock();
-        let group = variant.group_size(state, range, device).or_else(|_| {
-            // The suggestion depends on local memory, of which a failed launch may have left too much.
-            state.slots.set_each(&mut state.native, self.arguments, device)?;
-            variant.group_size(state, range, device)
-        })?;
-        variant.facts.require_group(group)?;
-        let counts = range.group_counts(group, &device.properties)?;
-
-        if state.offset != range.offset {
-            require(
-                device.driver.can.global_offset,
-                Code::ERROR_UNSUPPORTED_FEATURE,
-                "the driver has no global offsets",
-            )?;
-            state.native.set_global_offset(range.offset)?;
-            state.offset = range.offset;
-        }
-
-        let is_one_call = device.driver.can.launch_with_arguments && !self.is_cooperative;
-        if is_one_call && state.slots.gather(self.arguments, device)? {
-            let addresses = &state.slots.addresses;
-            // SAFETY: `gather` found a value for each parameter, of a shape that was checked before.
-            return unsafe {
-                list.launch_with_arguments(&mut state.native, counts, group, addresses, sync)
-            };
-        }
-        state.slots.set_each(&mut state.native, self.arguments, device)?;
-        state.native.set_group_size(group)?;
-        list.launch(&mut state.native, counts, self.is_cooperative, sync)
     }
 }

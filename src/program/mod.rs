@@ -6,8 +6,10 @@
 mod arguments;
 mod build;
 mod kernel;
+mod launch;
 mod preset;
 mod range;
+mod routine;
 mod spirv;
 
 use std::collections::BTreeMap;
@@ -16,9 +18,10 @@ use std::sync::Arc;
 
 pub use arguments::{Argument, Stored};
 pub use build::Goal;
-pub use kernel::{Kernel, Launch};
+pub use kernel::Kernel;
+pub use launch::Launch;
 use parking_lot::Mutex;
-pub use range::Range;
+pub use range::{Range, Sizes};
 use ur_l0_sys::ur::{ur_program_binary_type_t, ur_program_build_status_t};
 
 use crate::abi::{Address, Counted, Header, handle};

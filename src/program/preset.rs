@@ -5,7 +5,6 @@
 
 use std::sync::{Arc, Weak};
 
-use parking_lot::MutexGuard;
 use ur_l0_sys::ur::{
     ur_exp_kernel_arg_mem_obj_tuple_t as MemoryTuple, ur_exp_kernel_arg_properties_t,
     ur_exp_kernel_arg_type_t as Type, ur_exp_kernel_arg_value_t as Value, ur_mem_flags_t,
@@ -15,6 +14,7 @@ use super::arguments::check_value_size;
 use super::{Argument, Kernel};
 use crate::abi::{Counted, Handle};
 use crate::error::{Code, Error, Result};
+use crate::lock::HotGuard;
 use crate::memory::{Memory, Sampler};
 
 /// Empty until its first use.
@@ -39,7 +39,7 @@ struct Backing {
 impl Kernel {
     /// Hold it through a launch, which takes all other locks after it.
     #[inline]
-    pub fn preset(&self) -> MutexGuard<'_, Preset> {
+    pub fn preset(&self) -> HotGuard<'_, Preset> {
         let mut preset = self.preset.lock();
         if preset.arguments.is_empty() {
             *preset = Preset::new(self.first_facts().parameters);

@@ -1,5 +1,6 @@
 //! A launch's index space, within Level Zero's 32-bit limits.
 
+use crate::abi::Unsized;
 use crate::device::Properties;
 use crate::error::{Code, Error, Result, require};
 
@@ -11,6 +12,38 @@ pub struct Range {
     pub offset: [u32; 3],
     pub global: [usize; 3],
     pub local: Option<[u32; 3]>,
+}
+
+/// A range as the program gave it. Each array has an entry for each dimension.
+#[derive(Clone, Copy)]
+pub struct Sizes<'a> {
+    pub(super) offset: Option<&'a [usize]>,
+    pub(super) global: &'a [usize],
+    pub(super) local: Option<&'a [usize]>,
+}
+
+impl Sizes<'_> {
+    /// # Safety
+    ///
+    /// Each array has an entry for each dimension.
+    #[inline(always)]
+    pub unsafe fn new(
+        dimensions: u32,
+        offset: Option<Unsized<usize>>,
+        global: Unsized<usize>,
+        local: Option<Unsized<usize>>,
+    ) -> Result<Self> {
+        let count = Range::check_dimensions(dimensions)?;
+        // SAFETY: the caller's promise.
+        let read = |sizes: Unsized<usize>| unsafe { sizes.first(count) };
+        let (offset, local) = (offset.map(read).transpose()?, local.map(read).transpose()?);
+        Ok(Self { offset, global: read(global)?, local })
+    }
+
+    #[inline]
+    pub fn range(self) -> Result<Range> {
+        Range::new(self.offset, self.global, self.local)
+    }
 }
 
 impl Range {

@@ -2,7 +2,8 @@
 
 use ur_l0_sys::ur::ur_command_t;
 
-use super::lanes::Role;
+use super::submission::Role;
+use super::waits::Waits;
 use super::{Order, Queue};
 use crate::abi::{Address, Opaque};
 use crate::command::Recorder;
@@ -19,16 +20,30 @@ impl Queue {
         size: usize,
         order: Order,
     ) -> Result<Address> {
-        let (context, device) = (self.context(), self.device());
-        let current = context.device_pools(device)?.current;
-        let pool = pool.unwrap_or(&current);
+        let context = self.context();
+        let current;
+        let pool = match pool {
+            Some(pool) => pool,
+            None if context.has_set_a_pool() => {
+                current = context.device_pools(self.device())?.current;
+                &current
+            }
+            None => self.default_pool()?,
+        };
         let request = context.request(pool, kind, size, 0)?;
         let (start, freed) = match context.heap.revive(request, Opaque::of(self)) {
             Some((start, freed)) => (start, Some(freed)),
             None => (context.heap.allocate(request)?, None),
         };
 
-        let waits: Vec<_> = order.waits.iter().copied().chain(freed.as_deref()).collect();
+        // One lane is already behind the free, and so there may be nothing to enqueue.
+        let is_silent = order.waits.is_empty() && order.event.is_none() && !pool.zeroes_memory;
+        if is_silent && self.lanes.strategy.max_lanes == 1 && !self.is_capturing() {
+            return Ok(start);
+        }
+
+        let mut waits = Waits::from_slice(order.waits);
+        waits.extend(freed.as_deref());
         let command = match kind {
             Kind::Host => ur_command_t::ENQUEUE_USM_HOST_ALLOC_EXP,
             Kind::Device(_) => ur_command_t::ENQUEUE_USM_DEVICE_ALLOC_EXP,
@@ -43,6 +58,14 @@ impl Queue {
             .inspect_err(|_| context.heap.free_later(start))
     }
 
+    fn default_pool(&self) -> Result<&UsmPool> {
+        if let Some(pool) = self.default_pool.get() {
+            return Ok(pool);
+        }
+        let pools = self.context().device_pools(self.device())?;
+        Ok(self.default_pool.get_or_init(|| pools.default))
+    }
+
     pub fn free(&self, start: Address, order: Order) -> Result {
         let heap = &self.context().heap;
         heap.require_allocation(start)?;
@@ -54,8 +77,8 @@ impl Queue {
             &order,
             |_, _| Ok(()),
         )?;
-        heap.free_after(start, freed.share());
-        order.event.inspect(|out| out.put(freed));
+        order.event.inspect(|out| out.put(freed.share()));
+        heap.free_after(start, freed);
         Ok(())
     }
 }

@@ -2,7 +2,8 @@
 
 use ur_l0_sys::ur::ur_command_t;
 
-use super::lanes::{Lanes, Role};
+use super::lanes::Lanes;
+use super::submission::Role;
 use super::{Order, Queue};
 use crate::command::Recorder;
 use crate::error::{Result, insist};

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ur_l0_sys::ur::ur_command_t;
 
@@ -17,6 +19,10 @@ use crate::ze;
 /// A lane that is never finished lets go of what it holds in lots of this size.
 const LOT_SIZE: usize = 256;
 
+/// Lanes number their commands from here. So where a queue has got a released one's address, its
+/// events still compare as later than that one's.
+static FIRST_NUMBER: AtomicU64 = AtomicU64::new(0);
+
 pub enum Stream {
     Immediate(ze::List),
     Batched(Box<Batches>),
@@ -26,7 +32,7 @@ pub struct Lane {
     pub stream: Stream,
     device: &'static Device,
     needs_barriers: bool,
-    /// How many commands were appended, and how many of them are known to be done.
+    /// The number of the last command, and of the last that is known to be done.
     pub appended: u64,
     done: u64,
     /// The program has the native handle, and may add work that the lane doesn't see.
@@ -51,12 +57,13 @@ impl Lane {
         needs_barriers: bool,
         marks: Arc<EventPool>,
     ) -> Self {
+        let first = FIRST_NUMBER.load(Relaxed);
         Self {
             stream,
             device,
             needs_barriers,
-            appended: 0,
-            done: 0,
+            appended: first,
+            done: first,
             is_exposed: false,
             is_behind_barrier: true,
             held: Held::default(),
@@ -64,6 +71,12 @@ impl Lane {
             probe: None,
             lent: None,
             marks,
+        }
+    }
+
+    pub fn end_numbering(&self) {
+        if self.appended > FIRST_NUMBER.load(Relaxed) {
+            FIRST_NUMBER.fetch_max(self.appended, Relaxed);
         }
     }
 
@@ -87,11 +100,16 @@ impl Lane {
     /// again later, by a call that can report it.
     #[inline]
     pub fn tidy(&mut self) {
-        if self.held.count() >= LOT_SIZE {
-            let _ = self.retire();
-        }
+        self.retire_if_due();
         if let Stream::Batched(batches) = &mut self.stream {
             let _ = batches.submit_if_full();
+        }
+    }
+
+    #[inline(always)]
+    pub fn retire_if_due(&mut self) {
+        if self.held.count() >= LOT_SIZE {
+            let _ = self.retire();
         }
     }
 
@@ -115,7 +133,7 @@ impl Lane {
             return Ok(mark.share());
         }
         let mark = self.marks.take()?;
-        mark.assign(Opaque::default(), ur_command_t::EVENTS_WAIT, 0);
+        mark.assign(Opaque::default(), ur_command_t::EVENTS_WAIT, Default::default());
         if mark.kind.must_outlive_commands() {
             self.held.event(&mark);
         }

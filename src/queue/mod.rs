@@ -13,24 +13,28 @@ mod lane;
 mod lanes;
 mod operands;
 mod order;
+mod routine;
 mod segments;
 mod strategy;
+mod submission;
+mod waits;
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 pub use graph::{Graph, is_any_capturing};
 use lane::Stream;
-use lanes::{Lanes, Role};
+use lanes::Lanes;
 pub use order::Order;
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 pub use segments::Segment;
 pub use strategy::Strategy;
+use submission::Role;
 use ur_l0_sys::ur::*;
 
 use crate::abi::{Counted, Header, Opaque, handle};
 use crate::command::Recorder;
-use crate::context::Context;
+use crate::context::{Context, UsmPool};
 use crate::device::Device;
 use crate::error::{Code, Error, Result, insist, require};
 use crate::event::{Event, Timeline};
@@ -41,6 +45,7 @@ use crate::ze;
 pub struct Queue {
     header: Header,
     pub flags: ur_queue_flags_t,
+    default_pool: OnceLock<Arc<UsmPool>>,
     /// Apart from the queue, so that the context can reach them while its release waits.
     lanes: Arc<Lanes>,
     /// Signals reusable events and takes semaphores and graphs, if this queue's lists can't.
@@ -49,7 +54,7 @@ pub struct Queue {
     executor: OnceLock<Arc<Queue>>,
     /// Other contexts whose objects were used here. A lane must not be the last to let go of one,
     /// as its deleters would run under the lock.
-    siblings: Mutex<HashMap<usize, Arc<Context>>>,
+    siblings: Mutex<FxHashMap<usize, Arc<Context>>>,
 }
 handle!(counted Queue => ur_queue_handle_t_);
 
@@ -98,16 +103,15 @@ impl Queue {
         strategy: Strategy,
         first: Stream,
     ) -> Arc<Self> {
-        let queue = Arc::new_cyclic(|this: &std::sync::Weak<Self>| Self {
+        Arc::new_cyclic(|this: &std::sync::Weak<Self>| Self {
             header: Header::default(),
             flags,
+            default_pool: OnceLock::new(),
             relay: OnceLock::new(),
             executor: OnceLock::new(),
             siblings: Mutex::default(),
             lanes: Lanes::new(Opaque(this.as_ptr() as usize), context, device, strategy, first),
-        });
-        context.heap.activity.add(Opaque::of(&*queue), queue.lanes.clone());
-        queue
+        })
     }
 
     #[inline]
@@ -291,6 +295,5 @@ impl Drop for Queue {
             let _ = self.end_capture();
         }
         self.lanes.close();
-        self.context().heap.activity.remove(Opaque::of(self));
     }
 }

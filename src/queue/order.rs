@@ -6,7 +6,7 @@ use crate::abi::{FromC, Out};
 use crate::error::{Code, Error, Result};
 use crate::event::Event;
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Order<'a> {
     pub waits: &'a [&'a Event],
     /// Written only if the command was enqueued.
@@ -28,18 +28,25 @@ impl<'a> Order<'a> {
 type Arguments = (u32, *const ur_event_handle_t, *mut ur_event_handle_t);
 
 impl FromC<Arguments> for Order<'_> {
-    #[inline]
-    unsafe fn from_c((count, waits, event): Arguments) -> Result<Self> {
+    #[inline(always)]
+    unsafe fn from_c((count, first, event): Arguments) -> Result<Self> {
         // SAFETY: the caller's promise is passed on.
-        let (list, event) = unsafe { (<&[&Event]>::from_c((count, waits)), FromC::from_c(event)?) };
-        match list {
-            Ok(list) if list.is_empty() == waits.is_null() => {
-                Ok(Self { waits: list, event, is_blocking: false })
-            }
-            _ => {
-                let why = "the wait list and its count disagree, or it holds a null event";
-                Err(Error::new(Code::ERROR_INVALID_EVENT_WAIT_LIST, why))
-            }
+        unsafe {
+            let waits =
+                if count as usize | first as usize == 0 { &[] } else { wait_list(count, first)? };
+            Ok(Self { waits, event: FromC::from_c(event)?, is_blocking: false })
         }
     }
+}
+
+/// # Safety
+///
+/// As for [`FromC::from_c`].
+#[inline(never)]
+unsafe fn wait_list<'a>(count: u32, first: *const ur_event_handle_t) -> Result<&'a [&'a Event]> {
+    // SAFETY: the caller's promise is passed on.
+    let list = unsafe { <&[&Event]>::from_c((count, first)) };
+    let why = "the wait list and its count disagree, or it holds a null event";
+    (list.ok().filter(|list| !list.is_empty()))
+        .ok_or_else(|| Error::new(Code::ERROR_INVALID_EVENT_WAIT_LIST, why))
 }

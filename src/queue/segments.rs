@@ -5,7 +5,8 @@
 
 use ur_l0_sys::ur::ur_command_t;
 
-use super::lanes::Role;
+use super::submission::Role;
+use super::waits::Waits;
 use super::{Order, Queue, Strategy};
 use crate::error::{Code, Result, insist, require};
 use crate::event::{Event, EventKind, EventRef};
@@ -44,21 +45,20 @@ impl Queue {
         for Segment { list, waits: own, signal } in segments {
             let before = latest.as_deref();
             let before = before.as_ref().map_or(waits, std::slice::from_ref);
-            let all: Vec<_> =
-                before.iter().copied().chain(own.iter().map(|wait| &**wait)).collect();
+            let mut all = Waits::from_slice(before);
+            own.iter().for_each(|wait| all.push(wait));
             let run = || self.run_list(list, &all);
             let end = if latest.is_some() { insist(run) } else { run() }?;
+            drop(all);
             let end = latest.insert(end);
             if let Some(signal) = signal {
                 insist(|| self.signal_after(signal, end))?;
             }
         }
-        let end = match (latest.as_deref(), segments.last().and_then(|last| last.signal.as_deref()))
-        {
+        let end = match segments.last().and_then(|last| last.signal.as_deref()) {
             // Whoever sees the end must find the last command's event complete too.
-            (Some(_), Some(signal)) => self.step(&[signal])?,
-            (Some(end), None) => end.share(),
-            (None, _) => self.step(waits)?,
+            Some(signal) => self.step(&[signal])?,
+            None => latest.take().map_or_else(|| self.step(waits), Ok)?,
         };
         if let Some(start) = start {
             end.set_start(start);

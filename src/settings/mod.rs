@@ -21,6 +21,7 @@ pub struct Settings {
     pub serialize_driver_calls: bool,
     pub block_after_enqueue: bool,
     pub force_batched: bool,
+    pub sleeping_waits: bool,
     /// Overrides the device's default, but not a queue's own flag.
     pub immediate_lists: Option<bool>,
     /// Commands per batch; zero leaves it to the adapter.
@@ -79,6 +80,7 @@ impl Settings {
             serialize_driver_calls: serialize & 1 != 0,
             block_after_enqueue: serialize & 2 != 0,
             force_batched: switch("UR_L0_V2_FORCE_BATCHED"),
+            sleeping_waits: switch("UR_L0_RS_SLEEPING_WAITS"),
             immediate_lists: read("UR_L0_USE_IMMEDIATE_COMMANDLISTS", parse::switch),
             batch_size: read("UR_L0_BATCH_SIZE", parse::count).unwrap_or(0),
             copy_offload: read("UR_L0_USE_COPY_ENGINE", parse::copy_engines).unwrap_or(true)

@@ -1,42 +1,46 @@
 //! What a context's queues are doing, as far as freeing memory needs to know.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 
-use dashmap::DashMap;
+use rustc_hash::FxHashMap;
 
 use crate::abi::Opaque;
 use crate::device::Device;
 use crate::error::Result;
 use crate::event::{EventRef, Timeline};
+use crate::lock::HotMutex;
 
 #[derive(Default)]
 pub struct Activity {
-    timelines: DashMap<usize, Arc<dyn Timeline>>,
-    /// The queues with work that isn't known to be done.
-    busy: AtomicUsize,
+    /// The queues with work that isn't known to be done. Idle ones cost nothing.
+    busy: HotMutex<FxHashMap<usize, Weak<dyn Timeline>>>,
+    /// Their number, to be read without the lock.
+    count: AtomicUsize,
 }
 
 impl Activity {
-    pub fn add(&self, queue: Opaque, timeline: Arc<dyn Timeline>) {
-        self.timelines.insert(queue.0, timeline);
+    /// For a queue that has become busy.
+    pub fn add(&self, queue: Opaque, timeline: Weak<dyn Timeline>) {
+        let mut busy = self.busy.lock();
+        busy.insert(queue.0, timeline);
+        self.count.store(busy.len(), Ordering::Release);
     }
 
     pub fn remove(&self, queue: Opaque) {
-        self.timelines.remove(&queue.0);
+        let mut busy = self.busy.lock();
+        busy.remove(&queue.0);
+        self.count.store(busy.len(), Ordering::Release);
     }
 
-    /// For a queue to call when it changes.
-    pub fn set_busy(&self, is_busy: bool) {
-        match is_busy {
-            true => self.busy.fetch_add(1, Ordering::AcqRel),
-            false => self.busy.fetch_sub(1, Ordering::AcqRel),
-        };
+    #[inline]
+    pub fn busy_queues(&self) -> usize {
+        self.count.load(Ordering::Acquire)
     }
 
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.busy.load(Ordering::Acquire) == 0
+        self.busy_queues() == 0
     }
 
     pub fn flush(&self) -> Result {
@@ -69,11 +73,8 @@ impl Activity {
         marks.iter().try_for_each(|mark| mark.wait())
     }
 
-    /// Copied out, so that no queue is entered under the map's lock. None if all are idle.
+    /// The busy queues. Copied out, so that none is entered under the map's lock.
     pub fn timelines(&self) -> Vec<Arc<dyn Timeline>> {
-        if self.is_idle() {
-            return Vec::new();
-        }
-        self.timelines.iter().map(|entry| entry.value().clone()).collect()
+        self.busy.lock().values().filter_map(Weak::upgrade).collect()
     }
 }

@@ -8,6 +8,8 @@ use crate::event::EventRef;
 
 #[derive(Default)]
 pub struct Deferred {
+    /// Apart from the others, since it is usually the next to be taken.
+    newest: Option<Entry>,
     /// By serial number, so oldest first.
     entries: BTreeMap<u64, Entry>,
     /// The queue, class, size and serial number of each entry.
@@ -26,11 +28,13 @@ impl Deferred {
     pub fn add(&mut self, freed: Freed, class: Class, event: EventRef) {
         self.next_serial += 1;
         let key = (event.queue().0, class, freed.size, self.next_serial);
-        self.put_back(Entry { freed, event, key });
+        if let Some(older) = self.newest.replace(Entry { freed, event, key }) {
+            self.put_back(older);
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.newest.is_none() && self.entries.is_empty()
     }
 
     pub fn put_back(&mut self, entry: Entry) {
@@ -43,11 +47,18 @@ impl Deferred {
         const SMALLEST_CHUNK: usize = 512;
         let largest = size.saturating_mul(2).max(SMALLEST_CHUNK);
         let fits = (queue.0, class, size, 0)..=(queue.0, class, largest, u64::MAX);
-        self.take(self.index.range(fits).next()?.3)
+        let listed = self.index.range(fits.clone()).next().copied();
+        let is_best = |newest: &mut Entry| {
+            fits.contains(&newest.key) && listed.is_none_or(|listed| newest.key < listed)
+        };
+        self.newest.take_if(is_best).or_else(|| self.take(listed?.3))
     }
 
     pub fn take_oldest(&mut self) -> Option<Entry> {
-        self.take(*self.entries.keys().next()?)
+        match self.entries.keys().next() {
+            Some(serial) => self.take(*serial),
+            None => self.newest.take(),
+        }
     }
 
     fn take(&mut self, serial: u64) -> Option<Entry> {

@@ -7,7 +7,9 @@
 mod accounts;
 mod activity;
 mod deferred;
+mod index;
 mod quarantine;
+mod slab;
 mod slabs;
 mod source;
 
@@ -27,8 +29,12 @@ use crate::abi::{Address, Opaque};
 use crate::device::Device;
 use crate::error::{Code, Error, Result, insist, require};
 use crate::event::EventRef;
+use crate::lock::{HotGuard, HotMutex};
 use crate::settings::{PoolSettings, settings};
 use crate::ze;
+
+const FEW_QUEUES: usize = 8;
+const CHUNKS_PER_QUEUE: usize = 16;
 
 /// Every live heap. Contexts may share a native context, and then each other's memory.
 static HEAPS: Mutex<Vec<Weak<Heap>>> = Mutex::new(Vec::new());
@@ -66,7 +72,7 @@ pub struct Request {
 pub struct Heap {
     /// Of every context with this native one, since any of their queues may use the memory.
     pub activity: Arc<Activity>,
-    state: Mutex<State>,
+    state: HotMutex<State>,
     source: Source,
 }
 
@@ -92,7 +98,7 @@ impl Heap {
         let others: Vec<_> = heaps.iter().filter_map(Weak::upgrade).collect();
         let sibling = others.iter().find(|other| other.source.shares_context_with(&source));
         let activity = sibling.map(|sibling| sibling.activity.clone()).unwrap_or_default();
-        let heap = Arc::new(Self { activity, state: Mutex::new(state), source });
+        let heap = Arc::new(Self { activity, state: HotMutex::new(state), source });
         heaps.push(Arc::downgrade(&heap));
         // Before `others`, which may hold the last reference to a heap.
         drop(heaps);
@@ -133,17 +139,22 @@ impl Heap {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&self, request: Request) -> Result<Address> {
         require(request.size > 0, Code::ERROR_INVALID_USM_SIZE, "the size is zero")?;
         let is_aligned = request.alignment & request.alignment.wrapping_sub(1) == 0;
         require(is_aligned, Code::ERROR_INVALID_VALUE, "the alignment is not a power of two")?;
-        let chunk = self.state.lock().slabs.take_chunk(request);
-        chunk.map_or_else(|| self.allocate_slowly(request), Ok)
+        if let Some(start) = self.state.lock().slabs.take_chunk(request) {
+            return Ok(start);
+        }
+        self.allocate_slowly(request)
     }
 
+    #[inline(never)]
     fn allocate_slowly(&self, request: Request) -> Result<Address> {
-        self.settle()?;
+        // Each busy queue has to be asked, which with many of them pays only for many chunks.
+        let worthwhile = self.activity.busy_queues().saturating_sub(FEW_QUEUES) * CHUNKS_PER_QUEUE;
+        self.settle_lots_of(worthwhile)?;
         self.making_room(|| self.reuse_or_grow(request))
     }
 
@@ -165,31 +176,45 @@ impl Heap {
     }
 
     fn reuse_or_grow(&self, request: Request) -> Result<Address> {
-        let plan = {
+        let mut plan = {
             let slabs = &mut self.state.lock().slabs;
             if let Some(chunk) = slabs.take_chunk(request) {
                 return Ok(chunk);
             }
             slabs.plan(request)
         };
-        let start = self.source.allocate(request.kind, plan.size, plan.alignment)?;
+        let start = loop {
+            match self.source.allocate(request.kind, plan.size, plan.alignment) {
+                Err(_) if plan.size > plan.least_size => plan.size = plan.least_size,
+                outcome => break outcome?,
+            }
+        };
         self.state.lock().slabs.add_slab(start, plan, request);
         Ok(start)
     }
 
     /// Waits for the commands that use the memory only if it goes back to the driver.
-    #[inline]
+    #[inline(always)]
     pub fn free(&self, start: Address) -> Result {
         let mut state = self.state.lock();
+        if !self.activity.is_idle() {
+            return self.free_beside_work(state, start);
+        }
+        let spare = state.slabs.free(start);
+        drop(state);
+        match spare {
+            Some(None) => Ok(()),
+            Some(Some(slab)) => self.source.free(slab),
+            None => self.free_in_sibling(start),
+        }
+    }
+
+    #[inline(never)]
+    fn free_beside_work(&self, mut state: HotGuard<State>, start: Address) -> Result {
         let Some(freed) = state.slabs.end_use(start) else {
             drop(state);
             return self.free_in_sibling(start);
         };
-        if self.activity.is_idle() {
-            let spare = state.slabs.recycle(freed);
-            drop(state);
-            return spare.map_or(Ok(()), |slab| self.source.free(slab));
-        }
         if freed.is_pooled {
             let is_crowded = state.quarantine.admit(freed);
             drop(state);
@@ -199,6 +224,7 @@ impl Heap {
         self.free_in_use(freed)
     }
 
+    #[inline(never)]
     fn free_in_use(&self, freed: Freed) -> Result {
         let ready = match self.source.waits_when_freeing() {
             // The driver can only wait for commands that it has been given.
@@ -224,10 +250,7 @@ impl Heap {
     }
 
     pub fn require_allocation(&self, start: Address) -> Result {
-        self.allocation_at(start)
-            .filter(|found| found.start == start)
-            .map(drop)
-            .ok_or_else(no_allocation)
+        self.state.lock().slabs.is_start(start).then_some(()).ok_or_else(no_allocation)
     }
 
     /// Frees without ever waiting: the memory is held until the commands so far are done.
@@ -275,9 +298,14 @@ impl Heap {
 
     /// Releases from quarantine what is known to be unused, and asks the queues about the rest.
     fn settle(&self) -> Result {
+        self.settle_lots_of(0)
+    }
+
+    /// The same, but asks only about at least this many chunks.
+    fn settle_lots_of(&self, least: usize) -> Result {
         self.settle_deferred()?;
         let Some(mut waiting) = self.state.lock().quarantine.take() else { return Ok(()) };
-        let outcome = waiting.seal(&self.activity);
+        let outcome = waiting.seal(&self.activity, least);
         self.release(waiting);
         outcome
     }

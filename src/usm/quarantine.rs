@@ -37,14 +37,15 @@ impl Quarantine {
     }
 
     pub fn put_back(&mut self, mut older: Self) {
-        self.recent.append(&mut older.recent);
+        older.recent.append(&mut self.recent);
+        self.recent = older.recent;
         self.recent_bytes += older.recent_bytes;
         older.sealed.append(&mut self.sealed);
         self.sealed = older.sealed;
     }
 
-    pub fn seal(&mut self, activity: &Activity) -> Result {
-        if !self.recent.is_empty() {
+    pub fn seal(&mut self, activity: &Activity, least: usize) -> Result {
+        if self.recent.len() >= least.max(1) {
             self.sealed.push_back((activity.marks()?, std::mem::take(&mut self.recent)));
             self.recent_bytes = 0;
         }
@@ -53,11 +54,13 @@ impl Quarantine {
 
     pub fn take_cleared(&mut self) -> Vec<Freed> {
         // A mark that can't be read counts as pending; the queue's next use reports the error.
-        let is_complete = |mark: &EventRef| mark.is_complete().unwrap_or(false);
+        let is_complete = |mark: &mut EventRef| mark.is_complete().unwrap_or(false);
+        let is_clear = |(marks, _): &mut (Vec<EventRef>, _)| {
+            while marks.pop_if(is_complete).is_some() {}
+            marks.is_empty()
+        };
         let mut cleared = Vec::new();
-        while let Some((_, lot)) =
-            self.sealed.pop_front_if(|(marks, _)| marks.iter().all(is_complete))
-        {
+        while let Some((_, lot)) = self.sealed.pop_front_if(is_clear) {
             cleared.extend(lot);
         }
         cleared

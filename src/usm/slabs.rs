@@ -1,18 +1,18 @@
-//! The heap's books: which slab holds an address, and which chunks are free. No driver is called.
-//!
-//! A slab is one allocation of the driver, cut into equal chunks. Memory that isn't pooled is a
-//! slab of one chunk that goes back when it is freed.
+//! The heap's books: its pools, their slabs, and which of those have room. No driver is called.
 
-use std::collections::BTreeMap;
-
-use rustc_hash::FxHashMap;
-
+use super::index::Index;
+use super::slab::{MAX_POOLABLE, Slab};
 use super::{Accounts, Kind, Request};
 use crate::abi::{Address, Opaque};
 use crate::settings::{PoolLimits, PoolSettings};
 
 /// The alignment of slabs. Requests for more are not pooled.
 const SLAB_ALIGNMENT: usize = 4096;
+/// A bucket's new slab is this part of what it has, so a large heap takes few driver calls.
+const GROWTH_DIVISOR: usize = 16;
+const LARGEST_GROWN_SLAB: usize = 2 << 20;
+/// Two for each power of two that can be pooled.
+const SIZE_CLASSES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PoolId(u32);
@@ -44,15 +44,19 @@ pub struct Freed {
 pub struct Plan {
     pub size: usize,
     pub alignment: usize,
+    /// A size that would do as well, should memory be short.
+    pub least_size: usize,
     /// `None` if the request isn't pooled.
-    chunk_size: Option<usize>,
+    size_class: Option<usize>,
 }
 
 #[derive(Default)]
 pub struct Slabs {
-    slabs: slab::Slab<Slab>,
-    by_start: BTreeMap<Address, usize>,
-    pools: slab::Slab<Pool>,
+    slabs: ::slab::Slab<Slab>,
+    index: Index,
+    /// The slab that was used last, which is the likeliest to be next.
+    latest: usize,
+    pools: ::slab::Slab<Pool>,
 }
 
 struct Pool {
@@ -61,79 +65,110 @@ struct Pool {
     is_closed: bool,
     /// The size of its empty slabs.
     idle_bytes: usize,
-    buckets: FxHashMap<BucketKey, Bucket>,
+    buckets: Vec<Bucket>,
+    /// By family and size class, the index of the bucket; or `NO_BUCKET`.
+    directory: Vec<u32>,
 }
 
-/// The kind of memory, its device's id, and the size of its chunks.
-type BucketKey = (u8, u32, usize);
+const NO_BUCKET: u32 = u32::MAX;
 
 /// Memory of one class can stand in for other memory of that class, size allowing.
-pub type Class = (PoolId, BucketKey);
+pub type Class = (PoolId, usize);
 
 pub fn class_of(pool: PoolId, kind: Kind) -> Class {
-    (pool, bucket_key(kind, 0))
+    (pool, family(kind))
 }
 
-#[derive(Default)]
+/// The slabs of one family and size class.
 struct Bucket {
-    /// The slabs that have a free chunk.
+    /// Those that have a free chunk.
     open: Vec<usize>,
+    /// How many are empty, and how many may be.
     empty: usize,
+    capacity: usize,
+    bytes: usize,
 }
 
-struct Slab {
-    start: Address,
-    size: usize,
-    kind: Kind,
-    pool: PoolId,
-    is_pooled: bool,
-    chunk_size: usize,
-    /// Per chunk, the size that the program asked for, or zero if it doesn't hold the chunk.
-    requested: Vec<usize>,
-    free: Vec<u32>,
-    /// Its position in its bucket's `open`, while it has a free chunk.
-    position: usize,
-}
-
-impl Slab {
-    fn is_empty(&self) -> bool {
-        self.free.len() == self.requested.len()
-    }
-}
-
-fn bucket_key(kind: Kind, chunk_size: usize) -> BucketKey {
+/// A small number for the kind of memory and its device.
+#[inline]
+fn family(kind: Kind) -> usize {
     match kind {
-        Kind::Host => (0, 0, chunk_size),
-        Kind::Device(device) => (1, device.id as u32, chunk_size),
-        Kind::Shared(device) => (2, device.id as u32, chunk_size),
-        Kind::ReadOnlyShared(device) => (3, device.id as u32, chunk_size),
+        Kind::Host => 0,
+        Kind::Device(device) => device.id * 3 + 1,
+        Kind::Shared(device) => device.id * 3 + 2,
+        Kind::ReadOnlyShared(device) => device.id * 3 + 3,
     }
 }
 
-/// The next size of the form 2^n or 1.5 * 2^n. It keeps any alignment that divides `size`.
+/// That of the next size of the form 2^n or 1.5 * 2^n, which keeps any alignment that divides
+/// `size`. The size is at least 4.
+#[inline]
 fn size_class(size: usize) -> usize {
-    let whole = size.next_power_of_two();
-    let three_quarters = whole / 4 * 3;
-    if size <= three_quarters { three_quarters } else { whole }
+    let shift = (size - 1).ilog2() as usize - 1;
+    shift * 2 + ((size - 1) >> shift)
+}
+
+fn chunk_size(size_class: usize) -> usize {
+    (3 + size_class % 2) << (size_class / 2 - 1)
 }
 
 impl Pool {
-    fn limits(&self, kind: Kind) -> PoolLimits {
+    #[inline]
+    fn limits(&self, kind: Kind) -> &PoolLimits {
         match kind {
-            Kind::Host => self.accounts.settings.host,
-            Kind::Device(_) => self.accounts.settings.device,
-            Kind::Shared(_) => self.accounts.settings.shared,
-            Kind::ReadOnlyShared(_) => self.accounts.settings.read_only_shared,
+            Kind::Host => &self.accounts.settings.host,
+            Kind::Device(_) => &self.accounts.settings.device,
+            Kind::Shared(_) => &self.accounts.settings.shared,
+            Kind::ReadOnlyShared(_) => &self.accounts.settings.read_only_shared,
         }
     }
 
-    #[inline]
-    fn chunk_size(&self, request: Request) -> Option<usize> {
+    #[inline(always)]
+    fn size_class(&self, Request { kind, size, alignment, .. }: Request) -> Option<usize> {
         // Neighbours that shared a cache line could undo each other's writes.
-        let granule = if request.kind == Kind::Host { 256 } else { 512 };
-        let limit = self.limits(request.kind).max_poolable.min(u32::MAX as usize);
-        (request.size <= limit && request.alignment <= SLAB_ALIGNMENT)
-            .then(|| size_class(request.size.next_multiple_of(request.alignment.max(granule))))
+        let granule = alignment.max(if kind == Kind::Host { 256 } else { 512 });
+        if size > self.limits(kind).max_poolable || size >= MAX_POOLABLE || granule > SLAB_ALIGNMENT
+        {
+            return None;
+        }
+        Some(size_class((size.wrapping_sub(1) | (granule - 1)).wrapping_add(1)))
+    }
+
+    #[inline(always)]
+    fn bucket(&mut self, kind: Kind, size_class: usize) -> Option<&mut Bucket> {
+        let index = *self.directory.get(family(kind) * SIZE_CLASSES + size_class)?;
+        self.buckets.get_mut(index as usize)
+    }
+
+    /// Returns whether the slab should go back to the driver.
+    #[inline(always)]
+    fn recycle(&mut self, key: usize, slab: &mut Slab, chunk: u32) -> bool {
+        let Some(bucket) = slab.bucket else { return true };
+        let (bucket, was_full) = (&mut self.buckets[bucket as usize], slab.is_full());
+        slab.free(chunk);
+        if was_full {
+            slab.position = bucket.open.len();
+            bucket.open.push(key);
+        }
+        if !slab.is_empty() {
+            return false;
+        }
+        bucket.empty += 1;
+        self.idle_bytes += slab.size;
+        bucket.empty > bucket.capacity
+            || self.idle_bytes > self.accounts.settings.max_idle
+            || self.is_closed
+    }
+
+    fn find_or_add_bucket(&mut self, kind: Kind, size_class: usize) -> u32 {
+        let entry = family(kind) * SIZE_CLASSES + size_class;
+        self.directory.resize(self.directory.len().max(entry + 1), NO_BUCKET);
+        if self.directory[entry] == NO_BUCKET {
+            self.directory[entry] = self.buckets.len() as u32;
+            let capacity = self.limits(kind).capacity;
+            self.buckets.push(Bucket { open: Vec::new(), empty: 0, capacity, bytes: 0 });
+        }
+        self.directory[entry]
     }
 }
 
@@ -146,13 +181,13 @@ impl Slabs {
     }
 
     pub fn add_pool(&mut self, handle: Opaque, settings: PoolSettings) -> PoolId {
-        let buckets = FxHashMap::default();
         let pool = Pool {
             handle,
             accounts: Accounts::new(settings),
             is_closed: false,
             idle_bytes: 0,
-            buckets,
+            buckets: Vec::new(),
+            directory: Vec::new(),
         };
         PoolId(self.pools.insert(pool) as u32)
     }
@@ -168,97 +203,110 @@ impl Slabs {
         idle
     }
 
-    #[inline]
+    /// The size is not zero.
+    #[inline(always)]
     pub fn take_chunk(&mut self, request: Request) -> Option<Address> {
         let pool = &mut self.pools[request.pool.0 as usize];
-        let chunk_size = pool.chunk_size(request)?;
-        let bucket = pool.buckets.get_mut(&bucket_key(request.kind, chunk_size))?;
-        let slab = &mut self.slabs[*bucket.open.last()?];
-        if slab.is_empty() {
+        let bucket = pool.bucket(request.kind, pool.size_class(request)?)?;
+        self.latest = *bucket.open.last()?;
+        let slab = &mut self.slabs[self.latest];
+        let was_empty = slab.is_empty();
+        let start = slab.take(request.size);
+        if slab.is_full() {
+            bucket.open.pop();
+        }
+        if was_empty {
             bucket.empty -= 1;
             pool.idle_bytes -= slab.size;
         }
-        let chunk = slab.free.pop()? as usize;
-        if slab.free.is_empty() {
-            bucket.open.pop();
-        }
-        slab.requested[chunk] = request.size;
         pool.accounts.used.add(request.size);
-        Some(slab.start + chunk * chunk_size)
+        Some(start)
     }
 
-    pub fn plan(&self, request: Request) -> Plan {
-        let pool = &self.pools[request.pool.0 as usize];
-        let chunk_size = pool.chunk_size(request);
-        let (size, alignment) = match chunk_size {
-            Some(chunk) => (pool.limits(request.kind).min_slab.max(chunk), SLAB_ALIGNMENT),
-            None => (request.size, request.alignment),
+    pub fn plan(&mut self, request: Request) -> Plan {
+        let pool = &mut self.pools[request.pool.0 as usize];
+        let Request { kind, size, alignment, .. } = request;
+        let Some(size_class) = pool.size_class(request) else {
+            return Plan { size, alignment, least_size: size, size_class: None };
         };
-        Plan { size, alignment, chunk_size }
+        let least_size = pool.limits(kind).min_slab.max(chunk_size(size_class));
+        let bytes = pool.bucket(kind, size_class).map_or(0, |bucket| bucket.bytes);
+        let multiple = LARGEST_GROWN_SLAB.min(bytes / GROWTH_DIVISOR) / least_size;
+        let size = least_size << multiple.max(1).ilog2();
+        Plan { size, alignment: SLAB_ALIGNMENT, least_size, size_class: Some(size_class) }
     }
 
     /// The request gets the new slab's first chunk.
     pub fn add_slab(&mut self, start: Address, plan: Plan, request: Request) {
-        let chunk_size = plan.chunk_size.unwrap_or(plan.size);
-        let chunks = plan.size / chunk_size;
-        let mut slab = Slab {
-            start,
-            size: plan.size,
-            kind: request.kind,
-            pool: request.pool,
-            is_pooled: plan.chunk_size.is_some(),
-            chunk_size,
-            requested: vec![0; chunks],
-            free: (1..chunks as u32).rev().collect(),
-            position: 0,
-        };
-        slab.requested[0] = request.size;
-        let (index, pool) = (self.slabs.vacant_key(), &mut self.pools[request.pool.0 as usize]);
+        let (key, pool) = (self.slabs.vacant_key(), &mut self.pools[request.pool.0 as usize]);
+        let bucket = plan.size_class.map(|class| pool.find_or_add_bucket(request.kind, class));
+        let chunk_size = plan.size_class.map_or(plan.size, chunk_size);
+        let mut slab = Slab::new(start, plan.size, chunk_size, request.kind, request.pool, bucket);
+        slab.take(request.size);
         pool.accounts.reserved.add(plan.size);
         pool.accounts.used.add(request.size);
-        if chunks > 1 {
-            let bucket = pool.buckets.entry(bucket_key(request.kind, chunk_size)).or_default();
-            slab.position = bucket.open.len();
-            bucket.open.push(index);
+        if let Some(bucket) = bucket.map(|index| &mut pool.buckets[index as usize]) {
+            bucket.bytes += slab.size;
+            if !slab.is_full() {
+                slab.position = bucket.open.len();
+                bucket.open.push(key);
+            }
         }
+        self.index.add(&slab, key);
         self.slabs.insert(slab);
-        self.by_start.insert(start, index);
-    }
-
-    /// The slab and the chunk that hold an address, and its offset within the chunk.
-    #[inline]
-    fn locate(&self, address: Address) -> Option<(usize, usize, usize)> {
-        let (start, index) = self.by_start.range(..=address).next_back()?;
-        let (slab, offset) = (&self.slabs[*index], address.0 - start.0);
-        let (chunk, within) = (offset / slab.chunk_size, offset % slab.chunk_size);
-        (within < *slab.requested.get(chunk)?).then_some((*index, chunk, within))
     }
 
     pub fn allocation_at(&self, address: Address) -> Option<Allocation> {
-        let (index, chunk, within) = self.locate(address)?;
-        let Slab { kind, pool, requested, .. } = &self.slabs[index];
-        let pool = self.pools[pool.0 as usize].handle;
-        Some(Allocation {
-            start: Address(address.0 - within),
-            size: requested[chunk],
-            kind: *kind,
-            pool,
-        })
+        let slab = &self.slabs[self.index.find(address, &self.slabs)?];
+        let (within, size) = slab.held_at(address)?;
+        let pool = self.pools[slab.pool.0 as usize].handle;
+        Some(Allocation { start: Address(address.0 - within), size, kind: slab.kind, pool })
+    }
+
+    /// Gives `act` the live allocation that starts here: its slab and pool, its chunk and size.
+    #[inline(always)]
+    fn with_allocation<T>(
+        &mut self,
+        start: Address,
+        act: impl FnOnce(usize, &mut Slab, &mut Pool, (u32, usize)) -> T,
+    ) -> Option<T> {
+        let slab = match self.slabs.get_mut(self.latest) {
+            Some(slab) if slab.contains(start) => slab,
+            _ => {
+                self.latest = self.index.find(start, &self.slabs)?;
+                self.slabs.get_mut(self.latest)?
+            }
+        };
+        let (found, pool) = (slab.starting_at(start)?, self.pools.get_mut(slab.pool.0 as usize)?);
+        Some(act(self.latest, slab, pool, found))
+    }
+
+    pub fn is_start(&mut self, address: Address) -> bool {
+        self.with_allocation(address, |_, _, _, _| ()).is_some()
     }
 
     /// `None` unless a live allocation starts here.
     #[inline]
     pub fn end_use(&mut self, start: Address) -> Option<Freed> {
-        let (index, chunk, 0) = self.locate(start)? else { return None };
-        let slab = &mut self.slabs[index];
-        let requested = std::mem::take(&mut slab.requested[chunk]);
-        self.pools[slab.pool.0 as usize].accounts.used.current -= requested;
-        Some(Freed {
-            slab: index,
-            chunk: chunk as u32,
-            size: slab.chunk_size,
-            is_pooled: slab.is_pooled,
+        self.with_allocation(start, |key, slab, pool, (chunk, size)| {
+            slab.give_up(chunk);
+            pool.accounts.used.current -= size;
+            Freed { slab: key, chunk, size: slab.chunk_size, is_pooled: slab.bucket.is_some() }
         })
+    }
+
+    /// `end_use` and `recycle` at once.
+    #[inline(always)]
+    pub fn free(&mut self, start: Address) -> Option<Option<Address>> {
+        let is_spare = self.with_allocation(
+            start,
+            #[inline(always)]
+            |key, slab, pool, (chunk, size)| {
+                pool.accounts.used.current -= size;
+                pool.recycle(key, slab, chunk)
+            },
+        )?;
+        Some(is_spare.then(|| self.remove(self.latest)))
     }
 
     pub fn class_of(&self, freed: &Freed) -> Class {
@@ -269,9 +317,9 @@ impl Slabs {
     /// Hands a freed chunk straight back to the program.
     pub fn resume_use(&mut self, freed: Freed, size: usize) -> Address {
         let slab = &mut self.slabs[freed.slab];
-        slab.requested[freed.chunk as usize] = size;
+        let size = if size < MAX_POOLABLE { size } else { slab.chunk_size };
         self.pools[slab.pool.0 as usize].accounts.used.add(size);
-        slab.start + freed.chunk as usize * slab.chunk_size
+        slab.hold(freed.chunk, size)
     }
 
     pub fn accounts(&mut self, pool: PoolId) -> &mut Accounts {
@@ -279,28 +327,9 @@ impl Slabs {
     }
 
     /// Makes the chunk free. Returns its slab, if that should go back to the driver.
-    #[inline]
     pub fn recycle(&mut self, freed: Freed) -> Option<Address> {
-        if !freed.is_pooled {
-            return Some(self.remove(freed.slab));
-        }
         let slab = &mut self.slabs[freed.slab];
-        let pool = &mut self.pools[slab.pool.0 as usize];
-        let capacity = pool.limits(slab.kind).capacity;
-        let bucket = pool.buckets.entry(bucket_key(slab.kind, slab.chunk_size)).or_default();
-        if slab.free.is_empty() {
-            slab.position = bucket.open.len();
-            bucket.open.push(freed.slab);
-        }
-        slab.free.push(freed.chunk);
-        if !slab.is_empty() {
-            return None;
-        }
-        bucket.empty += 1;
-        pool.idle_bytes += slab.size;
-        let is_spare = bucket.empty > capacity
-            || pool.idle_bytes > pool.accounts.settings.max_idle
-            || pool.is_closed;
+        let is_spare = self.pools[slab.pool.0 as usize].recycle(freed.slab, slab, freed.chunk);
         is_spare.then(|| self.remove(freed.slab))
     }
 
@@ -317,12 +346,13 @@ impl Slabs {
     }
 
     /// The slab is empty, or was never pooled.
+    #[inline(never)]
     fn remove(&mut self, index: usize) -> Address {
         let slab = self.slabs.remove(index);
-        self.by_start.remove(&slab.start);
+        self.index.remove(&slab);
         let pool = &mut self.pools[slab.pool.0 as usize];
-        if slab.is_pooled {
-            let bucket = pool.buckets.entry(bucket_key(slab.kind, slab.chunk_size)).or_default();
+        if let Some(bucket) = slab.bucket.map(|index| &mut pool.buckets[index as usize]) {
+            bucket.bytes -= slab.size;
             bucket.open.swap_remove(slab.position);
             if let Some(moved) = bucket.open.get(slab.position) {
                 self.slabs[*moved].position = slab.position;
@@ -345,7 +375,18 @@ impl Slabs {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
+
+    #[test]
+    fn a_size_class_is_the_least_that_holds_the_size() {
+        for size in (256..1 << 20).step_by(256).chain([MAX_POOLABLE + 1]) {
+            let class = size_class(size);
+            assert!((chunk_size(class - 1) + 1..=chunk_size(class)).contains(&size));
+            assert!(class < SIZE_CLASSES);
+        }
+    }
 
     /// Seeded churn, checked against a plain map of what is live.
     #[test]
@@ -360,7 +401,9 @@ mod tests {
         for _ in 0..20_000 {
             if random(100) < 48 && !live.is_empty() {
                 let start = *live.keys().nth(random(live.len())).unwrap();
-                assert_eq!(slabs.allocation_at(start).unwrap().size, live.remove(&start).unwrap());
+                let size = live.remove(&start).unwrap();
+                let found = slabs.allocation_at(start + random(size)).unwrap();
+                assert_eq!((found.start, found.size), (start, size));
                 let freed = slabs.end_use(start).unwrap();
                 assert!(slabs.end_use(start).is_none());
                 slabs.recycle(freed);
@@ -370,9 +413,12 @@ mod tests {
             let (size, alignment) = (1 + random(1 << bits), 1 << random(14));
             let request = Request { pool: PoolId::DEFAULT, kind: Kind::Host, size, alignment };
             let start = slabs.take_chunk(request).unwrap_or_else(|| {
-                next_slab += 1 << 23;
-                slabs.add_slab(Address(next_slab), slabs.plan(request), request);
-                Address(next_slab)
+                // Side by side, so that slabs share granules.
+                let plan = slabs.plan(request);
+                let start = Address(usize::next_multiple_of(next_slab, plan.alignment.max(256)));
+                slabs.add_slab(start, plan, request);
+                next_slab = start.0 + plan.size;
+                start
             });
             assert_eq!(start.0 % alignment.max(256), 0);
             let before = live.range(..start + size).next_back();

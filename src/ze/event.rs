@@ -3,7 +3,8 @@
 use ur_l0_sys::ze::*;
 
 use super::owned::{Ownership, owned};
-use super::{Context, Device, FOREVER, IpcHandle, Tagged, call, produce, ready};
+use super::waiting::wait;
+use super::{Context, Device, IpcHandle, Tagged, call, produce, ready};
 use crate::error::Result;
 
 owned!(EventPool(ze_event_pool_handle_t) => zeEventPoolDestroy);
@@ -98,7 +99,7 @@ impl Event {
 
     pub fn wait(&self) -> Result {
         // SAFETY: a live handle.
-        unsafe { call!(zeEventHostSynchronize(self.raw, FOREVER)) }
+        wait(|nanoseconds| unsafe { ready!(zeEventHostSynchronize(self.raw, nanoseconds)) })
     }
 
     pub fn is_signalled(&self) -> Result<bool> {

@@ -4,7 +4,7 @@ mod mutable;
 
 use std::ffi::{CStr, CString};
 
-pub use mutable::Mutation;
+pub use mutable::{Mutation, Mutations};
 use ur_l0_sys::ze::{self, zel_handle_type_t};
 
 use super::driver::translate;

@@ -114,15 +114,16 @@ pub(super) fn open_loader() -> Result {
     Ok(())
 }
 
-/// Traces and serialises a driver call, if the user asked for that.
 #[inline]
+pub(super) fn is_instrumented() -> bool {
+    IS_INSTRUMENTED.load(Ordering::Relaxed)
+}
+
+/// Traces and serialises a driver call, as far as the user asked for that.
+#[cold]
 pub(super) fn announce(name: &'static str) -> Option<ReentrantMutexGuard<'static, ()>> {
-    #[cold]
-    fn instrument(name: &'static str) -> Option<ReentrantMutexGuard<'static, ()>> {
-        static TURN: ReentrantMutex<()> = ReentrantMutex::new(());
-        tracing::trace!("ZE ---> {name}");
-        // A wait that kept its turn would shut out the thread that is to end it.
-        (settings().serialize_driver_calls && !name.ends_with("Synchronize")).then(|| TURN.lock())
-    }
-    if IS_INSTRUMENTED.load(Ordering::Relaxed) { instrument(name) } else { None }
+    static TURN: ReentrantMutex<()> = ReentrantMutex::new(());
+    tracing::trace!("ZE ---> {name}");
+    // A wait that kept its turn would shut out the thread that is to end it.
+    (settings().serialize_driver_calls && !name.ends_with("Synchronize")).then(|| TURN.lock())
 }

@@ -135,6 +135,11 @@ impl List {
         unsafe { call!(zeCommandListReset(self.raw)) }
     }
 
+    /// Waits until an immediate list has run dry.
+    pub fn finish(&mut self) -> Result {
+        super::waiting::wait(|nanoseconds| self.synchronize(nanoseconds))
+    }
+
     /// Whether an immediate list ran dry in time. This also prints its kernels' output.
     pub fn synchronize(&mut self, nanoseconds: u64) -> Result<bool> {
         // SAFETY: a live handle.
@@ -153,7 +158,7 @@ impl List {
         unsafe { call!(zeCommandListAppendWaitOnEvents(self.raw, waits.len() as u32, handles)) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn copy(&mut self, to: Address, from: Address, size: usize, sync: Sync) -> Result {
         // SAFETY: live handles, and memory that its owner keeps until the command is done.
         unsafe {
@@ -249,7 +254,7 @@ impl List {
     ///
     /// `arguments` has, for each of the kernel's parameters, the address of a value of its size,
     /// or for local memory that of a `usize`. The driver checks neither the count nor any size.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch_with_arguments(
         &mut self,
         kernel: &mut Kernel,

@@ -23,6 +23,7 @@ mod slots;
 mod structures;
 mod sysman;
 mod virtual_memory;
+mod waiting;
 
 pub use bindless::{BindlessFns, BindlessImage, Pixels};
 pub use context::{Context, Placement};
@@ -32,7 +33,7 @@ pub use event::{Counter, Event, EventPool};
 pub use extensions::graph::{ExecutableGraph, Graph, GraphFns};
 pub use extensions::{
     ArgumentFns, CounterEventFns, HostTaskFns, ImmediateAppendFns, ImportFns, MutableListFns,
-    Mutation,
+    Mutation, Mutations,
 };
 pub use foreign::ForeignMemory;
 pub use functions::functions;
@@ -60,21 +61,32 @@ macro_rules! call {
     ($name:ident($($argument:expr),* $(,)?)) => {
         $crate::ze::check(stringify!($name), $crate::ze::status!($name($($argument),*)))
     };
-    ($table:expr => $name:ident($($argument:expr),* $(,)?)) => {{
-        let _turn = $crate::ze::announce(stringify!($name));
-        $crate::ze::check(stringify!($name), ($table.$name)($($argument),*))
-    }};
+    ($table:expr => $name:ident($($argument:expr),* $(,)?)) => {
+        $crate::ze::check(
+            stringify!($name),
+            $crate::ze::announced!($name, ($table.$name)($($argument),*)),
+        )
+    };
 }
 
 /// Like `call!`, but gives the driver's own result.
 macro_rules! status {
     ($name:ident($($argument:expr),* $(,)?)) => {
         match $crate::ze::functions().$name {
-            Some(function) => {
-                let _turn = $crate::ze::announce(stringify!($name));
-                function($($argument),*)
-            }
+            Some(function) => $crate::ze::announced!($name, function($($argument),*)),
             None => ur_l0_sys::ze::ze_result_t::ERROR_UNSUPPORTED_FEATURE,
+        }
+    };
+}
+
+/// The call stands twice, so that the plain one has no guard to keep.
+macro_rules! announced {
+    ($name:ident, $call:expr) => {
+        if $crate::ze::is_instrumented() {
+            let _turn = $crate::ze::announce(stringify!($name));
+            $call
+        } else {
+            $call
         }
     };
 }
@@ -88,7 +100,8 @@ macro_rules! ready {
         }
     };
 }
-use {call, functions::announce, ready, status};
+use functions::{announce, is_instrumented};
+use {announced, call, ready, status};
 
 #[inline]
 fn check(call: &'static str, result: ze_result_t) -> Result {

@@ -4,13 +4,15 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use dashmap::DashMap;
+use rustc_hash::FxBuildHasher;
 
 use crate::error::{Result, insist};
 
 type Destroy = unsafe fn(usize);
 
 /// Each owned object's destructor and handle, by its serial number.
-static LEDGER: LazyLock<DashMap<u64, (Destroy, usize)>> = LazyLock::new(DashMap::new);
+static LEDGER: LazyLock<DashMap<u64, (Destroy, usize), FxBuildHasher>> =
+    LazyLock::new(DashMap::default);
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
 /// Destroys its object when dropped.

@@ -6,6 +6,7 @@ use std::ptr::{null, null_mut};
 
 use ur_l0_sys::ur::*;
 
+use crate::command_buffers::support::{Kind, ORDERED, Ties, UPDATABLE};
 use crate::common::rig::{Argument::*, *};
 use crate::common::*;
 
@@ -156,5 +157,104 @@ fn a_new_queue_takes_the_list_of_a_released_one() {
     with_rig(&[], |rig| {
         let create = || get!(urQueueCreate(rig.context, rig.gpu.device, null()));
         assert_eq!(cost(|| ok!(urQueueRelease(create()))).0, 0);
+    });
+}
+
+#[test]
+fn a_command_buffer_costs_a_call_to_record_a_launch_and_two_to_update_or_replay() {
+    with_rig(&[], |rig| {
+        let (kernel, data, queue) = (rig.kernel(c"add"), rig.host(&[0]), rig.queue(IN_ORDER));
+        let arguments = [Pointer(data.start()), Int(1)];
+        for (kind, calls) in [(ORDERED, 1), (Kind { is_updatable: true, ..ORDERED }, 2)] {
+            let commands = rig.commands(kind);
+            let record = cost(|| _ = commands.launch(kernel, 1, &arguments, Ties::default()));
+            assert_eq!(record.0, calls * REPEATS);
+        }
+
+        let commands = rig.commands(UPDATABLE);
+        let command = commands.launch(kernel, 1, &arguments, Ties::default()).command;
+        commands.finalize();
+        let amount = 3;
+        let value = ur_exp_command_buffer_update_value_arg_desc_t {
+            argIndex: 1,
+            argSize: size_of::<i32>(),
+            pNewValueArg: (&raw const amount).cast(),
+            ..Default::default()
+        };
+        let update = ur_exp_command_buffer_update_kernel_launch_desc_t {
+            hCommand: command,
+            newWorkDim: 1,
+            numNewValueArgs: 1,
+            pNewValueArgList: &value,
+            ..Default::default()
+        };
+        let updated = cost(|| ok!(urCommandBufferUpdateKernelLaunchExp(commands.0, 1, &update)));
+        assert_eq!(updated, (2 * REPEATS, 0));
+        assert_eq!(cost(|| commands.submit(queue)), (2 * REPEATS, 0));
+        queue.finish();
+        assert_eq!(data.read(), [amount * (16 + REPEATS as i32)]);
+    });
+}
+
+#[test]
+fn an_asynchronous_allocation_and_its_free_are_one_driver_call() {
+    with_rig(&[], |rig| {
+        let queue = rig.queue(IN_ORDER).0;
+        let pair = cost(|| {
+            let (mut start, no_event) = (null_mut(), null_mut());
+            let (pool, size) = (null_mut(), 1000);
+            ok!(urEnqueueUSMDeviceAllocExp(
+                queue,
+                pool,
+                size,
+                null(),
+                0,
+                null(),
+                &mut start,
+                no_event
+            ));
+            ok!(urEnqueueUSMFreeExp(queue, pool, start, 0, null(), no_event));
+        });
+        assert_eq!(pair, (REPEATS, 0));
+    });
+}
+
+#[test]
+fn a_fill_with_an_odd_pattern_doubles_its_way_through() {
+    with_rig(&[], |rig| {
+        let (to, queue, pattern) = (rig.host(&[0; 3 << 10]), rig.queue(IN_ORDER), [1, 2, 3]);
+        let (start, pattern) = (to.start(), pattern.as_ptr().cast());
+        let fill =
+            || ok!(urEnqueueUSMFill(queue.0, start, 12, pattern, 12 << 10, 0, null(), null_mut()));
+        assert_eq!(soft_gpu::calls_during(fill), 2 + 10);
+        queue.finish();
+        assert!(to.read() == [1, 2, 3].repeat(1 << 10));
+    });
+}
+
+#[test]
+fn slabs_grow_with_the_heap() {
+    with_rig(&[], |rig| {
+        // That is 1,024 slabs of the least size.
+        (0..64 << 10).for_each(|_| _ = rig.device_memory(1024));
+        let slabs = soft_gpu::calls("zeMemAllocDevice");
+        assert!((64..128).contains(&slabs), "{slabs}");
+    });
+}
+
+#[test]
+fn a_free_among_many_busy_queues_seldom_asks_them() {
+    with_rig(&[], |rig| {
+        let gate = rig.gate();
+        for _ in 0..200 {
+            ok!(urEnqueueEventsWait(rig.queue(IN_ORDER).0, 1, &gate.event, null_mut()));
+        }
+        let allocate =
+            || get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), null_mut(), 1000));
+        let frees = 10_000;
+        let churn = || (0..frees).for_each(|_| ok!(urUSMFree(rig.context, allocate())));
+        let calls = soft_gpu::calls_during(churn);
+        gate.open();
+        assert!(calls < frees / 2, "{calls}");
     });
 }

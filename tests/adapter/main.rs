@@ -44,3 +44,5 @@ mod teardown;
 mod trace;
 mod usm;
 mod virtual_memory;
+mod waiting;
+mod warm_launches;

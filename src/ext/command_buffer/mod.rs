@@ -3,6 +3,7 @@
 //! No event is ever recorded in a list. Sync points become barriers, and a command with events
 //! starts or ends a segment, around which the queue waits and signals afresh at each submission.
 
+mod events;
 mod launch;
 mod node;
 mod operands;
@@ -13,7 +14,6 @@ mod update;
 use std::sync::{Arc, Weak};
 
 pub use node::{Node, WaitList};
-use parking_lot::Mutex;
 use recording::Recording;
 pub use request::UpdateList;
 use ur_l0_sys::ur::*;
@@ -24,6 +24,7 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Result, require};
 use crate::event::EventRef;
+use crate::lock::HotMutex;
 use crate::memory::Buffer;
 use crate::queue::{Order, Queue};
 
@@ -32,7 +33,7 @@ pub struct CommandBuffer {
     header: Header,
     pub options: Options,
     /// Taken before any other lock.
-    state: Mutex<State>,
+    state: HotMutex<State>,
     device: &'static Device,
     context: Arc<Context>,
 }
@@ -62,6 +63,8 @@ struct State {
     /// The commands that have handles.
     entries: Vec<Entry>,
     operands: operands::Operands,
+    /// Empty between updates, and kept for its room.
+    journal: Vec<update::Change>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,12 +93,13 @@ impl CommandBuffer {
             require(device.update_capabilities()? != 0, Code::ERROR_UNSUPPORTED_FEATURE, why)?;
             is_mutable = device.mutations()? != 0;
         }
-        let state = Mutex::new(State {
+        let state = HotMutex::new(State {
             stage: Stage::Recording,
             running: None,
             recording: Recording::new(context, device, options.is_in_order, is_mutable)?,
             entries: Vec::new(),
             operands: Default::default(),
+            journal: Vec::new(),
         });
         Ok(Arc::new(Self {
             header: Header::default(),
@@ -178,7 +182,7 @@ impl CommandBuffer {
     /// It is complete until a submission signals it, as UR asks.
     fn new_signal(&self, command: ur_command_t) -> Result<EventRef> {
         let signal = self.context.reusable_event(self.device, self.options.is_profiled)?;
-        signal.assign(Default::default(), command, 0);
+        signal.assign(Default::default(), command, Default::default());
         Ok(signal)
     }
 

@@ -1,79 +1,84 @@
-//! Changes the commands of a finalized buffer.
+//! Changes the launches of a finalized buffer.
 //!
-//! An update of launches is checked whole before the driver sees any of it. If the driver then
-//! fails, the same code takes the update back.
+//! An update is made in our own records first, with a journal of what it replaces. Only if all of
+//! it is good does the driver see it. If either step fails, the journal takes the update back.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::mem::{replace, swap};
 
+use smallvec::SmallVec;
 use ur_l0_sys::ur::*;
 
-use super::launch::{Bound, Mutable, Snapshot};
+use super::launch::{Bound, Mutable, Shape};
+use super::operands::Operands;
 use super::request::{Request, UpdateList};
 use super::{Command, CommandBuffer, Entry, Stage, State};
-use crate::abi::{Counted, Handle};
+use crate::abi::Handle;
 use crate::error::{Code, Error, Result, require};
-use crate::event::{Event, EventRef};
 use crate::memory::Memory;
-use crate::program::{Range, Stored};
-use crate::queue::Segment;
+use crate::program::{Argument, Range, Stored};
+use crate::ze::{Mutation, Mutations};
 
-const BAD_COMMAND: Code = Code::ERROR_INVALID_COMMAND_BUFFER_COMMAND_HANDLE_EXP;
+pub(super) const BAD_COMMAND: Code = Code::ERROR_INVALID_COMMAND_BUFFER_COMMAND_HANDLE_EXP;
 const OPAQUE: &str = "Level Zero can't change an image or a sampler argument, nor its kernel";
 
-/// One launch, before and after.
-#[derive(Clone, Copy)]
-struct Change<'a> {
-    segment: usize,
-    id: u64,
-    old: &'a Snapshot,
-    new: &'a Snapshot,
+/// A part of the launch with this index among the entries, and what that part is not now.
+pub(super) struct Change {
+    entry: usize,
+    other: Part,
+}
+
+enum Part {
+    Kernel(usize),
+    Shape(Shape),
+    /// Given again, it counts even with the same bytes: an address may be a new allocation's.
+    Argument {
+        choice: usize,
+        index: usize,
+        bound: Option<Bound>,
+    },
 }
 
 impl CommandBuffer {
-    pub fn update(&self, UpdateList(requests): UpdateList) -> Result {
+    pub fn update(&self, requests: UpdateList) -> Result {
         let state = &mut *self.state.lock();
         self.require_updatable(state)?;
-        let outcome = self.plan(state, &requests).and_then(|plan| self.commit(state, plan));
+        let outcome = match self.revise_all(state, requests).and_then(|()| state.wait()) {
+            Ok(()) => self.commit(state),
+            Err(error) => {
+                take_back(state);
+                Err(error)
+            }
+        };
+        state.journal.clear();
         state.operands.prune();
         outcome
     }
 
-    fn require_updatable(&self, state: &State) -> Result {
+    pub(super) fn require_updatable(&self, state: &State) -> Result {
         let why = "the command buffer was not created as updatable";
         require(self.options.is_updatable, Code::ERROR_INVALID_OPERATION, why)?;
         state.require_finalized()
     }
 
-    /// The launches as they are to be, by the index of their entries.
-    fn plan(&self, state: &mut State, requests: &[Request]) -> Result<BTreeMap<usize, Snapshot>> {
+    fn revise_all(&self, state: &mut State, requests: UpdateList) -> Result {
         let _pinned = self.context.pin_buffers();
-        let mut plan = BTreeMap::new();
-        for request in requests {
-            let Command { buffer, index, .. } = request.command;
-            require(
-                std::ptr::eq(buffer.as_ptr(), self),
-                BAD_COMMAND,
-                "the command is of another buffer",
-            )?;
-            let launch = state.entries[*index].launch.as_ref();
+        for request in requests.iter() {
+            let request = request?;
+            let Command { buffer, index: entry, .. } = request.command;
+            let why = "the command is of another buffer";
+            require(std::ptr::eq(buffer.as_ptr(), self), BAD_COMMAND, why)?;
+            let launch = state.entries[*entry].launch.as_mut();
             let launch =
                 launch.ok_or_else(|| Error::new(BAD_COMMAND, "the command is no launch"))?;
-            self.check_capabilities(request)?;
-            let mut given = Vec::new();
-            for argument in &request.arguments {
-                let is_image = argument.memory().and_then(Memory::image).is_some();
-                require(!is_image, Code::ERROR_UNSUPPORTED_FEATURE, OPAQUE)?;
-                given.push((argument.index(), self.bind(&mut state.operands, argument)?));
-            }
-            let old = plan.get(index).unwrap_or(&launch.current);
-            plan.insert(*index, self.revise(launch, old, request, given)?);
+            self.check_capabilities(&request)?;
+            let note = |other| state.journal.push(Change { entry: *entry, other });
+            self.revise(launch, &request, &mut state.operands, note)?;
         }
-        Ok(plan)
+        Ok(())
     }
 
     fn check_capabilities(&self, request: &Request) -> Result {
-        let Request { kernel, arguments, offset, global, local, .. } = request;
+        let Request { kernel, offset, global, local, .. } = request;
         let able = self.device.update_capabilities()?;
         for (is_wanted, capability, what) in [
             (
@@ -82,7 +87,7 @@ impl CommandBuffer {
                 "kernel",
             ),
             (
-                !arguments.is_empty(),
+                request.has_arguments(),
                 UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_ARGUMENTS,
                 "arguments",
             ),
@@ -113,79 +118,80 @@ impl CommandBuffer {
 
     fn revise(
         &self,
-        launch: &Mutable,
-        old: &Snapshot,
+        launch: &mut Mutable,
         request: &Request,
-        given: Vec<(u32, Arc<Bound>)>,
-    ) -> Result<Snapshot> {
-        let kernel = request.kernel.unwrap_or(&old.kernel);
-        let is_listed = launch.kernels.iter().any(|listed| listed.handle() == kernel.handle());
-        require(is_listed, Code::ERROR_INVALID_VALUE, "the kernel is not one of the alternatives")?;
-        let range = revise_range(old, request)?;
-
-        let mut arguments: Vec<_> = old.arguments.iter().cloned().map(Some).collect();
-        let mut former = old.former.clone();
-        if kernel.handle() != old.kernel.handle() {
-            let has_opaque =
-                old.arguments.iter().any(|bound| matches!(bound.value, Stored::Opaque(_)));
+        operands: &mut Operands,
+        mut note: impl FnMut(Part),
+    ) -> Result {
+        let range = revise_range(&launch.shape, request)?;
+        let choice = request.kernel.map_or(Ok(launch.chosen), |kernel| {
+            let found = launch.choices.iter().position(|it| it.kernel.handle() == kernel.handle());
+            let why = "the kernel is not one of the alternatives";
+            found.ok_or_else(|| Error::new(Code::ERROR_INVALID_VALUE, why))
+        })?;
+        let mut needs_judging = range.is_some();
+        if choice != launch.chosen {
+            let is_opaque = |value: &Stored| matches!(value, Stored::Opaque(_));
+            let has_opaque = launch.choices[launch.chosen].values().any(is_opaque);
             require(!has_opaque, Code::ERROR_UNSUPPORTED_FEATURE, OPAQUE)?;
-            former.insert(old.kernel.handle() as usize, old.arguments.clone());
-            arguments = match former.remove(&(kernel.handle() as usize)) {
-                Some(last) => last.into_iter().map(Some).collect(),
-                None => vec![None; kernel.variant_for(self.device)?.facts.parameters as usize],
-            };
+            note(Part::Kernel(replace(&mut launch.chosen, choice)));
+            needs_judging = true;
         }
-        for (index, bound) in given {
-            let slot = arguments.get_mut(index as usize).ok_or_else(|| {
+
+        let chosen = &mut launch.choices[choice];
+        request.for_each_argument(|argument: &Argument| {
+            let is_image = argument.memory().and_then(Memory::image).is_some();
+            require(!is_image, Code::ERROR_UNSUPPORTED_FEATURE, OPAQUE)?;
+            let (index, new) = (argument.index() as usize, self.bind(operands, argument)?);
+            let slot = chosen.arguments.get_mut(index).ok_or_else(|| {
                 let why = format!("the kernel has no parameter {index}");
                 Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_INDEX, why)
             })?;
-            slot.as_ref().map_or(Ok(()), |old| check_kind(&old.value, &bound.value))?;
-            *slot = Some(bound);
-        }
-        let arguments = arguments.into_iter().collect::<Option<_>>().ok_or_else(|| {
-            Error::new(Code::ERROR_INVALID_KERNEL_ARGS, "a new kernel needs all its arguments")
+            needs_judging |=
+                slot.as_ref().map_or(Ok(true), |old| is_resized(&old.value, &new.value))?;
+            note(Part::Argument { choice, index, bound: slot.replace(new) });
+            Ok(())
         })?;
-        let new = Snapshot::new(self, kernel.share(), request.dimensions, range, arguments)?;
-        Ok(Snapshot { former, ..new })
-    }
 
-    fn commit(&self, state: &mut State, plan: BTreeMap<usize, Snapshot>) -> Result {
-        state.wait()?;
-        let change = |(index, new): (&usize, _)| {
-            let Entry { segment, launch, .. } = &state.entries[*index];
-            let launch = launch.as_ref()?;
-            Some(Change { segment: *segment, id: launch.id?, old: &launch.current, new })
-        };
-        let changes: Vec<_> = plan.iter().filter_map(change).collect();
-        let segments = &mut state.recording.segments;
-        if let Err(error) = self.apply(segments, &changes) {
-            let back: Vec<_> =
-                changes.iter().map(|&c| Change { old: c.new, new: c.old, ..c }).collect();
-            if self.apply(segments, &back).is_err() {
-                state.stage = Stage::Damaged;
-            }
-            return Err(error);
-        }
-        for (index, new) in plan {
-            if let Some(launch) = &mut state.entries[index].launch {
-                launch.current = new;
-            }
+        if needs_judging {
+            let range = range.unwrap_or(launch.shape.range);
+            let shape = chosen.rehearse(self.device, request.dimensions, range)?;
+            note(Part::Shape(replace(&mut launch.shape, shape)));
         }
         Ok(())
     }
 
-    /// `changes` are in the order of their segments.
-    fn apply(&self, segments: &mut [Segment], changes: &[Change]) -> Result {
+    fn commit(&self, state: &mut State) -> Result {
+        // Entries are in the order of their segments. The changes of each keep their order.
+        state.journal.sort_by_key(|change| change.entry);
+        self.send(state).inspect_err(|_| {
+            take_back(state);
+            if self.send(state).is_err() {
+                state.stage = Stage::Damaged;
+            }
+        })
+    }
+
+    /// Tells the driver what each part in the journal is now.
+    fn send(&self, State { journal, entries, recording, .. }: &mut State) -> Result {
         let Some(functions) = &self.device.driver.can.mutable_lists else { return Ok(()) };
-        for changes in changes.chunk_by(|a, b| a.segment == b.segment) {
-            let list = &mut segments[changes[0].segment].list;
-            let mut mutations = Vec::new();
-            for Change { id, old, new, .. } in changes {
-                if !new.has_kernel_of(old) {
-                    functions.set_kernel(list, *id, new.kernel.native_for(self.device)?)?;
+        let segment = |change: &Change| entries[change.entry].segment;
+        for changes in journal.chunk_by(|a, b| segment(a) == segment(b)) {
+            let list = &mut recording.segments[segment(&changes[0])].list;
+            let mut mutations = SmallVec::new();
+            for changes in changes.chunk_by(|a, b| a.entry == b.entry) {
+                let Some(launch @ Mutable { id: Some(id), .. }) = &entries[changes[0].entry].launch
+                else {
+                    continue;
+                };
+                if changes.iter().any(|change| matches!(change.other, Part::Kernel(_))) {
+                    let kernel = &launch.choices[launch.chosen].kernel;
+                    functions.set_kernel(list, *id, kernel.native_for(self.device)?)?;
+                    // The driver has just forgotten everything.
+                    launch.list_all(*id, &mut mutations);
+                } else {
+                    launch.list_changed(*id, changes, &mut mutations);
                 }
-                mutations.extend(new.mutations_from(old).into_iter().map(|each| (*id, each)));
             }
             functions.update(list, &mutations)?;
             list.close()?;
@@ -194,13 +200,70 @@ impl CommandBuffer {
     }
 }
 
-fn revise_range(old: &Snapshot, request: &Request) -> Result<Range> {
+impl Mutable {
+    fn list_all<'a>(&'a self, id: u64, to: &mut Mutations<'a>) {
+        let Shape { group, counts, range, .. } = self.shape;
+        let shape = [
+            Mutation::GroupSize(group),
+            Mutation::GroupCount(counts),
+            Mutation::Offset(range.offset),
+        ];
+        let arguments = self.choices[self.chosen].values().enumerate().map(argument);
+        to.extend(shape.into_iter().chain(arguments).map(|mutation| (id, mutation)));
+    }
+
+    #[inline]
+    fn list_changed<'a>(&'a self, id: u64, changes: &[Change], to: &mut Mutations<'a>) {
+        let Shape { group, counts, range, .. } = &self.shape;
+        for change in changes {
+            let Part::Shape(other) = &change.other else { continue };
+            to.extend((*group != other.group).then_some((id, Mutation::GroupSize(*group))));
+            to.extend((*counts != other.counts).then_some((id, Mutation::GroupCount(*counts))));
+            let is_moved = range.offset != other.range.offset;
+            to.extend(is_moved.then_some((id, Mutation::Offset(range.offset))));
+        }
+        for change in changes {
+            if let Part::Argument { choice, index, .. } = change.other
+                && let Some(bound) = &self.choices[choice].arguments[index]
+            {
+                to.push((id, argument((index, &bound.value))));
+            }
+        }
+    }
+}
+
+fn argument((index, value): (usize, &Stored)) -> Mutation<'_> {
+    let (size, value) = value.parts();
+    Mutation::Argument { index: index as u32, size, value }
+}
+
+/// Swaps each part in the journal with the launch's own, latest first.
+#[cold]
+fn take_back(state: &mut State) {
+    for Change { entry, other } in state.journal.iter_mut().rev() {
+        let Entry { launch: Some(launch), .. } = &mut state.entries[*entry] else { continue };
+        match other {
+            Part::Kernel(choice) => swap(choice, &mut launch.chosen),
+            Part::Shape(shape) => swap(shape, &mut launch.shape),
+            Part::Argument { choice, index, bound } => {
+                swap(bound, &mut launch.choices[*choice].arguments[*index])
+            }
+        }
+    }
+}
+
+/// `None` if the request leaves the range alone.
+#[inline]
+fn revise_range(old: &Shape, request: &Request) -> Result<Option<Range>> {
     let Request { dimensions, offset, global, local, .. } = *request;
     require(
         dimensions == old.dimensions || offset.is_some() && global.is_some(),
         Code::ERROR_INVALID_VALUE,
         "a new number of dimensions needs a new global size and offset",
     )?;
+    if offset.or(global).or(local).is_none() {
+        return Ok(None);
+    }
     let mut range = Range::new(offset, global.unwrap_or(&old.range.global), local)?;
     if offset.is_none() {
         range.offset = old.range.offset;
@@ -208,54 +271,18 @@ fn revise_range(old: &Snapshot, request: &Request) -> Result<Range> {
     if global.is_none() && local.is_none() {
         range.local = old.range.local;
     }
-    Ok(range)
+    Ok(Some(range))
 }
 
-fn check_kind(old: &Stored, new: &Stored) -> Result {
+#[inline]
+fn is_resized(old: &Stored, new: &Stored) -> Result<bool> {
     match (old, new) {
-        (Stored::Bytes(_), Stored::Bytes(_)) | (Stored::Local(_), Stored::Local(_)) => Ok(()),
+        (Stored::Bytes(old), Stored::Bytes(new)) => Ok(old.len() != new.len()),
+        (Stored::Local(old), Stored::Local(new)) => Ok(old != new),
         (Stored::Opaque(_), _) => Err(Error::unsupported(OPAQUE)),
         _ => {
             let why = "local memory takes a size alone, and any other argument a value";
             Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why))
         }
-    }
-}
-
-/// Events are no part of the lists, so these take effect at the next submission, without waiting.
-impl Command {
-    pub fn renew_signal(&self) -> Result<EventRef> {
-        self.with_segment(|buffer, entry, segment| {
-            let why = "the command was appended without an event";
-            let old = segment.signal.as_mut().filter(|_| entry.has_signal);
-            let signal = old.ok_or_else(|| Error::new(Code::ERROR_INVALID_OPERATION, why))?;
-            *signal = buffer.new_signal(signal.command())?;
-            Ok(signal.share())
-        })
-    }
-
-    pub fn set_waits(&self, waits: &[&Event]) -> Result {
-        self.with_segment(|_, entry, segment| {
-            let own = if entry.has_waits { &mut segment.waits[..] } else { &mut [] };
-            let why = "the command was appended with another number of events";
-            require(own.len() == waits.len(), Code::ERROR_INVALID_EVENT_WAIT_LIST, why)?;
-            own.iter_mut().zip(waits).for_each(|(place, wait)| *place = wait.share());
-            Ok(())
-        })
-    }
-
-    fn with_segment<T>(
-        &self,
-        change: impl FnOnce(&CommandBuffer, &Entry, &mut Segment) -> Result<T>,
-    ) -> Result<T> {
-        let buffer = self.buffer.upgrade();
-        let buffer =
-            buffer.ok_or_else(|| Error::new(BAD_COMMAND, "the command's buffer is released"))?;
-        let why = "a command's events need a driver with counter-based events";
-        require(buffer.device.has_command_events(), Code::ERROR_UNSUPPORTED_FEATURE, why)?;
-        let state = &mut *buffer.state.lock();
-        buffer.require_updatable(state)?;
-        let entry = &state.entries[self.index];
-        change(&buffer, entry, &mut state.recording.segments[entry.segment])
     }
 }

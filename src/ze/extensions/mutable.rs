@@ -3,12 +3,19 @@
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
+use smallvec::SmallVec;
 use ur_l0_sys::ze::*;
 
 use super::{ImmediateAppendFns, MutableListFns, Source};
 use crate::error::Result;
 use crate::ze::driver::translate;
 use crate::ze::{Context, Engine, List, Sync, Tagged, call, produce};
+
+/// An update of so many parts needs no allocation.
+const FEW: usize = 8;
+
+/// Each with the id of its launch.
+pub type Mutations<'a> = SmallVec<[(u64, Mutation<'a>); FEW]>;
 
 /// One change to a recorded launch.
 pub enum Mutation<'a> {
@@ -131,7 +138,8 @@ impl MutableListFns {
 
     /// The list isn't running, and has to be closed again afterwards.
     pub fn update(&self, list: &mut List, mutations: &[(u64, Mutation)]) -> Result {
-        let mut links: Vec<_> = mutations.iter().map(|(id, each)| Link::new(*id, each)).collect();
+        let mut links = SmallVec::<[_; FEW]>::new();
+        mutations.iter().for_each(|(id, each)| links.push(Link::new(*id, each)));
         let first = links.iter_mut().rfold(null(), |next, link| link.precede(next));
         let description = ze_mutable_commands_exp_desc_t { pNext: first, ..Tagged::new() };
         // SAFETY: a live handle, ids of this list, and a chain of tagged descriptions.

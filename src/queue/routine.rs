@@ -1,0 +1,84 @@
+//! The short way to a lane, for the commands that programs send by the million.
+//!
+//! It decides nothing and refuses nothing. Whatever isn't routine is left untouched for
+//! `submission`, which does the same and more.
+
+use ur_l0_sys::ur::ur_command_t;
+
+use super::lane::Stream;
+use super::submission::Role;
+use super::{Order, Queue};
+use crate::command::Held;
+use crate::error::Result;
+use crate::event::{Event, Place};
+use crate::ze;
+
+impl Queue {
+    /// For a command that is one append. `None`, also from `append`, means that nothing was
+    /// appended, and that the caller must go through `enqueue`.
+    #[inline(always)]
+    pub fn enqueue_routine(
+        &self,
+        command: ur_command_t,
+        order: Order,
+        append: impl FnOnce(&mut ze::List, &mut Held, ze::Sync) -> Option<Result>,
+    ) -> Option<Result> {
+        if !self.lanes.is_routine {
+            return None;
+        }
+        let Some(out) = order.event else {
+            return self.append_routine(None, command, order.waits, append);
+        };
+        let event = match self.lanes.events.take() {
+            Ok(event) => event,
+            Err(error) => return Some(Err(error)),
+        };
+        let outcome = self.append_routine(Some(&event), command, order.waits, append)?;
+        if outcome.is_ok() {
+            out.put(event);
+        }
+        Some(outcome)
+    }
+
+    #[inline(always)]
+    fn append_routine(
+        &self,
+        event: Option<&Event>,
+        command: ur_command_t,
+        waits: &[&Event],
+        append: impl FnOnce(&mut ze::List, &mut Held, ze::Sync) -> Option<Result>,
+    ) -> Option<Result> {
+        let lanes = &*self.lanes;
+        let state = &mut *lanes.state.lock();
+        if lanes.capture.is_active() {
+            return None;
+        }
+        if !state.is_busy {
+            std::hint::cold_path();
+            lanes.set_busy(state, true);
+        }
+        let (index, waits) = if waits.is_empty() && lanes.strategy.max_lanes == 1 {
+            (0, &[][..])
+        } else if waits.len() > 1 || waits.iter().any(|wait| lanes.is_foreign(wait)) {
+            return None;
+        } else {
+            match lanes.route(state, Role::Work, waits) {
+                Ok(index) => (index, &state.waits[..]),
+                Err(error) => return Some(Err(error)),
+            }
+        };
+        let lane = state.lanes.get_mut(index)?;
+        let Stream::Immediate(list) = &mut lane.stream else { return None };
+        let signal = event.map_or(std::ptr::null_mut(), |event| event.native.raw());
+        let outcome = append(list, &mut lane.held, ze::Sync { waits, signal })?;
+        lane.appended += 1;
+        if outcome.is_ok() {
+            lane.is_behind_barrier = false;
+            if let Some(event) = event {
+                event.assign(lanes.queue, command, Place::new(index, lane.appended));
+            }
+            lane.retire_if_due();
+        }
+        Some(outcome)
+    }
+}

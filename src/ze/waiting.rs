@@ -1,0 +1,56 @@
+//! Waits without a timeout. The driver spins through them, unless the user asks for sleep.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use super::FOREVER;
+use crate::error::Result;
+use crate::settings::settings;
+
+/// A wait that ends this soon isn't worth a sleep.
+const SPIN: Duration = Duration::from_micros(200);
+/// A nap is this part of the wait so far, and so is the delay that it can add.
+const NAP_DIVISOR: u32 = 16;
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+/// Intel's driver looks for a hung GPU only half a second into a wait, so now and then it gets one.
+const WATCH: Duration = Duration::from_millis(600);
+const BETWEEN_WATCHES: Duration = Duration::from_secs(15);
+
+/// `is_done_within` waits in the driver, for at most so many nanoseconds.
+#[inline]
+pub fn wait(mut is_done_within: impl FnMut(u64) -> Result<bool>) -> Result {
+    match settings().sleeping_waits {
+        true => doze(&mut is_done_within, BETWEEN_WATCHES),
+        false => is_done_within(FOREVER).map(drop),
+    }
+}
+
+fn doze(is_done_within: &mut dyn FnMut(u64) -> Result<bool>, between_watches: Duration) -> Result {
+    let start = Instant::now();
+    let (mut patience, mut next_watch) = (SPIN, between_watches);
+    while !is_done_within(patience.as_nanos() as u64)? {
+        let waited = start.elapsed();
+        sleep(LONGEST_NAP.min(waited / NAP_DIVISOR));
+        patience = Duration::ZERO;
+        if waited >= next_watch {
+            (patience, next_watch) = (WATCH, waited + between_watches);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::{Code, Error};
+
+    #[test]
+    fn a_hang_that_only_a_long_wait_shows_is_found() {
+        let mut hung = |nanoseconds| match nanoseconds {
+            ..=500_000_000 => Ok(false),
+            _ => Err(Error::new(Code::ERROR_DEVICE_LOST, "the GPU hangs")),
+        };
+        let error = doze(&mut hung, Duration::from_millis(5)).unwrap_err();
+        assert_eq!(error.code(), Code::ERROR_DEVICE_LOST);
+    }
+}
