@@ -1,5 +1,6 @@
 //! The project's commands. `docs/testing.md` is their manual.
 
+mod bench;
 mod bindings;
 mod cargo;
 mod conformance;
@@ -48,6 +49,8 @@ enum Task {
     Sanitize(sanitize::Args),
     /// Build the tarball and the wheel in target/dist
     Package(package::Args),
+    /// Compare our adapter's cost per call with that of Intel's
+    Bench(bench::Args),
     /// Write the bindings in crates/sys and the C header in include
     Generate(generate::Args),
 }
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Task::Reliability(args) => reliability::main(&args).map(succeed),
         Task::Sanitize(args) => sanitize::main(&args).map(succeed),
         Task::Package(args) => package::main(&args).map(succeed),
+        Task::Bench(args) => bench::main(&args).map(succeed),
         Task::Generate(args) => generate::main(&args).map(succeed),
     };
     outcome.unwrap_or_else(|error| {

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use ur_l0_sys::ze::*;
 
 use super::function::Function;
-use super::tables;
+use super::{idle, tables};
 use crate::config::{self, settings};
 
 pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(tables::entries);
@@ -17,6 +17,13 @@ pub struct Entry {
     pub address: usize,
     /// None for a function that is only found by name.
     pub slot: Option<Slot>,
+}
+
+impl Entry {
+    fn served(&self) -> usize {
+        let stand_in = settings().is_idle.then(|| idle::stand_in(self.function.name));
+        stand_in.flatten().unwrap_or(self.address)
+    }
 }
 
 pub struct Slot {
@@ -52,7 +59,7 @@ pub unsafe fn fill(getter: &str, version: ze_api_version_t, table: *mut u8) -> z
     for entry in ENTRIES.iter() {
         let Some(slot) = entry.slot.as_ref().filter(|slot| slot.getter == getter) else { continue };
         if slot.since <= newest {
-            let address = if settings.offers(entry.function.name) { entry.address } else { 0 };
+            let address = if settings.offers(entry.function.name) { entry.served() } else { 0 };
             // SAFETY: the caller's version of the table has this slot.
             unsafe { table.add(slot.offset).cast::<usize>().write(address) };
         }
@@ -65,7 +72,7 @@ pub fn address_of(name: &str) -> Option<usize> {
     let in_this_version =
         |entry: &&Entry| entry.slot.as_ref().is_none_or(|slot| slot.since <= settings().api_minor);
     let mut named = ENTRIES.iter().filter(|entry| entry.function.name == name);
-    named.find(in_this_version).filter(|_| settings().offers(name)).map(|entry| entry.address)
+    named.find(in_this_version).filter(|_| settings().offers(name)).map(Entry::served)
 }
 
 /// What every handle points to.

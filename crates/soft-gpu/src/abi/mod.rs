@@ -4,5 +4,6 @@ pub mod argument;
 pub mod chain;
 pub mod dispatch;
 pub mod function;
+mod idle;
 mod shim;
 pub mod tables;

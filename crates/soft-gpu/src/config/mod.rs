@@ -36,6 +36,9 @@ pub struct Settings {
     missing: Vec<&'static str>,
     /// Set in adversarial mode.
     pub seed: Option<u64>,
+    pub is_idle: bool,
+    /// Whether the host's waits keep a core busy, as those of Intel's driver do.
+    pub spins: bool,
     pub reports_leaks: bool,
     pub cache: Option<PathBuf>,
     pub opencl: Option<PathBuf>,
@@ -145,6 +148,8 @@ impl Settings {
             extensions,
             missing: missing.iter().flatten().map(|function| function.name).collect(),
             seed: variable("SOFT_GPU_SEED", |text| parse::number(text, 0..=u64::MAX))?,
+            is_idle: variable("SOFT_GPU_IDLE", parse::switch)?.unwrap_or(false),
+            spins: variable("SOFT_GPU_SPIN", parse::switch)?.unwrap_or(false),
             reports_leaks: variable("SOFT_GPU_LEAKS", parse::switch)?.unwrap_or(true),
             cache: path("SOFT_GPU_CACHE"),
             opencl: path("SOFT_GPU_OPENCL"),

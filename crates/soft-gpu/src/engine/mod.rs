@@ -10,9 +10,10 @@ mod stream;
 mod worker;
 
 use std::sync::{Arc, LazyLock};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 pub use self::command::{Command, Order, Rows, Work};
 pub use self::flag::Flag;
@@ -166,8 +167,11 @@ fn wait(timeout: u64, mut missing: impl FnMut(&Graph) -> Option<Vec<TaskId>>) ->
             state.want(tasks);
         }
         match deadline {
-            None => PROGRESS.wait(&mut state),
             Some(deadline) if deadline <= Instant::now() => return Err(Error::NOT_READY),
+            _ if config::settings().spins => {
+                MutexGuard::unlocked_fair(&mut state, thread::yield_now)
+            }
+            None => PROGRESS.wait(&mut state),
             Some(deadline) => drop(PROGRESS.wait_until(&mut state, deadline)),
         }
     }

@@ -25,16 +25,28 @@ pub fn runtime(cache: &Cache, oneapi: &OneApi, version: &str) -> Result<PathBuf>
     if pins.lines().any(|pin| pin == format!("{SYCL}=={version}")) {
         return Ok(oneapi.prefix.clone());
     }
-    install(cache, oneapi, version, &[LOADER, SYCL])
+    install(cache, oneapi, version, &[LOADER, SYCL], WANTED)
 }
 
 /// The same with only the UR loader.
 pub fn loader(cache: &Cache, oneapi: &OneApi, version: &str) -> Result<PathBuf> {
-    install(cache, oneapi, version, &[LOADER])
+    install(cache, oneapi, version, &[LOADER], WANTED)
 }
 
-fn install(cache: &Cache, oneapi: &OneApi, version: &str, packages: &[&str]) -> Result<PathBuf> {
-    cache.installed(&format!("oneapi-{version}"), &format!("{packages:?} {WANTED}"), |prefix| {
+/// The same as [`runtime`], with Intel's adapters in place of the SYCL runtime.
+pub fn with_adapters(cache: &Cache, oneapi: &OneApi, version: &str) -> Result<PathBuf> {
+    let wanted = r"\.data/data/(include/unified-runtime/.*[^/]|lib/libur_\w+\.so\.0)$";
+    install(cache, oneapi, version, &[LOADER, SYCL], wanted)
+}
+
+fn install(
+    cache: &Cache,
+    oneapi: &OneApi,
+    version: &str,
+    packages: &[&str],
+    wanted: &str,
+) -> Result<PathBuf> {
+    cache.installed(&format!("oneapi-{version}"), &format!("{packages:?} {wanted}"), |prefix| {
         let downloads = tempfile::tempdir()?;
         Command::new(oneapi.python())
             .args(["-m", "pip", "download", "--disable-pip-version-check", "--no-deps"])
@@ -42,12 +54,12 @@ fn install(cache: &Cache, oneapi: &OneApi, version: &str, packages: &[&str]) -> 
             .arg(downloads.path())
             .args(packages.iter().map(|package| format!("{package}=={version}")))
             .run_aside()?;
-        fs::read_dir(&downloads)?.try_for_each(|wheel| unpack(&wheel?.path(), prefix))
+        fs::read_dir(&downloads)?.try_for_each(|wheel| unpack(&wheel?.path(), wanted, prefix))
     })
 }
 
-fn unpack(wheel: &Path, prefix: &Path) -> Result<()> {
-    let (mut wheel, wanted) = (ZipArchive::new(File::open(wheel)?)?, Regex::new(WANTED)?);
+fn unpack(wheel: &Path, wanted: &str, prefix: &Path) -> Result<()> {
+    let (mut wheel, wanted) = (ZipArchive::new(File::open(wheel)?)?, Regex::new(wanted)?);
     for index in 0..wheel.len() {
         let mut member = wheel.by_index(index)?;
         let name = member.enclosed_name().context("a file of the wheel lies outside it")?;

@@ -1,0 +1,153 @@
+//! Builds the programs, and starts one over an adapter and a driver.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use super::cases::{Driver, Program};
+use crate::cargo::{self, build_library};
+use crate::checkout;
+use crate::process::Checked;
+use crate::real_driver::{Product, Simulation};
+use crate::setup::{level_zero, wheels};
+use crate::stack::{Adapter, Environment, Stack};
+
+/// The last release with `urKernelSetArg*`.
+const OLDER_RELEASE: &str = "2026.1.2";
+const LEVEL_ZERO: &str = "-l:libze_loader.so.1";
+const UR: &str = "-l:libur_loader.so.0";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Ours,
+    V2,
+    V1,
+    /// No adapter.
+    LevelZero,
+}
+
+impl Subject {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Ours => "Ours",
+            Self::V2 => "v2",
+            Self::V1 => "v1",
+            Self::LevelZero => "Level Zero",
+        }
+    }
+
+    fn adapter(self) -> Adapter {
+        match self {
+            Self::Ours | Self::LevelZero => Adapter::Rs,
+            Self::V2 => Adapter::V2,
+            Self::V1 => Adapter::V1,
+        }
+    }
+}
+
+pub struct Bench {
+    stack: Stack,
+    pub folder: PathBuf,
+    older: PathBuf,
+    ours: PathBuf,
+    soft_gpu: PathBuf,
+    simulation: Option<Simulation>,
+}
+
+impl Bench {
+    pub fn build(needs_intels_driver: bool) -> Result<Self> {
+        ensure!(
+            level_zero::loader_is_current(),
+            "Intel's adapters need a current Level Zero loader: put micromamba, mamba or conda on PATH"
+        );
+        ensure!(which::which("valgrind").is_ok(), "this needs Debian's package valgrind");
+        let stack = Stack::install()?.with_headers()?;
+        let folder = checkout().join("target/bench");
+        fs::create_dir_all(&folder)?;
+        let simulate = || Simulation::new(&stack, Product::Bmg, Adapter::Rs, "release", &folder);
+        let bench = Self {
+            older: wheels::with_adapters(&stack.cache, &stack.oneapi, OLDER_RELEASE)?,
+            ours: build_library(cargo::ADAPTER, "release")?,
+            soft_gpu: build_library(cargo::SOFT_GPU, "release")?,
+            simulation: needs_intels_driver.then(simulate).transpose()?,
+            stack,
+            folder,
+        };
+        let older = bench.older.display();
+        // An RPATH, unlike a RUNPATH, comes before the library path.
+        let (headers, libraries) = (format!("-I{older}/include"), format!("-L{older}/lib"));
+        let path = format!("-Wl,--disable-new-dtags,-rpath,{older}/lib");
+        bench.compile("set_arguments", &[&headers, &libraries, &path, UR])?;
+        bench.compile("ur", &[UR])?;
+        bench.compile("level_zero", &[LEVEL_ZERO])?;
+        bench.compile("sycl", &["-lsycl", LEVEL_ZERO])?;
+        bench.compile("waiting", &[UR, LEVEL_ZERO])?;
+        bench.compile("kernels", &["-lcommon_clang"])?;
+        let kernels = File::create(bench.folder.join("kernels.spv"))?;
+        bench.stack.environment.command(bench.folder.join("kernels")).stdout(kernels).run()?;
+        Ok(bench)
+    }
+
+    fn compile(&self, name: &str, options: &[&str]) -> Result<()> {
+        let (sources, program) = (checkout().join("bench"), self.folder.join(name));
+        let changed = |file: &Path| file.metadata().and_then(|about| about.modified()).ok();
+        let inputs = [&format!("{name}.cpp"), "measure.hpp", "session.hpp"];
+        if inputs.iter().all(|input| changed(&sources.join(input)) < changed(&program)) {
+            return Ok(());
+        }
+        eprintln!("compiling {name}.cpp");
+        (self.stack.environment.command("g++"))
+            .args(["-std=c++17", "-O2", "-Wall", "-Werror", "-pthread", "-o"])
+            .args([program, sources.join(inputs[0])])
+            .args(options)
+            .run_aside()
+    }
+
+    /// The file that runs `program`'s cases on `subject`, if there is one.
+    pub fn file(&self, subject: Subject, program: Program) -> Option<PathBuf> {
+        let name = match (subject, program) {
+            (Subject::LevelZero, Program::Ur) => "level_zero",
+            (Subject::LevelZero, _) => return None,
+            (_, Program::Ur) => "ur",
+            (_, Program::SetArguments) => "set_arguments",
+            (_, Program::Sycl) => "sycl",
+        };
+        Some(self.folder.join(name))
+    }
+
+    /// Starts `first` with the subject as the only adapter, so that no other back end is timed.
+    pub fn command(
+        &self,
+        subject: Subject,
+        driver: Driver,
+        program: Program,
+        first: &Path,
+    ) -> Command {
+        let mut command = match (driver, &self.simulation) {
+            (Driver::Intel, Some(simulation)) => simulation.command(first),
+            _ => self.stack.environment.command(first),
+        };
+        let prefix = match program {
+            Program::SetArguments => &self.older,
+            _ => &self.stack.oneapi.prefix,
+        };
+        let adapter = match subject.adapter() {
+            Adapter::Rs => self.ours.clone(),
+            intels => prefix.join(format!("lib/{}.0", intels.file_name())),
+        };
+        let mut environment = Environment::default()
+            .with("UR_ADAPTERS_FORCE_LOAD", format!("\"{}\"", adapter.display()))
+            .with("SYCL_UR_USE_LEVEL_ZERO_V2", if subject == Subject::V2 { "1" } else { "0" });
+        if let Driver::Idle(preset) = driver {
+            environment = environment
+                .with("ZE_ENABLE_ALT_DRIVERS", &self.soft_gpu)
+                .with("SOFT_GPU_PRESET", preset)
+                .with("SOFT_GPU_IDLE", "on")
+                .with("SOFT_GPU_LEAKS", "off");
+        }
+        environment.apply(&mut command);
+        command
+    }
+}
