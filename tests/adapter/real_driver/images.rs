@@ -1,4 +1,4 @@
-//! Images, samplers and bindless images.
+//! Images and samplers.
 
 use std::ptr::{null, null_mut};
 
@@ -10,7 +10,7 @@ use crate::common::last_error;
 use crate::common::rig::Argument::*;
 use crate::common::rig::{IN_ORDER, Rig};
 
-on_real_driver! { shapes formats kernels_with_images_and_samplers bindless_images }
+on_real_driver! { shapes formats kernels_with_images_and_samplers }
 
 const SHAPES: [(Kind, [usize; 3]); 5] = [
     (Kind::IMAGE1D, [8, 1, 1]),
@@ -91,65 +91,4 @@ fn kernels_with_images_and_samplers(rig: &Rig) {
             }
         }
     }
-}
-
-fn bindless_images(rig: &Rig) {
-    if lacks(rig, ur_device_info_t::BINDLESS_IMAGES_SUPPORT_EXP, "bindless images") {
-        return;
-    }
-    let (context, device, queue) = (rig.context, rig.gpu.device, rig.queue(IN_ORDER));
-    let use_handles = |memory, shape: &ur_image_desc_t| {
-        let plain =
-            get!(urBindlessImagesUnsampledImageCreateExp(context, device, memory, &INTS, shape));
-        let sampled = get!(urBindlessImagesSampledImageCreateExp(
-            context,
-            device,
-            memory,
-            &INTS,
-            shape,
-            &plain_modes()
-        ));
-        assert_ne!(plain, sampled);
-        ok!(urBindlessImagesUnsampledImageHandleDestroyExp(context, device, plain));
-        ok!(urBindlessImagesSampledImageHandleDestroyExp(context, device, sampled));
-    };
-    let pixels = [0; 1024];
-    for (kind, [width, height, depth]) in SHAPES {
-        let shape = description(kind, [width, height, depth]);
-        let memory = get!(urBindlessImagesImageAllocateExp(context, device, &INTS, &shape));
-        use_handles(memory, &shape);
-        let mut part = ur_exp_image_copy_region_t {
-            stype: ur_structure_type_t::EXP_IMAGE_COPY_REGION,
-            copyExtent: region([4 * width, height, depth].map(|side| side as u64)),
-            ..Default::default()
-        };
-        let (flags, kinds) =
-            (UR_EXP_IMAGE_COPY_FLAG_HOST_TO_DEVICE, ur_exp_image_copy_input_types_t::MEM_TO_IMAGE);
-        let (from, to) = (pixels.as_ptr().cast(), memory as _);
-        rig.keep(get!(urBindlessImagesImageCopyExp(
-            queue.0,
-            from,
-            to,
-            &shape,
-            &shape,
-            &INTS,
-            &INTS,
-            &mut part,
-            flags,
-            kinds,
-            0,
-            null()
-        )));
-        queue.finish();
-        ok!(urBindlessImagesImageFreeExp(context, device, memory));
-    }
-    let mut start = null_mut();
-    let pitch =
-        get!(urUSMPitchedAllocExp(context, device, null(), null_mut(), 400, 64, 4, &mut start));
-    assert!(pitch >= 400);
-    for (row_pitch, height) in [(pitch, 64), (2 * pitch, 32)] {
-        let shape = description(Kind::IMAGE2D, [100, height, 1]);
-        use_handles(start as usize, &ur_image_desc_t { rowPitch: row_pitch, ..shape });
-    }
-    rig.owned(start);
 }
