@@ -12,7 +12,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-PACKAGES = ["ur-adapter-level-zero-rs", "placeholder", "soft-gpu", "ur-l0-rs"]
+PACKAGES = ["ur-adapter-level-zero-rs", "placeholder", "ur-l0-rs"]
 
 
 def build(checkout: str, package: str) -> list[dict[str, Any]]:
@@ -31,11 +31,16 @@ def build(checkout: str, package: str) -> list[dict[str, Any]]:
 class CargoHook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         platform = sysconfig.get_platform().replace("-", "_")
+        if os.environ.get("CARGO_BUILD_TARGET", "").startswith("x86_64-pc-windows"):
+            platform = "win_amd64"
+        # The libraries go where Intel's wheels have theirs.
+        folder, own = ("Library/bin", "proxy") if platform == "win_amd64" else ("lib", "soft-gpu")
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")
         # One at a time, so that no package turns on features in the dependencies of another.
-        for artifact in (made for package in PACKAGES for made in build(self.root, package)):
+        packages = [*PACKAGES, own]
+        for artifact in (made for package in packages for made in build(self.root, package)):
             file = Path(artifact["filenames"][0])
             if artifact["executable"]:
                 build_data["shared_scripts"][str(file)] = file.name
             elif "cdylib" in artifact["target"]["kind"]:
-                build_data["shared_data"][str(file)] = f"lib/{file.name}"
+                build_data["shared_data"][str(file)] = f"{folder}/{file.name}"

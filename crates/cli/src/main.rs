@@ -9,6 +9,8 @@ mod devices;
 mod doctor;
 mod install;
 mod libraries;
+#[cfg_attr(unix, path = "os/linux.rs")]
+#[cfg_attr(windows, path = "os/windows.rs")]
 mod os;
 mod run;
 mod search_path;

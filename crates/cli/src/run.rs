@@ -79,6 +79,7 @@ fn begin_trace(file: &Path) -> Result<()> {
 }
 
 fn use_soft_gpu(command: &mut Command) -> Result<()> {
+    ensure!(os::HAS_SOFT_GPU, "the software GPU needs Linux");
     let loader = os::open_library(os::LEVEL_ZERO_LOADER).map_err(|cause| {
         anyhow!(
             "the software GPU is a driver, and needs the Level Zero loader, which pip can't \

@@ -68,7 +68,7 @@ fn staged() -> Result<PathBuf> {
             let new = tempfile::Builder::new().make_in(&folder, |new| os::alias(&library, new))?;
             Ok(new.persist(&name).map_err(|failure| failure.error)?)
         };
-        if name.read_link().ok().as_ref() != Some(&library) {
+        if !os::is_alias(&library, &name) {
             link().with_context(|| {
                 format!("can't write to {}; XDG_CACHE_HOME may name another", cache.display())
             })?;

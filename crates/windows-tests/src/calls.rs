@@ -1,13 +1,16 @@
 //! Loads DLLs and calls into them. Nothing is remembered, since tests free and reload them.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
-use std::path::Path;
-use std::ptr::null;
+use std::path::{Path, PathBuf};
+use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use libloading::os::windows::{
     LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR, LOAD_LIBRARY_SEARCH_SYSTEM32, Library,
+};
+use windows_sys::Win32::System::LibraryLoader::{
+    GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GetModuleFileNameW, GetModuleHandleExW,
 };
 
 /// The DLL that UR calls go to.
@@ -30,6 +33,22 @@ impl Dll {
         let dll = Self(Library::open_already_loaded(name).ok()?.into_raw());
         dll.free();
         Some(dll)
+    }
+
+    pub fn holding(address: *const c_void) -> Self {
+        let mut module = null_mut();
+        // SAFETY: any address may be asked about, and there is room for the answer.
+        unsafe {
+            GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, address.cast(), &mut module)
+        };
+        Self(module as isize)
+    }
+
+    pub fn path(self) -> PathBuf {
+        let mut path = [0; 1024];
+        // SAFETY: the array has the room that is passed.
+        let length = unsafe { GetModuleFileNameW(self.0 as _, path.as_mut_ptr(), 1024) };
+        String::from_utf16_lossy(&path[..length as usize]).into()
     }
 
     pub fn free(self) {

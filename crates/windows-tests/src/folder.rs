@@ -55,6 +55,16 @@ pub fn intels(name: &str) -> PathBuf {
     Path::new(&folder).join(name)
 }
 
+/// The UR loader of each served release but the newest.
+pub fn older_loaders() -> Vec<PathBuf> {
+    let root = env::var_os("WINDOWS_OLDER_LOADERS").expect("run `cargo xtask test --windows`");
+    let prefixes = fs::read_dir(root).expect("a folder").flatten().map(|entry| entry.path());
+    let loader = |prefix: PathBuf| prefix.join(r"Library\bin\ur_loader.dll");
+    let loaders: Vec<_> = prefixes.filter(|it| it.is_dir()).map(loader).collect();
+    assert!(!loaders.is_empty());
+    loaders
+}
+
 impl Folder {
     pub fn add(&self, file: &Path) -> PathBuf {
         self.add_as(file, file.file_name().expect("a file"))

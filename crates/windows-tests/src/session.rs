@@ -47,6 +47,12 @@ impl Session {
         Self { adapter, platform, device, context, queue, memory }
     }
 
+    /// It lies in the adapter's DLL.
+    pub fn dispatch_table(&self) -> *const c_void {
+        // SAFETY: it is word zero of every handle.
+        unsafe { *self.adapter.cast() }
+    }
+
     /// Fills `SIZE` bytes, and doesn't wait.
     pub fn fill(&self, start: usize, pattern: &[u8]) -> ur_event_handle_t {
         let (length, pattern) = (pattern.len(), pattern.as_ptr().cast());

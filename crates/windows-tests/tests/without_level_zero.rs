@@ -3,10 +3,11 @@
 #![cfg(windows)]
 
 use std::ffi::CStr;
-use std::{env, ptr};
+use std::{env, fs, ptr};
 
 use windows_tests::calls::Dll;
-use windows_tests::folder::{Folder, built, folder_of_test, in_folder};
+use windows_tests::command::{exits_with, ur_l0_rs};
+use windows_tests::folder::{Folder, UR_LOADER, built, folder_of_test, in_folder};
 use windows_tests::session::start_adapter;
 use windows_tests::{list, ur};
 
@@ -46,4 +47,14 @@ fn the_proxy_ignores_the_decoy_and_still_loads() {
         Dll::load(&folder.add(&built("ur_l0_rs_proxy.dll")));
         assert!(Dll::already_loaded("ur_loader_shared.dll").is_some());
     }));
+}
+
+#[test]
+fn doctor_ignores_the_decoy_and_names_the_missing_loader() {
+    loads_decoy(|folder| {
+        fs::remove_file(folder.0.join(UR_LOADER)).unwrap();
+        let stdout = exits_with(1, &mut ur_l0_rs(["doctor"])).stdout;
+        assert!(stdout.contains("there is no Level Zero loader (ze_loader.dll: "), "{stdout}");
+        assert!(stdout.contains("no oneAPI runtime was found"), "{stdout}");
+    });
 }

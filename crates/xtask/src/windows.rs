@@ -1,19 +1,20 @@
 //! `cargo xtask windows`, and `cargo xtask test --windows`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::Result;
 
-use crate::cargo::{ADAPTER, SOFT_GPU, cargo};
+use crate::cargo::{ADAPTER, COMMAND, PLACEHOLDER, SOFT_GPU, cargo};
 use crate::checkout;
+use crate::package::PROFILE_VARIABLE;
 use crate::process::Checked;
 use crate::setup::cache::Cache;
 use crate::setup::windows::{self, MinGw, StandardLibrary, TARGET};
 use crate::setup::wine::Wine;
 
-const PRODUCTS: [&str; 2] = [ADAPTER, "proxy"];
+const PRODUCTS: [&str; 4] = [ADAPTER, COMMAND, PLACEHOLDER, "proxy"];
 const TESTS: &str = "windows-tests";
 
 /// These fire on code that passes for Linux, only because the standard library is another.
@@ -24,7 +25,7 @@ const TARGET_ONLY_LINTS: [&str; 3] =
 pub enum Task {
     /// Run clippy on all that is built for Windows
     Check,
-    /// Build the adapter and the proxy for release
+    /// Build the wheel in target/dist
     Build,
 }
 
@@ -41,14 +42,20 @@ pub fn main(task: &Task) -> Result<()> {
             clippy(&[&PRODUCTS[..], &[SOFT_GPU]].concat(), &[])?;
             clippy(&[TESTS], &["--all-targets"])
         }
-        Task::Build => build_release(&cache).map(|folder| println!("{}", folder.display())),
+        Task::Build => {
+            let wheel = wheel(&cache, "release", &checkout().join("target/dist"))?;
+            println!("{}", wheel.display());
+            Ok(())
+        }
     }
 }
 
-/// Gives the folder of the results.
-pub fn build_release(cache: &Cache) -> Result<PathBuf> {
-    cross_cargo(cache, "build", &PRODUCTS)?.arg("--release").run()?;
-    Ok(target_folder().join(TARGET).join("release"))
+fn wheel(cache: &Cache, profile: &str, folder: &Path) -> Result<PathBuf> {
+    let mut pip = windows::pip(cache, "wheel")?;
+    aim_at_windows(cache, &mut pip)?;
+    pip.arg("--wheel-dir").args([folder, checkout()]).env(PROFILE_VARIABLE, profile).run_aside()?;
+    let (name, version) = (ADAPTER.replace('-', "_"), env!("CARGO_PKG_VERSION"));
+    Ok(folder.join(format!("{name}-{version}-py3-none-win_amd64.whl")))
 }
 
 /// `args` go to the test programs: a test's name, say.
@@ -56,12 +63,17 @@ pub fn test(args: &[String]) -> Result<()> {
     let cache = Cache::open()?;
     let wine = Wine::install(&cache, &MinGw::install(&cache)?)?;
     let oneapi = windows::oneapi(&cache)?;
-    cross_cargo(&cache, "build", &[&PRODUCTS[..], &[SOFT_GPU]].concat())?.run()?;
+    let older_loaders = windows::older_loaders(&cache)?;
+    let prefix = tempfile::Builder::new().prefix("a prefix ").tempdir()?;
+    let wheel = wheel(&cache, "dev", &target_folder())?;
+    windows::install_wheels(&cache, prefix.path())?.arg(wheel).run_aside()?;
+    cross_cargo(&cache, "build", &[SOFT_GPU])?.run()?;
     cross_cargo(&cache, "build", &[TESTS])?.arg("--examples").run()?;
     let run = |test: &str| {
         let mut command = cross_cargo(&cache, "test", &[TESTS])?;
         wine.apply(&mut command);
         command.env("CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER", wine.runner());
+        command.env("WINDOWS_OLDER_LOADERS", &older_loaders).env("WINDOWS_WHEEL", prefix.path());
         command.env("WINDOWS_ONEAPI", &oneapi).args(["--test", test, "--"]).args(args).run()
     };
 
@@ -83,9 +95,14 @@ fn target_folder() -> PathBuf {
 
 fn cross_cargo(cache: &Cache, verb: &str, packages: &[&str]) -> Result<Command> {
     let mut command = cargo();
-    StandardLibrary::install(cache)?.apply(&mut command);
-    MinGw::install(cache)?.apply(&mut command)?;
-    command.args([verb, "--target", TARGET, "--target-dir"]).arg(target_folder());
+    aim_at_windows(cache, command.arg(verb))?;
     command.args(packages.iter().flat_map(|package| ["--package", package]));
     Ok(command)
+}
+
+/// For cargo, or a command that runs it.
+fn aim_at_windows(cache: &Cache, command: &mut Command) -> Result<()> {
+    command.env("CARGO_BUILD_TARGET", TARGET).env("CARGO_TARGET_DIR", target_folder());
+    StandardLibrary::install(cache)?.apply(command);
+    MinGw::install(cache)?.apply(command)
 }

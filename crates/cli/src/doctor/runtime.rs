@@ -24,7 +24,9 @@ pub fn check_loader(given: Option<&Path>, gpus: usize) -> Vec<Finding> {
             format!("{name} is of an unknown UR release"),
             format!("Use one of oneAPI {served_releases}, or a newer version of this adapter."),
         )],
-        Err(error) if given.is_none() && loader.is_relative() && stderr.contains(os::UR_LOADER) => {
+        Err(error)
+            if given.is_none() && loader.is_relative() && stderr.contains(os::UR_LOADERS[0]) =>
+        {
             vec![Finding::Note(format!(
                 "no oneAPI runtime was found, so its release is unchecked; --runtime names one ({error})"
             ))]
@@ -48,8 +50,9 @@ pub fn check_loader(given: Option<&Path>, gpus: usize) -> Vec<Finding> {
 fn likely_loader() -> PathBuf {
     let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
     let folders = active.map(|prefix| Path::new(&prefix).join(os::LIBRARY_FOLDER));
-    let mut files = libraries::folder().into_iter().chain(folders).map(|it| it.join(os::UR_LOADER));
-    files.find(|file| file.exists()).unwrap_or(os::UR_LOADER.into())
+    let loaders_in = |folder: PathBuf| os::UR_LOADERS.iter().map(move |name| folder.join(name));
+    let mut files = libraries::folder().into_iter().chain(folders).flat_map(loaders_in);
+    files.find(|file| file.exists()).unwrap_or(os::UR_LOADERS[0].into())
 }
 
 fn check_selector(loader: &Path, gpus: usize) -> Option<Finding> {

@@ -33,6 +33,19 @@ fn the_adapter_can_be_forced_under_its_own_name() {
 }
 
 #[test]
+fn the_loader_of_each_older_release_is_served() {
+    for loader in older_loaders() {
+        // The second makes it dispatch through word zero of a handle.
+        for vars in [&[][..], &[("UR_ENABLE_LOADER_INTERCEPT", "1")]] {
+            in_folder(vars, |folder| {
+                Dll::load(&folder.add(&loader)).use_as_unified_runtime();
+                work_once();
+            });
+        }
+    }
+}
+
+#[test]
 fn a_loader_of_an_unknown_release_is_refused() {
     let output = in_folder(&[], |folder| {
         replace_string(&folder.0.join(UR_LOADER), "urQueueFlush", "urQueueFlash");

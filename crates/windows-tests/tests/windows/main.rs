@@ -2,11 +2,11 @@
 
 #![cfg(windows)]
 
-mod commands;
+mod command;
 mod devices;
 mod external;
 mod loading;
-mod sycl;
+mod queues;
 mod teardown;
 
 use windows_tests::folder::in_folder;

@@ -7,6 +7,7 @@ use ur_l0_sys::ur::ur_result_t;
 use windows_tests::call;
 use windows_tests::calls::{Dll, driver_calls, live_driver_objects, pause_gpu};
 use windows_tests::folder::*;
+use windows_tests::sycl::fill_on_the_default_queue;
 
 const RUNTIMES: [&str; 3] =
     ["runtime_with_our_proxy", "runtime_with_intels_proxy", "runtime_without_proxy"];
@@ -131,4 +132,13 @@ fn a_runtime_that_is_freed_a_hundred_times_gives_everything_back() {
     });
     let clean = format!("detached: commands [0, 0], releases {:?}", [0; 6]);
     assert_eq!(output.stdout.matches(&clean).count(), 100, "{}", output.stdout);
+}
+
+#[test]
+fn sycl_fills_memory_and_exits_cleanly() {
+    let output = in_folder(&[], |folder| {
+        folder.add(&intels("ur_win_proxy_loader.dll"));
+        fill_on_the_default_queue(Dll::load(&folder.add(&intels("sycl9.dll"))));
+    });
+    assert_eq!(output.stderr, "");
 }

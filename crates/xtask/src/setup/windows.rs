@@ -1,6 +1,6 @@
 //! What a build for Windows needs, and Intel's Windows runtimes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -11,6 +11,7 @@ use super::cache::Cache;
 use super::level_zero::conda_client;
 use super::rust_source::{RustSource, ask_rustc};
 use crate::process::Checked;
+use crate::releases::list::List;
 use crate::{checkout, python_folder};
 
 pub const TARGET: &str = "x86_64-pc-windows-gnu";
@@ -77,16 +78,33 @@ impl MinGw {
 pub fn oneapi(cache: &Cache) -> Result<PathBuf> {
     let pins = python_folder().join("requirements.txt");
     let root = cache.installed("oneapi-windows", &fs::read_to_string(&pins)?, |root| {
-        let venv = tempfile::tempdir()?;
-        Command::new("python3").args(["-m", "venv"]).arg(venv.path()).run_aside()?;
-        Command::new(venv.path().join("bin/pip"))
-            .args(["install", "--disable-pip-version-check", "--no-deps", "--platform=win_amd64"])
-            .args(ONEAPI_WHEELS)
-            .arg("--constraint")
-            .arg(&pins)
-            .arg("--target")
-            .arg(root)
-            .run_aside()
+        install_wheels(cache, root)?.args(ONEAPI_WHEELS).arg("--constraint").arg(&pins).run_aside()
     })?;
     Ok(root.join("Library/bin"))
+}
+
+/// A folder with a prefix for each served release but the newest, which holds its UR loader.
+pub fn older_loaders(cache: &Cache) -> Result<PathBuf> {
+    let list = List::read()?;
+    let versions = &list.versions()[1..];
+    cache.installed("loaders-windows", &versions.join(" "), |root| {
+        versions.iter().try_for_each(|version| {
+            let wheel = format!("intel-cmplr-lib-ur=={version}");
+            install_wheels(cache, &root.join(version))?.arg(wheel).run_aside()
+        })
+    })
+}
+
+/// Takes the wheels as further arguments.
+pub fn install_wheels(cache: &Cache, prefix: &Path) -> Result<Command> {
+    let mut pip = pip(cache, "install")?;
+    pip.args(["--platform=win_amd64", "--target"]).arg(prefix);
+    Ok(pip)
+}
+
+pub fn pip(cache: &Cache, verb: &str) -> Result<Command> {
+    let create = |venv: &Path| Command::new("python3").args(["-m", "venv"]).arg(venv).run_aside();
+    let mut pip = Command::new(cache.installed("pip", "venv", create)?.join("bin/pip"));
+    pip.args([verb, "--quiet", "--disable-pip-version-check", "--no-deps"]);
+    Ok(pip)
 }

@@ -16,12 +16,13 @@ use crate::doctor::Finding;
 /// The only names under which the UR loader looks for a Level Zero adapter.
 pub const V1_NAME: &str = "libur_adapter_level_zero.so.0";
 pub const V2_NAME: &str = "libur_adapter_level_zero_v2.so.0";
-pub const UR_LOADER: &str = "libur_loader.so.0";
+pub const UR_LOADERS: &[&str] = &["libur_loader.so.0"];
 pub const LEVEL_ZERO_LOADER: &str = "libze_loader.so.1";
 pub const INTEL_DRIVERS: &[&str] = &["libze_intel_gpu.so.1", "libze_intel_gpu_legacy1.so.1"];
 pub const OPENCL_CPU_RUNTIME: &str = "libintelocl.so";
 /// Of an installation's prefix.
 pub const LIBRARY_FOLDER: &str = "lib";
+pub const HAS_SOFT_GPU: bool = true;
 
 pub const GET_LEVEL_ZERO_LOADER: &str = "Install the package libze1 (Debian, Ubuntu) or \
     oneapi-level-zero (Fedora). Without root, install conda-forge's level-zero, and put its lib \
@@ -44,6 +45,10 @@ pub fn open_library(file: impl AsRef<OsStr>) -> anyhow::Result<&'static Library>
 /// With a link, debuggers and `/proc` show the library's own name, and not Intel's.
 pub fn alias(library: &Path, name: &Path) -> io::Result<()> {
     symlink(library, name)
+}
+
+pub fn is_alias(library: &Path, name: &Path) -> bool {
+    name.read_link().is_ok_and(|target| target == library)
 }
 
 /// The line that sets a variable in the user's shell.

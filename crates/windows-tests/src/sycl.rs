@@ -1,9 +1,7 @@
 //! Intel's SYCL runtime, which has the UR loader built in. With no compiler for its headers, it is
 //! called by its exported names.
 
-use windows_tests::call;
-use windows_tests::calls::{Dll, driver_calls};
-use windows_tests::folder::{Folder, in_folder, intels};
+use crate::calls::{Dll, driver_calls};
 
 const NEW_QUEUE: &str = "??0queue@_V1@sycl@@QEAA@AEBVproperty_list@12@@Z";
 const MALLOC_HOST: &str =
@@ -33,15 +31,4 @@ pub fn fill_on_the_default_queue(sycl: Dll) {
     // SAFETY: the memory is the host's, and its command is done.
     assert_eq!(unsafe { *memory }, [0x5a; 64]);
     assert_eq!(driver_calls(c"zeCommandListAppendMemoryFill"), 1);
-}
-
-pub fn load(folder: &Folder) -> Dll {
-    folder.add(&intels("ur_win_proxy_loader.dll"));
-    Dll::load(&folder.add(&intels("sycl9.dll")))
-}
-
-#[test]
-fn sycl_fills_memory_and_exits_cleanly() {
-    let output = in_folder(&[], |folder| fill_on_the_default_queue(load(folder)));
-    assert_eq!(output.stderr, "");
 }

@@ -1,0 +1,114 @@
+//! What is particular to Windows: file names, copies for links, and a child in place of `exec`.
+
+use std::ffi::OsStr;
+use std::os::windows::io::AsRawHandle;
+use std::path::{self, Path};
+use std::process::{self, Child, Command, ExitCode};
+use std::ptr::null;
+use std::{env, fs, io};
+
+use libloading::Library;
+use libloading::os::windows::{self, LOAD_LIBRARY_SEARCH_SYSTEM32, LOAD_WITH_ALTERED_SEARCH_PATH};
+use windows_sys::Win32::Foundation::TRUE;
+use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
+use windows_sys::Win32::System::JobObjects::*;
+use windows_sys::core::BOOL;
+
+use crate::doctor::Finding;
+
+/// The only names under which the UR loader looks for a Level Zero adapter.
+pub const V1_NAME: &str = "ur_adapter_level_zero.dll";
+pub const V2_NAME: &str = "ur_adapter_level_zero_v2.dll";
+/// Its name from oneAPI 2026.2 on, and before.
+pub const UR_LOADERS: &[&str] = &["ur_loader_shared.dll", "ur_loader.dll"];
+pub const LEVEL_ZERO_LOADER: &str = "ze_loader.dll";
+/// They lie in the driver store, where no name finds them, and come with the loader.
+pub const INTEL_DRIVERS: &[&str] = &[];
+pub const OPENCL_CPU_RUNTIME: &str = "intelocl64.dll";
+/// Of an installation's prefix, as in Intel's wheels.
+pub const LIBRARY_FOLDER: &str = r"Library\bin";
+pub const HAS_SOFT_GPU: bool = false;
+
+pub const GET_LEVEL_ZERO_LOADER: &str =
+    "Install Intel's graphics driver, which puts ze_loader.dll in System32.";
+pub const GET_NEWER_LEVEL_ZERO_LOADER: &str = "Update Intel's graphics driver.";
+pub const GET_DRIVER: &str = GET_LEVEL_ZERO_LOADER;
+
+/// A file, or a name that the system looks for. Level Zero is the one that the adapter takes.
+pub fn open_library(file: impl AsRef<OsStr>) -> anyhow::Result<&'static Library> {
+    let file = Path::new(&file);
+    let (file, search) = if file == Path::new(LEVEL_ZERO_LOADER) {
+        (file.into(), LOAD_LIBRARY_SEARCH_SYSTEM32)
+    } else if file.file_name() == Some(file.as_os_str()) {
+        (file.into(), 0)
+    } else {
+        // What it imports lies beside it.
+        (path::absolute(file)?, LOAD_WITH_ALTERED_SEARCH_PATH)
+    };
+    // SAFETY: these are the libraries that a SYCL program loads, and they ask nothing of it first.
+    let library = unsafe { windows::Library::load_with_flags(&file, search) };
+    // The system's message doesn't name the file.
+    let library = library.map_err(|error| {
+        anyhow::anyhow!("{}: {}", file.display(), anyhow::Error::from(error).root_cause())
+    })?;
+    // Drivers leave threads and exit handlers behind.
+    Ok(Box::leak(Box::new(library.into())))
+}
+
+/// Gives `library` a second name. A relative path starts at that name's folder.
+///
+/// It is a copy, since a link needs a privilege.
+pub fn alias(library: &Path, name: &Path) -> io::Result<()> {
+    let copied = fs::copy(name.with_file_name(library), name);
+    copied.map(drop).inspect_err(|_| _ = fs::remove_file(name))
+}
+
+pub fn is_alias(library: &Path, name: &Path) -> bool {
+    matches!((fs::read(library), fs::read(name)), (Ok(library), Ok(copy)) if library == copy)
+}
+
+/// The lines that set a variable in either shell.
+pub fn assignment(name: &str, value: &OsStr) -> String {
+    let value = value.to_string_lossy();
+    let quoted = value.replace('\'', "''");
+    format!("set {name}={value}\n\nor in PowerShell:\n\n    $env:{name} = '{quoted}'")
+}
+
+/// Waits for the command, and exits with all 32 bits of its code.
+pub fn hand_over_to(command: &mut Command) -> io::Result<ExitCode> {
+    // The console tells the command of Ctrl-C too, and it decides.
+    extern "system" fn ignore(_: u32) -> BOOL {
+        TRUE
+    }
+    // SAFETY: the handler does nothing.
+    unsafe { SetConsoleCtrlHandler(Some(ignore), TRUE) };
+    let mut child = command.spawn()?;
+    end_with_us(&child);
+    process::exit(child.wait()?.code().unwrap_or(1))
+}
+
+/// So that whoever ends this process ends the command. If a job is refused, it runs all the same.
+fn end_with_us(child: &Child) {
+    let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+    limits.BasicLimitInformation.LimitFlags =
+        JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
+    let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+    // SAFETY: the limits are of their class, and a null job is refused. Our exit closes the job.
+    unsafe {
+        let job = CreateJobObjectW(null(), null());
+        SetInformationJobObject(job, class, (&raw const limits).cast(), size);
+        AssignProcessToJobObject(job, child.as_raw_handle());
+    }
+}
+
+/// For a bug report.
+pub fn system() -> String {
+    let windows_version::OsVersion { major, minor, build, .. } =
+        windows_version::OsVersion::current();
+    format!("Windows {major}.{minor}.{build}, {}", env::consts::ARCH)
+}
+
+/// There are no render nodes, and every user may use the GPU.
+pub fn check_hardware(_: &Path) -> Vec<Finding> {
+    Vec::new()
+}
