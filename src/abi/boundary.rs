@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::c_char;
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::error::{Code, Error, Result};
@@ -63,8 +64,11 @@ pub fn turn_away(name: &str, call: Call) -> Option<Code> {
              spawn the child instead, or fork first"
         }
     };
-    // Not logged: in a forked child, a thread that no longer exists may hold the log's lock.
-    remember(&format!("{name}: {why}"), 0);
+    // Not logged, and not allocated: a thread that no longer exists may hold either lock.
+    let mut bytes = [0; MESSAGE_CAPACITY];
+    let _ = write!(&mut bytes[..MESSAGE_CAPACITY - 1], "{name}: {why}");
+    MESSAGE.set(bytes);
+    DRIVER_RESULT.set(0);
     Some(Code::ERROR_UNINITIALIZED)
 }
 

@@ -138,8 +138,10 @@ fn append(path: &Path, events: &[u8]) -> io::Result<()> {
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     file.lock()?;
     let outcome = append_locked(&file, events);
-    // Closing wouldn't unlock it if another thread has forked meanwhile.
-    file.unlock().and(outcome)
+    // Closing wouldn't unlock it if another thread has forked meanwhile. A failure loses no event,
+    // and Wine reports one though it unlocks.
+    let _ = file.unlock();
+    outcome
 }
 
 fn append_locked(mut file: &File, events: &[u8]) -> io::Result<()> {

@@ -5,18 +5,16 @@
 mod file;
 mod table;
 
-use std::io::Write;
-
 use file::{TraceFile, Track};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use serde_json::json;
 use table::Table;
 
 use crate::abi::Address;
 use crate::error::Code;
-use crate::lifecycle;
 use crate::settings::{settings, tell_user};
+use crate::{lifecycle, os};
 
 /// In the nanoseconds of `os::host_time`, which all processes share.
 #[derive(Clone, Copy)]
@@ -105,11 +103,25 @@ pub fn flush() {
 
 /// Nothing is recorded afterwards.
 pub fn finish() {
-    let Some(Recording { mut file, table, .. }) = RECORDING.lock().take() else { return };
+    let recording = RECORDING.lock().take();
+    conclude(recording);
+}
+
+/// [`finish`], once no other thread lives. One that died in the middle of a change has spoilt it.
+pub fn finish_alone() {
+    match RECORDING.try_lock() {
+        // Unlocking might try to wake the dead.
+        Some(guard) => conclude(MutexGuard::leak(guard).take()),
+        None => tell_user("the recording lacks its end, as the exit stopped a thread inside it"),
+    }
+}
+
+fn conclude(recording: Option<Recording>) {
+    let Some(Recording { mut file, table, .. }) = recording else { return };
     file.iter_mut().for_each(TraceFile::flush);
     if settings().statistics {
         // In one write, since other processes may be printing theirs.
-        let _ = std::io::stderr().write_all(table.to_string().as_bytes());
+        let _ = os::write_to_stderr(&table.to_string());
     }
     if table.untimed > 0 {
         tell_user(&format!("commands left without device times: {}", table.untimed));

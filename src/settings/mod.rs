@@ -128,7 +128,6 @@ fn read_path(name: &str) -> Option<PathBuf> {
 
 /// Prints unasked, which is only for why the adapter refuses to load or ignores a setting.
 pub fn tell_user(message: &str) {
-    use std::io::Write;
     // With stderr closed there is nobody to tell.
-    let _ = writeln!(std::io::stderr(), "ur-l0-rs: {message}");
+    let _ = crate::os::write_to_stderr(&format!("ur-l0-rs: {message}\n"));
 }

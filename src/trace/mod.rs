@@ -36,6 +36,7 @@ pub fn start() {
             IS_ON.store(true, Ordering::Relaxed);
             lifecycle::leave_fast_path();
             os::at_exit(on_exit);
+            os::after_threads_end(recording::finish_alone);
         });
     }
 }
@@ -52,7 +53,9 @@ extern "C" fn on_exit() {
 /// Whether the shim is to hand this call to its twin.
 #[cold]
 pub fn takes_call() -> bool {
-    !IS_TAKEN.replace(false) && IS_ON.load(Ordering::Relaxed) && lifecycle::phase() != Phase::Forked
+    // Either way, a thread that no longer exists may hold the recording's lock.
+    let is_alone = || lifecycle::phase() == Phase::Forked || os::are_threads_gone();
+    !IS_TAKEN.replace(false) && IS_ON.load(Ordering::Relaxed) && !is_alone()
 }
 
 pub fn call(name: &'static str, shim: impl FnOnce() -> Code) -> Code {

@@ -3,6 +3,8 @@
 pub mod descriptor;
 pub mod modules;
 
+use std::io::{self, Write};
+
 use libloading::Library;
 
 pub const LEVEL_ZERO_LOADER: &str = "libze_loader.so.1";
@@ -35,6 +37,13 @@ pub fn are_threads_gone() -> bool {
 pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: no panic leaves a C function, and this library is never unloaded.
     unsafe { libc::atexit(handler) };
+}
+
+/// Never runs `handler`: here the exit handlers serve.
+pub fn after_threads_end(_handler: fn()) {}
+
+pub fn write_to_stderr(text: &str) -> io::Result<()> {
+    io::stderr().write_all(text.as_bytes())
 }
 
 /// Runs `handler` in the child of each fork.

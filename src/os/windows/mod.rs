@@ -4,6 +4,10 @@ pub mod descriptor;
 pub mod modules;
 
 use std::ffi::c_void;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::windows::io::AsHandle;
+use std::sync::OnceLock;
 
 use libloading::Library;
 use libloading::os::windows::{self, LOAD_LIBRARY_SEARCH_SYSTEM32};
@@ -12,13 +16,15 @@ use windows_sys::Win32::System::LibraryLoader::{
     GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
 };
 use windows_sys::Win32::System::Performance::{QueryPerformanceCounter, QueryPerformanceFrequency};
-use windows_sys::Win32::System::SystemServices::DLL_PROCESS_ATTACH;
+use windows_sys::Win32::System::SystemServices::{DLL_PROCESS_ATTACH, DLL_PROCESS_DETACH};
 use windows_sys::core::BOOL;
 
 pub const LEVEL_ZERO_LOADER: &str = "ze_loader.dll";
 pub const USES_WIN32_HANDLES: bool = true;
 /// Here Intel's driver has IPC handles only for memory that was allocated for export.
 pub const CAN_SHARE_WITH_PROCESSES: bool = false;
+
+static LAST_HANDLER: OnceLock<fn()> = OnceLock::new();
 
 #[link(name = "ntdll", kind = "raw-dylib")]
 unsafe extern "system" {
@@ -28,6 +34,9 @@ unsafe extern "system" {
 /// Keeps the library loaded for good: its threads and Level Zero's callbacks point into it.
 #[unsafe(no_mangle)]
 extern "system" fn DllMain(mut this: HINSTANCE, reason: u32, _: *mut c_void) -> BOOL {
+    if let (DLL_PROCESS_DETACH, Some(handler)) = (reason, LAST_HANDLER.get()) {
+        let _ = std::panic::catch_unwind(handler);
+    }
     if reason != DLL_PROCESS_ATTACH {
         return TRUE;
     }
@@ -62,6 +71,21 @@ pub fn are_threads_gone() -> bool {
 
 /// Never runs `handler`: a DLL learns of the exit too late to take a lock or to enter the driver.
 pub fn at_exit(_handler: extern "C" fn()) {}
+
+/// Runs the first such `handler` at exit. It may wait for no lock of this process.
+pub fn after_threads_end(handler: fn()) {
+    LAST_HANDLER.get_or_init(|| handler);
+}
+
+pub fn write_to_stderr(text: &str) -> io::Result<()> {
+    match are_threads_gone() {
+        // One of them may hold the standard library's lock.
+        true => {
+            File::from(io::stderr().as_handle().try_clone_to_owned()?).write_all(text.as_bytes())
+        }
+        false => io::stderr().write_all(text.as_bytes()),
+    }
+}
 
 /// # Safety
 ///

@@ -11,6 +11,7 @@ use windows_tests::command::{exits_with, installed, ur_l0_rs};
 use windows_tests::folder::*;
 
 const SEARCH_PATH: &str = "UR_ADAPTERS_SEARCH_PATH";
+const INSTALLED_NAME: &str = "ur_adapter_level_zero.dll";
 
 fn program() -> PathBuf {
     built(r"examples\program.exe")
@@ -56,7 +57,7 @@ fn after_install_intels_loader_has_one_level_zero_adapter_which_is_ours() {
     assert_eq!(install(&folder), value);
     let started = |task| exits_with(0, Command::new(program()).arg(task).env(SEARCH_PATH, &value));
     let stdout = started("work").stdout;
-    assert_eq!(stdout, format!("worked on {:?}\n", folder.join(INTELS_ADAPTER)));
+    assert_eq!(stdout, format!("worked on {:?}\n", folder.join(INSTALLED_NAME)));
     assert_eq!(started("sycl").stdout, "filled\n");
 
     fs::write(folder.join("notes.txt"), "mine").unwrap();
@@ -80,7 +81,7 @@ fn intels_adapter_is_neither_overwritten_nor_removed() {
 #[test]
 fn run_leads_the_loader_and_sycl_to_our_adapter() {
     let stdout = exits_with(0, &mut run(["work"])).stdout;
-    assert!(stdout.contains(r"\\ur-l0-rs\\") && stdout.contains(INTELS_ADAPTER), "{stdout}");
+    assert!(stdout.contains(r"\\ur-l0-rs\\") && stdout.contains(INSTALLED_NAME), "{stdout}");
     assert_eq!(exits_with(0, &mut run(["sycl"])).stdout, "filled\n");
 }
 
@@ -97,6 +98,19 @@ fn run_passes_the_arguments_and_the_whole_exit_code() {
     exits_with(127, &mut ur_l0_rs(["run", "--", "no such program"]));
     let refusal = exits_with(125, ur_l0_rs(["run", "--soft-gpu", "--"]).arg(program())).stderr;
     assert!(refusal.contains("needs Linux"), "{refusal}");
+}
+
+#[test]
+fn the_trace_and_the_statistics_are_written_at_exit() {
+    let trace = new_folder().join("a trace.json");
+    fs::create_dir_all(folder_of_test()).unwrap();
+    let mut command = ur_l0_rs(["run", "--stats", "--trace"]);
+    let stderr = exits_with(0, command.arg(&trace).arg(program()).arg("sycl")).stderr;
+    assert!(stderr.contains("urQueueFinish"), "{stderr}");
+    let trace: serde_json::Value = serde_json::from_slice(&fs::read(trace).unwrap()).unwrap();
+    let fills = trace["traceEvents"].as_array().unwrap().iter();
+    let fills = fills.filter(|event| event["name"] == "urEnqueueUSMFill");
+    assert_eq!(fills.map(|event| &event["cat"]).collect::<Vec<_>>(), ["host", "device"]);
 }
 
 #[test]

@@ -40,10 +40,11 @@ impl Runtime {
 /// Exits after `body`. Commands must then be refused, and releases succeed without the driver.
 fn exit_is_clean(
     name: &str,
+    vars: &[(&str, &str)],
     prepare: fn(&Folder),
     body: impl FnOnce(Runtime),
 ) -> Result<(), String> {
-    let output = in_folder_unchecked(&[], |folder| {
+    let output = in_folder_unchecked(vars, |folder| {
         Runtime::install(folder, name);
         prepare(folder);
         let runtime = Runtime::start(folder, name);
@@ -63,7 +64,7 @@ fn leave_work_in_flight(runtime: Runtime) {
 #[test]
 fn the_exit_is_clean_with_our_proxy_with_intels_and_with_none() {
     for name in RUNTIMES {
-        exit_is_clean(name, |_| (), leave_work_in_flight).unwrap();
+        exit_is_clean(name, &[], |_| (), leave_work_in_flight).unwrap();
     }
 }
 
@@ -75,14 +76,18 @@ fn without_the_protection_the_same_exits_are_not_clean() {
         replace_string(&folder.0.join(INTELS_ADAPTER), "RtlDllShutdownInProgress", always_zero);
     }
     for name in RUNTIMES {
-        let fault = exit_is_clean(name, take_protection_out, leave_work_in_flight).unwrap_err();
+        let fault =
+            exit_is_clean(name, &[], take_protection_out, leave_work_in_flight).unwrap_err();
         assert!(fault.contains("is called after the exit has ended its threads"), "{fault}");
     }
 }
 
 #[test]
 fn the_exit_is_clean_while_threads_are_busy_inside_the_adapter() {
-    for name in RUNTIMES.repeat(3) {
+    // Recording and logging add locks for them to die in.
+    let settings =
+        [&[][..], &[("UR_L0_RS_STATS", "1")], &[("UR_L0_RS_STATS", "1"), ("UR_L0_DEBUG", "1")]];
+    for (name, vars) in RUNTIMES.into_iter().flat_map(|name| settings.map(|vars| (name, vars))) {
         let keep_busy = |runtime: Runtime| {
             runtime.call("submit");
             let (progress, rounds) = mpsc::channel();
@@ -96,7 +101,7 @@ fn the_exit_is_clean_while_threads_are_busy_inside_the_adapter() {
             }
             assert_eq!(rounds.iter().take(100).count(), 100);
         };
-        exit_is_clean(name, |_| (), keep_busy).unwrap();
+        exit_is_clean(name, vars, |_| (), keep_busy).unwrap();
     }
 }
 
@@ -113,7 +118,7 @@ fn the_exit_is_clean_while_a_thread_waits_inside_the_adapter() {
                 thread::yield_now();
             }
         };
-        exit_is_clean(name, |_| (), block_a_thread).unwrap();
+        exit_is_clean(name, &[], |_| (), block_a_thread).unwrap();
     }
 }
 
