@@ -11,12 +11,13 @@ use crate::cargo::{ADAPTER, SOFT_GPU, cargo};
 use crate::process::Checked;
 use crate::setup::rust_source::RustSource;
 use crate::stack::Stack;
-use crate::{checkout, test, value_name};
+use crate::{checkout, releases, test, value_name};
 
 /// Naming it keeps the flags away from build scripts.
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 /// These run programs that have no sanitizer's runtime, or measure the memory that it changes.
-const LEFT_OUT: [&str; 3] = ["examples::", "reliability::endings::", "reliability::soak::"];
+const LEFT_OUT: [&str; 4] =
+    ["examples::", "releases::sycl::", "reliability::endings::", "reliability::soak::"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Sanitizer {
@@ -40,7 +41,7 @@ pub fn main(args: &Args) -> Result<()> {
         let cargo = |verb| instrumented(&stack, *sanitizer, verb);
         cargo("build")?.args(["--lib", "--package", ADAPTER, "--package", SOFT_GPU]).run()?;
         let mut tests = cargo("test")?;
-        stack.environment.apply(&mut tests);
+        stack.environment.apply(tests.envs(releases::runtimes::variables(&stack)?));
         let skipped = LEFT_OUT.into_iter().chain(test::skipped_tests());
         tests.args(["--package", ADAPTER, "--test", "adapter", "--"]).args(&args.tests);
         tests.args(skipped.flat_map(|name| ["--skip", name])).run()?;

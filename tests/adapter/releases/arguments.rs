@@ -10,7 +10,6 @@ use super::{served_in, with_rig_under};
 use crate::command_buffers::support::{ORDERED, PLAIN};
 use crate::common::rig::{Argument::*, *};
 use crate::common::*;
-use crate::fast_path::{REPEATS, cost};
 
 /// The result of a function that 2026.2 has dropped.
 macro_rules! older {
@@ -204,7 +203,10 @@ fn a_kernel_keeps_no_buffer_alive_and_is_not_launched_on_a_released_one() {
 }
 
 #[test]
+#[cfg(not(sanitized))]
 fn warm_setting_and_launching_is_one_driver_call_and_no_allocation() {
+    use crate::fast_path::{REPEATS, cost};
+
     for release in &releases() {
         with_rig_under(release, &[], |rig| {
             let (queue, data) = (rig.queue(IN_ORDER), rig.host(&[0; 2]));
