@@ -229,15 +229,9 @@ impl Slots {
                     (shape, spelled.len(), Some(&spelled[..]))
                 }
             };
-            if let Some(sizes) = &device.driver.can.argument_sizes
-                && shape != self.shapes[index as usize]
-                // Intel's driver may not know a sampler's size, and then says 255.
-                && shape != SAMPLER
-                && let needed = sizes.size(kernel, index)?
-                && needed > bytes.map_or(size_of::<usize>(), <[u8]>::len)
-            {
-                let why = format!("argument {index} is short of its {needed} bytes");
-                return Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why));
+            // Intel's driver may not know a sampler's size, and then says 255.
+            if shape != self.shapes[index as usize] && shape != SAMPLER {
+                require_whole(kernel, index, bytes, device)?;
             }
             set_one(kernel, index, size, bytes)?;
             self.shapes[index as usize] = shape;
@@ -308,6 +302,23 @@ pub fn require_local_memory(size: usize, device: &Device) -> Result {
 pub fn check_value_size(value: &[u8]) -> Result {
     let (fits, why) = ((1..=64 << 10).contains(&value.len()), "a value is not 1 byte to 64 KiB");
     require(fits, Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why)
+}
+
+/// The driver would take a short value, and leave the rest of the parameter as it was.
+pub fn require_whole(
+    kernel: &mut ze::Kernel,
+    index: u32,
+    bytes: Option<&[u8]>,
+    device: &Device,
+) -> Result {
+    if let Some(sizes) = &device.driver.can.argument_sizes
+        && let needed = sizes.size(kernel, index)?
+        && needed > bytes.map_or(size_of::<usize>(), <[u8]>::len)
+    {
+        let why = format!("argument {index} is short of its {needed} bytes");
+        return Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why));
+    }
+    Ok(())
 }
 
 pub fn set_one(kernel: &mut ze::Kernel, index: u32, size: usize, bytes: Option<&[u8]>) -> Result {

@@ -1,6 +1,6 @@
 //! Appends a kernel's launch to a list, or only judges it.
 
-use super::arguments::{require_local_memory, set_one};
+use super::arguments::{require_local_memory, require_whole, set_one};
 use super::kernel::{State, Variant};
 use super::{Argument, Kernel, Range, Stored};
 use crate::device::Device;
@@ -81,7 +81,11 @@ impl Kernel {
         for (index, value) in arguments.enumerate() {
             let (size, bytes) = value.parts();
             let sways_suggestion = bytes.is_none() && range.local.is_none();
-            if sways_suggestion || !state.slots.has_accepted(index, value) {
+            let is_new = !state.slots.has_accepted(index, value);
+            if is_new && !matches!(value, Stored::Opaque(_)) {
+                require_whole(&mut state.native, index as u32, bytes, device)?;
+            }
+            if is_new || sways_suggestion {
                 set_one(&mut state.native, index as u32, size, bytes)?;
             }
             local_bytes += if bytes.is_none() { size } else { 0 };

@@ -187,3 +187,18 @@ fn a_device_promises_exactly_what_it_can_update() {
         });
     }
 }
+
+#[test]
+fn a_value_that_is_too_short_is_refused() {
+    with_rig(&[], |rig| {
+        let program = rig.built("kernel void put(global long *to, long value) { *to = value; }");
+        let (data, commands) = (rig.host(&[0u64]), rig.commands(UPDATABLE));
+        let arguments = [Pointer(data.start()), Pointer(data.start())];
+        let command =
+            commands.launch(rig.kernel_of(program, c"put"), 1, &arguments, Ties::default()).command;
+        let code = commands.finalize().try_update(&[Update::of(command, &[(1, Int(7))])]);
+        assert_eq!(code, Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE);
+        commands.run(rig.queue(IN_ORDER));
+        assert_eq!(data.read(), [data.start() as u64]);
+    });
+}
