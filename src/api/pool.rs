@@ -20,14 +20,25 @@ pub fn usm_pool_create(
         return Err(Error::unsupported("a pool can't be made from the program's memory"));
     }
     let mut pools = settings().pools;
-    if let Some(wanted) = description.find::<ur_usm_pool_limits_desc_t>() {
-        for limits in pools.all_limits() {
-            (limits.max_poolable, limits.min_slab) =
-                (wanted.maxPoolableSize, wanted.minDriverAllocSize);
+    let mut max_used = 0;
+    match description.find::<ur_usm_pool_limits_desc_t>() {
+        // SYCL's `memory_pool` gives its maximum size and its release threshold in these fields.
+        Some(wanted) if description.flags & UR_USM_POOL_FLAG_USE_NATIVE_MEMORY_POOL_EXP != 0 => {
+            max_used = wanted.maxPoolableSize;
+            pools.keep_up_to(wanted.minDriverAllocSize);
         }
+        Some(wanted) => {
+            for limits in pools.all_limits() {
+                (limits.max_poolable, limits.min_slab) =
+                    (wanted.maxPoolableSize, wanted.minDriverAllocSize);
+            }
+        }
+        None => {}
     }
     let zeroes_memory = description.flags & UR_USM_POOL_FLAG_ZERO_INITIALIZE_BLOCK != 0;
-    Ok(UsmPool::new(context, pools, zeroes_memory))
+    let pool = UsmPool::new(context, pools, zeroes_memory);
+    pool.with_accounts(|accounts| accounts.max_used = max_used);
+    Ok(pool)
 }
 
 pub fn usm_pool_create_exp(

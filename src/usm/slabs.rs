@@ -83,9 +83,8 @@ pub fn class_of(pool: PoolId, kind: Kind) -> Class {
 struct Bucket {
     /// Those that have a free chunk.
     open: Vec<usize>,
-    /// How many are empty, and how many may be.
+    /// How many are empty.
     empty: usize,
-    capacity: usize,
     bytes: usize,
 }
 
@@ -155,7 +154,8 @@ impl Pool {
         }
         bucket.empty += 1;
         self.idle_bytes += slab.size;
-        bucket.empty > bucket.capacity
+        let empty = bucket.empty;
+        empty > self.limits(slab.kind).capacity
             || self.idle_bytes > self.accounts.settings.max_idle
             || self.is_closed
     }
@@ -165,8 +165,7 @@ impl Pool {
         self.directory.resize(self.directory.len().max(entry + 1), NO_BUCKET);
         if self.directory[entry] == NO_BUCKET {
             self.directory[entry] = self.buckets.len() as u32;
-            let capacity = self.limits(kind).capacity;
-            self.buckets.push(Bucket { open: Vec::new(), empty: 0, capacity, bytes: 0 });
+            self.buckets.push(Bucket { open: Vec::new(), empty: 0, bytes: 0 });
         }
         self.directory[entry]
     }

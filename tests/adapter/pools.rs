@@ -149,3 +149,39 @@ fn a_finish_releases_freed_memory_though_the_native_handle_was_taken() {
         assert_eq!(soft_gpu::live("allocation"), 0);
     });
 }
+
+#[test]
+fn a_raised_threshold_holds_for_sizes_that_the_pool_has_seen() {
+    with_rig(&[], |rig| {
+        let (pool, queue) = (new_pool(rig), rig.queue(IN_ORDER));
+        let blocks = [0; 8].map(|_| allocate(queue, pool, MIB));
+        set(pool, Info::RELEASE_THRESHOLD_EXP, 100 * MIB);
+        blocks.into_iter().for_each(|block| free(queue, block));
+        queue.finish();
+        assert_eq!(figure(pool, Info::RESERVED_CURRENT_EXP), 8 * MIB);
+        ok!(urUSMPoolDestroyExp(rig.context, rig.gpu.device, pool));
+    });
+}
+
+#[test]
+fn the_limits_of_a_sycl_memory_pool_are_its_maximum_size_and_threshold() {
+    with_rig(&[], |rig| {
+        let limits = ur_usm_pool_limits_desc_t {
+            stype: ur_structure_type_t::USM_POOL_LIMITS_DESC,
+            pNext: null(),
+            maxPoolableSize: 50 * MIB,
+            minDriverAllocSize: 20 * MIB,
+        };
+        let mut description = ur_usm_pool_desc_t {
+            pNext: (&raw const limits).cast(),
+            flags: UR_USM_POOL_FLAG_USE_NATIVE_MEMORY_POOL_EXP,
+            ..Default::default()
+        };
+        let pool = get!(urUSMPoolCreateExp(rig.context, rig.gpu.device, &mut description));
+        rig.owned(allocate(rig.queue(IN_ORDER), pool, 10));
+        let names =
+            [Info::MAXIMUM_SIZE_EXP, Info::RELEASE_THRESHOLD_EXP, Info::RESERVED_CURRENT_EXP];
+        assert_eq!(names.map(|name| figure(pool, name)), [50 * MIB, 20 * MIB, 64 << 10]);
+        ok!(urUSMPoolDestroyExp(rig.context, rig.gpu.device, pool));
+    });
+}
