@@ -68,7 +68,7 @@ impl Settings {
     fn from_environment() -> Self {
         let switch = |name| read(name, parse::switch).unwrap_or(false);
         let debug = read("UR_L0_DEBUG", parse::bit_mask).unwrap_or(0);
-        let serialize = read("UR_L0_SERIALIZE", parse::bit_mask).unwrap_or(0);
+        let serialize = read("UR_L0_SERIALIZE", parse::two_bits).unwrap_or(0);
         let pools = read("UR_L0_USM_ALLOCATOR", PoolSettings::parse).unwrap_or_default();
         Self {
             log: read("UR_LOG_LEVEL_ZERO", parse::log),
@@ -81,7 +81,7 @@ impl Settings {
             block_after_enqueue: serialize & 2 != 0,
             force_batched: switch("UR_L0_V2_FORCE_BATCHED"),
             sleeping_waits: switch("UR_L0_RS_SLEEPING_WAITS"),
-            immediate_lists: read("UR_L0_USE_IMMEDIATE_COMMANDLISTS", parse::switch),
+            immediate_lists: read("UR_L0_USE_IMMEDIATE_COMMANDLISTS", parse::list_mode).flatten(),
             batch_size: read("UR_L0_BATCH_SIZE", parse::count).unwrap_or(0),
             copy_offload: read("UR_L0_USE_COPY_ENGINE", parse::copy_engines).unwrap_or(true)
                 & !switch("UR_L0_V2_FORCE_DISABLE_COPY_OFFLOAD"),
@@ -99,10 +99,13 @@ impl Settings {
     }
 }
 
-/// The variable's value, under its UR name or else its older SYCL name. A parser's error says
+/// The variable's value, under its UR name or else its older one. A parser's error says
 /// what the variable accepts.
 fn read<T>(name: &str, parse: fn(&str) -> Result<T, &'static str>) -> Option<T> {
-    let older = name.strip_prefix("UR_L0_").map(|rest| format!("SYCL_PI_LEVEL_ZERO_{rest}"));
+    let older = name.strip_prefix("UR_L0_").map(|rest| match rest {
+        "DEBUG" | "SERIALIZE" => format!("ZE_{rest}"),
+        _ => format!("SYCL_PI_LEVEL_ZERO_{rest}"),
+    });
     let mut chosen = None;
     for name in [Some(name), older.as_deref()].into_iter().flatten() {
         let value = std::env::var_os(name).filter(|_| chosen.is_none()).unwrap_or_default();

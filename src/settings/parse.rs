@@ -34,6 +34,19 @@ pub fn bit_mask(text: &str) -> Parsed<i64> {
     integer(text).or(switch(text).ok().map(i64::from)).ok_or("0, 1, 2, 3, or -1 for all")
 }
 
+pub fn two_bits(text: &str) -> Parsed<i64> {
+    bit_mask(text).ok().filter(|bits| (-1..=3).contains(bits)).ok_or("0, 1, 2 or 3")
+}
+
+/// Whether lists are immediate; `None` leaves it to the device.
+pub fn list_mode(text: &str) -> Parsed<Option<bool>> {
+    match integer(text) {
+        Some(-1) => Ok(None),
+        Some(0..=2) | None => switch(text).map(Some),
+        Some(_) => Err("0, 1, 2, or -1 for the device's default"),
+    }
+}
+
 pub fn count(text: &str) -> Parsed<usize> {
     text.parse().map_err(|_| "a whole number, 0 or more")
 }
@@ -107,6 +120,16 @@ mod tests {
         assert_eq!(["1", "ON", "True", "yes", "2"].map(switch), [Ok(true); 5]);
         assert_eq!(["0", "Off", "FALSE", "no"].map(switch), [Ok(false); 4]);
         assert!(switch("maybe").is_err());
+    }
+
+    #[test]
+    fn numbers_that_mean_nothing_are_refused() {
+        assert_eq!(
+            ["-1", "0", "2", "On"].map(list_mode),
+            [None, Some(false), Some(true), Some(true)].map(Ok)
+        );
+        assert_eq!(two_bits("3"), Ok(3));
+        assert!(list_mode("3").is_err() && two_bits("4").is_err());
     }
 
     #[test]

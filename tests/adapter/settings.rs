@@ -62,6 +62,7 @@ fn the_debugging_settings_turn_on_the_trace_and_the_loaders_layers() {
     for (setting, is_traced, is_validated, counts_leaks) in [
         (("UR_L0_DEBUG", "0"), false, false, false),
         (("UR_L0_DEBUG", "1"), true, false, false),
+        (("ZE_DEBUG", "1"), true, false, false),
         (("UR_L0_DEBUG", "2"), false, true, false),
         (("UR_L0_DEBUG", "-1"), true, true, false),
         (("UR_L0_LEAKS_DEBUG", "1"), false, true, true),
