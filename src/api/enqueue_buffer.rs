@@ -16,7 +16,9 @@ fn enqueue(
     order: Order,
     record: impl FnOnce(&mut Recorder) -> Result,
 ) -> Result {
-    queue.with_buffers(buffers.iter().copied(), || queue.enqueue(command, order, record))
+    queue.with_buffers(buffers.iter().copied(), |pin| {
+        queue.enqueue_pinned(command, order, pin, record)
+    })
 }
 
 pub fn enqueue_mem_buffer_read(
@@ -190,12 +192,15 @@ pub fn enqueue_mem_buffer_map(
 ) -> Result<Address> {
     require_known_flags(flags, UR_MAP_FLAGS_MASK)?;
     buffer.check_range(offset, size)?;
-    queue.with_buffers([buffer].into_iter(), || {
+    queue.with_buffers([buffer].into_iter(), |pin| {
         let mapping = buffer.new_mapping(flags, offset, size)?;
         let (host, size) = (mapping.host, mapping.bytes_to_host());
-        queue.enqueue(ur_command_t::MEM_BUFFER_MAP, order.blocking(blocking), |recorder| {
-            recorder.copy(host, buffer.mapped_address(&mapping), size)
-        })?;
+        queue.enqueue_pinned(
+            ur_command_t::MEM_BUFFER_MAP,
+            order.blocking(blocking),
+            pin,
+            |recorder| recorder.copy(host, buffer.mapped_address(&mapping), size),
+        )?;
         buffer.add_mapping(mapping);
         Ok(host)
     })

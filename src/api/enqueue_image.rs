@@ -19,8 +19,10 @@ fn transfer(
         Direction::ToImage => ur_command_t::MEM_IMAGE_WRITE,
         Direction::FromImage => ur_command_t::MEM_IMAGE_READ,
     };
-    queue.with_images([image].into_iter(), || {
-        queue.enqueue(command, order, |recorder| recorder.transfer_image(image, direction, window))
+    queue.with_images([image].into_iter(), |pin| {
+        queue.enqueue_pinned(command, order, pin, |recorder| {
+            recorder.transfer_image(image, direction, window)
+        })
     })
 }
 
@@ -71,8 +73,8 @@ pub fn enqueue_mem_image_copy(
     require(from.height == to.height, Code::ERROR_INVALID_SIZE, why)?;
     let are_alike = source.shape.format.pixel_size == target.shape.format.pixel_size;
     require(are_alike, Code::ERROR_INVALID_MEM_OBJECT, "the images' pixels differ in size")?;
-    queue.with_images([source, target].into_iter(), || {
-        queue.enqueue(ur_command_t::MEM_IMAGE_COPY, order, |recorder| {
+    queue.with_images([source, target].into_iter(), |pin| {
+        queue.enqueue_pinned(ur_command_t::MEM_IMAGE_COPY, order, pin, |recorder| {
             recorder.copy_image((target, to), (source, from))
         })
     })

@@ -24,6 +24,7 @@ use std::sync::{Arc, OnceLock};
 pub use graph::{Graph, is_any_capturing};
 use lane::Stream;
 use lanes::Lanes;
+use operands::Pin;
 pub use order::Order;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -152,12 +153,24 @@ impl Queue {
         self.lanes.enqueue(command, Role::Work, order, |recorder, _| record(recorder))
     }
 
+    /// Lets go of the pin before a blocking command's wait.
+    #[inline]
+    pub fn enqueue_pinned(
+        &self,
+        command: ur_command_t,
+        order: Order,
+        pin: Pin,
+        record: impl FnOnce(&mut Recorder) -> Result,
+    ) -> Result {
+        self.enqueue(command, order, |recorder| record(recorder).map(|()| drop(pin)))
+    }
+
     /// Runs `enqueue` with the buffers where the device can reach them, and kept there.
     #[inline]
     pub fn with_buffers<'a, T>(
         &self,
         buffers: impl Iterator<Item = &'a Buffer> + Clone,
-        enqueue: impl FnOnce() -> Result<T>,
+        enqueue: impl FnOnce(Pin) -> Result<T>,
     ) -> Result<T> {
         let (mut pinned, mut has_guests) = (None, false);
         for buffer in buffers.clone() {
@@ -170,8 +183,9 @@ impl Queue {
             pinned = pinned.or_else(|| self.context().pin_buffers());
             buffer.prepare(self.device())?;
         }
-        let outcome = enqueue()?;
-        self.keep_for_replays(buffers, pinned.is_some())?;
+        let may_move = pinned.is_some();
+        let outcome = enqueue(pinned)?;
+        self.keep_for_replays(buffers, may_move)?;
         if has_guests && !self.is_capturing() {
             // Their own context doesn't watch this queue, and would free them under its commands.
             self.lanes.finish(..)?;

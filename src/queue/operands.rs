@@ -1,9 +1,15 @@
 //! Readies a command's images and samplers for the queue's device.
 
+use parking_lot::ReentrantMutexGuard;
+
 use super::Queue;
 use crate::error::{Code, Result, require};
 use crate::memory::{Image, Memory};
 use crate::program::Argument;
+
+/// Keeps memory on its device. A move waits for all that is appended, so a command may drop this
+/// once it is, and must before it blocks: other threads need the pin for any of their commands.
+pub type Pin<'a> = Option<ReentrantMutexGuard<'a, ()>>;
 
 impl Queue {
     /// Runs `enqueue` with the images on the device, and kept there.
@@ -11,7 +17,7 @@ impl Queue {
     pub fn with_images<'a, T>(
         &self,
         images: impl Iterator<Item = &'a Image>,
-        enqueue: impl FnOnce() -> Result<T>,
+        enqueue: impl FnOnce(Pin) -> Result<T>,
     ) -> Result<T> {
         let mut pinned = None;
         for image in images {
@@ -20,8 +26,9 @@ impl Queue {
             pinned = pinned.or_else(|| self.context().pin_images());
             image.prepare(self.device())?;
         }
-        let outcome = enqueue()?;
-        self.keep_for_replays(std::iter::empty(), pinned.is_some()).map(|()| outcome)
+        let may_move = pinned.is_some();
+        let outcome = enqueue(pinned)?;
+        self.keep_for_replays(std::iter::empty(), may_move).map(|()| outcome)
     }
 
     /// The same for buffers and images alike. Buffers are always pinned first.
@@ -31,8 +38,8 @@ impl Queue {
         memory: impl Iterator<Item = &'a Memory> + Clone,
         enqueue: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        self.with_buffers(memory.clone().filter_map(Memory::buffer), || {
-            self.with_images(memory.filter_map(Memory::image), enqueue)
+        self.with_buffers(memory.clone().filter_map(Memory::buffer), |_buffers| {
+            self.with_images(memory.filter_map(Memory::image), |_images| enqueue())
         })
     }
 

@@ -414,3 +414,38 @@ fn a_command_on_another_contexts_buffer_is_done_before_that_can_be_freed() {
         assert_eq!(result.read(), [6]);
     });
 }
+
+#[test]
+fn a_blocking_read_of_memory_that_can_move_lets_other_threads_use_theirs() {
+    with_rig(
+        &[("SOFT_GPU_CARDS", "2"), ("SYCL_UR_L0_RESTRICT_USM_RESIDENCY_TO_P2P", "1")],
+        |rig| {
+            let (held, free) = (rig.queue(IN_ORDER), rig.queue(IN_ORDER));
+            let (buffers, images) =
+                ([1, 2].map(|n| rig.buffer(&[n])), [1, 2].map(|n| rig.row(&[n])));
+            let [queue, buffer, image] = [held.0 as usize, buffers[0] as usize, images[0] as usize];
+            let reads: [&(dyn Fn() -> bool + Sync); 2] =
+                [&|| Queue(queue as _).read_buffer::<i32>(buffer as _, 1) == [1], &|| {
+                    Queue(queue as _).read_row(image as _, 1) == [1]
+                }];
+            let others_work = || {
+                assert_eq!(free.read_buffer::<i32>(buffers[1], 1), [2]);
+                assert_eq!(free.read_row(images[1], 1), [2]);
+            };
+            // The first use of each brings it to the device.
+            others_work();
+            assert!(reads.iter().all(|read| read()));
+            for read in reads {
+                let gate = rig.gate();
+                ok!(urEnqueueEventsWait(held.0, 1, &gate.event, null_mut()));
+                std::thread::scope(|scope| {
+                    let reader = scope.spawn(read);
+                    let_work_run();
+                    others_work();
+                    gate.open();
+                    assert!(reader.join().unwrap());
+                });
+            }
+        },
+    );
+}
