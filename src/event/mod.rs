@@ -37,6 +37,8 @@ pub trait Timeline: Send + Sync {
 
     /// Adds events that, once all are complete, show everything enqueued so far to be done.
     fn mark(&self, marks: &mut Vec<EventRef>) -> Result;
+    /// The same, but false while a native command has the list, which no two threads may use.
+    fn try_mark(&self, marks: &mut Vec<EventRef>) -> Result<bool>;
 }
 
 #[repr(C)]

@@ -45,6 +45,8 @@ pub(super) struct State {
     pub waits: Vec<usize>,
     /// The other lanes' marks among those, which must live until the append.
     pub joined: Vec<EventRef>,
+    /// The native commands that are appending now, without the lock.
+    pub native_appenders: usize,
 }
 
 impl Lanes {
@@ -90,9 +92,17 @@ impl Lanes {
     fn drain(
         &self,
         chosen: impl RangeBounds<usize>,
+        nanoseconds: u64,
+    ) -> Result<Vec<(usize, u64, EventRef)>> {
+        self.drain_locked(&mut self.state.lock(), chosen, nanoseconds)
+    }
+
+    fn drain_locked(
+        &self,
+        state: &mut State,
+        chosen: impl RangeBounds<usize>,
         mut nanoseconds: u64,
     ) -> Result<Vec<(usize, u64, EventRef)>> {
-        let state = &mut *self.state.lock();
         let mut pending = Vec::new();
         for (index, lane) in state.lanes.iter_mut().enumerate() {
             if chosen.contains(&index)
@@ -198,5 +208,15 @@ impl Timeline for Lanes {
     fn mark(&self, marks: &mut Vec<EventRef>) -> Result {
         marks.extend(insist(|| self.drain(.., 0))?.into_iter().map(|(.., mark)| mark));
         Ok(())
+    }
+
+    fn try_mark(&self, marks: &mut Vec<EventRef>) -> Result<bool> {
+        let state = &mut *self.state.lock();
+        if state.native_appenders > 0 {
+            return Ok(false);
+        }
+        marks
+            .extend(insist(|| self.drain_locked(state, .., 0))?.into_iter().map(|(.., mark)| mark));
+        Ok(true)
     }
 }

@@ -259,7 +259,9 @@ impl Queue {
         };
         step(Order::after(order.waits))?;
         self.native()?;
+        self.lanes.state.lock().native_appenders += 1;
         add_work();
+        self.lanes.state.lock().native_appenders -= 1;
         insist(|| step(Order { waits: &[], ..order }))
     }
 

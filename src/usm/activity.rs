@@ -48,14 +48,21 @@ impl Activity {
     }
 
     /// Events that, once all are complete, show everything enqueued so far to be done.
-    pub fn marks(&self) -> Result<Vec<EventRef>> {
+    /// `None` if a queue can't be asked now.
+    pub fn marks(&self) -> Result<Option<Vec<EventRef>>> {
         let mut marks = Vec::new();
-        self.timelines().iter().try_for_each(|timeline| timeline.mark(&mut marks))?;
-        Ok(marks)
+        for timeline in self.timelines() {
+            if !timeline.try_mark(&mut marks)? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(marks))
     }
 
     pub fn wait(&self) -> Result {
-        self.marks()?.iter().try_for_each(|mark| mark.wait())
+        let mut marks = Vec::new();
+        self.timelines().iter().try_for_each(|timeline| timeline.mark(&mut marks))?;
+        marks.iter().try_for_each(|mark| mark.wait())
     }
 
     /// Waits for the queues of a device and of its partitions.

@@ -45,8 +45,10 @@ impl Quarantine {
     }
 
     pub fn seal(&mut self, activity: &Activity, least: usize) -> Result {
-        if self.recent.len() >= least.max(1) {
-            self.sealed.push_back((activity.marks()?, std::mem::take(&mut self.recent)));
+        if self.recent.len() >= least.max(1)
+            && let Some(marks) = activity.marks()?
+        {
+            self.sealed.push_back((marks, std::mem::take(&mut self.recent)));
             self.recent_bytes = 0;
         }
         Ok(())

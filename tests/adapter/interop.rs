@@ -99,3 +99,36 @@ fn a_float_type_is_claimed_exactly_where_level_zero_has_its_atomics() {
         });
     }
 }
+
+#[test]
+fn allocations_leave_a_list_alone_while_a_native_command_appends_to_it() {
+    unsafe extern "C" fn churn(_: ur_queue_handle_t, rig: *mut std::ffi::c_void) {
+        // SAFETY: the test gives its rig, and waits.
+        let rig = unsafe { &*rig.cast::<Rig>() };
+        for _ in 0..40 {
+            let start =
+                get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), null_mut(), 1 << 20));
+            ok!(urUSMFree(rig.context, start));
+        }
+    }
+    with_rig(&[], |rig| {
+        let (queue, data) = (rig.queue(IN_ORDER), std::ptr::from_ref(rig).cast_mut().cast());
+        let asked = || soft_gpu::calls("zeCommandListHostSynchronize");
+        let before = asked();
+        ok!(urEnqueueNativeCommandExp(
+            queue.0,
+            Some(churn),
+            data,
+            0,
+            null(),
+            null(),
+            0,
+            null(),
+            null_mut()
+        ));
+        assert_eq!(asked(), before);
+        // SAFETY: that is the rig.
+        unsafe { churn(queue.0, data) };
+        assert!(asked() > before);
+    });
+}
