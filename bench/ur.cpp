@@ -46,12 +46,14 @@ void chain() {
   CHECK(urEventRelease(last));
 }
 
-void wait_list() {
+// The other queues signal the events in turn.
+void wait_list(int other_queues) {
   Kernel kernel;
-  Queue queue, other;
+  Queue queue;
+  std::deque<Queue> others(other_queues);
   ur_event_handle_t waits[64];
-  for (auto &event : waits)
-    event = kernel.launch_with_event(other);
+  for (int i = 0; i < 64; i++)
+    waits[i] = kernel.launch_with_event(others[i % other_queues]);
   queue.measure([&] { kernel.launch(queue, &LOCAL, 64, waits); });
   for (auto event : waits)
     CHECK(urEventRelease(event));
@@ -125,17 +127,22 @@ void replace_allocations(int count) {
 }
 
 // The free comes while the launch may still be running, and other queues may be too.
-void allocate_beside_work(int other_queues) {
+void allocate_beside_work(int other_queues, size_t size = 1024) {
   Kernel kernel;
   Queue queue;
   std::deque<Queue> others(other_queues);
-  for (auto &other : others)
-    kernel.launch(other);
   auto &session = ::session();
-  queue.measure([&] {
-    void *memory = session.allocate(1024);
-    kernel.launch(queue);
-    CHECK(urUSMFree(session.context, memory));
+  // Enough to include the rare free that asks every queue.
+  const int operations = BURST + 15 * other_queues;
+  measure_bursts(operations, [&] {
+    for (auto &other : others)
+      kernel.launch(other);
+    for (int i = 0; i < operations; i++) {
+      void *memory = session.allocate(size);
+      kernel.launch(queue);
+      CHECK(urUSMFree(session.context, memory));
+    }
+    queue.finish();
   });
 }
 
@@ -222,13 +229,15 @@ int main(int count, char **arguments) {
               {"two_threads", two_threads},
               {"no_local_size", [] { launch(Kernel(), nullptr); }},
               {"many_arguments", many_arguments},
-              {"wait_list", wait_list},
+              {"wait_list", [] { wait_list(1); }},
+              {"mixed_wait_list", [] { wait_list(2); }},
               {"create_queue", create_queue},
               {"record", record},
               {"update", update},
               {"replay", replay},
               {"allocate_in_order", allocate_in_order},
               {"allocate_beside_work", [] { allocate_beside_work(0); }},
+              {"allocate_large_beside_work", [] { allocate_beside_work(0, 1 << 20); }},
               {"fill", fill},
               {"replace_among_few", [] { replace_allocations(1000); }},
               {"replace_among_many", [] { replace_allocations(MILLION); }},

@@ -10,7 +10,10 @@ use crate::event::{Event, Place};
 
 pub type Waits<'a> = SmallVec<[&'a Event; 8]>;
 
-/// A lane runs in order, so of neighbours that one lane signals only the latest is kept. Each
+/// How many of the kept events a further one is compared with, which keeps the cost linear.
+const LOOK_BACK: usize = 8;
+
+/// A lane runs in order, so of the events that one lane signals only the latest is kept. Each
 /// native wait costs the device a semaphore.
 #[inline]
 pub fn essential<'a>(mut waits: &[&'a Event]) -> Waits<'a> {
@@ -18,9 +21,23 @@ pub fn essential<'a>(mut waits: &[&'a Event]) -> Waits<'a> {
     while let Some((first, rest)) = waits.split_first() {
         let latest;
         (latest, waits) = latest_of_run(first, rest);
-        kept.push(latest);
+        let mut recent = kept.iter_mut().rev().take(LOOK_BACK);
+        match recent.find(|other| are_ordered(other, latest)) {
+            Some(other) if latest.place() > other.place() => *other = latest,
+            Some(_) => {}
+            None => kept.push(latest),
+        }
     }
     kept
+}
+
+#[inline]
+fn are_ordered(one: &Event, other: &Event) -> bool {
+    let (queue, place) = (one.queue(), one.place());
+    queue == other.queue()
+        && queue != Opaque::default()
+        && place.is_fixed()
+        && place.is_beside(other.place())
 }
 
 /// Also returns the events after the run.
