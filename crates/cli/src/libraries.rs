@@ -32,10 +32,11 @@ impl Bundled {
 pub fn folder() -> Result<PathBuf> {
     let command = env::current_exe().context("the command can't find itself")?;
     let beside = command.parent().context("the command is in no folder")?;
-    Ok(match beside.join(ADAPTER.file_name()).exists() {
-        true => beside.into(),
-        false => beside.parent().unwrap_or(beside).join(os::LIBRARY_FOLDER),
-    })
+    // On Windows, `pip install --user` puts the command one folder deeper.
+    let packaged = beside.ancestors().skip(1).take(2).map(|prefix| prefix.join(os::LIBRARY_FOLDER));
+    let mut folders = [beside.to_owned()].into_iter().chain(packaged.clone());
+    let found = folders.find(|folder| folder.join(ADAPTER.file_name()).exists());
+    Ok(found.or(packaged.into_iter().next()).unwrap_or(beside.into()))
 }
 
 /// Whether it is the adapter or the placeholder, of any version. The file is read, and not loaded.

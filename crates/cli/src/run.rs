@@ -67,15 +67,18 @@ fn prepare(args: &Args, command: &mut Command) -> Result<()> {
 
 /// Each process that uses the adapter adds its events to this file.
 fn begin_trace(file: &Path) -> Result<()> {
-    const OPENING: &str = r#"{"traceEvents":["#;
+    const OPENING: &str = "{\"traceEvents\":[\n";
     if file.exists() {
         ensure!(file.is_file(), "it is not a regular file");
         let mut start = Vec::new();
         File::open(file)?.take(OPENING.len() as u64).read_to_end(&mut start)?;
         // As after `run --trace script.py`.
-        ensure!(start.is_empty() || start == OPENING.as_bytes(), "it exists, and is not a trace");
+        ensure!(
+            start.is_empty() || start == OPENING.as_bytes(),
+            "it exists, and is not a trace of ours"
+        );
     }
-    Ok(fs::write(file, format!("{OPENING}\n]}}\n"))?)
+    Ok(fs::write(file, format!("{OPENING}]}}\n"))?)
 }
 
 fn use_soft_gpu(command: &mut Command) -> Result<()> {

@@ -55,6 +55,12 @@ pub fn main(args: &Args, out: &mut impl Write) -> Result<bool> {
         Ok(machine) => {
             findings.extend(settings::check(&machine.adapter));
             findings.extend(level_zero::check(&machine, &args.system_root));
+            findings.extend(machine.bad_exit.as_ref().map(|how| {
+                Finding::problem(
+                    format!("Level Zero starts, but at exit {how}"),
+                    "Update the driver and the loader. If it stays, report `ur-l0-rs selftest`'s output.",
+                )
+            }));
             let gpus = machine.adapter.gpus().count();
             findings.extend(runtime::check_loader(args.runtime.as_deref(), gpus));
         }

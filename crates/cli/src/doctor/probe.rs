@@ -33,6 +33,8 @@ pub struct Machine {
     pub loader: Result<Option<[i32; 3]>, String>,
     /// Why Intel's driver can't be opened. It is tried only where there is no GPU.
     pub driver_failure: Option<String>,
+    /// How the process ended after it had answered, unless that was well.
+    pub bad_exit: Option<String>,
 }
 
 /// What a UR loader that is led to our adapter makes of it.
@@ -54,7 +56,8 @@ impl Probe {
 impl Machine {
     pub fn probe(without_variable: Option<&str>) -> Result<Self> {
         let mut command = child::command(["probe", "machine"])?;
-        ask(&mut command, without_variable).0
+        let (answer, _) = ask::<Self>(&mut command, without_variable);
+        answer.map(|(machine, bad_exit)| Self { bad_exit, ..machine })
     }
 
     fn look() -> Result<Self> {
@@ -64,7 +67,8 @@ impl Machine {
         let has_driver = !adapter.platforms.is_empty()
             || os::INTEL_DRIVERS.iter().any(|driver| open(driver).is_ok());
         let driver = os::INTEL_DRIVERS.first().filter(|_| !has_driver);
-        Ok(Self { adapter, loader, driver_failure: driver.and_then(|driver| open(driver).err()) })
+        let driver_failure = driver.and_then(|driver| open(driver).err());
+        Ok(Self { adapter, loader, driver_failure, bad_exit: None })
     }
 }
 
@@ -88,7 +92,11 @@ impl Runtime {
     pub fn probe(loader: &Path, without_variable: Option<&str>) -> Result<(Result<Self>, String)> {
         let mut command = child::command(["probe", "runtime", "--"])?;
         search_path::prefer_ours(command.arg(loader))?;
-        Ok(ask(&mut command, without_variable))
+        let (answer, stderr) = ask(&mut command, without_variable);
+        let unless_it_failed = |(runtime, bad_exit): (Self, Option<String>)| {
+            bad_exit.map_or(Ok(runtime), |how| Err(anyhow!("at exit, {how}")))
+        };
+        Ok((answer.and_then(unless_it_failed), stderr))
     }
 
     fn look(loader: &Path) -> Result<Self> {
@@ -113,7 +121,11 @@ impl Runtime {
     }
 }
 
-fn ask<T: DeserializeOwned>(command: &mut Command, without: Option<&str>) -> (Result<T>, String) {
+/// The answer with any failure that followed it, and stderr.
+fn ask<T: DeserializeOwned>(
+    command: &mut Command,
+    without: Option<&str>,
+) -> (Result<(T, Option<String>)>, String) {
     if let Some(variable) = without {
         command.env_remove(variable);
     }
@@ -121,9 +133,14 @@ fn ask<T: DeserializeOwned>(command: &mut Command, without: Option<&str>) -> (Re
         Ok(outcome) => outcome,
         Err(error) => return (Err(error), String::new()),
     };
-    let why = || {
-        let last_words = stderr.lines().last().and_then(|line| line.strip_prefix("ur-l0-rs: "));
-        anyhow!(last_words.map(String::from).or(failure).unwrap_or("it gave no answer".into()))
+    if let Some(answer) = answers.pop() {
+        return (Ok((answer, failure)), stderr);
+    }
+    let failure = failure.unwrap_or("it gave no answer".into());
+    let why = match stderr.lines().last().map(|line| (line, line.strip_prefix("ur-l0-rs: "))) {
+        Some((_, Some(ours))) => anyhow!("{ours}"),
+        Some((last_words, None)) => anyhow!("{failure}, after {last_words:?}"),
+        None => anyhow!(failure),
     };
-    (answers.pop().ok_or_else(why), stderr)
+    (Err(why), stderr)
 }

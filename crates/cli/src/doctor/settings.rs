@@ -28,7 +28,13 @@ pub fn check(adapter: &Description) -> Vec<Finding> {
     let mut names: Vec<_> =
         env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
     names.sort();
-    let unknown = names.iter().filter(|name| !known.contains(&name.as_str()));
+    // The system knows whether letter case counts in a name.
+    let is_known = |name: &str| {
+        known.iter().any(|it| {
+            name == *it || name.eq_ignore_ascii_case(it) && env::var_os(it) == env::var_os(name)
+        })
+    };
+    let unknown = names.iter().filter(|name| !is_known(name));
     let misnamed = unknown.filter_map(|name| check_name(name, &known));
     adapter.ignored_settings.iter().map(ignored).chain(misnamed).collect()
 }

@@ -47,8 +47,12 @@ type Verdict = Result<(), String>;
 
 /// Returns whether every check passed.
 pub fn main(args: &Args, out: &mut impl Write) -> Result<bool> {
-    let machine = Machine::probe(None)?;
-    print_setting(&machine, out)?;
+    print_setting(out)?;
+    let machine = Machine::probe(None).context("the adapter can't start Level Zero")?;
+    if let Ok(Some([major, minor, patch])) = machine.loader {
+        writeln!(out, "Level Zero loader {major}.{minor}.{patch}")?;
+    }
+    devices::print(&machine.adapter, out)?;
     if let Some(error) = &machine.adapter.error {
         bail!("{error}\n`ur-l0-rs doctor` tells what to do.");
     }
@@ -75,17 +79,15 @@ pub fn main(args: &Args, out: &mut impl Write) -> Result<bool> {
     Ok(failed == 0)
 }
 
-fn print_setting(machine: &Machine, out: &mut impl Write) -> Result<()> {
-    writeln!(out, "ur-adapter-level-zero-rs {} on {}", machine.adapter.version, os::system())?;
-    if let Ok(Some([major, minor, patch])) = machine.loader {
-        writeln!(out, "Level Zero loader {major}.{minor}.{patch}")?;
-    }
+/// What can be told without a driver, which may crash.
+fn print_setting(out: &mut impl Write) -> Result<()> {
+    writeln!(out, "ur-adapter-level-zero-rs {} on {}", env!("CARGO_PKG_VERSION"), os::system())?;
     for (name, value) in env::vars_os() {
         if RELEVANT_PREFIXES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             writeln!(out, "{}={value:?}", name.display())?;
         }
     }
-    Ok(devices::print(&machine.adapter, out)?)
+    Ok(())
 }
 
 /// A verdict for each check and for the exit. A crash or a hang counts against the running check,

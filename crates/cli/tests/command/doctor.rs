@@ -179,3 +179,18 @@ fn a_mistyped_setting() {
         assert_finds(doctor(&user).env(name, "8"), &[name, "Did you mean UR_L0_BATCH_SIZE?"]);
     }
 }
+
+#[test]
+fn a_library_that_crashes_at_exit() {
+    let user = User::new();
+    user.compile(
+        "libfaulty.so",
+        "__attribute__((destructor)) void end(void) { __builtin_trap(); }",
+    );
+    let mut command = doctor(&user);
+    let report = said(command.env("LD_PRELOAD", user.path("lib/libfaulty.so"))).stdout;
+    assert!(
+        report.contains("PROBLEM  Level Zero starts, but at exit the process ended with signal"),
+        "{report}"
+    );
+}

@@ -83,6 +83,8 @@ fn our_own_failures_have_the_codes_of_env() {
     said(&mut user.ur_l0_rs(&["run", "--", "./script.py"])).fails(126, "Permission denied");
     said(&mut user.ur_l0_rs(&["run", "--trace", "no/t.json", "true"])).fails(125, "no/t.json");
     said(&mut user.ur_l0_rs(&["run", "--trace", "script.py", "true"])).fails(125, "not a trace");
+    user.write("other.json", r#"{"traceEvents":[{"name":"of another tool"}]}"#);
+    said(&mut user.ur_l0_rs(&["run", "--trace", "other.json", "true"])).fails(125, "not a trace");
     assert_eq!(fs::read_to_string(user.path("script.py")).unwrap(), "print()");
 }
 

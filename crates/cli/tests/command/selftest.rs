@@ -55,3 +55,14 @@ fn without_a_gpu_it_fails() {
     let user = User::new();
     said(user.ur_l0_rs(&["selftest"]).env("ZE_AFFINITY_MASK", "7")).fails(1, "`ur-l0-rs doctor`");
 }
+
+#[test]
+fn a_driver_that_crashes_as_it_starts_still_leaves_a_report() {
+    let user = User::new();
+    let source = r#"#include <stdio.h>
+        __attribute__((constructor)) void start(void) { fputs("no way\n", stderr); __builtin_trap(); }"#;
+    user.compile("libfaulty.so", source);
+    let said = said(user.ur_l0_rs(&["selftest"]).env(DRIVERS, user.path("lib/libfaulty.so")));
+    said.fails(1, r#"after "no way""#);
+    assert!(said.stdout.contains("libfaulty.so"), "{said:#?}");
+}
