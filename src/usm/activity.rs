@@ -48,8 +48,14 @@ impl Activity {
     }
 
     /// Events that, once all are complete, show everything enqueued so far to be done.
+    pub fn marks(&self) -> Result<Vec<EventRef>> {
+        let mut marks = Vec::new();
+        self.timelines().iter().try_for_each(|timeline| timeline.mark(&mut marks))?;
+        Ok(marks)
+    }
+
     /// `None` if a queue can't be asked now.
-    pub fn marks(&self) -> Result<Option<Vec<EventRef>>> {
+    pub fn try_marks(&self) -> Result<Option<Vec<EventRef>>> {
         let mut marks = Vec::new();
         for timeline in self.timelines() {
             if !timeline.try_mark(&mut marks)? {
@@ -60,9 +66,7 @@ impl Activity {
     }
 
     pub fn wait(&self) -> Result {
-        let mut marks = Vec::new();
-        self.timelines().iter().try_for_each(|timeline| timeline.mark(&mut marks))?;
-        marks.iter().try_for_each(|mark| mark.wait())
+        self.marks()?.iter().try_for_each(|mark| mark.wait())
     }
 
     /// Waits for the queues of a device and of its partitions.

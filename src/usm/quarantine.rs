@@ -46,7 +46,7 @@ impl Quarantine {
 
     pub fn seal(&mut self, activity: &Activity, least: usize) -> Result {
         if self.recent.len() >= least.max(1)
-            && let Some(marks) = activity.marks()?
+            && let Some(marks) = activity.try_marks()?
         {
             self.sealed.push_back((marks, std::mem::take(&mut self.recent)));
             self.recent_bytes = 0;

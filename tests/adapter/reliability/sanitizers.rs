@@ -11,6 +11,7 @@ fn a_race_or_a_use_after_free_in_the_adapter_is_reported() {
     on_gpu(&[], |gpu| {
         let (mut cell, is_written) = (0, AtomicBool::new(false));
         let handle = Shared(&raw mut cell, 1);
+        #[expect(clippy::needless_borrow, reason = "the closure must capture the whole wrapper")]
         let write = || ok!(urDeviceGetNativeHandle(gpu.device, (&handle).0));
         write();
         std::thread::scope(|scope| {
