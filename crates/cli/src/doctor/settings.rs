@@ -42,7 +42,9 @@ pub fn check(adapter: &Description) -> Vec<Finding> {
 fn check_name(name: &str, known: &[&str]) -> Option<Finding> {
     let capitals = name.to_ascii_uppercase();
     let slips = |meant: &&str| strsim::damerau_levenshtein(&capitals, meant);
-    match known.iter().copied().min_by_key(slips).filter(|meant| slips(meant) <= MOST_SLIPS) {
+    // Two slips from a short name lead to other programs' variables.
+    let is_near = |meant: &&str| slips(meant) <= MOST_SLIPS.min(meant.len() / 5);
+    match known.iter().copied().min_by_key(slips).filter(is_near) {
         Some(meant) => Some(Finding::problem(
             format!("{name} is no setting, and has no effect"),
             format!("Did you mean {meant}?"),

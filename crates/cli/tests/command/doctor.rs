@@ -33,7 +33,9 @@ fn assert_finds(command: &mut Command, parts: &[&str]) {
 #[test]
 fn nothing_where_all_is_well() {
     let user = User::new();
-    let report = said(doctor(&user).env("ONEAPI_DEVICE_SELECTOR", "level_zero:gpu")).ok();
+    let report =
+        said(doctor(&user).envs([("ONEAPI_DEVICE_SELECTOR", "level_zero:gpu"), ("G_DEBUG", "1")]))
+            .ok();
     assert!(report.contains("[0xe202]") && report.contains("serves the release"), "{report}");
 }
 
