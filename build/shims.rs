@@ -86,19 +86,28 @@ fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
         _ if only_releases => quote!(Release),
         _ => quote!(Ordinary),
     };
-    let (twin, twin_name) = (traced::twin(function), traced::name(function));
+    let (direct, detour) = (format_ident!("direct_{name}"), format_ident!("detour_{name}"));
+    let traced = traced::call(function, &direct);
+    // The shim is one jump. A second call in it would make the usual case copy every argument.
+    // Inlined, it would equal its export, and the compiler would merge the two under that name.
     quote! {
-        #twin
+        #[inline(never)]
         pub(super) unsafe extern "C" fn #private(#(#names: #types),*) -> ur_result_t {
-            if !crate::lifecycle::is_plainly_running() {
-                if let Some(code) = boundary::turn_away(#name, boundary::Call::#kind) {
-                    return code;
-                }
-                if crate::trace::takes_call() {
-                    return unsafe { #twin_name(#(#names),*) };
-                }
-            }
+            let way = if crate::lifecycle::is_plainly_running() { #direct } else { #detour };
+            unsafe { way(#(#names),*) }
+        }
+        #[inline(never)]
+        unsafe extern "C" fn #direct(#(#names: #types),*) -> ur_result_t {
             boundary::run(#name, boundary::Call::#kind, || unsafe { #body })
+        }
+        #[cold]
+        #[inline(never)]
+        unsafe extern "C" fn #detour(#(#names: #types),*) -> ur_result_t {
+            match boundary::turn_away(#name, boundary::Call::#kind) {
+                Some(code) => code,
+                None if crate::trace::is_on() => unsafe { #traced },
+                None => unsafe { #direct(#(#names),*) },
+            }
         }
     }
 }

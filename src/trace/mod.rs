@@ -1,11 +1,10 @@
 //! Times calls and commands for the trace and the statistics, from outside the handlers.
 //!
-//! Tracing takes every call off the gate's fast path. There the shim hands it to its traced twin,
-//! which calls the shim again between two readings of the clock.
+//! Tracing takes every call off the gate's fast path. There the shim makes it between two
+//! readings of the clock.
 
 mod commands;
 
-use std::cell::Cell;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -21,11 +20,6 @@ use crate::recording::{self, Interval, Work};
 use crate::{os, ze};
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
-
-thread_local! {
-    /// Tells the shim that this call comes from its twin.
-    static IS_TAKEN: Cell<bool> = const { Cell::new(false) };
-}
 
 /// To be called once Level Zero has started, so that our exit handler runs before the driver's.
 pub fn start() {
@@ -50,24 +44,21 @@ extern "C" fn on_exit() {
     }
 }
 
-/// Whether the shim is to hand this call to its twin.
 #[cold]
-pub fn takes_call() -> bool {
+pub fn is_on() -> bool {
     // Either way, a thread that no longer exists may hold the recording's lock.
     let is_alone = || lifecycle::phase() == Phase::Forked || os::are_threads_gone();
-    !IS_TAKEN.replace(false) && IS_ON.load(Ordering::Relaxed) && !is_alone()
+    IS_ON.load(Ordering::Relaxed) && !is_alone()
 }
 
-pub fn call(name: &'static str, shim: impl FnOnce() -> Code) -> Code {
+pub fn call(name: &'static str, make: impl FnOnce() -> Code) -> Code {
     // The last of these frees the events.
     let may_tear_down = matches!(name, "urAdapterRelease" | "urLoaderTearDown");
     if may_tear_down {
         guarded(commands::collect);
     }
     let start = os::host_time();
-    IS_TAKEN.set(true);
-    let code = shim();
-    IS_TAKEN.set(false);
+    let code = make();
     recording::call(name, Interval { start, end: os::host_time() }, code);
 
     // Here commands have ended. After a release the program may also destroy its native context.
@@ -96,17 +87,17 @@ pub struct Command {
 pub unsafe fn command(
     name: &'static str,
     command: Command,
-    shim: impl FnOnce(*mut ur_event_handle_t) -> Code,
+    make: impl FnOnce(*mut ur_event_handle_t) -> Code,
 ) -> Code {
     // SAFETY: the caller's promise.
     let queue = unsafe { <&Queue>::from_c(command.queue) }.ok();
     let Some(queue) = queue.filter(|queue| !queue.is_capturing()) else {
-        return call(name, || shim(command.event));
+        return call(name, || make(command.event));
     };
     let mut own = std::ptr::null_mut();
     let place = if command.event.is_null() { &raw mut own } else { command.event };
     let enqueued = os::host_time();
-    let code = call(name, || shim(place));
+    let code = call(name, || make(place));
     if code != Code::SUCCESS {
         return code;
     }
