@@ -143,13 +143,15 @@ impl<T: Handle> FromC<(u32, *const *mut T::Raw)> for &[&T] {
         // SAFETY: the caller promises the array.
         let handles: &[*mut T::Raw] = unsafe { FromC::from_c(array)? };
         let epoch = Epoch::current();
-        for handle in handles {
+        let check = |handle: &*mut T::Raw| {
             // SAFETY: and each handle in it.
             let object = unsafe { handle.cast::<T>().as_ref() }.ok_or_else(null_handle)?;
-            if object.is_before(epoch) {
-                return Err(Error::retired());
-            }
-        }
+            if object.is_before(epoch) { Err(Error::retired()) } else { Ok(()) }
+        };
+        // The compiler unrolls no loop that can end early, and wait lists can be long.
+        let (eights, rest) = handles.as_chunks::<8>();
+        eights.iter().try_for_each(|eight| eight.iter().try_for_each(check))?;
+        rest.iter().try_for_each(check)?;
         // SAFETY: a live handle that isn't null has the form of a reference to its object.
         Ok(unsafe { std::slice::from_raw_parts(handles.as_ptr().cast(), handles.len()) })
     }

@@ -10,55 +10,50 @@ use crate::event::{Event, Place};
 
 pub type Waits<'a> = SmallVec<[&'a Event; 8]>;
 
-/// How many of the kept events a further one is compared with, which keeps the cost linear.
-const LOOK_BACK: usize = 8;
+/// The events of further lanes are all kept, which keeps the cost linear.
+const MOST_LANES: usize = 8;
 
 /// A lane runs in order, so of the events that one lane signals only the latest is kept. Each
 /// native wait costs the device a semaphore.
 #[inline]
-pub fn essential<'a>(mut waits: &[&'a Event]) -> Waits<'a> {
+pub fn essential<'a>(waits: &[&'a Event]) -> Waits<'a> {
     let mut kept = Waits::new();
-    while let Some((first, rest)) = waits.split_first() {
-        let latest;
-        (latest, waits) = latest_of_run(first, rest);
-        let mut recent = kept.iter_mut().rev().take(LOOK_BACK);
-        match recent.find(|other| are_ordered(other, latest)) {
-            Some(other) if latest.place() > other.place() => *other = latest,
-            Some(_) => {}
-            None => kept.push(latest),
-        }
+    match waits {
+        [] => {}
+        [only] => kept.push(only),
+        _ => keep_latest(waits, &mut kept),
     }
     kept
 }
 
-#[inline]
-fn are_ordered(one: &Event, other: &Event) -> bool {
-    let (queue, place) = (one.queue(), one.place());
-    queue == other.queue()
-        && queue != Opaque::default()
-        && place.is_fixed()
-        && place.is_beside(other.place())
-}
-
-/// Also returns the events after the run.
 #[inline(never)]
-fn latest_of_run<'a, 'b>(
-    first: &'a Event,
-    mut rest: &'b [&'a Event],
-) -> (&'a Event, &'b [&'a Event]) {
-    let (queue, first_place) = (first.queue(), first.place());
-    let mut latest = (first, first_place);
-    if queue != Opaque::default() && first_place.is_fixed() {
-        while let [next, others @ ..] = rest
+fn keep_latest<'a>(mut waits: &[&'a Event], kept: &mut Waits<'a>) {
+    let (mut lanes, mut count) = ([(Opaque::default(), Place::default(), None); MOST_LANES], 0);
+    while let [first, rest @ ..] = waits {
+        let (queue, place) = (first.queue(), first.place());
+        let is_its_lane = |of: Opaque, other: Place| of == queue && other.is_beside(place);
+        let known = lanes[..count].iter().position(|lane| is_its_lane(lane.0, lane.1));
+        let is_ordered = || queue != Opaque::default() && place.is_fixed() && count < MOST_LANES;
+        let Some(index) = known.or_else(|| is_ordered().then_some(count)) else {
+            kept.push(first);
+            waits = rest;
+            continue;
+        };
+        count = count.max(index + 1);
+        let (_, mut latest_place, mut latest) = lanes[index];
+        // Neighbours are often of one lane, and need no search.
+        while let [next, rest @ ..] = waits
             && let place = next.place()
-            && next.queue() == queue
-            && place.is_beside(first_place)
+            && is_its_lane(next.queue(), place)
         {
-            latest = if place > latest.1 { (next, place) } else { latest };
-            rest = others;
+            if place >= latest_place {
+                (latest_place, latest) = (place, Some(*next));
+            }
+            waits = rest;
         }
+        lanes[index] = (queue, latest_place, latest);
     }
-    (latest.0, rest)
+    kept.extend(lanes[..count].iter().filter_map(|lane| lane.2));
 }
 
 impl Lanes {

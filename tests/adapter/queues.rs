@@ -446,3 +446,36 @@ fn any_number_of_batches_may_wait_for_the_host() {
         assert!(queue.is_empty());
     });
 }
+
+#[test]
+fn a_command_waits_for_every_event_of_a_shuffled_list_of_many_queues() {
+    with_rig(&[("SOFT_GPU_SEED", "3")], |rig| {
+        let (kernel, last) = (rig.kernel(c"add"), rig.queue(IN_ORDER));
+        for count in [2, 12] {
+            let queues: Vec<_> =
+                (0..count).map(|_| (rig.queue(IN_ORDER), rig.host(&[0]))).collect();
+            for held in 0..count {
+                let (gate, mut waits) = (rig.gate(), Vec::new());
+                for round in 0..3 {
+                    for (index, (queue, data)) in queues.iter().enumerate() {
+                        let behind =
+                            if (index, round) == (held, 2) { &[gate.event][..] } else { &[] };
+                        waits.push(rig.keep(queue.launch(
+                            kernel,
+                            1,
+                            &[Pointer(data.start()), Int(1)],
+                            behind,
+                        )));
+                    }
+                }
+                waits.rotate_left(count);
+                let end =
+                    rig.keep(get!(urEnqueueEventsWait(last.0, waits.len() as u32, waits.as_ptr())));
+                let_work_run();
+                assert!(!is_complete(end), "queue {held} of {count}");
+                gate.open();
+                last.finish();
+            }
+        }
+    });
+}
