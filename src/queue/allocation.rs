@@ -31,14 +31,17 @@ impl Queue {
             None => self.default_pool()?,
         };
         let request = context.request(pool, kind, size, 0)?;
-        let (start, freed) = match context.heap.revive(request, Opaque::of(self)) {
-            Some((start, freed)) => (start, Some(freed)),
+        // A graph may be replayed on another queue, which isn't behind this one's frees.
+        let is_captured = self.lanes.would_capture(order.waits);
+        let revived = (!is_captured).then(|| context.heap.revive(request, Opaque::of(self)));
+        let (start, freed) = match revived.flatten() {
+            Some(revived) => revived,
             None => (context.heap.allocate(request)?, None),
         };
 
         // One lane is already behind the free, and so there may be nothing to enqueue.
         let is_silent = order.waits.is_empty() && order.event.is_none() && !pool.zeroes_memory;
-        if is_silent && self.lanes.strategy.max_lanes == 1 && !self.is_capturing() {
+        if is_silent && self.lanes.strategy.max_lanes == 1 && !is_captured {
             return Ok(start);
         }
 
@@ -69,6 +72,11 @@ impl Queue {
     pub fn free(&self, start: Address, order: Order) -> Result {
         let heap = &self.context().heap;
         heap.require_allocation(start)?;
+        let is_silent = order.waits.is_empty() && order.event.is_none();
+        if is_silent && self.lanes.strategy.max_lanes == 1 && !self.is_capturing() {
+            heap.free_after(start, Opaque::of(self), None);
+            return Ok(());
+        }
         let (freed, command) = (self.lanes.new_event()?, ur_command_t::ENQUEUE_USM_FREE_EXP);
         self.lanes.enqueue_signalling(
             Some(&freed),
@@ -78,7 +86,7 @@ impl Queue {
             |_, _| Ok(()),
         )?;
         order.event.inspect(|out| out.put(freed.share()));
-        heap.free_after(start, freed);
+        heap.free_after(start, Opaque::of(self), Some(freed));
         Ok(())
     }
 }

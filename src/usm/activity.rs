@@ -84,6 +84,11 @@ impl Activity {
         marks.iter().try_for_each(|mark| mark.wait())
     }
 
+    /// `None` unless the queue is busy.
+    pub fn timeline(&self, queue: Opaque) -> Option<Arc<dyn Timeline>> {
+        self.busy.lock().get(&queue.0)?.upgrade()
+    }
+
     /// The busy queues. Copied out, so that none is entered under the map's lock.
     pub fn timelines(&self) -> Vec<Arc<dyn Timeline>> {
         self.busy.lock().values().filter_map(Weak::upgrade).collect()

@@ -19,15 +19,21 @@ pub struct Deferred {
 
 pub struct Entry {
     pub freed: Freed,
-    /// That of the freeing command.
-    pub event: EventRef,
+    /// Complete no earlier than the free. A queue of one lane leaves it out until someone asks.
+    pub event: Option<EventRef>,
     key: (usize, Class, usize, u64),
 }
 
+impl Entry {
+    pub fn queue(&self) -> Opaque {
+        Opaque(self.key.0)
+    }
+}
+
 impl Deferred {
-    pub fn add(&mut self, freed: Freed, class: Class, event: EventRef) {
+    pub fn add(&mut self, freed: Freed, class: Class, queue: Opaque, event: Option<EventRef>) {
         self.next_serial += 1;
-        let key = (event.queue().0, class, freed.size, self.next_serial);
+        let key = (queue.0, class, freed.size, self.next_serial);
         if let Some(older) = self.newest.replace(Entry { freed, event, key }) {
             self.put_back(older);
         }

@@ -17,7 +17,7 @@ use std::sync::{Arc, Weak};
 
 pub use accounts::Accounts;
 pub use activity::Activity;
-use deferred::Deferred;
+use deferred::{Deferred, Entry};
 use parking_lot::Mutex;
 use quarantine::Quarantine;
 pub use slabs::{Allocation, PoolId};
@@ -261,17 +261,17 @@ impl Heap {
         }
     }
 
-    /// Frees the memory once the event of a queue's command is complete.
-    pub fn free_after(&self, start: Address, event: EventRef) {
+    /// Frees the memory once the event is complete, or without one all that the queue has so far.
+    pub fn free_after(&self, start: Address, queue: Opaque, event: Option<EventRef>) {
         let State { slabs, deferred, .. } = &mut *self.state.lock();
         if let Some(freed) = slabs.end_use(start) {
             let class = slabs.class_of(&freed);
-            deferred.add(freed, class, event);
+            deferred.add(freed, class, queue, event);
         }
     }
 
-    /// Memory that the queue has freed, and the event that its next use must wait for.
-    pub fn revive(&self, request: Request, queue: Opaque) -> Option<(Address, EventRef)> {
+    /// Memory that the queue has freed, and any event that its next use must wait for.
+    pub fn revive(&self, request: Request, queue: Opaque) -> Option<(Address, Option<EventRef>)> {
         let State { slabs, deferred, .. } = &mut *self.state.lock();
         let class = slabs::class_of(request.pool, request.kind);
         let entry = (request.size > 0).then(|| deferred.take_fit(queue, class, request.size))??;
@@ -279,8 +279,8 @@ impl Heap {
     }
 
     fn settle_deferred(&self) -> Result {
-        while let Some(entry) = { self.state.lock().deferred.take_oldest() } {
-            let outcome = entry.event.is_complete();
+        while let Some(mut entry) = { self.state.lock().deferred.take_oldest() } {
+            let outcome = self.has_run(&mut entry);
             if !matches!(outcome, Ok(true)) {
                 self.state.lock().deferred.put_back(entry);
                 return outcome.map(drop);
@@ -291,7 +291,20 @@ impl Heap {
         Ok(())
     }
 
-    /// Releases all that can be without adding work to any queue.
+    fn has_run(&self, free: &mut Entry) -> Result<bool> {
+        if free.event.is_none()
+            && let Some(timeline) = self.activity.timeline(free.queue())
+        {
+            let mut marks = Vec::new();
+            if !timeline.try_mark(&mut marks)? {
+                return Ok(false);
+            }
+            free.event = marks.pop();
+        }
+        free.event.as_ref().map_or(Ok(true), |event| event.is_complete())
+    }
+
+    /// Releases all that can be without asking every queue.
     pub fn settle_quietly(&self) -> Result {
         if self.activity.is_idle() { self.settle() } else { self.settle_deferred() }
     }

@@ -197,7 +197,7 @@ fn a_command_buffer_costs_a_call_to_record_a_launch_and_two_to_update_or_replay(
 }
 
 #[test]
-fn an_asynchronous_allocation_and_its_free_are_one_driver_call() {
+fn an_asynchronous_allocation_and_its_free_need_no_driver_call() {
     with_rig(&[], |rig| {
         let queue = rig.queue(IN_ORDER).0;
         let pair = cost(|| {
@@ -215,7 +215,7 @@ fn an_asynchronous_allocation_and_its_free_are_one_driver_call() {
             ));
             ok!(urEnqueueUSMFreeExp(queue, pool, start, 0, null(), no_event));
         });
-        assert_eq!(pair, (REPEATS, 0));
+        assert_eq!(pair, (0, 0));
     });
 }
 

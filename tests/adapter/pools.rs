@@ -185,3 +185,23 @@ fn the_limits_of_a_sycl_memory_pool_are_its_maximum_size_and_threshold() {
         ok!(urUSMPoolDestroyExp(rig.context, rig.gpu.device, pool));
     });
 }
+
+#[test]
+fn other_queues_get_freed_memory_once_its_queue_is_past_the_free() {
+    on_each_queue(|rig, queue| {
+        let (gate, other) = (rig.gate(), rig.queue(IN_ORDER));
+        let first = allocate(queue, null_mut(), MIB);
+        let filled =
+            get!(urEnqueueUSMFill(queue.0, first, 4, [5].as_ptr().cast(), 4, 1, &gate.event));
+        free(queue, first);
+        assert_ne!(rig.owned(allocate(other, null_mut(), MIB)), first);
+        gate.open();
+        ok!(urEventWait(1, &rig.keep(filled)));
+        ok!(urQueueFlush(queue.0));
+        let comes_back = || {
+            let_work_run();
+            rig.owned(allocate(other, null_mut(), MIB)) == first
+        };
+        assert!((0..100).any(|_| comes_back()));
+    });
+}
