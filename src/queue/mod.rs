@@ -262,7 +262,10 @@ impl Queue {
         self.lanes.state.lock().native_appenders += 1;
         add_work();
         self.lanes.state.lock().native_appenders -= 1;
-        insist(|| step(Order { waits: &[], ..order }))
+        insist(|| step(Order { waits: &[], ..order }))?;
+        // The command is enqueued whatever happens here, and a later free tries again.
+        let _ = self.context().heap.settle_if_crowded();
+        Ok(())
     }
 
     pub fn record_timestamp(&self, order: Order) -> Result {

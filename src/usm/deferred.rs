@@ -14,6 +14,8 @@ pub struct Deferred {
     entries: BTreeMap<u64, Entry>,
     /// The queue, class, size and serial number of each entry.
     index: BTreeSet<(usize, Class, usize, u64)>,
+    /// The serial numbers of those without an event.
+    unmarked: BTreeSet<u64>,
     next_serial: u64,
 }
 
@@ -22,12 +24,6 @@ pub struct Entry {
     /// Complete no earlier than the free. A queue of one lane leaves it out until someone asks.
     pub event: Option<EventRef>,
     key: (usize, Class, usize, u64),
-}
-
-impl Entry {
-    pub fn queue(&self) -> Opaque {
-        Opaque(self.key.0)
-    }
 }
 
 impl Deferred {
@@ -45,6 +41,7 @@ impl Deferred {
 
     pub fn put_back(&mut self, entry: Entry) {
         self.index.insert(entry.key);
+        self.unmarked.extend(entry.event.is_none().then_some(entry.key.3));
         self.entries.insert(entry.key.3, entry);
     }
 
@@ -67,7 +64,20 @@ impl Deferred {
         }
     }
 
+    /// Those without an event, by queue.
+    pub fn take_unmarked(&mut self) -> BTreeMap<usize, Vec<Entry>> {
+        if let Some(newest) = self.newest.take_if(|newest| newest.event.is_none()) {
+            self.put_back(newest);
+        }
+        let mut by_queue = BTreeMap::<_, Vec<_>>::new();
+        while let Some(entry) = self.unmarked.pop_first().and_then(|serial| self.take(serial)) {
+            by_queue.entry(entry.key.0).or_default().push(entry);
+        }
+        by_queue
+    }
+
     fn take(&mut self, serial: u64) -> Option<Entry> {
+        self.unmarked.remove(&serial);
         self.entries.remove(&serial).inspect(|entry| _ = self.index.remove(&entry.key))
     }
 }

@@ -9,6 +9,7 @@ mod activity;
 mod deferred;
 mod index;
 mod quarantine;
+mod settling;
 mod slab;
 mod slabs;
 mod source;
@@ -17,7 +18,7 @@ use std::sync::{Arc, Weak};
 
 pub use accounts::Accounts;
 pub use activity::Activity;
-use deferred::{Deferred, Entry};
+use deferred::Deferred;
 use parking_lot::Mutex;
 use quarantine::Quarantine;
 pub use slabs::{Allocation, PoolId};
@@ -80,12 +81,6 @@ struct State {
     slabs: Slabs,
     quarantine: Quarantine,
     deferred: Deferred,
-}
-
-impl State {
-    fn holds_freed_memory(&self) -> bool {
-        !self.quarantine.is_empty() || !self.deferred.is_empty()
-    }
 }
 
 impl Heap {
@@ -276,74 +271,6 @@ impl Heap {
         let class = slabs::class_of(request.pool, request.kind);
         let entry = (request.size > 0).then(|| deferred.take_fit(queue, class, request.size))??;
         Some((slabs.resume_use(entry.freed, request.size), entry.event))
-    }
-
-    fn settle_deferred(&self) -> Result {
-        while let Some(mut entry) = { self.state.lock().deferred.take_oldest() } {
-            let outcome = self.has_run(&mut entry);
-            if !matches!(outcome, Ok(true)) {
-                self.state.lock().deferred.put_back(entry);
-                return outcome.map(drop);
-            }
-            let spare = self.state.lock().slabs.recycle(entry.freed);
-            self.source.give_back(spare);
-        }
-        Ok(())
-    }
-
-    fn has_run(&self, free: &mut Entry) -> Result<bool> {
-        if free.event.is_none()
-            && let Some(timeline) = self.activity.timeline(free.queue())
-        {
-            let mut marks = Vec::new();
-            if !timeline.try_mark(&mut marks)? {
-                return Ok(false);
-            }
-            free.event = marks.pop();
-        }
-        free.event.as_ref().map_or(Ok(true), |event| event.is_complete())
-    }
-
-    /// Releases all that can be without asking every queue.
-    pub fn settle_quietly(&self) -> Result {
-        if self.activity.is_idle() { self.settle() } else { self.settle_deferred() }
-    }
-
-    /// Releases from quarantine what is known to be unused, and asks the queues about the rest.
-    fn settle(&self) -> Result {
-        self.settle_lots_of(0)
-    }
-
-    /// The same, but asks only about at least this many chunks.
-    fn settle_lots_of(&self, least: usize) -> Result {
-        self.settle_deferred()?;
-        let Some(mut waiting) = self.state.lock().quarantine.take() else { return Ok(()) };
-        let outcome = waiting.seal(&self.activity, least);
-        self.release(waiting);
-        outcome
-    }
-
-    fn release(&self, mut waiting: Quarantine) {
-        let cleared = waiting.take_cleared();
-        let mut state = self.state.lock();
-        state.quarantine.put_back(waiting);
-        let spare: Vec<_> =
-            cleared.into_iter().filter_map(|freed| state.slabs.recycle(freed)).collect();
-        drop(state);
-        self.source.give_back(spare);
-    }
-
-    #[cold]
-    fn give_back_everything_unused(&self) -> Result {
-        // Sealed first, so that the wait covers the marks too.
-        self.settle()?;
-        if self.state.lock().holds_freed_memory() {
-            self.activity.wait()?;
-            self.settle()?;
-        }
-        let idle = self.state.lock().slabs.trim(None, 0);
-        self.source.give_back(idle);
-        Ok(())
     }
 
     /// The live allocation that contains an address.

@@ -24,7 +24,15 @@ impl Quarantine {
     pub fn admit(&mut self, freed: Freed) -> bool {
         self.recent_bytes += freed.size;
         self.recent.push(freed);
+        self.is_crowded()
+    }
+
+    pub fn is_crowded(&self) -> bool {
         self.recent_bytes >= CROWDED_BYTES
+    }
+
+    pub fn into_all(self) -> Vec<Freed> {
+        self.sealed.into_iter().flat_map(|(_, lot)| lot).chain(self.recent).collect()
     }
 
     /// Everything, to be worked on outside the heap's lock.

@@ -100,35 +100,49 @@ fn a_float_type_is_claimed_exactly_where_level_zero_has_its_atomics() {
     }
 }
 
-#[test]
-fn allocations_leave_a_list_alone_while_a_native_command_appends_to_it() {
-    unsafe extern "C" fn churn(_: ur_queue_handle_t, rig: *mut std::ffi::c_void) {
-        // SAFETY: the test gives its rig, and waits.
-        let rig = unsafe { &*rig.cast::<Rig>() };
+/// A native command that uses 40 MiB of scratch memory in turn. Returns how often it made the
+/// adapter synchronise a list.
+fn churn_natively(rig: &Rig, queue: Queue) -> u64 {
+    unsafe extern "C" fn churn(_: ur_queue_handle_t, data: *mut std::ffi::c_void) {
+        // SAFETY: the caller gives this pair, and waits.
+        let (rig, asked) = unsafe { &mut *data.cast::<(&Rig, u64)>() };
+        let before = soft_gpu::calls("zeCommandListHostSynchronize");
         for _ in 0..40 {
             let start =
                 get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), null_mut(), 1 << 20));
             ok!(urUSMFree(rig.context, start));
         }
+        *asked = soft_gpu::calls("zeCommandListHostSynchronize") - before;
     }
+    let mut pair = (rig, u64::MAX);
+    let data = (&raw mut pair).cast();
+    ok!(urEnqueueNativeCommandExp(
+        queue.0,
+        Some(churn),
+        data,
+        0,
+        null(),
+        null(),
+        0,
+        null(),
+        null_mut()
+    ));
+    queue.finish();
+    pair.1
+}
+
+#[test]
+fn a_native_commands_scratch_memory_is_reused_without_touching_its_list_meanwhile() {
     with_rig(&[], |rig| {
-        let (queue, data) = (rig.queue(IN_ORDER), std::ptr::from_ref(rig).cast_mut().cast());
-        let asked = || soft_gpu::calls("zeCommandListHostSynchronize");
-        let before = asked();
-        ok!(urEnqueueNativeCommandExp(
-            queue.0,
-            Some(churn),
-            data,
-            0,
-            null(),
-            null(),
-            0,
-            null(),
-            null_mut()
-        ));
-        assert_eq!(asked(), before);
-        // SAFETY: that is the rig.
-        unsafe { churn(queue.0, data) };
-        assert!(asked() > before);
+        let queue = rig.queue(IN_ORDER);
+        (0..10).for_each(|_| assert_eq!(churn_natively(rig, queue), 0));
+        assert!(soft_gpu::live("allocation") < 200);
+    });
+}
+
+#[test]
+fn a_native_command_that_runs_out_of_memory_gets_what_it_freed() {
+    with_rig(&[("SOFT_GPU_MEMORY", "16M")], |rig| {
+        assert!(churn_natively(rig, rig.queue(IN_ORDER)) > 0);
     });
 }

@@ -205,3 +205,26 @@ fn other_queues_get_freed_memory_once_its_queue_is_past_the_free() {
         assert!((0..100).any(|_| comes_back()));
     });
 }
+
+#[test]
+fn all_that_a_queue_is_past_comes_back_though_it_never_runs_dry() {
+    with_rig(&[], |rig| {
+        let (queue, other, gates) =
+            (rig.queue(IN_ORDER), rig.queue(IN_ORDER), [rig.gate(), rig.gate()]);
+        let behind = |gate: &Gate| rig.keep(get!(urEnqueueEventsWait(queue.0, 1, &gate.event)));
+        behind(&gates[0]);
+        [0; 8]
+            .map(|_| allocate(other, null_mut(), 9 * MIB))
+            .into_iter()
+            .for_each(|it| free(queue, it));
+        rig.owned(allocate(other, null_mut(), 9 * MIB));
+        let past = rig.keep(get!(urEnqueueEventsWait(queue.0, 0, null())));
+        behind(&gates[1]);
+        gates[0].open();
+        ok!(urEventWait(1, &past));
+        rig.owned(allocate(other, null_mut(), 9 * MIB));
+        let live = soft_gpu::live("allocation");
+        gates[1].open();
+        assert_eq!(live, 2);
+    });
+}

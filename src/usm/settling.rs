@@ -1,0 +1,103 @@
+//! Finds out which freed memory no command uses any more, and makes it free.
+
+use super::Heap;
+use super::deferred::Entry;
+use super::quarantine::Quarantine;
+use super::slabs::Freed;
+use crate::abi::Opaque;
+use crate::error::Result;
+
+impl Heap {
+    /// Releases all that can be without asking every queue.
+    pub fn settle_quietly(&self) -> Result {
+        if self.activity.is_idle() { self.settle() } else { self.settle_deferred() }
+    }
+
+    /// Makes up for frees that couldn't ask the queues.
+    pub fn settle_if_crowded(&self) -> Result {
+        let is_crowded = self.state.lock().quarantine.is_crowded();
+        if is_crowded { self.settle() } else { Ok(()) }
+    }
+
+    /// Releases from quarantine what is known to be unused, and asks the queues about the rest.
+    pub(super) fn settle(&self) -> Result {
+        self.settle_lots_of(0)
+    }
+
+    /// The same, but asks only about at least this many chunks.
+    pub(super) fn settle_lots_of(&self, least: usize) -> Result {
+        self.settle_deferred()?;
+        let Some(mut waiting) = self.state.lock().quarantine.take() else { return Ok(()) };
+        let outcome = waiting.seal(&self.activity, least);
+        let cleared = waiting.take_cleared();
+        self.state.lock().quarantine.put_back(waiting);
+        self.recycle(cleared);
+        outcome
+    }
+
+    #[cold]
+    pub(super) fn give_back_everything_unused(&self) -> Result {
+        self.settle()?;
+        // Taken first, so that the wait covers all of it.
+        let mut state = self.state.lock();
+        let waiting = state.quarantine.take();
+        let frees: Vec<_> = std::iter::from_fn(|| state.deferred.take_oldest()).collect();
+        drop(state);
+        if (waiting.is_some() || !frees.is_empty())
+            && let Err(error) = self.activity.wait()
+        {
+            self.state.lock().quarantine.put_back(waiting.unwrap_or_default());
+            self.put_back(frees);
+            return Err(error);
+        }
+        self.recycle(waiting.map(Quarantine::into_all).unwrap_or_default());
+        frees.into_iter().for_each(|free| self.recycle([free.freed]));
+        let idle = self.state.lock().slabs.trim(None, 0);
+        self.source.give_back(idle);
+        Ok(())
+    }
+
+    fn settle_deferred(&self) -> Result {
+        if self.state.lock().deferred.is_empty() {
+            return Ok(());
+        }
+        let unmarked = self.state.lock().deferred.take_unmarked();
+        let marked = unmarked.into_iter().map(|(queue, frees)| self.mark(Opaque(queue), frees));
+        // Even after a failure, every queue's frees have to go back.
+        marked.collect::<Vec<_>>().into_iter().collect::<Result>()?;
+        while let Some(free) = { self.state.lock().deferred.take_oldest() } {
+            let outcome = free.event.as_ref().map_or(Ok(false), |event| event.is_complete());
+            if !matches!(outcome, Ok(true)) {
+                self.put_back([free]);
+                return outcome.map(drop);
+            }
+            self.recycle([free.freed]);
+        }
+        Ok(())
+    }
+
+    /// Gives a queue's frees one event at its end, unless it has run dry.
+    fn mark(&self, queue: Opaque, mut frees: Vec<Entry>) -> Result {
+        let mut marks = Vec::new();
+        let is_asked = self.activity.timeline(queue).map_or(Ok(true), |it| it.try_mark(&mut marks));
+        if matches!(is_asked, Ok(true)) && marks.is_empty() {
+            self.recycle(frees.into_iter().map(|free| free.freed));
+        } else {
+            frees.iter_mut().for_each(|free| free.event = marks.last().map(|mark| mark.share()));
+            self.put_back(frees);
+        }
+        is_asked.map(drop)
+    }
+
+    fn put_back(&self, frees: impl IntoIterator<Item = Entry>) {
+        let deferred = &mut self.state.lock().deferred;
+        frees.into_iter().for_each(|free| deferred.put_back(free));
+    }
+
+    fn recycle(&self, unused: impl IntoIterator<Item = Freed>) {
+        let mut state = self.state.lock();
+        let spare: Vec<_> = unused.into_iter().filter_map(|it| state.slabs.recycle(it)).collect();
+        drop(state);
+        self.source.give_back(spare);
+    }
+}
