@@ -114,6 +114,11 @@ fn set(file: &File, value: u64) {
     file.write_all_at(&value.to_ne_bytes(), 0).unwrap();
 }
 
+/// ThreadSanitizer's suppressions name this.
+fn read_as_the_other_api(data: &Shared<u8>) -> u8 {
+    data.read()[0]
+}
+
 /// A fill between a wait and a signal, whose semaphores are released while all three are pending.
 fn work_waits_and_then_signals(rig: &Rig, queue: Queue, kind: Type) {
     let (gate, done, data) =
@@ -134,7 +139,7 @@ fn work_waits_and_then_signals(rig: &Rig, queue: Queue, kind: Type) {
 
     set(&gate, opening - 1);
     let_work_run();
-    assert_eq!((is_complete(opened), data.read()[0], value(&done)), (false, 0, 0));
+    assert_eq!((is_complete(opened), read_as_the_other_api(&data), value(&done)), (false, 0, 0));
     set(&gate, opening);
     // The other API sees the signal though the program never flushes.
     let deadline = Instant::now() + Duration::from_secs(30);
@@ -142,7 +147,7 @@ fn work_waits_and_then_signals(rig: &Rig, queue: Queue, kind: Type) {
         assert!(Instant::now() < deadline, "the signal never came");
         std::thread::sleep(Duration::from_millis(1));
     }
-    assert_eq!(data.read(), [9]);
+    assert_eq!(read_as_the_other_api(&data), 9);
     ok!(urEventWait(1, &signalled));
     let command = |event| info!(urEventGetInfo(event, ur_event_info_t::COMMAND_TYPE)).value();
     let expected =

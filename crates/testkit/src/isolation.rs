@@ -159,5 +159,8 @@ impl Drop for SecondProcess {
 
 /// How many file descriptors this process has.
 pub fn open_descriptors() -> usize {
-    fs::read_dir("/proc/self/fd").expect("/proc is mounted").count()
+    let targets = fs::read_dir("/proc/self/fd").expect("/proc is mounted").flatten();
+    let targets = targets.map(|entry| entry.path().read_link().unwrap_or_default());
+    // A sanitizer opens pipes to its symbolizer even for a report that it then suppresses.
+    targets.filter(|to| !(cfg!(sanitized) && to.to_string_lossy().starts_with("pipe:"))).count()
 }

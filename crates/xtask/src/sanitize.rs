@@ -62,7 +62,8 @@ fn instrumented(stack: &Stack, sanitizer: Sanitizer, verb: &str) -> Result<Comma
         // It can't see the synchronisation in code that isn't instrumented, and would report races.
         Sanitizer::Thread => {
             RustSource::install(&stack.cache)?.apply(&mut cargo);
-            cargo.env("TSAN_OPTIONS", "halt_on_error=1 ignore_noninstrumented_modules=1")
+            let suppressions = checkout().join("crates/xtask/thread-sanitizer.supp");
+            cargo.env("TSAN_OPTIONS", format!("halt_on_error=1 suppressions={suppressions:?}"))
         }
     };
     Ok(cargo)
