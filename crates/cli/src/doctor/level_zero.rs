@@ -6,8 +6,8 @@ use std::path::Path;
 use super::{Finding, Machine};
 use crate::os;
 
-/// Debian 12's, and the oldest that the adapter is tested with.
-const OLDEST_LOADER: [i32; 3] = [1, 8, 12];
+/// What Debian 12's 1.8.12 reports of itself. It is the oldest that the adapter is tested with.
+const OLDEST_LOADER: [i32; 3] = [1, 8, 0];
 /// The first with launch-with-arguments.
 const FAST_LOADER: [i32; 3] = [1, 25, 0];
 

@@ -58,21 +58,33 @@ fn no_level_zero_loader() {
     assert_finds(doctor(&user).env("LD_LIBRARY_PATH", path), &["no Level Zero loader", "libze1"]);
 }
 
+/// `version` is the numbers that the loader reports, with commas between.
+fn doctor_with_loader(user: &User, version: &str) -> Command {
+    let source = r#"struct component { char name[64]; int specification, major, minor, patch; };
+        int zelLoaderGetVersions(unsigned long *count, struct component *all) {
+            if (all) *all = (struct component){"loader", 0x10002, VERSION};
+            *count = 1;
+            return 0;
+        }
+        int zeInit(int flags) { return 0x78000001; }"#;
+    user.compile(LOADER, &source.replace("VERSION", version));
+    let mut command = doctor(user);
+    command.env("LD_LIBRARY_PATH", user.library_path(LOADER));
+    command
+}
+
 #[test]
 fn a_loader_that_is_too_old() {
     let user = User::new();
-    user.compile(
-        LOADER,
-        r#"struct component { char name[64]; int specification, major, minor, patch; };
-           int zelLoaderGetVersions(unsigned long *count, struct component *all) {
-               if (all) *all = (struct component){"loader", 0x10002, 1, 2, 43};
-               *count = 1;
-               return 0;
-           }
-           int zeInit(int flags) { return 0x78000001; }"#,
-    );
-    let path = user.library_path(LOADER);
-    assert_finds(doctor(&user).env("LD_LIBRARY_PATH", path), &["too old: it is 1.2.43", "Upgrade"]);
+    let mut command = doctor_with_loader(&user, "1, 2, 43");
+    assert_finds(&mut command, &["too old: it is 1.2.43", "Upgrade"]);
+}
+
+#[test]
+fn debian_12s_loader_is_new_enough_though_it_reports_no_patch_number() {
+    let user = User::new();
+    let report = said(&mut doctor_with_loader(&user, "1, 8, 0")).stdout;
+    assert!(report.contains("loader 1.8.0 works") && !report.contains("too old"), "{report}");
 }
 
 #[test]
