@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 use crate::abi::Address;
 use crate::error::{Code, Error, Result, require};
+use crate::event::Activity;
 use crate::limits::require_bytes;
-use crate::usm::Activity;
 use crate::ze::{self, Access, Mapping, Reservation, View};
 
 #[derive(Default)]

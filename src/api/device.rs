@@ -5,9 +5,11 @@ use ur_l0_sys::ur::*;
 use crate::abi::{Binary, InfoOut, ListOut, Out, PartitionRequest, Written};
 use crate::adapter::Adapter;
 use crate::device::{Device, info};
+use crate::error::insist;
 use crate::error::{Code, Error, Result, require};
 use crate::os;
 use crate::platform::Platform;
+use crate::settings::settings;
 use crate::usm::Heap;
 
 pub fn device_get(
@@ -100,5 +102,15 @@ pub fn device_get_global_timestamps(
 }
 
 pub fn device_wait_exp(device: &Device) -> Result {
-    Heap::all().iter().try_for_each(|heap| heap.activity.wait_for(device))
+    let heaps = Heap::all();
+    // The driver's own wait leaves out a card's tiles, and takes in a slice's neighbours.
+    let is_whole = !device.spans_tiles() && device.slice.is_none();
+    if is_whole && device.driver.can.synchronize_devices && !settings().sleeping_waits {
+        heaps.iter().try_for_each(|heap| heap.activity.flush())?;
+        match insist(|| device.native.synchronize()) {
+            Err(error) if error.is_missing_function() => {}
+            outcome => return outcome,
+        }
+    }
+    heaps.iter().try_for_each(|heap| heap.activity.wait_for(device))
 }

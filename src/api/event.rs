@@ -23,7 +23,7 @@ pub fn event_wait(events: &[&Event]) -> Result {
     require(!events.is_empty(), Code::ERROR_INVALID_VALUE, "there is no event to wait for")?;
     // All batches first, so that they run side by side.
     events.iter().try_for_each(|event| event.flush())?;
-    events.iter().try_for_each(|event| event.wait())
+    events.iter().try_for_each(|event| event.wait().map(|()| event.note_complete()))
 }
 
 pub fn event_get_info(event: &Event, name: ur_event_info_t, out: InfoOut) -> Result<Written> {
@@ -34,10 +34,11 @@ pub fn event_get_info(event: &Event, name: ur_event_info_t, out: InfoOut) -> Res
         ur_event_info_t::COMMAND_EXECUTION_STATUS if event.is_captured() => {
             out.value(ur_event_status_t::QUEUED)
         }
-        ur_event_info_t::COMMAND_EXECUTION_STATUS => out.value(match event.is_complete()? {
-            true => ur_event_status_t::COMPLETE,
-            false => ur_event_status_t::SUBMITTED,
-        }),
+        ur_event_info_t::COMMAND_EXECUTION_STATUS if event.is_complete()? => {
+            event.note_complete();
+            out.value(ur_event_status_t::COMPLETE)
+        }
+        ur_event_info_t::COMMAND_EXECUTION_STATUS => out.value(ur_event_status_t::SUBMITTED),
         ur_event_info_t::REFERENCE_COUNT => out.value(event.reference_count()),
         _ => Err(Error::unknown_enumerator(name.0)),
     }

@@ -30,7 +30,7 @@ pub fn kernel_release(_: Arc<Kernel>) -> Result {
 
 pub fn kernel_get_info(kernel: &Kernel, name: ur_kernel_info_t, out: InfoOut) -> Result<Written> {
     match name {
-        ur_kernel_info_t::FUNCTION_NAME => out.text(kernel.with_first(ze::Kernel::name)?),
+        ur_kernel_info_t::FUNCTION_NAME => out.text(kernel.name()?),
         ur_kernel_info_t::NUM_ARGS => out.value(kernel.first_facts().parameters),
         ur_kernel_info_t::REFERENCE_COUNT => out.value(kernel.reference_count()),
         ur_kernel_info_t::CONTEXT => out.handle(&*kernel.context),
@@ -38,7 +38,7 @@ pub fn kernel_get_info(kernel: &Kernel, name: ur_kernel_info_t, out: InfoOut) ->
             out.value(kernel.program.as_deref().map(Opaque::of).unwrap_or_default())
         }
         ur_kernel_info_t::ATTRIBUTES => out.text(kernel.with_first(ze::Kernel::source_attributes)?),
-        ur_kernel_info_t::NUM_REGS => match kernel.with_first(ze::Kernel::registers)? {
+        ur_kernel_info_t::NUM_REGS => match kernel.first_facts().registers {
             0 => Err(Error::unanswerable("the driver doesn't count registers")),
             registers => out.value(registers),
         },

@@ -150,17 +150,11 @@ pub fn program_get_info(
         ur_program_info_t::NUM_DEVICES => out.value(program.devices.len() as u32),
         ur_program_info_t::DEVICES => out.handles(&program.devices),
         ur_program_info_t::IL => out.array(program.spirv.as_deref().unwrap_or_default()),
-        ur_program_info_t::BINARY_SIZES => {
-            out.array(&program.binaries()?.iter().map(Vec::len).collect::<Vec<_>>())
-        }
+        ur_program_info_t::BINARY_SIZES => out.array(&program.binary_sizes()?),
         // SAFETY: the buffer of this query holds a pointer for each device's binary.
         ur_program_info_t::BINARIES => unsafe { out.blobs(&program.binaries()?) },
-        ur_program_info_t::NUM_KERNELS => out.value(program.any_module()?.kernel_names()?.len()),
-        ur_program_info_t::KERNEL_NAMES => {
-            let module = program.any_module()?;
-            let names: Vec<_> = module.kernel_names()?.into_iter().map(CStr::to_bytes).collect();
-            out.text(names.join(&b';'))
-        }
+        ur_program_info_t::NUM_KERNELS => out.value(program.kernel_names()?.len()),
+        ur_program_info_t::KERNEL_NAMES => out.text(program.kernel_names()?.join(&b';')),
         _ => Err(Error::unknown_enumerator(name.0)),
     }
 }
@@ -175,7 +169,7 @@ pub fn program_get_build_info(
     match name {
         ur_program_build_info_t::STATUS => out.value(report.status),
         ur_program_build_info_t::OPTIONS => out.text(report.options.to_bytes()),
-        ur_program_build_info_t::LOG => out.text(report.log),
+        ur_program_build_info_t::LOG => out.text(report.log()?),
         ur_program_build_info_t::BINARY_TYPE => out.value(report.binary_type),
         _ => Err(Error::unknown_enumerator(name.0)),
     }

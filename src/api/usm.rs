@@ -57,7 +57,7 @@ pub fn usm_shared_alloc(
 
 #[inline(always)]
 pub fn usm_free(context: &Context, start: Address) -> Result {
-    context.heap.free(start)
+    context.heap.free_for_program(start)
 }
 
 pub fn usm_get_mem_alloc_info(
@@ -115,8 +115,16 @@ pub fn usm_context_memcpy_exp(
 ) -> Result {
     require_bytes(size)?;
     // The device that owns one side is sure to reach that side.
-    let owner = |address| drivers_view(context, address).map(|(_, device)| device);
-    let device = owner(to)?.or(owner(from)?).unwrap_or(context.devices[0]);
+    let owner = |address| match context.heap.allocation_at(address) {
+        Some(ours) => Ok(ours.kind.device()),
+        None => drivers_view(context, address).map(|(_, device)| device),
+    };
+    let device = match context.devices[..] {
+        [only] => only,
+        _ => {
+            owner(to)?.map_or_else(|| owner(from), |it| Ok(Some(it)))?.unwrap_or(context.devices[0])
+        }
+    };
     context.copy_now(device, to, from, size)
 }
 

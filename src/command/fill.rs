@@ -6,6 +6,8 @@ use crate::error::Result;
 
 /// Intel's driver counts the elements of a fill in 32 bits, unless the pattern is one byte.
 const LONGEST_FILL: usize = 1 << 31;
+/// So many bytes of a short, odd pattern are spelled out, which saves the first doublings.
+const FIRST_STEP: usize = 64;
 
 impl Recorder<'_> {
     /// Neither the pattern nor `size` is empty.
@@ -14,19 +16,20 @@ impl Recorder<'_> {
         if self.longest_piece(pattern) == pattern && size.is_multiple_of(pattern.len()) {
             return self.fill_directly(to, pattern, size);
         }
-        // The first instance is written as fills too. The driver would do a copy from the host's
-        // own memory on the spot, and wait for all earlier commands to do so.
-        let (first, mut done) = (&pattern[..pattern.len().min(size)], 0);
-        while done < first.len() {
-            let piece = self.longest_piece(&first[done..]);
-            self.early(|this| {
-                this.append(|list, sync| list.fill(to + done, piece, piece.len(), sync))
-            })?;
-            done += piece.len();
-        }
+        // The start is written as fills too. The driver would do a copy from the host's own memory
+        // on the spot, and wait for all earlier commands to do so.
+        let length = size.min(pattern.len().max(FIRST_STEP));
+        let (start, mut done): (Vec<u8>, _) =
+            (pattern.iter().cycle().take(length).copied().collect(), 0);
         while done < size {
-            let count = done.min(size - done);
-            self.early(|this| this.copy(to + done, to, count))?;
+            let phase = done % pattern.len();
+            let piece = (done < pattern.len()).then(|| self.longest_piece(&start[done..]));
+            let count = piece.map_or((done - phase).min(size - done), <[u8]>::len);
+            let step = |this: &mut Self| match piece {
+                Some(piece) => this.append(|list, sync| list.fill(to + done, piece, count, sync)),
+                None => this.copy(to + done, to + phase, count),
+            };
+            if done + count < size { self.early(step) } else { self.insist(step) }?;
             done += count;
         }
         Ok(())

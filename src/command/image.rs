@@ -6,7 +6,7 @@ use ur_l0_sys::ze::{ze_image_region_t, ze_result_t};
 
 use super::Recorder;
 use crate::abi::Counted;
-use crate::context::Context;
+use crate::context::{Context, ListKind};
 use crate::error::{Result, insist};
 use crate::memory::{Image, Window};
 use crate::ze::{self, Direction, Sync, Transfer};
@@ -83,7 +83,7 @@ impl Recorder<'_> {
         })?;
 
         let engine = self.device.engine_without_offload();
-        let mut list = context.take_list(&engine)?;
+        let mut list = context.lists.take(engine, ListKind::Immediate)?;
         let (start, end) = (start.native.raw(), end.native.raw());
         let outcome = command(&mut list, Sync { waits: &[start as usize], signal: end });
         self.held.shared(&Arc::new(Loan { list: Some(list), engine, context: context.share() }));
@@ -100,7 +100,7 @@ impl Drop for Loan {
         if let Some(mut list) = self.list.take()
             && insist(|| list.finish()).is_ok()
         {
-            self.context.return_list(self.engine, list);
+            self.context.lists.put_back(self.engine, ListKind::Immediate, list);
         }
     }
 }

@@ -20,6 +20,7 @@ use crate::device::Device;
 use crate::error::{Error, Result, insist};
 use crate::memory::Memory;
 use crate::program::Launch;
+use crate::usm::Heap;
 use crate::ze::{self, Sync};
 
 /// UR's advice is a set of flags, and Level Zero's one value at a time. UR lets the rest be ignored.
@@ -49,6 +50,7 @@ const ADVICE: [(ur_usm_advice_flags_t, Advice); 10] = {
 pub struct Recorder<'a> {
     pub list: &'a mut ze::List,
     pub device: &'static Device,
+    pub heap: &'a Heap,
     pub held: &'a mut Held,
     /// What no append has taken yet.
     pub sync: Sync<'a>,

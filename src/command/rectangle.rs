@@ -145,10 +145,9 @@ impl Recorder<'_> {
         self.copy_rectangle(rest(to), rest(from), back)
     }
 
-    fn driver_copies(&mut self, side: Layout, extent: Extent) -> Result<bool> {
+    fn driver_copies(&self, side: Layout, extent: Extent) -> Result<bool> {
         let is_narrow = |bytes| u32::try_from(bytes).is_ok();
         Ok(is_narrow(side.span_of(extent))
-            && (!self.device.offloads_copies()
-                || is_narrow(self.list.offset_in_allocation(side.start)?)))
+            && (!self.device.offloads_copies() || is_narrow(self.heap.offset_in_slab(side.start)?)))
     }
 }

@@ -1,11 +1,14 @@
 //! A context: some devices of one platform, and the lists, events and memory that they share.
 
+mod lists;
 mod pool;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use dashmap::DashMap;
+pub use lists::ListKind;
+use lists::Lists;
 use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
 use pool::DevicePools;
 pub use pool::UsmPool;
@@ -16,14 +19,12 @@ use crate::abi::{Address, Callback, Header, Opaque, handle};
 use crate::adapter::Adapter;
 use crate::address_space::AddressSpace;
 use crate::device::{Device, Tree};
-use crate::error::{Code, Error, Result, insist, require};
+use crate::error::{Code, Error, Result, require};
 use crate::event::{EventKind, EventPool, EventRef};
+use crate::settings::settings;
 use crate::sharing::{MappedMemory, OpenedMemory, Regions};
 use crate::usm::Heap;
 use crate::ze;
-
-/// Each idle list keeps megabytes of command buffers.
-const MAX_IDLE_LISTS_PER_ENGINE: usize = 16;
 
 #[repr(C)]
 pub struct Context {
@@ -34,7 +35,7 @@ pub struct Context {
     migration: Option<ReentrantMutex<()>>,
     /// Present if there are several devices, between which images have to move.
     image_migration: Option<ReentrantMutex<()>>,
-    idle_lists: DashMap<ze::Engine, Vec<ze::List>, FxBuildHasher>,
+    pub lists: Lists,
     event_pools: DashMap<(ze::Device, EventKind), Arc<EventPool>, FxBuildHasher>,
     /// By a device's id, the pools of allocations that its queues make.
     device_pools: DashMap<usize, DevicePools, FxBuildHasher>,
@@ -84,7 +85,7 @@ impl Context {
             )?;
             for owner in listed {
                 // Peer access that is enabled now could be disabled later.
-                let is_lasting = !crate::settings::settings().resident_on_enabled_peers_only;
+                let is_lasting = !settings().resident_on_enabled_peers_only;
                 is_split |= !(device.overlaps(owner) || is_lasting && device.can_reach(owner)?);
             }
             if !devices.contains(device) {
@@ -98,7 +99,7 @@ impl Context {
             tree,
             migration: is_split.then(ReentrantMutex::default),
             image_migration: (devices.len() > 1).then(ReentrantMutex::default),
-            idle_lists: DashMap::default(),
+            lists: Lists::new(native.clone()),
             event_pools: DashMap::default(),
             device_pools: DashMap::default(),
             has_set_a_pool: AtomicBool::new(false),
@@ -147,7 +148,8 @@ impl Context {
                     visible_to.push(member.native);
                 }
             }
-            EventPool::new(kind, device, visible_to, Opaque::of(self), self.native.clone())
+            let (activity, native) = (self.heap.activity.clone(), self.native.clone());
+            EventPool::new(kind, device, activity, visible_to, Opaque::of(self), native)
         };
         self.event_pools.entry((device.native, kind)).or_insert_with(create).clone()
     }
@@ -157,9 +159,13 @@ impl Context {
         self.event_of_no_queue(device, EventKind::ORDINARY)
     }
 
+    /// The same, for the host to signal.
+    pub fn host_event(&self, device: &'static Device) -> Result<EventRef> {
+        self.event_of_no_queue(device, EventKind { is_for_host: true, ..EventKind::ORDINARY })
+    }
+
     pub fn complete_event(&self) -> Result<EventRef> {
-        let kind = EventKind { is_for_host: true, ..EventKind::ORDINARY };
-        let event = self.event_of_no_queue(self.devices[0], kind)?;
+        let event = self.host_event(self.devices[0])?;
         event.native.signal().map(|()| event)
     }
 
@@ -197,19 +203,6 @@ impl Context {
         self.heap.activity.timelines().iter().any(|queue| queue.command_queue() == Some(handle))
     }
 
-    pub fn take_list(&self, engine: &ze::Engine) -> Result<ze::List> {
-        let idle = self.idle_lists.get_mut(engine).and_then(|mut lists| lists.pop());
-        idle.map_or_else(|| ze::List::immediate(&self.native, engine), Ok)
-    }
-
-    /// The list has run dry.
-    pub fn return_list(&self, engine: ze::Engine, list: ze::List) {
-        let mut idle = self.idle_lists.entry(engine).or_default();
-        if idle.len() < MAX_IDLE_LISTS_PER_ENGINE {
-            idle.push(list);
-        }
-    }
-
     /// Runs one command outside any queue, and waits for it.
     pub fn run_now(
         &self,
@@ -225,16 +218,18 @@ impl Context {
         engine: ze::Engine,
         append: impl FnOnce(&mut ze::List, ze::Sync) -> Result,
     ) -> Result {
-        let mut list = self.take_list(&engine)?;
-        if device.driver.can.synchronize_lists {
+        // A synchronous list spins through its wait.
+        let may_spin = !settings().sleeping_waits;
+        let kind = if may_spin { ListKind::Synchronous } else { ListKind::Immediate };
+        let mut list = self.lists.take(engine, kind)?;
+        if may_spin {
             append(&mut list, ze::Sync::NONE)?;
-            insist(|| list.finish())?;
         } else {
             let done = self.ordinary_event(device)?;
             append(&mut list, ze::Sync { signal: done.native.raw(), ..ze::Sync::NONE })?;
             done.wait()?;
         }
-        self.return_list(engine, list);
+        self.lists.put_back(engine, kind, list);
         Ok(())
     }
 

@@ -85,8 +85,10 @@ impl Clock {
     }
 
     fn ticks_at(&self, moment: Instant) -> Result<i128> {
-        let (_, ticks) = self.read()?;
-        Ok(self.extrapolate((Instant::now(), ticks), moment))
+        // A later reading would be no nearer.
+        let known = self.anchor.lock().filter(|(then, _)| *then >= moment);
+        let read = || self.read().map(|(_, ticks)| (Instant::now(), ticks));
+        Ok(self.extrapolate(known.map_or_else(read, Ok)?, moment))
     }
 
     fn extrapolate(&self, (then, ticks): (Instant, i128), to: Instant) -> i128 {

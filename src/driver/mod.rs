@@ -36,6 +36,7 @@ pub struct Capabilities {
     pub default_context: bool,
     pub in_order_lists: bool,
     pub synchronize_lists: bool,
+    pub synchronize_devices: bool,
     pub launch_with_arguments: bool,
     pub copy_offload_extension: bool,
     pub copy_offload_flag: bool,
@@ -128,6 +129,9 @@ impl Capabilities {
             // Intel's driver accepts in-order lists earlier, but they are unreliable there.
             in_order_lists: version >= Version(1, 6, 32149),
             synchronize_lists: api >= (1, 6) && loader.zeCommandListHostSynchronize.is_some(),
+            synchronize_devices: version >= Version(1, 13, 36015)
+                && api >= (1, 14)
+                && loader.zeDeviceSynchronize.is_some(),
             launch_with_arguments: version >= Version(1, 14, 36035)
                 && api >= (1, 14)
                 && loader.zeCommandListAppendLaunchKernelWithArguments.is_some(),

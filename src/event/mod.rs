@@ -1,5 +1,6 @@
 //! Events, the pools that recycle them, and the hook through which they reach their queue.
 
+mod activity;
 mod captured;
 mod place;
 mod pool;
@@ -10,8 +11,9 @@ mod watcher;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, LazyLock, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+pub use activity::Activity;
 use dashmap::DashSet;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 pub use place::Place;
@@ -39,6 +41,9 @@ pub trait Timeline: Send + Sync {
     fn mark(&self, marks: &mut Vec<EventRef>) -> Result;
     /// The same, but false while a native command has the list, which no two threads may use.
     fn try_mark(&self, marks: &mut Vec<EventRef>) -> Result<bool>;
+
+    /// Takes note, if that needs no wait, that the command at this place is done.
+    fn reach(&self, place: Place);
 }
 
 #[repr(C)]
@@ -75,6 +80,7 @@ struct Extras {
     /// The event at the start of a command of several steps, of which this one ends the last.
     start: Option<EventRef>,
     span: Option<Span>,
+    is_known_complete: bool,
     is_exported: bool,
     graph: Option<Weak<dyn std::any::Any + Send + Sync>>,
 }
@@ -228,17 +234,44 @@ impl Event {
         insist(|| self.flush().and_then(|()| self.native.wait()))
     }
 
+    /// Whether it was complete in time.
+    pub fn wait_for(&self, patience: Duration) -> Result<bool> {
+        self.flush()?;
+        self.native.wait_for(patience)
+    }
+
     pub fn is_complete(&self) -> Result<bool> {
         self.flush()?;
         self.native.is_signalled()
     }
 
+    /// Tells the queue what the program has found out, which spares asking the driver again.
+    pub fn note_complete(&self) {
+        let (Owner::Pool { pool, .. }, place) = (&self.owner, self.place()) else { return };
+        if !place.is_fixed() {
+            return;
+        }
+        if self.kind.is_timed {
+            self.use_extras().is_known_complete = true;
+        }
+        if let Some(timeline) = pool.activity.timeline(self.queue()) {
+            timeline.reach(place);
+        }
+    }
+
+    /// Whether the queue has been finished since the command. The driver isn't asked.
+    pub fn is_finished(&self) -> bool {
+        let Owner::Pool { pool, .. } = &self.owner else { return false };
+        let is_a_commands = self.place().is_fixed() && self.queue() != Opaque::default();
+        is_a_commands && !pool.activity.is_unfinished(self.queue())
+    }
+
     /// Read once, so that every query about one command agrees with the others.
     pub fn span(&self) -> Result<Span> {
         const UNAVAILABLE: Code = Code::ERROR_PROFILING_INFO_NOT_AVAILABLE;
-        let submission = match &*self.extras() {
+        let (submission, is_known_complete) = match &*self.extras() {
             Extras { span: Some(span), .. } => return Ok(*span),
-            Extras { submission, .. } => *submission,
+            Extras { submission, is_known_complete, .. } => (*submission, *is_known_complete),
         };
         let Submission { device, at, is_stamp } = submission
             .ok_or_else(|| Error::new(UNAVAILABLE, "the event's queue doesn't profile"))?;
@@ -247,7 +280,8 @@ impl Event {
             self.wait()?;
             device.clock.moment(at, self.stamp.load(Relaxed))?
         } else {
-            require(self.is_complete()?, UNAVAILABLE, "the command is not complete")?;
+            let is_complete = is_known_complete || self.is_finished() || self.is_complete()?;
+            require(is_complete, UNAVAILABLE, "the command is not complete")?;
             let (own_start, end) = self.native.timestamps()?;
             let first = self.extras().start.as_ref().map(|start| start.native.timestamps());
             device.clock.span(at, (first.transpose()?.map_or(own_start, |times| times.0), end))?

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use parking_lot::Mutex;
 
-use super::{Event, EventRef, Owner};
+use super::{Activity, Event, EventRef, Owner};
 use crate::abi::Opaque;
 use crate::device::Device;
 use crate::error::Result;
@@ -43,6 +43,7 @@ impl EventKind {
 pub struct EventPool {
     pub kind: EventKind,
     pub(super) device: &'static Device,
+    pub(super) activity: Arc<Activity>,
     visible_to: Vec<ze::Device>,
     context: Opaque,
     /// One free event, as its box. A program that releases an event for each that it gets, as most
@@ -60,13 +61,24 @@ impl EventPool {
     pub fn new(
         kind: EventKind,
         device: &'static Device,
+        activity: Arc<Activity>,
         visible_to: Vec<ze::Device>,
         context: Opaque,
         native_context: Arc<ze::Context>,
     ) -> Arc<Self> {
         let (free, slab) = (Mutex::new((!kind.is_reusable).then(Vec::new)), Mutex::new(None));
         let spare = AtomicPtr::new(if kind.is_reusable { CLOSED } else { null_mut() });
-        Arc::new(Self { kind, device, visible_to, context, spare, free, slab, native_context })
+        Arc::new(Self {
+            kind,
+            device,
+            activity,
+            visible_to,
+            context,
+            spare,
+            free,
+            slab,
+            native_context,
+        })
     }
 
     /// An ordinary event comes unsignalled.

@@ -55,6 +55,6 @@ impl Drop for ExecutableGraph {
     /// callbacks prompt and out from under a queue's lock.
     fn drop(&mut self) {
         // Only a lost device fails here, and its next use will say so.
-        let _ = self.latest.get_mut().take().map(|end| end.wait());
+        let _ = self.latest.get_mut().take().filter(|end| !end.is_finished()).map(|end| end.wait());
     }
 }

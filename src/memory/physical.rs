@@ -35,13 +35,13 @@ impl PhysicalMemory {
             matches!(origin, Origin::Private) || device.driver.can.export_physical_memory;
         let why = "sharing physical memory needs Linux, and Level Zero 1.15";
         require(can_share, Code::ERROR_UNSUPPORTED_FEATURE, why)?;
-        let page_size = |size| context.native.page_size(device.native, size);
         require_bytes(size)?;
-        let is_whole = size.is_multiple_of(page_size(1)?);
+        let is_whole = size.is_multiple_of(device.native.smallest_page(&context.native)?);
         let why = "the size is not a multiple of the granularity";
         require(is_whole, Code::ERROR_INVALID_SIZE, why)?;
         // UR asks only for the smallest pages, but the driver gives a large size larger ones.
-        let padded = size.checked_next_multiple_of(page_size(size)?).unwrap_or(size);
+        let page_size = context.native.page_size(device.native, size)?;
+        let padded = size.checked_next_multiple_of(page_size).unwrap_or(size);
         let create = || ze::Physical::new(&context.native, device.native, padded, origin);
         Ok(Arc::new(Self {
             header: Header::default(),

@@ -131,10 +131,11 @@ impl Program {
             for program in programs {
                 program.state.lock().dependencies.extend(modules.iter().cloned());
             }
-            let mut log = Vec::new();
+            let mut log = ze::Log::default();
             ze::Module::link(&modules.iter().map(Arc::as_ref).collect::<Vec<_>>(), &mut log)
                 .map_err(|error| {
                     let code = error.code();
+                    let log = log.text().unwrap_or_default();
                     error.explained(code, String::from_utf8_lossy(&log).into_owned())
                 })?;
         }
@@ -185,7 +186,7 @@ fn make(
     goal: Goal,
     build: &mut Build,
 ) -> Result {
-    (build.stage, build.log) = (Stage::Failed, Vec::new());
+    (build.stage, build.outcome) = (Stage::Failed, Default::default());
     // The compiler runs in the host's process, and isn't hardened against broken input.
     let is_broken = |unit: &Unit| match unit.format {
         ze_module_format_t::IL_SPIRV => !spirv::is_whole(&unit.code),
@@ -193,7 +194,7 @@ fn make(
     };
     if units.iter().any(is_broken) {
         let why = "the code is cut short or malformed";
-        build.log = why.into();
+        build.outcome.refusal = why;
         return Err(Error::new(Code::ERROR_PROGRAM_BUILD_FAILURE, why));
     }
 
@@ -207,11 +208,11 @@ fn make(
             constant_values: unit.build.constants.values().map(Vec::as_slice).collect(),
         })
         .collect();
-    let module =
-        ze::Module::new(&context.native, device.native, units[0].format, &inputs, &mut build.log)?;
+    let log = &mut build.outcome.log;
+    let module = ze::Module::new(&context.native, device.native, units[0].format, &inputs, log)?;
     // A module with unresolved imports is created without complaint; only a link shows them.
     if !goal.allows_unresolved && module.has_imports()? {
-        ze::Module::link(&[&module], &mut build.log)?;
+        ze::Module::link(&[&module], log)?;
     }
     build.stage = Stage::Executable(Arc::new(module));
     Ok(())

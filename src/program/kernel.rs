@@ -21,6 +21,8 @@ use crate::ze;
 pub struct Kernel {
     header: Header,
     variants: Vec<Variant>,
+    /// Absent from a native kernel, whose driver has to be asked.
+    name: Option<Vec<u8>>,
     /// A native kernel may come without one.
     pub program: Option<Arc<Program>>,
     pub context: Arc<Context>,
@@ -51,7 +53,8 @@ pub struct Facts {
     pub local_bytes: u32,
     pub private_bytes: u32,
     pub spilled_bytes: u32,
-    /// Zero if the driver doesn't say.
+    /// These two are zero if the driver doesn't say.
+    pub registers: u32,
     pub(super) max_group_items: u32,
 }
 
@@ -64,7 +67,7 @@ pub(super) struct State {
 }
 
 impl Facts {
-    fn new((core, max_group_items): (ze_kernel_properties_t, u32)) -> Self {
+    fn new((core, max_group_items, registers): (ze_kernel_properties_t, u32, u32)) -> Self {
         let required = [core.requiredGroupSizeX, core.requiredGroupSizeY, core.requiredGroupSizeZ];
         Self {
             parameters: core.numKernelArgs,
@@ -76,6 +79,7 @@ impl Facts {
             local_bytes: core.localMemSize,
             private_bytes: core.privateMemSize,
             spilled_bytes: core.spillMemSize,
+            registers,
             max_group_items,
         }
     }
@@ -152,7 +156,7 @@ impl Kernel {
         if variants.is_empty() {
             return Err(not_built());
         }
-        Ok(Self::with(variants, Some(program), &program.context))
+        Ok(Self::with(variants, Some(name), Some(program), &program.context))
     }
 
     pub fn adopt(
@@ -175,14 +179,20 @@ impl Kernel {
         if is_owned {
             variant.state.get_mut().native.take_ownership();
         }
-        Ok(Self::with(vec![variant], program, context))
+        Ok(Self::with(vec![variant], None, program, context))
     }
 
-    fn with(variants: Vec<Variant>, program: Option<&Program>, context: &Context) -> Arc<Self> {
+    fn with(
+        variants: Vec<Variant>,
+        name: Option<&CStr>,
+        program: Option<&Program>,
+        context: &Context,
+    ) -> Arc<Self> {
         let (program, context) = (program.map(Program::share), context.share());
         Arc::new(Self {
             header: Header::default(),
             variants,
+            name: name.map(|name| name.to_bytes().into()),
             program,
             context,
             preset: HotMutex::default(),
@@ -215,6 +225,10 @@ impl Kernel {
         let handle = self.with_first(|native| native.raw() as usize);
         EXPORTED.insert(handle, Arc::downgrade(&self.share()));
         handle
+    }
+
+    pub fn name(&self) -> Result<Vec<u8>> {
+        self.name.clone().map_or_else(|| self.with_first(ze::Kernel::name), Ok)
     }
 
     /// For what is the same on every device.

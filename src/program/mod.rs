@@ -14,7 +14,7 @@ mod spirv;
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use arguments::{Argument, Stored};
 pub use build::Goal;
@@ -37,6 +37,7 @@ pub struct Program {
     /// Absent from a program that was made from binaries, linked or adopted.
     pub spirv: Option<Arc<[u8]>>,
     state: Mutex<State>,
+    kernel_names: OnceLock<Vec<Vec<u8>>>,
     pub context: Arc<Context>,
 }
 handle!(counted Program => ur_program_handle_t_);
@@ -60,7 +61,16 @@ struct Build {
     stage: Stage,
     options: CString,
     constants: Constants,
-    log: Vec<u8>,
+    outcome: Outcome,
+}
+
+/// What the latest attempt to build left behind.
+#[derive(Clone, Default)]
+struct Outcome {
+    /// Why the code never reached the driver.
+    refusal: &'static str,
+    log: ze::Log,
+    binary_size: OnceLock<usize>,
 }
 
 #[derive(Clone)]
@@ -75,17 +85,40 @@ pub struct BuildReport {
     pub status: ur_program_build_status_t,
     pub binary_type: ur_program_binary_type_t,
     pub options: CString,
-    pub log: Vec<u8>,
+    outcome: Outcome,
+}
+
+impl BuildReport {
+    pub fn log(&self) -> Result<Vec<u8>> {
+        Ok([self.outcome.refusal.as_bytes(), &self.outcome.log.text()?].concat())
+    }
 }
 
 impl Build {
     fn new(device: &Device, stage: Stage) -> Self {
-        let (options, constants, log) = Default::default();
-        Self { device: device.native, binary: None, stage, options, constants, log }
+        let (options, constants, outcome) = Default::default();
+        Self { device: device.native, binary: None, stage, options, constants, outcome }
     }
 
     fn module(&self) -> Option<&Arc<ze::Module>> {
         if let Stage::Executable(module) = &self.stage { Some(module) } else { None }
+    }
+
+    fn binary_size(&self) -> Result<usize> {
+        let Some(module) = self.module() else {
+            return Ok(self.binary.as_ref().map_or(0, |binary| binary.len()));
+        };
+        let known = &self.outcome.binary_size;
+        let size = known.get().copied().map_or_else(|| module.native_binary_size(), Ok)?;
+        Ok(*known.get_or_init(|| size))
+    }
+
+    fn binary(&self) -> Result<Vec<u8>> {
+        match self.module() {
+            // SAFETY: the size is the one that the driver gave for this module.
+            Some(module) => unsafe { module.native_binary(self.binary_size()?) },
+            None => Ok(self.binary.as_deref().unwrap_or_default().into()),
+        }
     }
 }
 
@@ -147,6 +180,7 @@ impl Program {
             devices,
             spirv,
             state,
+            kernel_names: OnceLock::new(),
             context: context.share(),
         })
     }
@@ -177,7 +211,7 @@ impl Program {
         use {ur_program_binary_type_t as Type, ur_program_build_status_t as Status};
         self.context.member_for(device)?;
         let build = self.state.lock().build_for(device, |_| true).cloned();
-        let Build { stage, options, log, .. } =
+        let Build { stage, options, outcome, .. } =
             build.unwrap_or_else(|| Build::new(device, Stage::Loaded));
         let (status, binary_type) = match stage {
             Stage::Loaded => (Status::NONE, Type::NONE),
@@ -185,18 +219,32 @@ impl Program {
             Stage::Executable(_) => (Status::SUCCESS, Type::EXECUTABLE),
             Stage::Failed => (Status::ERROR, Type::NONE),
         };
-        Ok(BuildReport { status, binary_type, options, log })
+        Ok(BuildReport { status, binary_type, options, outcome })
     }
 
-    /// One for each of `devices`, which is empty if nothing was built for it.
     pub fn binaries(&self) -> Result<Vec<Vec<u8>>> {
+        self.for_each_device(Build::binary)
+    }
+
+    pub fn binary_sizes(&self) -> Result<Vec<usize>> {
+        self.for_each_device(Build::binary_size)
+    }
+
+    /// A device for which nothing was built has the default.
+    fn for_each_device<T: Default>(&self, read: fn(&Build) -> Result<T>) -> Result<Vec<T>> {
         let state = self.state.lock();
-        let binary = |device: &&Device| match state.build_for(device, |_| true) {
-            Some(Build { stage: Stage::Executable(module), .. }) => module.native_binary(),
-            Some(Build { binary: Some(binary), .. }) => Ok(binary.to_vec()),
-            _ => Ok(Vec::new()),
-        };
-        self.devices.iter().map(binary).collect()
+        let of =
+            |device: &&Device| state.build_for(device, |_| true).map_or(Ok(T::default()), read);
+        self.devices.iter().map(of).collect()
+    }
+
+    pub fn kernel_names(&self) -> Result<&[Vec<u8>]> {
+        let module = self.any_module()?;
+        if let Some(known) = self.kernel_names.get() {
+            return Ok(known);
+        }
+        let names = module.kernel_names()?.into_iter().map(|name| name.to_bytes().into());
+        Ok(self.kernel_names.get_or_init(|| names.collect()))
     }
 
     pub fn module_for(&self, device: &Device) -> Result<Arc<ze::Module>> {

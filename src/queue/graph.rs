@@ -206,6 +206,7 @@ impl Graph {
         let mut recorder = Recorder {
             list: &mut state.branches[index].list,
             device: lanes.device,
+            heap: &lanes.context.heap,
             held: &mut state.held,
             is_fenced: false,
             sync: ze::Sync { waits: &waits, signal },

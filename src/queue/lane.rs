@@ -1,6 +1,5 @@
 //! A lane: commands that run in order, and what they need until they have.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,15 +8,15 @@ use ur_l0_sys::ur::ur_command_t;
 
 use super::NativeQueue;
 use super::batches::Batches;
+use super::retiring::{LOT_SIZE, Retiring};
+use super::vigil::Vigil;
 use crate::abi::Opaque;
 use crate::command::{Held, Recorder};
 use crate::device::Device;
-use crate::error::{Error, Result};
-use crate::event::{EventPool, EventRef};
+use crate::error::{Error, Result, insist};
+use crate::event::{Event, EventPool, EventRef};
+use crate::usm::Heap;
 use crate::ze;
-
-/// A lane that is never finished lets go of what it holds in lots of this size.
-const LOT_SIZE: usize = 256;
 
 /// Lanes number their commands from here. So where a queue has got a released one's address, its
 /// events still compare as later than that one's.
@@ -25,7 +24,14 @@ static FIRST_NUMBER: AtomicU64 = AtomicU64::new(0);
 
 pub enum Stream {
     Immediate(ze::List),
+    /// A thread that waits for the immediate list has it.
+    Awaited(Arc<Vigil>),
     Batched(Box<Batches>),
+}
+
+enum Earlier {
+    Finished,
+    Until(EventRef),
 }
 
 pub struct Lane {
@@ -35,17 +41,20 @@ pub struct Lane {
     /// The number of the last command, and of the last that is known to be done.
     pub appended: u64,
     done: u64,
+    /// That of the last before a synchronisation, which also prints the kernels' output.
+    finished: u64,
+    /// That of the last that the queue's first lane waits for.
+    pub joined: u64,
     /// The program has the native handle, and may add work that the lane doesn't see.
     pub is_exposed: bool,
     /// The queue's latest barrier is on another lane, and this one hasn't waited for it yet.
     pub is_behind_barrier: bool,
     pub held: Held,
-    /// Oldest first. Each lot can go once its mark is signalled.
-    retiring: VecDeque<(EventRef, Held)>,
+    retiring: Retiring,
     /// The mark that stands in for synchronising the list, and the count of commands up to it.
     probe: Option<(u64, EventRef)>,
-    /// While a graph has the list, the mark of all that came before. Nothing can follow that.
-    lent: Option<EventRef>,
+    /// While a graph has the list, all that came before. Nothing can follow that.
+    lent: Option<Earlier>,
     /// Untimed events for the lane's own use.
     marks: Arc<EventPool>,
 }
@@ -64,10 +73,12 @@ impl Lane {
             needs_barriers,
             appended: first,
             done: first,
+            finished: first,
+            joined: first,
             is_exposed: false,
             is_behind_barrier: true,
             held: Held::default(),
-            retiring: VecDeque::new(),
+            retiring: Retiring::default(),
             probe: None,
             lent: None,
             marks,
@@ -84,68 +95,140 @@ impl Lane {
         self.done != self.appended || self.is_exposed
     }
 
-    /// The command counts from now, since even one that fails may have appended some steps.
+    pub fn is_unfinished(&self) -> bool {
+        !self.has_finished(self.appended)
+    }
+
+    /// Whether a wait for the commands up to this one has nothing to do.
+    pub fn has_finished(&self, number: u64) -> bool {
+        self.finished >= number && !self.is_exposed
+    }
+
+    /// The command of this number is done.
+    pub fn reach(&mut self, number: u64) {
+        self.done = self.done.max(number);
+    }
+
+    /// The list for one more command. That counts from now, since even one that fails may have
+    /// appended some steps.
     #[inline]
-    pub fn recorder<'a>(&'a mut self, sync: ze::Sync<'a>) -> Result<Recorder<'a>> {
+    fn next_command(&mut self) -> Result<(&mut ze::List, &mut Held)> {
+        self.end_vigil()?;
         let list = match &mut self.stream {
             Stream::Immediate(list) => list,
             Stream::Batched(batches) => batches.list()?,
+            Stream::Awaited(_) => unreachable!("the vigil has ended"),
         };
         self.appended += 1;
+        Ok((list, &mut self.held))
+    }
+
+    #[inline]
+    pub fn recorder<'a>(&'a mut self, heap: &'a Heap, sync: ze::Sync<'a>) -> Result<Recorder<'a>> {
         let (device, needs_barriers) = (self.device, self.needs_barriers);
-        Ok(Recorder { list, device, held: &mut self.held, sync, needs_barriers, is_fenced: false })
+        let (list, held) = self.next_command()?;
+        Ok(Recorder { list, device, heap, held, sync, needs_barriers, is_fenced: false })
     }
 
     /// Housekeeping after a command, which is enqueued whatever happens here. What fails is tried
     /// again later, by a call that can report it.
     #[inline]
-    pub fn tidy(&mut self) {
-        self.retire_if_due();
+    pub fn tidy(&mut self, event: Option<&Event>) {
+        self.retire_if_due(event);
         if let Stream::Batched(batches) = &mut self.stream {
             let _ = batches.submit_if_full();
         }
     }
 
+    /// Whether the next command should have an event, to end a lot with.
+    pub fn is_due(&self) -> bool {
+        self.held.count() >= LOT_SIZE
+    }
+
+    /// `event` is that of the last command.
     #[inline(always)]
-    pub fn retire_if_due(&mut self) {
-        if self.held.count() >= LOT_SIZE {
-            let _ = self.retire();
+    pub fn retire_if_due(&mut self, event: Option<&Event>) {
+        if self.is_due() {
+            let _ = self.retire(event);
         }
     }
 
     #[cold]
-    fn retire(&mut self) -> Result {
-        let mut emptied = Held::default();
-        while let Some((mark, _)) = self.retiring.front()
-            && mark.native.is_signalled()?
-        {
-            emptied = self.retiring.pop_front().map(|(_, lot)| lot).unwrap_or_default();
-            emptied.clear();
-        }
-        let mark = self.mark()?;
-        self.retiring.push_back((mark, std::mem::replace(&mut self.held, emptied)));
-        Ok(())
+    fn retire(&mut self, event: Option<&Event>) -> Result {
+        let end = match event.filter(|event| event.place().is_fixed()) {
+            Some(event) => event.share(),
+            None => self.mark()?,
+        };
+        self.retiring.add(&mut self.held, self.appended, end, self.done)
+    }
+
+    /// An event of no queue, for the next command to signal.
+    pub fn new_mark(&mut self) -> Result<EventRef> {
+        let mark = self.marks.take()?;
+        mark.assign(Opaque::default(), ur_command_t::EVENTS_WAIT, Default::default());
+        Ok(mark)
     }
 
     /// An event that is signalled after everything so far. A batch is not submitted by this.
     pub fn mark(&mut self) -> Result<EventRef> {
-        if let Some(mark) = &self.lent {
-            return Ok(mark.share());
+        match &self.lent {
+            Some(Earlier::Until(mark)) => return Ok(mark.share()),
+            Some(Earlier::Finished) => return Err(Error::unsupported("a graph has the list")),
+            None => {}
         }
-        let mark = self.marks.take()?;
-        mark.assign(Opaque::default(), ur_command_t::EVENTS_WAIT, Default::default());
+        let mark = self.new_mark()?;
+        let (list, held) = self.next_command()?;
         if mark.kind.must_outlive_commands() {
-            self.held.event(&mark);
+            held.event(&mark);
         }
-        self.recorder(ze::Sync { signal: mark.native.raw(), ..ze::Sync::NONE })?.finish()?;
+        insist(|| list.barrier(ze::Sync { signal: mark.native.raw(), ..ze::Sync::NONE }))?;
         Ok(mark)
+    }
+
+    /// Hands over the immediate list, unless the lane has none or must keep that very one.
+    pub fn begin_vigil(
+        &mut self,
+        new: impl FnOnce() -> Arc<Vigil>,
+    ) -> Option<(Arc<Vigil>, ze::List)> {
+        let is_free =
+            self.device.driver.can.synchronize_lists && !self.is_exposed && self.lent.is_none();
+        let vigil = (is_free && matches!(self.stream, Stream::Immediate(_))).then(new)?;
+        match std::mem::replace(&mut self.stream, Stream::Awaited(vigil.clone())) {
+            Stream::Immediate(list) => Some((vigil, list)),
+            _ => None,
+        }
+    }
+
+    /// Takes the list back from a vigil that is over. Returns one that isn't.
+    pub fn ongoing_vigil(&mut self) -> Option<Arc<Vigil>> {
+        let Stream::Awaited(vigil) = &self.stream else { return None };
+        let Some(list) = vigil.reclaim() else { return Some(vigil.clone()) };
+        self.stream = Stream::Immediate(list);
+        None
+    }
+
+    /// Gets a list again, the old one or another.
+    #[inline]
+    pub fn end_vigil(&mut self) -> Result {
+        let Stream::Awaited(vigil) = &self.stream else { return Ok(()) };
+        let (list, awaited) = vigil.reclaim_or_replace()?;
+        if let Some(event) = awaited {
+            self.appended += 1;
+            self.held.event(&event);
+            // It keeps the old list if that doesn't run dry.
+            self.held.shared(vigil);
+        }
+        self.stream = Stream::Immediate(list);
+        Ok(())
     }
 
     /// Gives an immediate list to a capture, and leaves it alone until it is taken back.
     pub fn lend(&mut self) -> Result<Option<ze::List>> {
+        self.end_vigil()?;
         let Stream::Immediate(list) = &self.stream else { return Ok(None) };
         let borrowed = ze::List::adopt(list.raw() as usize, false);
-        self.lent = Some(self.mark()?);
+        let mark = self.is_unfinished().then(|| self.mark()).transpose()?;
+        self.lent = Some(mark.map_or(Earlier::Finished, Earlier::Until));
         Ok(Some(borrowed))
     }
 
@@ -155,9 +238,14 @@ impl Lane {
 
     /// Runs a closed list of the program's after everything so far. Only for a batched lane.
     pub fn execute(&mut self, list: &ze::List) -> Result {
+        let is_busy = self.is_busy();
         let Stream::Batched(batches) = &mut self.stream else {
             return Err(Error::unsupported("an immediate list has no command queue"));
         };
+        if is_busy {
+            // Lists of one queue start in order, but may overlap.
+            batches.list()?.barrier(ze::Sync::NONE)?;
+        }
         batches.submit()?;
         self.appended += 1;
         batches.queue.execute(list, None)
@@ -165,23 +253,35 @@ impl Lane {
 
     pub fn flush(&mut self) -> Result {
         match &mut self.stream {
-            Stream::Immediate(_) => Ok(()),
+            Stream::Immediate(_) | Stream::Awaited(_) => Ok(()),
             Stream::Batched(batches) => batches.submit(),
         }
     }
 
     /// Whether the lane ran dry in time. `None` if the driver can only tell through an event.
     pub fn synchronize(&mut self, nanoseconds: u64) -> Result<Option<bool>> {
+        self.ongoing_vigil();
         let is_dry = match &mut self.stream {
+            Stream::Awaited(_) => false,
+            Stream::Immediate(_) if matches!(self.lent, Some(Earlier::Finished)) => true,
             Stream::Immediate(_) if self.lent.is_some() => return Ok(None),
             Stream::Immediate(_) if !self.device.driver.can.synchronize_lists => return Ok(None),
             Stream::Immediate(list) => list.synchronize(nanoseconds)?,
             Stream::Batched(batches) => batches.synchronize(nanoseconds)?,
         };
         if is_dry {
-            self.ran_dry();
+            self.ran_dry(self.appended);
         }
         Ok(Some(is_dry))
+    }
+
+    /// A submitted mark, if the lane doesn't run dry in time.
+    pub fn mark_unless_dry(&mut self, nanoseconds: u64) -> Result<Option<EventRef>> {
+        if self.synchronize(nanoseconds)? == Some(true) {
+            return Ok(None);
+        }
+        let mark = self.mark()?;
+        self.flush().map(|()| Some(mark))
     }
 
     pub fn is_dry(&mut self) -> Result<bool> {
@@ -196,25 +296,31 @@ impl Lane {
         let is_dry =
             self.probe.as_ref().map_or(Ok(false), |(_, mark)| mark.native.is_signalled())?;
         if is_dry {
-            self.ran_dry();
+            self.ran_dry(self.appended);
         }
         Ok(is_dry)
     }
 
-    pub fn ran_dry(&mut self) {
-        self.done = self.appended;
-        self.held.clear();
-        self.retiring.clear();
-        self.probe = None;
+    /// The lane was found dry when this was its last command.
+    pub fn ran_dry(&mut self, last: u64) {
+        self.reach(last);
+        self.finished = self.finished.max(last);
+        if last == self.appended {
+            self.held.clear();
+            self.retiring.clear();
+            self.probe = None;
+        }
     }
 
-    pub fn native(&self) -> NativeQueue {
+    /// `None` during a vigil.
+    pub fn native(&self) -> Option<NativeQueue> {
         match &self.stream {
             Stream::Immediate(list) => {
-                NativeQueue { handle: list.raw() as usize, is_immediate_list: true }
+                Some(NativeQueue { handle: list.raw() as usize, is_immediate_list: true })
             }
+            Stream::Awaited(_) => None,
             Stream::Batched(batches) => {
-                NativeQueue { handle: batches.queue.raw() as usize, is_immediate_list: false }
+                Some(NativeQueue { handle: batches.queue.raw() as usize, is_immediate_list: false })
             }
         }
     }

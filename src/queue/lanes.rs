@@ -1,22 +1,17 @@
 //! A queue's lanes under its one lock: whether they are busy, and how they are waited for.
 
-use std::ops::RangeBounds;
 use std::sync::{Arc, Weak};
 
 use super::capture::Capture;
 use super::lane::{Lane, Stream};
 use super::{NativeQueue, Strategy};
 use crate::abi::{Counted, Opaque};
-use crate::context::Context;
+use crate::context::{Context, ListKind};
 use crate::device::Device;
-use crate::error::{Result, insist};
-use crate::event::{EventKind, EventPool, EventRef, Timeline};
+use crate::error::{Code, Error, Result, insist};
+use crate::event::{EventKind, EventPool, EventRef, Place, Timeline};
 use crate::lock::{HotGuard, HotMutex};
 use crate::ze;
-
-/// A list can't be synchronised beside an append, so that wait holds the lock. After this long it
-/// goes on without the lock, on an event, which lets other threads at the queue.
-const LOCKED_WAIT_NANOSECONDS: u64 = 1_000_000;
 
 pub struct Lanes {
     pub(super) state: HotMutex<State>,
@@ -37,8 +32,9 @@ pub(super) struct State {
     /// Opened as they are needed.
     pub lanes: Vec<Lane>,
     pub next: usize,
-    /// As the context was last told.
+    /// As the context was last told: whether any lane is busy, and whether any is unfinished.
     pub is_busy: bool,
+    is_unfinished: bool,
     /// The latest barrier of an out-of-order queue. Each lane waits for it before its next command.
     pub barrier: Option<EventRef>,
     /// Room for a command's native wait list.
@@ -78,65 +74,35 @@ impl Lanes {
         })
     }
 
-    pub(super) fn set_busy(&self, state: &mut State, is_busy: bool) {
+    /// Tells the context, before a command is appended.
+    pub(super) fn set_busy(&self, state: &mut State) {
+        self.report(state, true, true);
+    }
+
+    /// Tells the context, after commands were found done.
+    pub(super) fn take_stock(&self, state: &mut State) {
+        let is_busy = state.lanes.iter().any(Lane::is_busy);
+        self.report(state, is_busy, state.lanes.iter().any(Lane::is_unfinished));
+    }
+
+    fn report(&self, state: &mut State, is_busy: bool, is_unfinished: bool) {
         let activity = &self.context.heap.activity;
-        match (std::mem::replace(&mut state.is_busy, is_busy), is_busy) {
+        match (std::mem::replace(&mut state.is_unfinished, is_unfinished), is_unfinished) {
             (false, true) => activity.add(self.queue, self.this.clone()),
             (true, false) => activity.remove(self.queue),
             _ => {}
         }
-    }
-
-    /// Waits a while for the chosen lanes. For each still busy, returns its index, its count of
-    /// commands, and a submitted mark.
-    fn drain(
-        &self,
-        chosen: impl RangeBounds<usize>,
-        nanoseconds: u64,
-    ) -> Result<Vec<(usize, u64, EventRef)>> {
-        self.drain_locked(&mut self.state.lock(), chosen, nanoseconds)
-    }
-
-    fn drain_locked(
-        &self,
-        state: &mut State,
-        chosen: impl RangeBounds<usize>,
-        mut nanoseconds: u64,
-    ) -> Result<Vec<(usize, u64, EventRef)>> {
-        let mut pending = Vec::new();
-        for (index, lane) in state.lanes.iter_mut().enumerate() {
-            if chosen.contains(&index)
-                && lane.is_busy()
-                && lane.synchronize(nanoseconds)? != Some(true)
-            {
-                nanoseconds = 0;
-                let mark = lane.mark()?;
-                lane.flush()?;
-                pending.push((index, lane.appended, mark));
-            }
+        if std::mem::replace(&mut state.is_busy, is_busy) != is_busy {
+            activity.count_busy(is_busy);
         }
-        self.set_busy(state, state.lanes.iter().any(Lane::is_busy));
-        Ok(pending)
     }
 
-    /// A blocking command is enqueued by now, so its caller couldn't try again.
-    pub fn finish(&self, chosen: impl RangeBounds<usize> + Clone) -> Result {
-        insist(|| self.try_finish(chosen.clone()))
-    }
-
-    fn try_finish(&self, chosen: impl RangeBounds<usize>) -> Result {
-        for (index, appended, mark) in self.drain(chosen, LOCKED_WAIT_NANOSECONDS)? {
-            mark.wait()?;
-            let state = &mut *self.state.lock();
-            let Some(lane) = state.lanes.get_mut(index) else { continue };
-            // Also prints the kernels' output. The list is dry, or nearly, unless more has come.
-            let is_unchanged = lane.appended == appended;
-            let patience = if is_unchanged && !lane.is_exposed { ze::FOREVER } else { 0 };
-            if lane.synchronize(patience)?.is_none() && is_unchanged {
-                lane.ran_dry();
-            }
-            self.set_busy(state, state.lanes.iter().any(Lane::is_busy));
+    /// Adds a submitted mark for each lane that hasn't run dry.
+    fn mark_lanes(&self, state: &mut State, marks: &mut Vec<EventRef>) -> Result {
+        for lane in state.lanes.iter_mut().filter(|lane| lane.is_unfinished()) {
+            marks.extend(insist(|| lane.mark_unless_dry(0))?);
         }
+        self.take_stock(state);
         Ok(())
     }
 
@@ -147,7 +113,7 @@ impl Lanes {
                 return Ok(false);
             }
         }
-        self.set_busy(state, state.lanes.iter().any(Lane::is_busy));
+        self.take_stock(state);
         Ok(true)
     }
 
@@ -158,33 +124,35 @@ impl Lanes {
     /// Gives a closed list to the command queue of a batched queue.
     pub fn execute(&self, list: &ze::List) -> Result {
         let state = &mut *self.state.lock();
-        self.set_busy(state, true);
+        self.set_busy(state);
         state.lanes[0].execute(list)
     }
 
-    pub fn expose(&self) -> NativeQueue {
+    pub fn expose(&self) -> Result<NativeQueue> {
         let state = &mut *self.state.lock();
-        self.set_busy(state, true);
+        state.lanes[0].end_vigil()?;
+        self.set_busy(state);
         state.lanes[0].is_exposed = true;
-        state.lanes[0].native()
+        state.lanes[0].native().ok_or_else(|| Error::new(Code::ERROR_UNKNOWN, "the list is away"))
     }
 
     /// Waits for all work, and gives the lists back to the context.
     pub fn close(&self) {
-        // If there is no event to be had for the unlocked wait, the locked one has to do.
-        let finish = || self.finish(..).or_else(|_| self.drain(.., ze::FOREVER).map(drop)).is_ok();
         let mut guard = self.state.lock();
-        let is_dry =
-            !guard.lanes.iter().any(Lane::is_busy) || HotGuard::unlocked(&mut guard, finish);
+        // If there is no event to be had for the unlocked wait, a locked one has to do.
+        let run_dry = |lane: &mut Lane| matches!(lane.synchronize(ze::FOREVER), Ok(Some(true)));
+        let is_dry = !guard.is_unfinished
+            || HotGuard::unlocked(&mut guard, || self.finish().is_ok())
+            || guard.lanes.iter_mut().all(run_dry);
         let state = &mut *guard;
         (state.barrier, state.joined) = (None, Vec::new());
         for lane in state.lanes.drain(..) {
             lane.end_numbering();
             if let (Stream::Immediate(list), true) = (lane.stream, is_dry && !lane.is_exposed) {
-                self.context.return_list(self.strategy.engine, list);
+                self.context.lists.put_back(self.strategy.engine, ListKind::Immediate, list);
             }
         }
-        self.set_busy(state, false);
+        self.take_stock(state);
     }
 }
 
@@ -194,7 +162,7 @@ impl Timeline for Lanes {
     }
 
     fn command_queue(&self) -> Option<usize> {
-        let native = self.state.lock().lanes.first()?.native();
+        let native = self.state.lock().lanes.first()?.native()?;
         (!native.is_immediate_list).then_some(native.handle)
     }
 
@@ -206,8 +174,7 @@ impl Timeline for Lanes {
     }
 
     fn mark(&self, marks: &mut Vec<EventRef>) -> Result {
-        marks.extend(insist(|| self.drain(.., 0))?.into_iter().map(|(.., mark)| mark));
-        Ok(())
+        self.mark_lanes(&mut self.state.lock(), marks)
     }
 
     fn try_mark(&self, marks: &mut Vec<EventRef>) -> Result<bool> {
@@ -215,8 +182,17 @@ impl Timeline for Lanes {
         if state.native_appenders > 0 {
             return Ok(false);
         }
-        marks
-            .extend(insist(|| self.drain_locked(state, .., 0))?.into_iter().map(|(.., mark)| mark));
+        if state.is_busy {
+            self.mark_lanes(state, marks)?;
+        }
         Ok(true)
+    }
+
+    fn reach(&self, place: Place) {
+        let Some(mut state) = self.state.try_lock() else { return };
+        if let Some(lane) = state.lanes.get_mut(place.lane()) {
+            lane.reach(place.number());
+            self.take_stock(&mut state);
+        }
     }
 }

@@ -8,15 +8,18 @@ mod allocation;
 mod batches;
 mod capture;
 mod detour;
+mod finish;
 mod graph;
 mod lane;
 mod lanes;
 mod operands;
 mod order;
+mod retiring;
 mod routine;
 mod segments;
 mod strategy;
 mod submission;
+mod vigil;
 mod waits;
 
 use std::sync::{Arc, OnceLock};
@@ -93,7 +96,7 @@ impl Queue {
             false => strategy.batch_onto(context, ze::CommandQueue::adopt(native.handle, is_owned)),
         };
         let queue = Self::with(context, device, flags, strategy, first);
-        queue.lanes.expose();
+        queue.lanes.expose()?;
         Ok(queue)
     }
 
@@ -188,13 +191,17 @@ impl Queue {
         self.keep_for_replays(buffers, may_move)?;
         if has_guests && !self.is_capturing() {
             // Their own context doesn't watch this queue, and would free them under its commands.
-            self.lanes.finish(..)?;
+            self.lanes.finish()?;
         }
         Ok(outcome)
     }
 
     /// Completes after its wait list, or without one after everything before it.
     pub fn marker(&self, order: Order) -> Result {
+        if order.waits.is_empty() && order.event.is_none() {
+            // Nothing could tell that it was there.
+            return Ok(());
+        }
         self.lanes.enqueue(ur_command_t::EVENTS_WAIT, Role::Marker, order, |_, _| Ok(()))
     }
 
@@ -290,9 +297,9 @@ impl Queue {
 
     pub fn finish(&self) -> Result {
         self.lanes.capture.forbid("a queue can't be waited for while it captures")?;
-        self.lanes.finish(..)?;
-        self.relay.get().map_or(Ok(()), |relay| relay.lanes.finish(..))?;
-        self.executor.get().map_or(Ok(()), |executor| executor.lanes.finish(..))?;
+        self.lanes.finish()?;
+        self.relay.get().map_or(Ok(()), |relay| relay.lanes.finish())?;
+        self.executor.get().map_or(Ok(()), |executor| executor.lanes.finish())?;
         self.context().heap.settle_quietly()
     }
 
@@ -302,7 +309,7 @@ impl Queue {
 
     pub fn native(&self) -> Result<NativeQueue> {
         self.flush()?;
-        let own = self.lanes.expose();
+        let own = self.lanes.expose()?;
         Ok(self.capturing_list().unwrap_or(own))
     }
 }

@@ -55,7 +55,7 @@ impl Queue {
         }
         if !state.is_busy {
             std::hint::cold_path();
-            lanes.set_busy(state, true);
+            lanes.set_busy(state);
         }
         let (index, waits) = if waits.is_empty() && lanes.strategy.max_lanes == 1 {
             (0, &[][..])
@@ -77,7 +77,7 @@ impl Queue {
             if let Some(event) = event {
                 event.assign(lanes.queue, command, Place::new(index, lane.appended));
             }
-            lane.retire_if_due();
+            lane.retire_if_due(event);
         }
         Some(outcome)
     }

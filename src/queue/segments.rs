@@ -40,7 +40,10 @@ impl Queue {
         waits: &[&Event],
         latest: &mut Option<EventRef>,
     ) -> Result<EventRef> {
-        let start = self.lanes.strategy.events.is_timed.then(|| self.step(waits)).transpose()?;
+        // The event of a lone list has the times of all of it.
+        let is_lone = matches!(segments, [Segment { signal: None, waits, .. }] if waits.is_empty());
+        let needs_start = self.lanes.strategy.events.is_timed && !is_lone;
+        let start = needs_start.then(|| self.step(waits)).transpose()?;
         *latest = start.as_deref().map(Event::share);
         for Segment { list, waits: own, signal } in segments {
             let before = latest.as_deref();
@@ -60,10 +63,7 @@ impl Queue {
             Some(signal) => self.step(&[signal])?,
             None => latest.take().map_or_else(|| self.step(waits), Ok)?,
         };
-        if let Some(start) = start {
-            end.set_start(start);
-        }
-        Ok(end)
+        Ok(timed_from(start, end))
     }
 
     /// A command that only waits and signals.
@@ -86,11 +86,14 @@ impl Queue {
 
     fn run_list(&self, list: &ze::List, waits: &[&Event]) -> Result<EventRef> {
         if self.lanes.strategy.is_batched {
-            if !waits.is_empty() {
+            let start =
+                self.lanes.strategy.events.is_timed.then(|| self.step(waits)).transpose()?;
+            if start.is_none() && !waits.is_empty() {
                 self.lanes.enqueue(COMMAND, Role::Work, Order::after(waits), |_, _| Ok(()))?;
             }
             self.lanes.execute(list)?;
-            return self.step(&[]).inspect_err(|_| drop(self.lanes.finish(..)));
+            let end = self.step(&[]).inspect_err(|_| drop(self.lanes.finish()))?;
+            return Ok(timed_from(start, end));
         }
         let functions = self.device().driver.can.immediate_append.as_ref();
         if let Some(functions) = functions.filter(|_| self.executor.get().is_none()) {
@@ -110,7 +113,8 @@ impl Queue {
         }
         let start = self.step(waits)?;
         let end = self.executor()?.run_list(list, &[&start])?;
-        self.step(&[&end]).inspect_err(|_| drop(end.wait()))
+        let end = self.step(&[&end]).inspect_err(|_| drop(end.wait()))?;
+        Ok(timed_from(Some(start), end))
     }
 
     fn executor(&self) -> Result<&Self> {
@@ -127,4 +131,11 @@ impl Queue {
         let executor = Self::with(self.context(), self.device(), 0, strategy, stream);
         Ok(self.executor.get_or_init(|| executor))
     }
+}
+
+fn timed_from(start: Option<EventRef>, end: EventRef) -> EventRef {
+    if let Some(start) = start.filter(|start| start.kind.is_timed) {
+        end.set_start(start);
+    }
+    end
 }

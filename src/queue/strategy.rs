@@ -5,7 +5,7 @@ use ur_l0_sys::ze::ze_command_queue_priority_t as Priority;
 
 use super::batches::Batches;
 use super::lane::Stream;
-use crate::context::Context;
+use crate::context::{Context, ListKind};
 use crate::device::Device;
 use crate::error::{Code, Result, require, require_known_flags};
 use crate::event::EventKind;
@@ -101,7 +101,7 @@ impl Strategy {
     pub fn open_stream(&self, context: &Context) -> Result<Stream> {
         Ok(match self.is_batched {
             true => self.batch_onto(context, ze::CommandQueue::new(&context.native, &self.engine)?),
-            false => Stream::Immediate(context.take_list(&self.engine)?),
+            false => Stream::Immediate(context.lists.take(self.engine, ListKind::Immediate)?),
         })
     }
 

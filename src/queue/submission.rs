@@ -98,18 +98,20 @@ impl Lanes {
         let state = &mut *guard;
         self.capture.forbid("the command can't be captured")?;
         if !state.is_busy {
-            self.set_busy(state, true);
+            self.set_busy(state);
         }
         let (index, waits) = match self.strategy.max_lanes == 1 && order.waits.is_empty() {
             true => (0, &[][..]),
             false => (self.route(state, role, order.waits)?, &state.waits[..]),
         };
         let lane = &mut state.lanes[index];
-        let signal = event.map_or(std::ptr::null_mut(), |event| event.native.raw());
-        if let Some(event) = event.filter(|event| event.kind.must_outlive_commands()) {
+        let mark = (event.is_none() && lane.is_due()).then(|| lane.new_mark()).transpose()?;
+        let signalled = event.or(mark.as_deref());
+        let signal = signalled.map_or(std::ptr::null_mut(), |event| event.native.raw());
+        if let Some(event) = signalled.filter(|event| event.kind.must_outlive_commands()) {
             lane.held.event(event);
         }
-        let mut recorder = lane.recorder(ze::Sync { waits, signal })?;
+        let mut recorder = lane.recorder(&self.context.heap, ze::Sync { waits, signal })?;
         record(&mut recorder, event)?;
         recorder.finish()?;
 
@@ -123,22 +125,19 @@ impl Lanes {
                 event.set_submitted(self.device, at, role == Role::Stamp);
             }
         }
-        lane.tidy();
-        if role.joins_lanes() {
+        lane.tidy(signalled);
+        if role.joins_lanes() && order.waits.is_empty() {
             state.joined.clear();
+            state.lanes.iter_mut().for_each(|lane| lane.joined = lane.appended);
         }
         if self.gates_lanes(role) {
             state.barrier = event.map(Event::share);
             state.lanes.iter_mut().skip(1).for_each(|lane| lane.is_behind_barrier = true);
         }
-        drop(guard);
-
-        if order.is_blocking || self.strategy.blocks_always { self.block_on(index) } else { Ok(()) }
-    }
-
-    #[inline(never)]
-    fn block_on(&self, index: usize) -> Result {
-        self.finish(index..=index).map_err(still_enqueued)
+        if order.is_blocking || self.strategy.blocks_always {
+            self.finish_lane(&mut guard, index).map_err(still_enqueued)?;
+        }
+        Ok(())
     }
 
     /// Picks the command's lane, and lists the native events that it waits for there.
@@ -151,8 +150,9 @@ impl Lanes {
         if role.joins_lanes() && waits.is_empty() {
             state.joined.clear();
             for other in 1..state.lanes.len() {
-                if state.lanes[other].is_busy() {
-                    let mark = state.lanes[other].mark()?;
+                let lane = &mut state.lanes[other];
+                if lane.is_busy() && lane.joined != lane.appended {
+                    let mark = lane.mark()?;
                     self.add_wait(&mark, index, &mut state.lanes[index], &mut state.waits);
                     state.joined.push(mark);
                 }

@@ -34,6 +34,8 @@ pub struct Settings {
     pub residency: Residencies,
     pub resident_on_enabled_peers_only: bool,
     pub pools: PoolSettings,
+    /// The program keeps SYCL's rule, and never frees memory that a command still uses.
+    pub frees_only_unused: bool,
 }
 
 /// Where new memory is made resident.
@@ -95,6 +97,7 @@ impl Settings {
             }),
             resident_on_enabled_peers_only: switch("SYCL_UR_L0_RESTRICT_USM_RESIDENCY_TO_P2P"),
             pools: if switch("UR_L0_DISABLE_USM_ALLOCATOR") { pools.disabled() } else { pools },
+            frees_only_unused: switch("UR_L0_RS_FREES_ONLY_UNUSED"),
         }
     }
 }

@@ -12,8 +12,8 @@ use ur_l0_sys::ze::ze_memory_type_t;
 use super::{Subject, Ticket};
 use crate::abi::Address;
 use crate::error::{Code, Error, Result, require};
+use crate::event::Activity;
 use crate::os::descriptor::RemoteDescriptor;
-use crate::usm::Activity;
 use crate::ze::{self, IpcExport, Unpooled};
 
 /// A ticket, and what keeps it valid.

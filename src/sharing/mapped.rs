@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::abi::Address;
 use crate::error::{Code, Result, require};
-use crate::usm::Activity;
+use crate::event::Activity;
 use crate::ze::{ForeignMemory, Unpooled};
 
 /// All of an external memory, on a device.

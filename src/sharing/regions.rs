@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::abi::Address;
 use crate::error::{Code, Result, require};
-use crate::usm::Activity;
+use crate::event::Activity;
 use crate::ze::Unpooled;
 
 /// By their starts.

@@ -5,7 +5,6 @@
 //! while any queue is busy sits in quarantine until the work enqueued before then is done.
 
 mod accounts;
-mod activity;
 mod deferred;
 mod index;
 mod quarantine;
@@ -17,7 +16,6 @@ mod source;
 use std::sync::{Arc, Weak};
 
 pub use accounts::Accounts;
-pub use activity::Activity;
 use deferred::Deferred;
 use parking_lot::Mutex;
 use quarantine::Quarantine;
@@ -29,13 +27,10 @@ pub use source::{require_alignment, too_large};
 use crate::abi::{Address, Opaque};
 use crate::device::Device;
 use crate::error::{Code, Error, Result, insist, require};
-use crate::event::EventRef;
+use crate::event::{Activity, EventRef};
 use crate::lock::{HotGuard, HotMutex};
 use crate::settings::{PoolSettings, settings};
 use crate::ze;
-
-const FEW_QUEUES: usize = 8;
-const CHUNKS_PER_QUEUE: usize = 16;
 
 /// Every live heap. Contexts may share a native context, and then each other's memory.
 static HEAPS: Mutex<Vec<Weak<Heap>>> = Mutex::new(Vec::new());
@@ -147,9 +142,7 @@ impl Heap {
 
     #[inline(never)]
     fn allocate_slowly(&self, request: Request) -> Result<Address> {
-        // Each busy queue has to be asked, which with many of them pays only for many chunks.
-        let worthwhile = self.activity.busy_queues().saturating_sub(FEW_QUEUES) * CHUNKS_PER_QUEUE;
-        self.settle_lots_of(worthwhile)?;
+        self.settle_if_worthwhile()?;
         self.making_room(|| self.reuse_or_grow(request))
     }
 
@@ -191,8 +184,19 @@ impl Heap {
     /// Waits for the commands that use the memory only if it goes back to the driver.
     #[inline(always)]
     pub fn free(&self, start: Address) -> Result {
+        self.free_knowing(start, || false)
+    }
+
+    /// The same for `urUSMFree`, whose callers the user may vouch for.
+    #[inline(always)]
+    pub fn free_for_program(&self, start: Address) -> Result {
+        self.free_knowing(start, || settings().frees_only_unused)
+    }
+
+    #[inline(always)]
+    fn free_knowing(&self, start: Address, is_unused: impl Fn() -> bool) -> Result {
         let mut state = self.state.lock();
-        if !self.activity.is_idle() {
+        if !(self.activity.is_idle() || is_unused()) {
             return self.free_beside_work(state, start);
         }
         let spare = state.slabs.free(start);
@@ -276,6 +280,12 @@ impl Heap {
     /// The live allocation that contains an address.
     pub fn allocation_at(&self, address: Address) -> Option<Allocation> {
         self.state.lock().slabs.allocation_at(address)
+    }
+
+    /// How far an address lies into the driver's allocation, which is asked only if it isn't ours.
+    pub fn offset_in_slab(&self, address: Address) -> Result<usize> {
+        let known = self.state.lock().slabs.offset_in_slab(address);
+        known.map_or_else(|| self.source.offset_in_allocation(address), Ok)
     }
 
     /// Lets `device` reach the memory that `owner` already has, in every context.

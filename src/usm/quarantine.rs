@@ -1,22 +1,42 @@
 //! Freed memory that commands may still be using.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
-use super::Activity;
 use super::slabs::Freed;
 use crate::error::Result;
-use crate::event::EventRef;
+use crate::event::{Activity, EventRef};
 
 /// So much may gather before a free, and not only an allocation, goes to ask the queues.
 const CROWDED_BYTES: usize = 16 << 20;
+/// A host that is two crowded lots ahead of the device waits for the first, or else the heap would
+/// grow with its lead. It gives up after a while, since the device may be waiting for the host.
+const PATIENCE: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub struct Quarantine {
     /// The queues have not been asked about these yet.
     recent: Vec<Freed>,
     recent_bytes: usize,
-    /// Oldest first. Each lot is clear once its marks are complete.
-    sealed: VecDeque<(Vec<EventRef>, Vec<Freed>)>,
+    /// Oldest first.
+    sealed: VecDeque<Lot>,
+}
+
+struct Lot {
+    chunks: Vec<Freed>,
+    /// Once these are complete, the chunks are unused.
+    marks: Vec<EventRef>,
+    /// Spent on the first wait, so that a long kernel holds the host up only once.
+    patience: Duration,
+}
+
+impl Lot {
+    /// A mark that can't be read counts as pending; the queue's next use reports the error.
+    fn is_clear(&mut self, may_wait: bool) -> bool {
+        let patience = if may_wait { std::mem::take(&mut self.patience) } else { Duration::ZERO };
+        while self.marks.pop_if(|mark| mark.wait_for(patience).unwrap_or(false)).is_some() {}
+        self.marks.is_empty()
+    }
 }
 
 impl Quarantine {
@@ -27,21 +47,22 @@ impl Quarantine {
         self.is_crowded()
     }
 
+    /// How many chunks the queues have not been asked about.
+    pub fn newcomers(&self) -> usize {
+        self.recent.len()
+    }
+
     pub fn is_crowded(&self) -> bool {
         self.recent_bytes >= CROWDED_BYTES
     }
 
     pub fn into_all(self) -> Vec<Freed> {
-        self.sealed.into_iter().flat_map(|(_, lot)| lot).chain(self.recent).collect()
+        self.sealed.into_iter().flat_map(|lot| lot.chunks).chain(self.recent).collect()
     }
 
     /// Everything, to be worked on outside the heap's lock.
     pub fn take(&mut self) -> Option<Self> {
-        (!self.is_empty()).then(|| std::mem::take(self))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.recent.is_empty() && self.sealed.is_empty()
+        (!(self.recent.is_empty() && self.sealed.is_empty())).then(|| std::mem::take(self))
     }
 
     pub fn put_back(&mut self, mut older: Self) {
@@ -52,27 +73,25 @@ impl Quarantine {
         self.sealed = older.sealed;
     }
 
-    pub fn seal(&mut self, activity: &Activity, least: usize) -> Result {
-        if self.recent.len() >= least.max(1)
-            && let Some(marks) = activity.try_marks()?
-        {
-            self.sealed.push_back((marks, std::mem::take(&mut self.recent)));
-            self.recent_bytes = 0;
+    /// Asks the queues, and adds what they have finished with to `cleared`.
+    pub fn review(&mut self, activity: &Activity, cleared: &mut Vec<Freed>) -> Result {
+        let is_crowded = self.is_crowded();
+        while let Some(lot) = self.sealed.pop_front_if(|lot| lot.is_clear(is_crowded)) {
+            cleared.extend(lot.chunks);
+        }
+        if self.recent.is_empty() {
+            return Ok(());
+        }
+        match activity.try_marks()? {
+            None => {}
+            Some(marks) if marks.is_empty() => cleared.extend(std::mem::take(self).into_all()),
+            Some(marks) => {
+                let patience = if is_crowded { PATIENCE } else { Duration::ZERO };
+                let chunks = std::mem::take(&mut self.recent);
+                self.recent_bytes = 0;
+                self.sealed.push_back(Lot { chunks, marks, patience });
+            }
         }
         Ok(())
-    }
-
-    pub fn take_cleared(&mut self) -> Vec<Freed> {
-        // A mark that can't be read counts as pending; the queue's next use reports the error.
-        let is_complete = |mark: &mut EventRef| mark.is_complete().unwrap_or(false);
-        let is_clear = |(marks, _): &mut (Vec<EventRef>, _)| {
-            while marks.pop_if(is_complete).is_some() {}
-            marks.is_empty()
-        };
-        let mut cleared = Vec::new();
-        while let Some((_, lot)) = self.sealed.pop_front_if(is_clear) {
-            cleared.extend(lot);
-        }
-        cleared
     }
 }

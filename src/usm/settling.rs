@@ -3,11 +3,24 @@
 use super::Heap;
 use super::deferred::Entry;
 use super::quarantine::Quarantine;
-use super::slabs::Freed;
-use crate::abi::Opaque;
+use super::slabs::{Freed, Slabs};
+use crate::abi::{Address, Opaque};
 use crate::error::Result;
+use crate::event::EventRef;
+
+/// Asking the queues takes driver calls, so the heap rather grows until it has this many chunks to
+/// ask about, or with many queues so many for each.
+const FEWEST_CHUNKS: usize = 256;
+const CHUNKS_PER_QUEUE: usize = 16;
 
 impl Heap {
+    /// For an allocation that finds no free chunk.
+    pub(super) fn settle_if_worthwhile(&self) -> Result {
+        let least = FEWEST_CHUNKS.max(self.activity.unfinished_queues() * CHUNKS_PER_QUEUE);
+        let is_worthwhile = self.state.lock().quarantine.newcomers() >= least;
+        if is_worthwhile { self.settle() } else { self.settle_quietly() }
+    }
+
     /// Releases all that can be without asking every queue.
     pub fn settle_quietly(&self) -> Result {
         if self.activity.is_idle() { self.settle() } else { self.settle_deferred() }
@@ -21,17 +34,16 @@ impl Heap {
 
     /// Releases from quarantine what is known to be unused, and asks the queues about the rest.
     pub(super) fn settle(&self) -> Result {
-        self.settle_lots_of(0)
-    }
-
-    /// The same, but asks only about at least this many chunks.
-    pub(super) fn settle_lots_of(&self, least: usize) -> Result {
         self.settle_deferred()?;
         let Some(mut waiting) = self.state.lock().quarantine.take() else { return Ok(()) };
-        let outcome = waiting.seal(&self.activity, least);
-        let cleared = waiting.take_cleared();
+        if self.activity.is_idle() {
+            self.restock(waiting.into_all());
+            return Ok(());
+        }
+        let mut cleared = Vec::new();
+        let outcome = waiting.review(&self.activity, &mut cleared);
         self.state.lock().quarantine.put_back(waiting);
-        self.recycle(cleared);
+        self.restock(cleared);
         outcome
     }
 
@@ -66,7 +78,8 @@ impl Heap {
         // Even after a failure, every queue's frees have to go back.
         marked.collect::<Vec<_>>().into_iter().collect::<Result>()?;
         while let Some(free) = { self.state.lock().deferred.take_oldest() } {
-            let outcome = free.event.as_ref().map_or(Ok(false), |event| event.is_complete());
+            let is_done = |event: &EventRef| Ok(event.is_finished() || event.is_complete()?);
+            let outcome = free.event.as_ref().map_or(Ok(false), is_done);
             if !matches!(outcome, Ok(true)) {
                 self.put_back([free]);
                 return outcome.map(drop);
@@ -94,9 +107,22 @@ impl Heap {
         frees.into_iter().for_each(|free| deferred.put_back(free));
     }
 
+    fn restock(&self, unused: Vec<Freed>) {
+        self.release(unused, Slabs::restock);
+    }
+
     fn recycle(&self, unused: impl IntoIterator<Item = Freed>) {
+        self.release(unused, Slabs::recycle);
+    }
+
+    fn release(
+        &self,
+        unused: impl IntoIterator<Item = Freed>,
+        free: impl Fn(&mut Slabs, Freed) -> Option<Address>,
+    ) {
         let mut state = self.state.lock();
-        let spare: Vec<_> = unused.into_iter().filter_map(|it| state.slabs.recycle(it)).collect();
+        let spare: Vec<_> =
+            unused.into_iter().filter_map(|it| free(&mut state.slabs, it)).collect();
         drop(state);
         self.source.give_back(spare);
     }

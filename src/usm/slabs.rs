@@ -85,6 +85,8 @@ struct Bucket {
     open: Vec<usize>,
     /// How many are empty.
     empty: usize,
+    /// How many of those it keeps beyond its capacity, to stand in for chunks in quarantine.
+    reserve: usize,
     bytes: usize,
 }
 
@@ -154,8 +156,8 @@ impl Pool {
         }
         bucket.empty += 1;
         self.idle_bytes += slab.size;
-        let empty = bucket.empty;
-        empty > self.limits(slab.kind).capacity
+        let unreserved = bucket.empty.saturating_sub(bucket.reserve);
+        unreserved > self.limits(slab.kind).capacity
             || self.idle_bytes > self.accounts.settings.max_idle
             || self.is_closed
     }
@@ -165,7 +167,7 @@ impl Pool {
         self.directory.resize(self.directory.len().max(entry + 1), NO_BUCKET);
         if self.directory[entry] == NO_BUCKET {
             self.directory[entry] = self.buckets.len() as u32;
-            self.buckets.push(Bucket { open: Vec::new(), empty: 0, bytes: 0 });
+            self.buckets.push(Bucket { open: Vec::new(), empty: 0, reserve: 0, bytes: 0 });
         }
         self.directory[entry]
     }
@@ -262,6 +264,10 @@ impl Slabs {
         Some(Allocation { start: Address(address.0 - within), size, kind: slab.kind, pool })
     }
 
+    pub fn offset_in_slab(&self, address: Address) -> Option<usize> {
+        Some(address.0 - self.slabs[self.index.find(address, &self.slabs)?].start.0)
+    }
+
     /// Gives `act` the live allocation that starts here: its slab and pool, its chunk and size.
     #[inline(always)]
     fn with_allocation<T>(
@@ -332,9 +338,44 @@ impl Slabs {
         is_spare.then(|| self.remove(freed.slab))
     }
 
+    /// The same for a chunk out of quarantine. The heap grew for want of it and would again, so its
+    /// slab stays as a reserve. Where those are too many, one of another size makes way.
+    pub fn restock(&mut self, freed: Freed) -> Option<Address> {
+        let slab = &mut self.slabs[freed.slab];
+        let pool = &mut self.pools[slab.pool.0 as usize];
+        if !pool.recycle(freed.slab, slab, freed.chunk) {
+            return None;
+        }
+        let keeps_slabs = pool.limits(slab.kind).capacity > 0 && !pool.is_closed;
+        let Some(own) = slab.bucket.filter(|_| keeps_slabs).map(|index| index as usize) else {
+            return Some(self.remove(freed.slab));
+        };
+        // A quarter of the room is left for sizes that have no reserve.
+        let most = pool.accounts.settings.max_idle;
+        if pool.idle_bytes <= most - most / 4 {
+            pool.buckets[own].reserve += 1;
+            return None;
+        }
+        let is_enough = |key: &&usize| {
+            self.slabs[**key].is_empty() && pool.idle_bytes - self.slabs[**key].size <= most
+        };
+        let others =
+            pool.buckets.iter().enumerate().filter(|(index, it)| *index != own && it.reserve > 0);
+        let mut candidates =
+            others.filter_map(|(index, it)| Some((index, *it.open.iter().find(is_enough)?)));
+        let Some((other, key)) = candidates.next() else { return Some(self.remove(freed.slab)) };
+        pool.buckets[other].reserve -= 1;
+        pool.buckets[own].reserve += 1;
+        Some(self.remove(key))
+    }
+
     /// Forgets empty slabs, of one pool or of all, as long as their pool keeps this many bytes.
     pub fn trim(&mut self, chosen: Option<PoolId>, bytes_to_keep: usize) -> Vec<Address> {
-        let is_spare = |slab: &Slab| slab.is_empty() && chosen.is_none_or(|pool| pool == slab.pool);
+        let is_chosen = |pool: PoolId| chosen.is_none_or(|chosen| chosen == pool);
+        for (_, pool) in self.pools.iter_mut().filter(|(id, _)| is_chosen(PoolId(*id as u32))) {
+            pool.buckets.iter_mut().for_each(|bucket| bucket.reserve = 0);
+        }
+        let is_spare = |slab: &Slab| slab.is_empty() && is_chosen(slab.pool);
         let spare = self.slabs.iter().filter(|(_, slab)| is_spare(slab));
         let spare: Vec<_> = spare.map(|(index, slab)| (index, slab.pool, slab.size)).collect();
         let remove = |(index, pool, size)| {

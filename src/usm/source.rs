@@ -71,6 +71,10 @@ impl Source {
         resident.map(|()| start).inspect_err(|_| self.give_back([start]))
     }
 
+    pub fn offset_in_allocation(&self, address: Address) -> Result<usize> {
+        self.native.offset_in_allocation(address)
+    }
+
     pub fn make_resident(&self, on: &Device, start: Address, size: usize) -> Result {
         self.native.make_resident(on.native, start, size)
     }

@@ -110,6 +110,14 @@ impl Context {
         Ok((properties.type_, (!device.is_null()).then(|| Device::wrap(device))))
     }
 
+    /// Zero for memory that isn't the driver's.
+    pub fn offset_in_allocation(&self, address: Address) -> Result<usize> {
+        match self.memory_at(address)?.0 {
+            ze_memory_type_t::UNKNOWN | ze_memory_type_t::HOST_IMPORTED => Ok(0),
+            _ => self.range_around(address).map(|(start, _)| address.0 - start.0),
+        }
+    }
+
     /// The start and size of the allocation around an address.
     pub fn range_around(&self, address: Address) -> Result<(Address, usize)> {
         let (mut start, mut size) = (null_mut(), 0);

@@ -77,6 +77,12 @@ impl Device {
         Ok(if is_connected != 0 { link.flags } else { 0 })
     }
 
+    /// Spins until all that was submitted to the device's own engines is done.
+    pub fn synchronize(self) -> Result {
+        // SAFETY: a live handle.
+        unsafe { call!(zeDeviceSynchronize(self.raw())) }
+    }
+
     /// The host's time in nanoseconds and the device's in ticks, taken together.
     pub fn timestamps(self) -> Result<(u64, u64)> {
         let (mut host, mut device) = (0, 0);

@@ -1,9 +1,11 @@
 //! Level Zero events and their pools.
 
+use std::time::Duration;
+
 use ur_l0_sys::ze::*;
 
 use super::owned::{Ownership, owned};
-use super::waiting::wait;
+use super::waiting::{wait, wait_for};
 use super::{Context, Device, IpcHandle, Tagged, call, produce, ready};
 use crate::error::Result;
 
@@ -100,6 +102,14 @@ impl Event {
     pub fn wait(&self) -> Result {
         // SAFETY: a live handle.
         wait(|nanoseconds| unsafe { ready!(zeEventHostSynchronize(self.raw, nanoseconds)) })
+    }
+
+    /// Whether it was signalled in time.
+    pub fn wait_for(&self, patience: Duration) -> Result<bool> {
+        // SAFETY: a live handle.
+        wait_for(patience, |nanoseconds| unsafe {
+            ready!(zeEventHostSynchronize(self.raw, nanoseconds))
+        })
     }
 
     pub fn is_signalled(&self) -> Result<bool> {

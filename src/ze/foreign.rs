@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use ur_l0_sys::ze::*;
 
-use super::description::describe;
 use super::owned::Ownership;
 use super::{Context, Device, Image, Tagged, Unpooled, call};
 use crate::abi::ExternalObject;
@@ -94,7 +93,9 @@ impl ForeignMemory {
 impl Device {
     pub fn importable_memory(self) -> Result<ze_external_memory_type_flags_t> {
         // SAFETY: a live handle, and a tagged structure.
-        match describe(|to| unsafe { call!(zeDeviceGetExternalMemoryProperties(self.raw(), to)) }) {
+        match self
+            .description(|to| unsafe { call!(zeDeviceGetExternalMemoryProperties(self.raw(), to)) })
+        {
             Err(error) if error.is_missing_function() => Ok(0),
             answer => answer.map(|external| external.memoryAllocationImportTypes),
         }

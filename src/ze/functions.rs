@@ -39,7 +39,7 @@ functions! {
     zeDeviceGetMemoryProperties zeDeviceGetP2PProperties zeDeviceCanAccessPeer
     zeDeviceGetGlobalTimestamps zeDeviceGetModuleProperties zeDeviceGetImageProperties
     zeDeviceGetMemoryAccessProperties zeDeviceGetCacheProperties zeDevicePciGetPropertiesExt
-    zeDeviceGetVectorWidthPropertiesExt zeDeviceGetExternalMemoryProperties
+    zeDeviceGetVectorWidthPropertiesExt zeDeviceGetExternalMemoryProperties zeDeviceSynchronize
 
     zesInit zesDriverGet zesDriverGetDeviceByUuidExp zesDeviceEnumMemoryModules
     zesMemoryGetProperties zesMemoryGetState zesDeviceEnumFrequencyDomains
@@ -59,7 +59,7 @@ functions! {
 
     zeCommandListCreate zeCommandListCreateImmediate zeCommandListDestroy zeCommandListClose
     zeCommandListReset zeCommandListHostSynchronize zeCommandListAppendBarrier
-    zeCommandListGetContextHandle zeCommandListAppendWaitOnEvents zeCommandListAppendMemoryCopy
+    zeCommandListAppendWaitOnEvents zeCommandListAppendMemoryCopy
     zeCommandListAppendMemoryCopyRegion zeCommandListAppendMemoryFill
     zeCommandListAppendMemoryPrefetch zeCommandListAppendMemAdvise
     zeCommandListAppendWriteGlobalTimestamp zeCommandListAppendLaunchKernel

@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use ur_l0_sys::ze::*;
 
 use super::owned::owned;
-use super::{Context, Device, Kernel, Tagged, call, produce, ready};
+use super::{Context, Device, Kernel, Tagged, call, ready};
 use crate::abi::Address;
 use crate::error::Result;
 
@@ -77,12 +77,21 @@ impl Engine {
 
 impl List {
     pub fn immediate(context: &Context, engine: &Engine) -> Result<Self> {
+        Self::in_mode(context, engine, ze_command_queue_mode_t::ASYNCHRONOUS)
+    }
+
+    /// An immediate list whose appends wait for their commands.
+    pub fn synchronous(context: &Context, engine: &Engine) -> Result<Self> {
+        Self::in_mode(context, engine, ze_command_queue_mode_t::SYNCHRONOUS)
+    }
+
+    fn in_mode(context: &Context, engine: &Engine, mode: ze_command_queue_mode_t) -> Result<Self> {
         let offload = zex_intel_queue_copy_operations_offload_hint_exp_desc_t {
             stype: ZEX_INTEL_STRUCTURE_TYPE_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_PROPERTIES as _,
             pNext: null(),
             copyOffloadEnabled: 1,
         };
-        let mut description = engine.queue_description();
+        let mut description = ze_command_queue_desc_t { mode, ..engine.queue_description() };
         if engine.in_order {
             description.flags |= ZE_COMMAND_QUEUE_FLAG_IN_ORDER;
         }
@@ -173,20 +182,6 @@ impl List {
                 self, to.base.pointer(), &to.at, to.row_pitch, to.slice_pitch,
                 from.base.pointer(), &from.at, from.row_pitch, from.slice_pitch; sync
             ))
-        }
-    }
-
-    /// Zero for memory that isn't the driver's, and if the list can't tell its context.
-    pub fn offset_in_allocation(&mut self, address: Address) -> Result<usize> {
-        // SAFETY: a live handle, and room for the answer.
-        let context =
-            match produce(|to| unsafe { call!(zeCommandListGetContextHandle(self.raw, to)) }) {
-                Err(error) if error.is_missing_function() => return Ok(0),
-                context => Context::adopt(context? as usize, false),
-            };
-        match context.memory_at(address)?.0 {
-            ze_memory_type_t::UNKNOWN | ze_memory_type_t::HOST_IMPORTED => Ok(0),
-            _ => context.range_around(address).map(|(start, _)| address.0 - start.0),
         }
     }
 

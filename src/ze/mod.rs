@@ -40,7 +40,7 @@ pub use functions::functions;
 pub use image::{Direction, Image, Sampler, Transfer};
 pub use list::{CommandQueue, Engine, Fence, List, Region, Sync};
 pub use loader::{checks_leaks, is_validated, start};
-pub use module::{Kernel, Module, ModuleInput};
+pub use module::{Kernel, Log, Module, ModuleInput};
 pub use owned::destroy_all;
 pub use semaphore::{Operation, Semaphore, SemaphoreFns};
 pub use sharing::{IpcExport, IpcHandle, Unpooled};

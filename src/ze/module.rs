@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{null, null_mut};
+use std::sync::Arc;
 
 use ur_l0_sys::ze::*;
 
@@ -31,17 +32,28 @@ fn start_or_null<T>(array: &[T]) -> *const T {
     if array.is_empty() { null() } else { array.as_ptr() }
 }
 
-/// Runs a call that may leave a log, whether or not it fails, and adds that to `log`.
-fn logged<T>(log: &mut Vec<u8>, call: impl FnOnce(*mut ze_module_build_log_handle_t) -> T) -> T {
-    let mut raw = null_mut();
-    let outcome = call(&mut raw);
-    if !raw.is_null() {
-        let source = BuildLog::adopt(raw as usize, true);
-        // SAFETY: `enumerate` passes a count and room for that many.
-        let read = |size, to| unsafe { call!(zeModuleBuildLogGetString(source.raw, size, to)) };
-        log.extend(text(&enumerate(0, read).unwrap_or_default()));
+/// The driver's logs of a build and its link, which are read only if someone asks.
+#[derive(Clone, Default)]
+pub struct Log(Vec<Arc<BuildLog>>);
+
+impl Log {
+    /// Runs a call that may leave a log, whether or not it fails.
+    fn of<T>(&mut self, call: impl FnOnce(*mut ze_module_build_log_handle_t) -> T) -> T {
+        let mut raw = null_mut();
+        let outcome = call(&mut raw);
+        self.0.extend((!raw.is_null()).then(|| Arc::new(BuildLog::adopt(raw as usize, true))));
+        outcome
     }
-    outcome
+
+    pub fn text(&self) -> Result<Vec<u8>> {
+        let mut whole = Vec::new();
+        for part in &self.0 {
+            // SAFETY: `enumerate` passes a count and room for that many.
+            let read = |size, to| unsafe { call!(zeModuleBuildLogGetString(part.raw, size, to)) };
+            whole.extend(text(&enumerate(0, read)?));
+        }
+        Ok(whole)
+    }
 }
 
 impl Module {
@@ -51,7 +63,7 @@ impl Module {
         device: Device,
         format: ze_module_format_t,
         inputs: &[ModuleInput],
-        log: &mut Vec<u8>,
+        log: &mut Log,
     ) -> Result<Self> {
         fn each<'a, T, U>(all: &'a [T], part: impl Fn(&'a T) -> U) -> Vec<U> {
             all.iter().map(part).collect()
@@ -89,7 +101,7 @@ impl Module {
         };
         let mut raw = null_mut();
         // SAFETY: live handles, and descriptions whose arrays outlive the call.
-        let outcome = logged(log, |log| unsafe {
+        let outcome = log.of(|log| unsafe {
             call!(zeModuleCreate(context.raw(), device.raw(), &description, &mut raw, log))
         });
         // Some drivers leave a module behind when the build fails.
@@ -104,17 +116,27 @@ impl Module {
         Ok(properties.flags & ZE_MODULE_PROPERTY_FLAG_IMPORTS != 0)
     }
 
-    pub fn link(modules: &[&Self], log: &mut Vec<u8>) -> Result {
+    pub fn link(modules: &[&Self], log: &mut Log) -> Result {
         let mut handles: Vec<_> = modules.iter().map(|module| module.raw).collect();
         // SAFETY: live handles.
-        logged(log, |log| unsafe {
+        log.of(|log| unsafe {
             call!(zeModuleDynamicLink(handles.len() as u32, handles.as_mut_ptr(), log))
         })
     }
 
-    pub fn native_binary(&self) -> Result<Vec<u8>> {
-        // SAFETY: `enumerate` passes a count and room for that many.
-        enumerate(0, |size, to| unsafe { call!(zeModuleGetNativeBinary(self.raw, size, to)) })
+    pub fn native_binary_size(&self) -> Result<usize> {
+        // SAFETY: a live handle, and room for the answer.
+        produce(|size| unsafe { call!(zeModuleGetNativeBinary(self.raw, size, null_mut())) })
+    }
+
+    /// # Safety
+    ///
+    /// `size` is the binary's. Intel's driver writes all of it, whatever room it is told of.
+    pub unsafe fn native_binary(&self, mut size: usize) -> Result<Vec<u8>> {
+        let mut binary = vec![0; size];
+        // SAFETY: a live handle, and the caller's promise.
+        unsafe { call!(zeModuleGetNativeBinary(self.raw, &mut size, binary.as_mut_ptr())) }?;
+        Ok(binary)
     }
 
     pub fn kernel_names(&self) -> Result<Vec<&CStr>> {
@@ -165,22 +187,18 @@ impl Kernel {
         Ok(text(&enumerate(0, read)?))
     }
 
-    /// The core properties, and the largest group, which is zero if the driver doesn't say.
-    pub fn properties(&self) -> Result<(ze_kernel_properties_t, u32)> {
+    /// The core properties, the largest group, and the size of each thread's register file. The
+    /// last two are zero if the driver doesn't say.
+    pub fn properties(&self) -> Result<(ze_kernel_properties_t, u32, u32)> {
+        let stype = ZEX_STRUCTURE_KERNEL_REGISTER_FILE_SIZE_EXP as _;
+        let mut file = zex_kernel_register_file_size_exp_t { stype, ..Default::default() };
         let mut limit = ze_kernel_max_group_size_properties_ext_t::new();
+        limit.pNext = (&raw mut file).cast();
         let mut core = ze_kernel_properties_t { pNext: (&raw mut limit).cast(), ..Tagged::new() };
         // SAFETY: a live handle, and a chain of tagged structures.
         unsafe { call!(zeKernelGetProperties(self.raw, &mut core)) }?;
-        Ok((ze_kernel_properties_t { pNext: null_mut(), ..core }, limit.maxGroupSize))
-    }
-
-    /// The size of each thread's register file, or zero if the driver doesn't say.
-    pub fn registers(&self) -> Result<u32> {
-        let stype = ZEX_STRUCTURE_KERNEL_REGISTER_FILE_SIZE_EXP as _;
-        let mut file = zex_kernel_register_file_size_exp_t { stype, ..Default::default() };
-        let mut core = ze_kernel_properties_t { pNext: (&raw mut file).cast(), ..Tagged::new() };
-        // SAFETY: a live handle, and a chain of tagged structures.
-        unsafe { call!(zeKernelGetProperties(self.raw, &mut core)) }.map(|()| file.registerFileSize)
+        core.pNext = null_mut();
+        Ok((core, limit.maxGroupSize, file.registerFileSize))
     }
 
     /// Without a value, the argument is local memory of that size, or a null pointer.

@@ -25,6 +25,14 @@ impl Context {
     }
 }
 
+impl Device {
+    pub fn smallest_page(self, context: &Context) -> Result<usize> {
+        #[derive(Clone)]
+        struct Smallest(usize);
+        self.remember(|| context.page_size(self, 1).map(Smallest)).map(|page| page.0)
+    }
+}
+
 pub struct Reservation {
     pub start: Address,
     pub size: usize,

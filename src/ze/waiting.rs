@@ -1,4 +1,4 @@
-//! Waits without a timeout. The driver spins through them, unless the user asks for sleep.
+//! The host's waits. The driver spins through them, unless the user asks for sleep.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -23,6 +23,20 @@ pub fn wait(mut is_done_within: impl FnMut(u64) -> Result<bool>) -> Result {
         true => doze(&mut is_done_within, BETWEEN_WATCHES),
         false => is_done_within(FOREVER).map(drop),
     }
+}
+
+/// The same for a limited time. Returns whether that was enough.
+pub fn wait_for(
+    patience: Duration,
+    mut is_done_within: impl FnMut(u64) -> Result<bool>,
+) -> Result<bool> {
+    let (deadline, mut is_done) = (Instant::now() + patience, false);
+    wait(|nanoseconds| {
+        let left = deadline.saturating_duration_since(Instant::now()).as_nanos() as u64;
+        is_done = is_done_within(nanoseconds.min(left))?;
+        Ok(is_done || left == 0)
+    })?;
+    Ok(is_done)
 }
 
 fn doze(is_done_within: &mut dyn FnMut(u64) -> Result<bool>, between_watches: Duration) -> Result {

@@ -226,7 +226,7 @@ fn a_fill_with_an_odd_pattern_doubles_its_way_through() {
         let (start, pattern) = (to.start(), pattern.as_ptr().cast());
         let fill =
             || ok!(urEnqueueUSMFill(queue.0, start, 12, pattern, 12 << 10, 0, null(), null_mut()));
-        assert_eq!(soft_gpu::calls_during(fill), 2 + 10);
+        assert_eq!(soft_gpu::calls_during(fill), 1 + 8);
         queue.finish();
         assert!(to.read() == [1, 2, 3].repeat(1 << 10));
     });

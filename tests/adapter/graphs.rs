@@ -252,9 +252,9 @@ fn the_heap_sees_the_work_before_a_capture_and_each_replay_but_adds_nothing_to_t
         let allocate = |size| -> *mut c_void {
             get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), null_mut(), size))
         };
-        // An allocation of a new size asks the queues about the quarantine.
-        let is_reused = |freed, new_size| {
-            rig.owned(allocate(new_size));
+        // So much freed memory makes the heap ask the queues about the quarantine.
+        let is_reused = |freed| {
+            (0..4).for_each(|_| ok!(urUSMFree(rig.context, allocate(4 << 20))));
             rig.owned(allocate(SIZE)) == freed
         };
         let (gates, queue) = ([rig.gate(), rig.gate()], rig.queue(IN_ORDER));
@@ -268,10 +268,10 @@ fn the_heap_sees_the_work_before_a_capture_and_each_replay_but_adds_nothing_to_t
         fill(early, &[gates[0].event]);
         let graph = capture(rig, queue, || {
             ok!(urUSMFree(rig.context, early));
-            assert!(!is_reused(early, 300) && !queue.is_empty());
+            assert!(!is_reused(early) && !queue.is_empty());
             gates[0].open();
             ok!(urDeviceWaitExp(rig.gpu.device));
-            assert!(is_reused(early, 1500) && queue.is_empty());
+            assert!(is_reused(early) && queue.is_empty());
         });
         let is_empty: bool = get!(urGraphIsEmptyExp(graph));
         assert!(is_empty);
@@ -280,7 +280,7 @@ fn the_heap_sees_the_work_before_a_capture_and_each_replay_but_adds_nothing_to_t
         queue.finish();
         ok!(urEnqueueGraphExp(queue.0, executable, 1, &gates[1].event, null_mut()));
         ok!(urUSMFree(rig.context, replayed));
-        assert!(!is_reused(replayed, 20_000));
+        assert!(!is_reused(replayed));
         gates[1].open();
     });
 }

@@ -79,7 +79,8 @@ fn size(device: &Device) -> Result<u64> {
 /// The extension comes first: it needs no sysman, which knows no memory of an integrated GPU.
 fn free(device: &Device) -> Result<u64> {
     if device.driver.has_extension(ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_NAME) {
-        let usable: ze_device_usablemem_size_ext_properties_t = device.native.extension()?;
+        let usable: ze_device_usablemem_size_ext_properties_t =
+            device.native.changing_extension()?;
         return Ok(usable.currUsableMemSize);
     }
     let modules = device.sysman()?.free_memory()?.into_iter();

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::node::SyncPoint;
+use crate::abi::Counted;
 use crate::command::{Held, Recorder};
-use crate::context::Context;
+use crate::context::{Context, ListKind};
 use crate::device::Device;
 use crate::error::{Code, Result, require};
 use crate::event::Event;
@@ -23,11 +24,11 @@ pub struct Recording {
     /// The last segment has no command, and so can take one that waits.
     is_blank: bool,
     is_in_order: bool,
-    is_mutable: bool,
+    kind: ListKind,
     held: Held,
     engine: ze::Engine,
     device: &'static Device,
-    context: Arc<ze::Context>,
+    context: Arc<Context>,
 }
 
 impl Recording {
@@ -46,20 +47,17 @@ impl Recording {
             fenced: 0,
             is_blank: true,
             is_in_order,
-            is_mutable,
+            kind: if is_mutable { ListKind::Mutable } else { ListKind::Regular },
             held: Held::default(),
             engine,
             device,
-            context: context.native.clone(),
+            context: context.share(),
         };
         recording.start_segment().map(|()| recording)
     }
 
     fn start_segment(&mut self) -> Result {
-        let create = if self.is_mutable { ze::List::mutable } else { ze::List::regular };
-        let mut list = create(&self.context, &self.engine)?;
-        // Lists of one command queue start in order, but may overlap.
-        list.barrier(Sync::NONE)?;
+        let list = self.context.lists.take(self.engine, self.kind)?;
         self.segments.push(Segment { list, waits: Vec::new(), signal: None });
         (self.fenced, self.is_blank) = (self.count, true);
         Ok(())
@@ -105,6 +103,7 @@ impl Recording {
         let outcome = record(&mut Recorder {
             list: &mut segment.list,
             device: self.device,
+            heap: &self.context.heap,
             held: &mut self.held,
             sync: Sync::NONE,
             needs_barriers,
@@ -132,5 +131,13 @@ impl Recording {
         let index = if is_open { self.open_segment(false)? } else { self.segments.len() - 1 };
         self.is_blank = false;
         Ok(self.segments[index].list.raw() as usize)
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        for Segment { list, .. } in self.segments.drain(..) {
+            self.context.lists.put_back(self.engine, self.kind, list);
+        }
     }
 }

@@ -96,8 +96,10 @@ impl Rig<'_> {
         description: ur_image_desc_t,
         pixels: &[T],
     ) -> ur_mem_handle_t {
-        let (flags, host) =
-            (UR_MEM_FLAG_ALLOC_COPY_HOST_POINTER, pixels.as_ptr().cast_mut().cast());
+        let (flags, host) = (
+            UR_MEM_FLAG_READ_WRITE | UR_MEM_FLAG_ALLOC_COPY_HOST_POINTER,
+            pixels.as_ptr().cast_mut().cast(),
+        );
         get!(urMemImageCreate(self.context, flags, &format, &description, host))
     }
 

@@ -1,46 +1,52 @@
-//! What a context's queues are doing, as far as freeing memory needs to know.
+//! What a context's queues are doing, as far as events and freed memory need to know.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
+use super::{EventRef, Timeline};
 use crate::abi::Opaque;
 use crate::device::Device;
 use crate::error::Result;
-use crate::event::{EventRef, Timeline};
 use crate::lock::HotMutex;
 
 #[derive(Default)]
 pub struct Activity {
-    /// The queues with work that isn't known to be done. Idle ones cost nothing.
-    busy: HotMutex<FxHashMap<usize, Weak<dyn Timeline>>>,
-    /// Their number, to be read without the lock.
-    count: AtomicUsize,
+    /// The queues with work since their last finish. The others cost nothing.
+    unfinished: HotMutex<FxHashMap<usize, Weak<dyn Timeline>>>,
+    /// How many of them have work that isn't known to be done.
+    busy: AtomicUsize,
 }
 
 impl Activity {
-    /// For a queue that has become busy.
     pub fn add(&self, queue: Opaque, timeline: Weak<dyn Timeline>) {
-        let mut busy = self.busy.lock();
-        busy.insert(queue.0, timeline);
-        self.count.store(busy.len(), Ordering::Release);
+        self.unfinished.lock().insert(queue.0, timeline);
     }
 
     pub fn remove(&self, queue: Opaque) {
-        let mut busy = self.busy.lock();
-        busy.remove(&queue.0);
-        self.count.store(busy.len(), Ordering::Release);
+        self.unfinished.lock().remove(&queue.0);
     }
 
-    #[inline]
-    pub fn busy_queues(&self) -> usize {
-        self.count.load(Ordering::Acquire)
+    pub fn is_unfinished(&self, queue: Opaque) -> bool {
+        self.unfinished.lock().contains_key(&queue.0)
+    }
+
+    pub fn unfinished_queues(&self) -> usize {
+        self.unfinished.lock().len()
+    }
+
+    /// For a queue that has just become busy, or stopped being so.
+    pub fn count_busy(&self, is_busy: bool) {
+        match is_busy {
+            true => self.busy.fetch_add(1, Ordering::Release),
+            false => self.busy.fetch_sub(1, Ordering::Release),
+        };
     }
 
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.busy_queues() == 0
+        self.busy.load(Ordering::Acquire) == 0
     }
 
     pub fn flush(&self) -> Result {
@@ -84,13 +90,13 @@ impl Activity {
         marks.iter().try_for_each(|mark| mark.wait())
     }
 
-    /// `None` unless the queue is busy.
+    /// `None` unless the queue is unfinished.
     pub fn timeline(&self, queue: Opaque) -> Option<Arc<dyn Timeline>> {
-        self.busy.lock().get(&queue.0)?.upgrade()
+        self.unfinished.lock().get(&queue.0)?.upgrade()
     }
 
-    /// The busy queues. Copied out, so that none is entered under the map's lock.
+    /// The unfinished queues. Copied out, so that none is entered under the map's lock.
     pub fn timelines(&self) -> Vec<Arc<dyn Timeline>> {
-        self.busy.lock().values().filter_map(Weak::upgrade).collect()
+        self.unfinished.lock().values().filter_map(Weak::upgrade).collect()
     }
 }
