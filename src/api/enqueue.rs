@@ -109,7 +109,7 @@ pub fn enqueue_host_task_exp(
     order: Order,
 ) -> Result {
     require_known_flags(properties.map_or(0, |p| p.flags), UR_EXP_HOST_TASK_FLAGS_MASK)?;
-    queue.enqueue(ur_command_t::HOST_TASK_EXP, order, |recorder| recorder.call_host(task))
+    queue.enqueue_promptly(ur_command_t::HOST_TASK_EXP, order, |recorder| recorder.call_host(task))
 }
 
 pub fn enqueue_native_command_exp(

@@ -42,7 +42,7 @@ pub fn graph_dump_contents_exp(graph: &Graph, path: &CStr) -> Result {
 }
 
 pub fn graph_get_native_handle_exp(graph: &Graph) -> Result<ur_native_handle_t> {
-    Ok(graph.native())
+    graph.native()
 }
 
 pub fn graph_instantiate_graph_exp(graph: &Graph) -> Result<Arc<ExecutableGraph>> {
@@ -60,7 +60,7 @@ pub fn graph_executable_graph_get_native_handle_exp(
 }
 
 pub fn queue_begin_graph_capture_exp(queue: &Queue) -> Result {
-    queue.begin_capture(&*Graph::new(queue.context())?)
+    queue.begin_capture(&*Graph::for_capture(queue.context())?)
 }
 
 pub fn queue_begin_capture_into_graph_exp(queue: &Queue, graph: &Graph) -> Result {

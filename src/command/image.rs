@@ -6,17 +6,10 @@ use ur_l0_sys::ze::{ze_image_region_t, ze_result_t};
 
 use super::Recorder;
 use crate::abi::Counted;
-use crate::context::{Context, ListKind};
-use crate::error::{Result, insist};
+use crate::context::{Context, ListKind, Loan};
+use crate::error::Result;
 use crate::memory::{Image, Window};
 use crate::ze::{self, Direction, Sync, Transfer};
-
-/// A list of the context's, which goes back once the command that borrowed it is done.
-struct Loan {
-    list: Option<ze::List>,
-    engine: ze::Engine,
-    context: Arc<Context>,
-}
 
 impl Recorder<'_> {
     pub fn copy_image(
@@ -86,21 +79,10 @@ impl Recorder<'_> {
         let mut list = context.lists.take(engine, ListKind::Immediate)?;
         let (start, end) = (start.native.raw(), end.native.raw());
         let outcome = command(&mut list, Sync { waits: &[start as usize], signal: end });
-        self.held.shared(&Arc::new(Loan { list: Some(list), engine, context: context.share() }));
+        self.held.shared(&Arc::new(Loan::new(context.share(), engine, list)));
         outcome?;
         self.insist(|this| {
             this.append(|list, sync| list.barrier(Sync { waits: &[end as usize], ..sync }))
         })
-    }
-}
-
-impl Drop for Loan {
-    fn drop(&mut self) {
-        // The list is dry by now. Synchronising makes the driver let go of the host's memory.
-        if let Some(mut list) = self.list.take()
-            && insist(|| list.finish()).is_ok()
-        {
-            self.context.lists.put_back(self.engine, ListKind::Immediate, list);
-        }
     }
 }

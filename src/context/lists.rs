@@ -5,11 +5,9 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::error::Result;
+use super::Context;
+use crate::error::{Result, insist};
 use crate::ze;
-
-/// Each idle list keeps megabytes of command buffers.
-const MAX_IDLE_OF_A_KIND: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ListKind {
@@ -18,6 +16,13 @@ pub enum ListKind {
     Synchronous,
     Regular,
     Mutable,
+}
+
+impl ListKind {
+    /// Each idle list keeps megabytes of command buffers. A batched queue goes through two dozen.
+    fn most_idle(self) -> usize {
+        if self == Self::Regular { 32 } else { 16 }
+    }
 }
 
 pub struct Lists {
@@ -41,18 +46,46 @@ impl Lists {
         idle.map_or_else(|| create(&self.context, &engine), Ok)
     }
 
-    /// None of the list's commands is running.
-    pub fn put_back(&self, engine: ze::Engine, kind: ListKind, mut list: ze::List) {
-        let has_room = |idle: &Vec<_>| idle.len() < MAX_IDLE_OF_A_KIND;
-        if matches!(kind, ListKind::Regular | ListKind::Mutable) {
-            let is_wanted = self.idle.get(&(engine, kind)).is_none_or(|idle| has_room(&idle));
-            if !is_wanted || list.reset().is_err() {
-                return;
-            }
+    /// For a regular list that isn't running. One that can't be reset is destroyed.
+    pub fn recycle(&self, engine: ze::Engine, kind: ListKind, mut list: ze::List) -> Result {
+        if self.idle.get(&(engine, kind)).is_some_and(|idle| idle.len() >= kind.most_idle()) {
+            return Ok(());
         }
+        match list.reset() {
+            Err(error) if error.is_out_of_memory() => Ok(()),
+            outcome => outcome.map(|()| self.put_back(engine, kind, list)),
+        }
+    }
+
+    /// For a list with no commands left in it.
+    pub fn put_back(&self, engine: ze::Engine, kind: ListKind, list: ze::List) {
         let mut idle = self.idle.entry((engine, kind)).or_default();
-        if has_room(&idle) {
+        if idle.len() < kind.most_idle() {
             idle.push(list);
+        }
+    }
+}
+
+/// An immediate list that goes back to its context. It is dropped once its commands are done.
+pub struct Loan {
+    list: Option<ze::List>,
+    engine: ze::Engine,
+    context: Arc<Context>,
+}
+
+impl Loan {
+    pub fn new(context: Arc<Context>, engine: ze::Engine, list: ze::List) -> Self {
+        Self { list: Some(list), engine, context }
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        // Synchronising prints the kernels' output, and makes the driver let go of the host's memory.
+        if let Some(mut list) = self.list.take()
+            && insist(|| list.finish()).is_ok()
+        {
+            self.context.lists.put_back(self.engine, ListKind::Immediate, list);
         }
     }
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use dashmap::DashMap;
-pub use lists::ListKind;
 use lists::Lists;
+pub use lists::{ListKind, Loan};
 use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
 use pool::DevicePools;
 pub use pool::UsmPool;
@@ -156,27 +156,17 @@ impl Context {
 
     /// An unsignalled event of no queue.
     pub fn ordinary_event(&self, device: &'static Device) -> Result<EventRef> {
-        self.event_of_no_queue(device, EventKind::ORDINARY)
+        self.event_pool(device, EventKind::ORDINARY).take_mark()
     }
 
     /// The same, for the host to signal.
     pub fn host_event(&self, device: &'static Device) -> Result<EventRef> {
-        self.event_of_no_queue(device, EventKind { is_for_host: true, ..EventKind::ORDINARY })
+        self.event_pool(device, EventKind { is_for_host: true, ..EventKind::ORDINARY }).take_mark()
     }
 
     pub fn complete_event(&self) -> Result<EventRef> {
         let event = self.host_event(self.devices[0])?;
         event.native.signal().map(|()| event)
-    }
-
-    fn event_of_no_queue(&self, device: &'static Device, kind: EventKind) -> Result<EventRef> {
-        let event = self.event_pool(device, kind).take()?;
-        event.assign(
-            Opaque::default(),
-            ur_l0_sys::ur::ur_command_t::EVENTS_WAIT,
-            Default::default(),
-        );
-        Ok(event)
     }
 
     pub fn reusable_event(&self, device: &'static Device, is_timed: bool) -> Result<EventRef> {

@@ -46,11 +46,14 @@ pub struct Capabilities {
     pub import: Option<ImportFns>,
     pub argument_sizes: Option<ze::ArgumentFns>,
     pub immediate_append: Option<ImmediateAppendFns>,
+    /// Otherwise only a call can show whether it has a function that the loader exports.
+    pub shows_functions: bool,
     pub mutable_lists: Option<MutableListFns>,
     /// Only a call can show whether the driver has those functions.
     pub mutable_lists_need_trial: bool,
     pub external_semaphores: Option<SemaphoreFns>,
     pub graphs: Option<GraphFns>,
+    pub captures: Option<ze::CaptureFns>,
     pub host_tasks: Option<HostTaskFns>,
     pub export_physical_memory: bool,
     pub ipc_events: bool,
@@ -111,6 +114,7 @@ impl Capabilities {
             has(ZE_RECORD_REPLAY_GRAPH_EXT_NAME).then(|| GraphFns::from_loader(slots, api));
         let intel_graphs =
             || has(ZE_RECORD_REPLAY_GRAPH_EXP_NAME).then(|| GraphFns::from_driver(driver))?;
+        let graphs = standard_graphs.flatten().or_else(intel_graphs);
         // A loader that wraps handles can't take those that reach us bare: the default context, and
         // the events of Intel's own call.
         let is_plain = !driver.is_wrapped();
@@ -147,10 +151,12 @@ impl Capabilities {
             immediate_append: has(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME)
                 .then(|| ImmediateAppendFns::from_loader(slots))
                 .flatten(),
+            shows_functions: slots.are_shown(),
             mutable_lists: has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME).then(mutable_lists).flatten(),
             mutable_lists_need_trial: mutates_through_loader && !slots.are_shown(),
             external_semaphores: standard_semaphores.or_else(intel_semaphores),
-            graphs: standard_graphs.flatten().or_else(intel_graphs),
+            captures: graphs.as_ref().and_then(|graphs| graphs.for_captures(slots)),
+            graphs,
             host_tasks: HostTaskFns::from_driver(driver),
             export_physical_memory: CAN_SHARE_WITH_PROCESSES
                 && api >= (1, 15)

@@ -37,6 +37,9 @@ pub trait Timeline: Send + Sync {
     /// Hands the open batch, if there is one, to the device.
     fn flush(&self) -> Result;
 
+    /// The same, if the command at this place is in it.
+    fn flush_through(&self, place: Place) -> Result;
+
     /// Adds events that, once all are complete, show everything enqueued so far to be done.
     fn mark(&self, marks: &mut Vec<EventRef>) -> Result;
     /// The same, but false while a native command has the list, which no two threads may use.
@@ -213,7 +216,7 @@ impl Event {
         self.refuse_if_captured()?;
         let batch = self.extras().batch.as_ref().and_then(Weak::upgrade);
         if let Some(timeline) = batch {
-            timeline.flush()?;
+            timeline.flush_through(self.place())?;
             self.extras().batch = None;
         }
         Ok(())

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use parking_lot::Mutex;
+use ur_l0_sys::ur::ur_command_t;
 
 use super::{Activity, Event, EventRef, Owner};
 use crate::abi::Opaque;
@@ -42,7 +43,7 @@ impl EventKind {
 
 pub struct EventPool {
     pub kind: EventKind,
-    pub(super) device: &'static Device,
+    pub device: &'static Device,
     pub(super) activity: Arc<Activity>,
     visible_to: Vec<ze::Device>,
     context: Opaque,
@@ -88,6 +89,13 @@ impl EventPool {
             Some(event) if self.kind.is_counter_based => Ok(event.into()),
             spare => self.take_slowly(spare),
         }
+    }
+
+    /// An event of no queue, for the adapter's own use.
+    pub fn take_mark(self: &Arc<Self>) -> Result<EventRef> {
+        let mark = self.take()?;
+        mark.assign(Opaque::default(), ur_command_t::EVENTS_WAIT, Default::default());
+        Ok(mark)
     }
 
     #[inline(never)]

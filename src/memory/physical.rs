@@ -39,16 +39,25 @@ impl PhysicalMemory {
         let is_whole = size.is_multiple_of(device.native.smallest_page(&context.native)?);
         let why = "the size is not a multiple of the granularity";
         require(is_whole, Code::ERROR_INVALID_SIZE, why)?;
-        // UR asks only for the smallest pages, but the driver gives a large size larger ones.
-        let page_size = context.native.page_size(device.native, size)?;
-        let padded = size.checked_next_multiple_of(page_size).unwrap_or(size);
-        let create = || ze::Physical::new(&context.native, device.native, padded, origin);
+        let create = |size| {
+            context
+                .heap
+                .making_room(|| ze::Physical::new(&context.native, device.native, size, origin))
+        };
+        let native = match create(size) {
+            // UR asks only for the smallest pages, but the driver gives a large size larger ones.
+            Err(error) if error.code() == Code::ERROR_UNSUPPORTED_SIZE => {
+                let page_size = context.native.page_size(device.native, size)?;
+                size.checked_next_multiple_of(page_size).map_or(Err(error), create)
+            }
+            outcome => outcome,
+        }?;
         Ok(Arc::new(Self {
             header: Header::default(),
             device,
             size,
             is_shareable: !matches!(origin, Origin::Private),
-            native: Arc::new(context.heap.making_room(create)?),
+            native: Arc::new(native),
             context: context.share(),
         }))
     }

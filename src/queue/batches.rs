@@ -1,4 +1,5 @@
-//! Gathers commands in regular lists, and submits each list when it is full or waited for.
+//! Gathers commands in regular lists for a command queue, which gets each when it is full or
+//! waited for.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -86,17 +87,15 @@ impl Batches {
         Ok(batch)
     }
 
-    pub fn submit_if_full(&mut self) -> Result {
-        let size = Some(settings().batch_size).filter(|size| *size > 0).unwrap_or(self.size);
-        if self.commands < size {
-            return Ok(());
-        }
-        self.size = LARGEST_SIZE.min(self.size * 2);
-        self.submit()
+    pub fn is_full(&self) -> bool {
+        self.commands >= Some(settings().batch_size).filter(|size| *size > 0).unwrap_or(self.size)
     }
 
     pub fn submit(&mut self) -> Result {
         self.send()?;
+        if self.is_full() {
+            self.size = LARGEST_SIZE.min(self.size * 2);
+        }
         if let Some(batch) = &mut self.open {
             batch.list.close()?;
             (self.unsent, self.commands) = (self.open.take(), 0);

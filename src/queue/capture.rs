@@ -12,6 +12,7 @@ use ur_l0_sys::ur::ur_command_t;
 
 use super::lane::Lane;
 use super::lanes::Lanes;
+use super::submission::Role;
 use super::{Graph, NativeQueue, Order, Queue};
 use crate::abi::Counted;
 use crate::command::Recorder;
@@ -192,10 +193,13 @@ impl Queue {
         let append = |to: &mut Recorder| to.append(|list, sync| executable.append_to(list, sync));
         // Only an in-order immediate list takes a graph.
         let lanes = &self.lanes;
-        if !lanes.strategy.is_batched && lanes.strategy.engine.in_order {
-            return lanes.enqueue_with_event(COMMAND, waits, append);
+        let directly = || lanes.enqueue_with_event(COMMAND, Role::Unstaged, waits, append);
+        if lanes.strategy.engine.in_order
+            && let Some(outcome) = lanes.with_immediate_list(directly)
+        {
+            return outcome;
         }
         let replayed = self.detour(COMMAND, waits, append)?;
-        insist(|| lanes.enqueue_with_event(COMMAND, &[&replayed], |_| Ok(())))
+        insist(|| lanes.enqueue_with_event(COMMAND, Role::Work, &[&replayed], |_| Ok(())))
     }
 }

@@ -24,17 +24,18 @@ impl Lanes {
                 HotGuard::unlocked(state, || vigil.join());
                 continue;
             }
+            // A blocking command is enqueued by now, so its caller couldn't try again.
+            insist(|| lane.flush())?;
             let last = lane.appended;
             let new = || Vigil::new(self.context.clone(), self.device, self.strategy.engine);
             let Some((vigil, list)) = lane.begin_vigil(new) else {
-                // A blocking command is enqueued by now, so its caller couldn't try again.
                 insist(|| finish_by_mark(state, index))?;
                 break;
             };
             let outcome = HotGuard::unlocked(state, || vigil.keep(list));
             if let Some(lane) = state.lanes.get_mut(index) {
                 lane.ongoing_vigil();
-                outcome.map(|()| lane.ran_dry(last))?;
+                outcome.and_then(|()| lane.ran_dry(last))?;
             }
         }
         self.take_stock(state);
@@ -53,7 +54,7 @@ fn finish_by_mark(state: &mut HotGuard<State>, index: usize) -> Result {
     let is_unchanged = lane.appended == last;
     let patience = if is_unchanged && !lane.is_exposed { ze::FOREVER } else { 0 };
     if lane.synchronize(patience)?.is_none() {
-        lane.ran_dry(last);
+        lane.ran_dry(last)?;
     }
     Ok(())
 }

@@ -72,13 +72,29 @@ fn require_support(device: &Device) -> Result {
 
 impl Graph {
     pub fn new(context: &Context) -> Result<Arc<Self>> {
+        Self::with(context, |functions, _| ze::Graph::new(functions, &context.native))
+    }
+
+    /// One that the program can get only once a capture into it has begun.
+    pub fn for_capture(context: &Context) -> Result<Arc<Self>> {
+        Self::with(context, |functions, capture| match capture {
+            Some(capture) => Ok(ze::Graph::for_capture(functions, capture)),
+            None => ze::Graph::new(functions, &context.native),
+        })
+    }
+
+    fn with(
+        context: &Context,
+        create: impl FnOnce(&'static ze::GraphFns, Option<&'static ze::CaptureFns>) -> Result<ze::Graph>,
+    ) -> Result<Arc<Self>> {
         let if_able = |device: &&'static Device| {
-            device.records_graphs().map(|is_able| is_able.then_some(*device)).transpose()
+            device.records_graphs().map(|is_able| is_able.then_some(&device.driver.can)).transpose()
         };
-        let functions = (context.devices.iter().find_map(if_able).transpose()?)
-            .and_then(|device| device.driver.can.graphs.as_ref())
+        let can = context.devices.iter().find_map(if_able).transpose()?;
+        let (functions, capture) = can
+            .and_then(|can| Some((can.graphs.as_ref()?, can.captures.as_ref())))
             .ok_or_else(|| Error::unsupported("no device of the context has graphs"))?;
-        let native = ze::Graph::new(functions, &context.native)?;
+        let native = create(functions, capture)?;
         let (branches, held) = Default::default();
         Ok(Arc::new(Self {
             header: Header::default(),
@@ -102,8 +118,8 @@ impl Graph {
         self.callbacks.0.lock().push(callback);
     }
 
-    pub fn native(&self) -> usize {
-        self.state.lock().native.raw()
+    pub fn native(&self) -> Result<usize> {
+        self.state.lock().native.raw().map(|graph| graph as usize)
     }
 
     pub fn is_capturing(&self) -> bool {

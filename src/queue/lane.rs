@@ -4,16 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ur_l0_sys::ur::ur_command_t;
-
 use super::NativeQueue;
 use super::batches::Batches;
 use super::retiring::{LOT_SIZE, Retiring};
+use super::staging::Staging;
 use super::vigil::Vigil;
-use crate::abi::Opaque;
 use crate::command::{Held, Recorder};
+use crate::context::Loan;
 use crate::device::Device;
-use crate::error::{Error, Result, insist};
+use crate::error::{Code, Error, Result, insist, require};
 use crate::event::{Event, EventPool, EventRef};
 use crate::usm::Heap;
 use crate::ze;
@@ -36,11 +35,15 @@ enum Earlier {
 
 pub struct Lane {
     pub stream: Stream,
+    /// Where commands gather on their way to the immediate list, if they do.
+    pub staging: Option<Box<Staging>>,
     device: &'static Device,
     needs_barriers: bool,
     /// The number of the last command, and of the last that is known to be done.
     pub appended: u64,
     done: u64,
+    /// That of the last that is known to be in no open batch.
+    submitted: u64,
     /// That of the last before a synchronisation, which also prints the kernels' output.
     finished: u64,
     /// That of the last that the queue's first lane waits for.
@@ -69,10 +72,12 @@ impl Lane {
         let first = FIRST_NUMBER.load(Relaxed);
         Self {
             stream,
+            staging: None,
             device,
             needs_barriers,
             appended: first,
             done: first,
+            submitted: first,
             finished: first,
             joined: first,
             is_exposed: false,
@@ -112,21 +117,32 @@ impl Lane {
     /// The list for one more command. That counts from now, since even one that fails may have
     /// appended some steps.
     #[inline]
-    fn next_command(&mut self) -> Result<(&mut ze::List, &mut Held)> {
-        self.end_vigil()?;
-        let list = match &mut self.stream {
-            Stream::Immediate(list) => list,
-            Stream::Batched(batches) => batches.list()?,
-            Stream::Awaited(_) => unreachable!("the vigil has ended"),
+    fn next_command(&mut self, may_stage: bool) -> Result<(&mut ze::List, &mut Held)> {
+        if self.staging.as_ref().is_some_and(|staging| !may_stage || staging.is_full()) {
+            self.flush()?;
+        }
+        if !may_stage || self.staging.is_none() {
+            self.end_vigil()?;
+        }
+        let list = match (self.staging.as_mut().filter(|_| may_stage), &mut self.stream) {
+            (Some(staging), _) => staging.list()?,
+            (None, Stream::Immediate(list)) => list,
+            (None, Stream::Batched(batches)) => batches.list()?,
+            (None, Stream::Awaited(_)) => unreachable!("the vigil has ended"),
         };
         self.appended += 1;
         Ok((list, &mut self.held))
     }
 
     #[inline]
-    pub fn recorder<'a>(&'a mut self, heap: &'a Heap, sync: ze::Sync<'a>) -> Result<Recorder<'a>> {
+    pub fn recorder<'a>(
+        &'a mut self,
+        heap: &'a Heap,
+        sync: ze::Sync<'a>,
+        may_stage: bool,
+    ) -> Result<Recorder<'a>> {
         let (device, needs_barriers) = (self.device, self.needs_barriers);
-        let (list, held) = self.next_command()?;
+        let (list, held) = self.next_command(may_stage)?;
         Ok(Recorder { list, device, heap, held, sync, needs_barriers, is_fenced: false })
     }
 
@@ -135,8 +151,12 @@ impl Lane {
     #[inline]
     pub fn tidy(&mut self, event: Option<&Event>) {
         self.retire_if_due(event);
-        if let Stream::Batched(batches) = &mut self.stream {
-            let _ = batches.submit_if_full();
+        let is_full = match &self.stream {
+            Stream::Batched(batches) => batches.is_full(),
+            _ => self.staging.as_ref().is_some_and(|staging| staging.is_full()),
+        };
+        if is_full {
+            let _ = self.flush();
         }
     }
 
@@ -159,26 +179,24 @@ impl Lane {
             Some(event) => event.share(),
             None => self.mark()?,
         };
+        // A counter-based event reads as complete until its batch is submitted.
+        if end.kind.is_counter_based {
+            self.flush()?;
+        }
         self.retiring.add(&mut self.held, self.appended, end, self.done)
     }
 
-    /// An event of no queue, for the next command to signal.
-    pub fn new_mark(&mut self) -> Result<EventRef> {
-        let mark = self.marks.take()?;
-        mark.assign(Opaque::default(), ur_command_t::EVENTS_WAIT, Default::default());
-        Ok(mark)
-    }
-
-    /// An event that is signalled after everything so far. A batch is not submitted by this.
+    /// An event that is signalled after everything so far. A command queue has yet to get it.
     pub fn mark(&mut self) -> Result<EventRef> {
         match &self.lent {
             Some(Earlier::Until(mark)) => return Ok(mark.share()),
             Some(Earlier::Finished) => return Err(Error::unsupported("a graph has the list")),
             None => {}
         }
-        let mark = self.new_mark()?;
-        let (list, held) = self.next_command()?;
-        if mark.kind.must_outlive_commands() {
+        let mark = self.marks.take_mark()?;
+        let is_batched = matches!(self.stream, Stream::Batched(_));
+        let (list, held) = self.next_command(false)?;
+        if is_batched || mark.kind.must_outlive_commands() {
             held.event(&mark);
         }
         insist(|| list.barrier(ze::Sync { signal: mark.native.raw(), ..ze::Sync::NONE }))?;
@@ -252,14 +270,48 @@ impl Lane {
     }
 
     pub fn flush(&mut self) -> Result {
-        match &mut self.stream {
-            Stream::Immediate(_) | Stream::Awaited(_) => Ok(()),
-            Stream::Batched(batches) => batches.submit(),
+        if self.staging.as_ref().is_some_and(|staging| !staging.is_empty()) {
+            self.end_vigil()?;
         }
+        match (&mut self.stream, &mut self.staging) {
+            (Stream::Batched(batches), _) => batches.submit()?,
+            (Stream::Immediate(list), Some(staging)) => staging.submit(list, &self.marks)?,
+            _ => {}
+        }
+        self.submitted = self.appended;
+        Ok(())
+    }
+
+    /// Leaves the open batch alone if the command of this number is in an earlier one.
+    pub fn flush_through(&mut self, number: u64) -> Result {
+        if number > self.submitted { self.flush() } else { Ok(()) }
+    }
+
+    /// Sends a staged lane's batches to a command queue from now on, behind those so far.
+    pub fn unstage(&mut self, mut command_queue: Stream) -> Result {
+        require(
+            self.lent.is_none(),
+            Code::ERROR_INVALID_OPERATION,
+            "the queue has begun to capture",
+        )?;
+        let end = self.mark()?;
+        self.held.event(&end);
+        if let Stream::Batched(batches) = &mut command_queue {
+            batches.list()?.wait(&[end.native.raw() as usize])?;
+            batches.submit()?;
+            self.appended += 1;
+        }
+        let former = (std::mem::replace(&mut self.stream, command_queue), self.staging.take());
+        if let (Stream::Immediate(list), Some(staging)) = former {
+            let loan = Loan::new(staging.context.clone(), staging.engine, list);
+            self.held.shared(&Arc::new((loan, staging)));
+        }
+        Ok(())
     }
 
     /// Whether the lane ran dry in time. `None` if the driver can only tell through an event.
     pub fn synchronize(&mut self, nanoseconds: u64) -> Result<Option<bool>> {
+        self.flush()?;
         self.ongoing_vigil();
         let is_dry = match &mut self.stream {
             Stream::Awaited(_) => false,
@@ -270,7 +322,7 @@ impl Lane {
             Stream::Batched(batches) => batches.synchronize(nanoseconds)?,
         };
         if is_dry {
-            self.ran_dry(self.appended);
+            self.ran_dry(self.appended)?;
         }
         Ok(Some(is_dry))
     }
@@ -296,20 +348,22 @@ impl Lane {
         let is_dry =
             self.probe.as_ref().map_or(Ok(false), |(_, mark)| mark.native.is_signalled())?;
         if is_dry {
-            self.ran_dry(self.appended);
+            self.ran_dry(self.appended)?;
         }
         Ok(is_dry)
     }
 
     /// The lane was found dry when this was its last command.
-    pub fn ran_dry(&mut self, last: u64) {
+    pub fn ran_dry(&mut self, last: u64) -> Result {
         self.reach(last);
         self.finished = self.finished.max(last);
         if last == self.appended {
+            self.staging.iter_mut().try_for_each(|staging| staging.ran_dry())?;
             self.held.clear();
             self.retiring.clear();
             self.probe = None;
         }
+        Ok(())
     }
 
     /// `None` during a vigil.

@@ -2,8 +2,11 @@
 
 use std::sync::{Arc, Weak};
 
+use parking_lot::RwLock;
+
 use super::capture::Capture;
 use super::lane::{Lane, Stream};
+use super::staging::Staging;
 use super::{NativeQueue, Strategy};
 use crate::abi::{Counted, Opaque};
 use crate::context::{Context, ListKind};
@@ -18,6 +21,8 @@ pub struct Lanes {
     pub strategy: Strategy,
     /// A command needs no more than its append: no barrier, batch, held event or wait.
     pub is_routine: bool,
+    /// As the strategy has it, until the queue is exposed. Its lock comes before the state's.
+    is_staged: RwLock<bool>,
     pub(super) events: Arc<EventPool>,
     pub(super) marks: Arc<EventPool>,
     pub capture: Capture,
@@ -54,13 +59,17 @@ impl Lanes {
         first: Stream,
     ) -> Arc<Self> {
         let marks = context.event_pool(device, EventKind { is_timed: false, ..strategy.events });
-        let lanes = vec![Lane::new(first, device, !strategy.engine.in_order, marks.clone())];
+        let mut lanes = vec![Lane::new(first, device, !strategy.engine.in_order, marks.clone())];
+        if strategy.is_staged {
+            lanes[0].staging = Some(Box::new(Staging::new(context.share(), strategy.engine)));
+        }
         Arc::new_cyclic(|this| Self {
             state: HotMutex::new(State { lanes, ..State::default() }),
             strategy,
             is_routine: strategy.engine.in_order
                 && !(strategy.is_batched || strategy.blocks_always)
                 && !strategy.events.must_outlive_commands(),
+            is_staged: strategy.is_staged.into(),
             events: match strategy.events.is_timed {
                 true => context.event_pool(device, strategy.events),
                 false => marks.clone(),
@@ -128,10 +137,20 @@ impl Lanes {
         state.lanes[0].execute(list)
     }
 
+    /// Runs `enqueue` if the queue has an immediate list, which it then keeps meanwhile.
+    pub(super) fn with_immediate_list<T>(&self, enqueue: impl FnOnce() -> T) -> Option<T> {
+        if self.strategy.is_batched { self.is_staged.read().then(enqueue) } else { Some(enqueue()) }
+    }
+
     pub fn expose(&self) -> Result<NativeQueue> {
+        let mut is_staged = self.is_staged.write();
         let state = &mut *self.state.lock();
         state.lanes[0].end_vigil()?;
         self.set_busy(state);
+        if *is_staged {
+            state.lanes[0].unstage(self.strategy.open_command_queue(&self.context)?)?;
+            *is_staged = false;
+        }
         state.lanes[0].is_exposed = true;
         state.lanes[0].native().ok_or_else(|| Error::new(Code::ERROR_UNKNOWN, "the list is away"))
     }
@@ -171,6 +190,10 @@ impl Timeline for Lanes {
             return Ok(());
         }
         insist(|| self.state.lock().lanes.iter_mut().try_for_each(Lane::flush))
+    }
+
+    fn flush_through(&self, place: Place) -> Result {
+        insist(|| self.with_first_lane(|lane| lane.flush_through(place.number())).unwrap_or(Ok(())))
     }
 
     fn mark(&self, marks: &mut Vec<EventRef>) -> Result {

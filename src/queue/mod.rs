@@ -17,6 +17,7 @@ mod order;
 mod retiring;
 mod routine;
 mod segments;
+mod staging;
 mod strategy;
 mod submission;
 mod vigil;
@@ -214,34 +215,20 @@ impl Queue {
     /// A barrier that signals a reusable event.
     pub fn signal(&self, event: &Event, waits: &[&Event]) -> Result {
         const COMMAND: ur_command_t = ur_command_t::EVENTS_WAIT_WITH_BARRIER;
-        let (lanes, nothing) = (&self.lanes, |_: &mut Recorder, _: Option<&Event>| Ok(()));
-        let Strategy { events, max_lanes, .. } = lanes.strategy;
-        if events.is_counter_based && max_lanes == 1 {
-            return lanes.enqueue_signalling(
-                Some(event),
-                COMMAND,
-                Role::Barrier,
-                &Order::after(waits),
-                nothing,
-            );
+        let (lanes, order) = (&self.lanes, Order::after(waits));
+        let enqueue = |event, role| {
+            lanes.enqueue_signalling(Some(event), COMMAND, role, &order, |_, _| Ok(()))
+        };
+        if lanes.strategy.events.is_counter_based
+            && lanes.strategy.max_lanes == 1
+            && let Some(outcome) = lanes.with_immediate_list(|| enqueue(event, Role::Unstaged))
+        {
+            return outcome;
         }
         // Other lanes wait for the barrier's event later on, when the program may have reused its own.
         let barrier = lanes.new_event()?;
-        lanes.enqueue_signalling(
-            Some(&barrier),
-            COMMAND,
-            Role::Barrier,
-            &Order::after(waits),
-            nothing,
-        )?;
-        let signaller = if events.is_counter_based { lanes } else { &self.relay()?.lanes };
-        signaller.enqueue_signalling(
-            Some(event),
-            COMMAND,
-            Role::Native,
-            &Order::after(&[&barrier]),
-            nothing,
-        )
+        enqueue(&barrier, Role::Barrier)?;
+        self.signal_after(event, COMMAND, &barrier)
     }
 
     fn relay(&self) -> Result<&Self> {
@@ -309,8 +296,11 @@ impl Queue {
 
     pub fn native(&self) -> Result<NativeQueue> {
         self.flush()?;
-        let own = self.lanes.expose()?;
-        Ok(self.capturing_list().unwrap_or(own))
+        match self.capturing_list() {
+            // A batched queue's own handle is another.
+            Some(list) if self.lanes.strategy.is_batched => Ok(list),
+            list => self.lanes.expose().map(|own| list.unwrap_or(own)),
+        }
     }
 }
 

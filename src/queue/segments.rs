@@ -8,6 +8,7 @@ use ur_l0_sys::ur::ur_command_t;
 use super::submission::Role;
 use super::waits::Waits;
 use super::{Order, Queue, Strategy};
+use crate::command::Recorder;
 use crate::error::{Code, Result, insist, require};
 use crate::event::{Event, EventKind, EventRef};
 use crate::ze;
@@ -55,7 +56,7 @@ impl Queue {
             drop(all);
             let end = latest.insert(end);
             if let Some(signal) = signal {
-                insist(|| self.signal_after(signal, end))?;
+                insist(|| self.signal_after(signal, signal.command(), end))?;
             }
         }
         let end = match segments.last().and_then(|last| last.signal.as_deref()) {
@@ -68,53 +69,39 @@ impl Queue {
 
     /// A command that only waits and signals.
     fn step(&self, waits: &[&Event]) -> Result<EventRef> {
-        insist(|| self.lanes.enqueue_with_event(COMMAND, waits, |_| Ok(())))
-    }
-
-    fn signal_after(&self, signal: &Event, end: &Event) -> Result {
-        let signaller =
-            if self.lanes.strategy.events.is_counter_based { self } else { self.relay()? };
-        let order = Order { waits: &[end], ..Order::default() };
-        signaller.lanes.enqueue_signalling(
-            Some(signal),
-            signal.command(),
-            Role::Work,
-            &order,
-            |_, _| Ok(()),
-        )
+        insist(|| self.lanes.enqueue_with_event(COMMAND, Role::Work, waits, |_| Ok(())))
     }
 
     fn run_list(&self, list: &ze::List, waits: &[&Event]) -> Result<EventRef> {
-        if self.lanes.strategy.is_batched {
-            let start =
-                self.lanes.strategy.events.is_timed.then(|| self.step(waits)).transpose()?;
-            if start.is_none() && !waits.is_empty() {
-                self.lanes.enqueue(COMMAND, Role::Work, Order::after(waits), |_, _| Ok(()))?;
-            }
-            self.lanes.execute(list)?;
-            let end = self.step(&[]).inspect_err(|_| drop(self.lanes.finish()))?;
-            return Ok(timed_from(start, end));
-        }
         let functions = self.device().driver.can.immediate_append.as_ref();
         if let Some(functions) = functions.filter(|_| self.executor.get().is_none()) {
-            let (end, order) = (self.lanes.new_event()?, Order::after(waits));
-            let outcome = self.lanes.enqueue_signalling(
-                Some(&end),
-                COMMAND,
-                Role::Work,
-                &order,
-                |recorder, _| recorder.append(|target, sync| functions.append(target, list, sync)),
-            );
-            match outcome {
+            let append = |to: &mut Recorder| to.append(|on, sync| functions.append(on, list, sync));
+            let directly = || self.lanes.enqueue_with_event(COMMAND, Role::Unstaged, waits, append);
+            match self.lanes.with_immediate_list(directly) {
                 // A driver that hides its slots may have left this one null.
-                Err(error) if error.is_missing_function() => {}
-                outcome => return outcome.map(|()| end),
+                Some(Err(error))
+                    if error.is_missing_function() && !self.lanes.strategy.is_staged => {}
+                Some(outcome) => return outcome,
+                None => {}
             }
         }
+        if self.lanes.strategy.is_batched {
+            return self.run_on_command_queue(list, waits);
+        }
         let start = self.step(waits)?;
-        let end = self.executor()?.run_list(list, &[&start])?;
+        let end = self.executor()?.run_on_command_queue(list, &[&start])?;
         let end = self.step(&[&end]).inspect_err(|_| drop(end.wait()))?;
         Ok(timed_from(Some(start), end))
+    }
+
+    fn run_on_command_queue(&self, list: &ze::List, waits: &[&Event]) -> Result<EventRef> {
+        let start = self.lanes.strategy.events.is_timed.then(|| self.step(waits)).transpose()?;
+        if start.is_none() && !waits.is_empty() {
+            self.lanes.enqueue(COMMAND, Role::Work, Order::after(waits), |_, _| Ok(()))?;
+        }
+        self.lanes.execute(list)?;
+        let end = self.step(&[]).inspect_err(|_| drop(self.lanes.finish()))?;
+        Ok(timed_from(start, end))
     }
 
     fn executor(&self) -> Result<&Self> {
@@ -123,6 +110,7 @@ impl Queue {
         }
         let strategy = Strategy {
             is_batched: true,
+            is_staged: false,
             max_lanes: 1,
             events: EventKind::ORDINARY,
             ..self.lanes.strategy

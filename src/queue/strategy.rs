@@ -19,6 +19,8 @@ const OUT_OF_ORDER_LANES: usize = 4;
 pub struct Strategy {
     pub engine: ze::Engine,
     pub is_batched: bool,
+    /// The batches go to an immediate list, until the program asks for their command queue.
+    pub is_staged: bool,
     pub max_lanes: usize,
     pub events: EventKind,
     pub blocks_always: bool,
@@ -50,19 +52,23 @@ impl Strategy {
         let can = &device.driver.can;
         let suits_immediate =
             can.counter_events() && can.synchronize_lists && !device.properties.prefers_batches();
+        let prefers_immediate = settings().immediate_lists.unwrap_or(suits_immediate);
         let is_batched = settings().force_batched
             || has(UR_QUEUE_FLAG_SUBMISSION_BATCHED)
-            || !(has(UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE)
-                || settings().immediate_lists.unwrap_or(suits_immediate));
+            || !(has(UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE) || prefers_immediate);
+        let can_stage = suits_immediate && can.immediate_append.is_some() && can.shows_functions;
+        let is_staged = is_batched && prefers_immediate && can_stage && !is_context_split;
         let spreads = has(UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE) && !is_batched;
         Ok(Self {
             engine: device.engine(priority, index),
             is_batched,
+            is_staged,
             max_lanes: if spreads { OUT_OF_ORDER_LANES } else { 1 },
-            // A counter-based event reads as complete until its batch is submitted. And only
-            // a device that reaches the memory of its signaller can wait for it.
+            // Only a device that reaches the memory of a counter's signaller can wait for it.
             events: EventKind {
-                is_counter_based: can.counter_events() && !is_batched && !is_context_split,
+                is_counter_based: can.counter_events()
+                    && (is_staged || !is_batched)
+                    && !is_context_split,
                 is_timed: has(UR_QUEUE_FLAG_PROFILING_ENABLE) || recording::is_wanted(),
                 ..EventKind::ORDINARY
             },
@@ -78,7 +84,7 @@ impl Strategy {
         is_immediate: bool,
     ) -> Result<Self> {
         let mut strategy = Self::choose(context.is_split(), device, flags, None)?;
-        (strategy.is_batched, strategy.max_lanes) = (!is_immediate, 1);
+        (strategy.is_batched, strategy.is_staged, strategy.max_lanes) = (!is_immediate, false, 1);
         strategy.engine.in_order &= !is_immediate;
         strategy.events.is_counter_based = false;
         Ok(strategy)
@@ -89,6 +95,7 @@ impl Strategy {
         Self {
             engine: device.engine(Priority::NORMAL, None),
             is_batched: false,
+            is_staged: false,
             max_lanes: 1,
             events: EventKind {
                 is_counter_based: device.driver.can.counter_events(),
@@ -99,10 +106,14 @@ impl Strategy {
     }
 
     pub fn open_stream(&self, context: &Context) -> Result<Stream> {
-        Ok(match self.is_batched {
-            true => self.batch_onto(context, ze::CommandQueue::new(&context.native, &self.engine)?),
+        Ok(match self.is_batched && !self.is_staged {
+            true => self.open_command_queue(context)?,
             false => Stream::Immediate(context.lists.take(self.engine, ListKind::Immediate)?),
         })
+    }
+
+    pub fn open_command_queue(&self, context: &Context) -> Result<Stream> {
+        Ok(self.batch_onto(context, ze::CommandQueue::new(&context.native, &self.engine)?))
     }
 
     pub fn batch_onto(&self, context: &Context, queue: ze::CommandQueue) -> Stream {

@@ -17,6 +17,8 @@ use crate::ze;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Work,
+    /// Work that goes straight to the immediate list, past a staged queue's batches.
+    Unstaged,
     /// Goes to the first lane, where native work goes too.
     Native,
     /// Without a wait list, these come after everything on every lane.
@@ -28,7 +30,7 @@ pub enum Role {
 impl Role {
     #[inline]
     fn joins_lanes(self) -> bool {
-        !matches!(self, Self::Work | Self::Native)
+        !matches!(self, Self::Work | Self::Unstaged | Self::Native)
     }
 }
 
@@ -105,20 +107,24 @@ impl Lanes {
             false => (self.route(state, role, order.waits)?, &state.waits[..]),
         };
         let lane = &mut state.lanes[index];
-        let mark = (event.is_none() && lane.is_due()).then(|| lane.new_mark()).transpose()?;
+        let mark =
+            (event.is_none() && lane.is_due()).then(|| self.marks.take_mark()).transpose()?;
         let signalled = event.or(mark.as_deref());
         let signal = signalled.map_or(std::ptr::null_mut(), |event| event.native.raw());
-        if let Some(event) = signalled.filter(|event| event.kind.must_outlive_commands()) {
+        // A batch arms its counter-based events when it is submitted.
+        let is_batched = self.strategy.is_batched && role != Role::Unstaged;
+        if let Some(event) = signalled.filter(|it| is_batched || it.kind.must_outlive_commands()) {
             lane.held.event(event);
         }
-        let mut recorder = lane.recorder(&self.context.heap, ze::Sync { waits, signal })?;
+        let mut recorder =
+            lane.recorder(&self.context.heap, ze::Sync { waits, signal }, is_batched)?;
         record(&mut recorder, event)?;
         recorder.finish()?;
 
         lane.is_behind_barrier = false;
         if let Some(event) = event {
             event.assign(self.queue, command, Place::new(index, lane.appended));
-            if self.strategy.is_batched {
+            if is_batched {
                 event.set_batch(self.this.clone());
             }
             if let Some(at) = submitted {
@@ -144,7 +150,7 @@ impl Lanes {
     #[inline(never)]
     pub(super) fn route(&self, state: &mut State, role: Role, waits: &[&Event]) -> Result<usize> {
         // Native work goes to the first lane, and so has to find barriers there.
-        let is_free = role == Role::Work && self.strategy.max_lanes > 1;
+        let is_free = matches!(role, Role::Work | Role::Unstaged) && self.strategy.max_lanes > 1;
         let index = if is_free { self.pick_lane(state, waits)? } else { 0 };
         state.waits.clear();
         if role.joins_lanes() && waits.is_empty() {

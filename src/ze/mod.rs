@@ -30,7 +30,7 @@ pub use context::{Context, Placement};
 pub use device::Device;
 pub use driver::Driver;
 pub use event::{Counter, Event, EventPool};
-pub use extensions::graph::{ExecutableGraph, Graph, GraphFns};
+pub use extensions::graph::{CaptureFns, ExecutableGraph, Graph, GraphFns};
 pub use extensions::{
     ArgumentFns, CounterEventFns, HostTaskFns, ImmediateAppendFns, ImportFns, MutableListFns,
     Mutation, Mutations,

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use ur_l0_sys::ur::*;
 
+use crate::batches::BATCHED;
 use crate::command_buffers::support::PLAIN;
 use crate::common::rig::{Argument::*, *};
 use crate::common::tree::ask;
 use crate::common::*;
 use crate::start_up::with_two_drivers;
 
-const BATCHED: u32 = UR_QUEUE_FLAG_SUBMISSION_BATCHED;
 const QUEUE_KINDS: [u32; 4] = [IN_ORDER, OUT_OF_ORDER, BATCHED, UR_QUEUE_FLAG_PROFILING_ENABLE];
 
 const EXPERIMENTAL: (&str, &str) = ("SOFT_GPU_API_VERSION", "1.15");
@@ -37,6 +37,8 @@ const FUNCTIONS: [&str; 11] = [
 fn in_each_form(body: impl Fn(&Rig)) {
     with_rig(&[EXPERIMENTAL, ("SOFT_GPU_SEED", "1")], &body);
     with_rig(&[STANDARD, ("SOFT_GPU_SEED", "2")], &body);
+    // A command queue takes no graph, and so its commands make a detour.
+    with_rig(&[STANDARD, ("SOFT_GPU_SEED", "3"), ("UR_L0_USE_IMMEDIATE_COMMANDLISTS", "0")], &body);
 }
 
 #[track_caller]

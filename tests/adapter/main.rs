@@ -5,8 +5,10 @@
 #[macro_use]
 mod common;
 
+mod batches;
 mod bindless;
 mod buffers;
+mod call_counts;
 mod callbacks;
 mod capabilities;
 mod command_buffers;
@@ -18,6 +20,7 @@ mod external_memory;
 // It takes the place of `malloc`, as a sanitizer does.
 #[cfg(not(sanitized))]
 mod fast_path;
+mod finishing;
 mod graphs;
 mod images;
 mod interop;
@@ -30,6 +33,7 @@ mod peers;
 mod platforms;
 mod pools;
 mod programs;
+mod quarantine;
 mod queues;
 mod real_driver;
 mod references;

@@ -269,14 +269,7 @@ fn an_old_and_a_new_gpu_in_one_context_each_get_their_own_strategy() {
 }
 
 #[test]
-fn the_batch_size_and_serialising_settings_hold() {
-    with_rig(&[("UR_L0_V2_FORCE_BATCHED", "1"), ("UR_L0_BATCH_SIZE", "10")], |rig| {
-        let (to, queue) = (rig.device_memory(1), rig.queue(IN_ORDER));
-        for _ in 0..35 {
-            ok!(urEnqueueUSMFill(queue.0, to, 1, [1u8].as_ptr().cast(), 1, 0, null(), null_mut()));
-        }
-        assert_eq!(soft_gpu::calls("zeCommandQueueExecuteCommandLists"), 3);
-    });
+fn the_serialising_setting_holds() {
     with_rig(&[("UR_L0_SERIALIZE", "3"), ("SOFT_GPU_SEED", "1")], |rig| {
         let (kernel, sum, queue) = (rig.kernel(c"add"), rig.host(&[0]), rig.queue(OUT_OF_ORDER));
         for expected in 1..20 {
@@ -432,18 +425,6 @@ fn waiting_for_a_device_waits_for_all_its_queues() {
         }
         ok!(urDeviceWaitExp(rig.gpu.device));
         assert_eq!(cells.map(|cell| cell.read()[0]), [1, 1]);
-    });
-}
-
-#[test]
-fn any_number_of_batches_may_wait_for_the_host() {
-    with_rig(&[("UR_L0_V2_FORCE_BATCHED", "1"), ("UR_L0_BATCH_SIZE", "1")], |rig| {
-        let (gate, queue) = (rig.gate(), rig.queue(IN_ORDER));
-        (0..270).for_each(|_| ok!(urEnqueueEventsWait(queue.0, 1, &gate.event, null_mut())));
-        assert!(!queue.is_empty());
-        gate.open();
-        queue.finish();
-        assert!(queue.is_empty());
     });
 }
 

@@ -137,7 +137,8 @@ impl Recording {
 impl Drop for Recording {
     fn drop(&mut self) {
         for Segment { list, .. } in self.segments.drain(..) {
-            self.context.lists.put_back(self.engine, self.kind, list);
+            // Only a lost device fails here, and its next use will say so.
+            let _ = self.context.lists.recycle(self.engine, self.kind, list);
         }
     }
 }

@@ -18,7 +18,7 @@ const EXPERIMENTAL_FALSE: ze_result_t = ze_result_t(0x7fff_0001);
 const EXPERIMENTAL_INVALID_GRAPH: ze_result_t = ze_result_t(0x7fff_0002);
 
 table! {
-    #[allow(dead_code, reason = "a queue knows whether it captures, and always has a graph to fill")]
+    #[allow(dead_code, reason = "a queue knows whether it captures")]
     GraphFns {
         zeGraphCreateExt,
         zeGraphDestroyExt,
@@ -34,10 +34,25 @@ table! {
     }
 }
 
+table! {
+    CaptureFns { zeCommandListGetGraphExt, }
+}
+
 pub struct Graph {
-    raw: usize,
+    origin: Origin,
     functions: &'static GraphFns,
-    ownership: Ownership,
+}
+
+enum Origin {
+    Owned {
+        raw: usize,
+        ownership: Ownership,
+    },
+    /// The driver makes it when a capture begins on this list, and hands it over at the end.
+    Capture {
+        list: usize,
+        capture: &'static CaptureFns,
+    },
 }
 
 /// It must be dropped before its graph.
@@ -87,6 +102,15 @@ impl GraphFns {
         })
     }
 
+    /// Those of the same form of the extension, if the driver is known to have them.
+    pub fn for_captures(&self, slots: Slots) -> Option<CaptureFns> {
+        if self.source != Source::Loader {
+            return CaptureFns::resolve(self.source, |_| "zeCommandListGetGraphExp");
+        }
+        let is_filled = slots.are_shown() && are_filled!(slots, 17, CommandList.pfnGetGraphExt);
+        is_filled.then(|| CaptureFns::resolve(self.source, as_declared))?
+    }
+
     pub fn work_on(&self, device: Device) -> Result<bool> {
         let flags = match self.source {
             Source::Loader => {
@@ -128,39 +152,68 @@ impl Graph {
             // SAFETY: a live handle, and room for the answer.
             unsafe { call!(functions => zeGraphCreateExt(context, second, third)) }
         })? as usize;
-        // SAFETY: the graph that was created, and its last use.
+        Ok(Self { origin: Self::owning(functions, raw), functions })
+    }
+
+    /// One for a capture that is about to begin, which spares the call that creates it.
+    pub fn for_capture(functions: &'static GraphFns, capture: &'static CaptureFns) -> Self {
+        Self { origin: Origin::Capture { list: 0, capture }, functions }
+    }
+
+    fn owning(functions: &'static GraphFns, raw: usize) -> Origin {
+        // SAFETY: a graph of ours, and its last use.
         let destroy = move || unsafe { call!(functions => zeGraphDestroyExt(raw as _)) };
-        Ok(Self { raw, functions, ownership: Ownership::ending_with(destroy) })
+        Origin::Owned { raw, ownership: Ownership::ending_with(destroy) }
     }
 
-    pub fn raw(&self) -> usize {
-        self.raw
+    pub fn raw(&self) -> Result<ze::ze_graph_handle_t> {
+        match self.origin {
+            Origin::Owned { raw, .. } => Ok(raw as _),
+            // SAFETY: a live handle, and room for the answer.
+            Origin::Capture { list, capture } => produce(|graph| unsafe {
+                call!(capture => zeCommandListGetGraphExt(list as _, graph))
+            }),
+        }
     }
 
-    /// The list is an immediate one. Until the end, it can't be synchronised.
+    /// The list is an immediate one, and outlives the graph. Until the end, it can't be synchronised.
     pub fn begin_capture(&mut self, list: &mut List) -> Result {
-        let list = self.functions.list(list);
-        // SAFETY: live handles.
-        unsafe {
-            call!(self.functions => zeCommandListBeginCaptureIntoGraphExt(list, self.raw as _, null()))
+        let (functions, on) = (self.functions, self.functions.list(list));
+        match &mut self.origin {
+            // SAFETY: live handles.
+            Origin::Owned { raw, .. } => unsafe {
+                call!(functions => zeCommandListBeginCaptureIntoGraphExt(on, *raw as _, null()))
+            },
+            Origin::Capture { list, .. } => {
+                *list = on as usize;
+                // SAFETY: a live handle.
+                unsafe { call!(functions => zeCommandListBeginGraphCaptureExt(on, null())) }
+            }
         }
     }
 
     /// The graph uses the events that were captured until it is destroyed.
     pub fn end_capture(&mut self, list: &mut List) -> Result {
-        self.ownership.renew();
-        let list = self.functions.list(list);
-        let end = |graph: *mut ze::ze_graph_handle_t| {
-            let (second, third) = self.functions.tail(graph);
-            // SAFETY: a live handle, and room for the answer.
-            unsafe { call!(self.functions => zeCommandListEndGraphCaptureExt(list, second, third)) }
-        };
-        produce(end).map(drop)
+        let (functions, mut graph): (_, ze::ze_graph_handle_t) = (self.functions, null_mut());
+        let (list, (second, third)) = (functions.list(list), functions.tail(&raw mut graph));
+        // SAFETY: a live handle, and room for the answer.
+        let outcome =
+            unsafe { call!(functions => zeCommandListEndGraphCaptureExt(list, second, third)) };
+        match &mut self.origin {
+            Origin::Owned { ownership, .. } => ownership.renew(),
+            // Even one with a fork that isn't joined is handed over.
+            Origin::Capture { .. } if !graph.is_null() => {
+                self.origin = Self::owning(functions, graph as usize)
+            }
+            Origin::Capture { .. } => {}
+        }
+        outcome
     }
 
     pub fn is_empty(&self) -> Result<bool> {
+        let graph = self.raw()?;
         // SAFETY: a live handle.
-        let answer = unsafe { call!(self.functions => zeGraphIsEmptyExt(self.raw as _)) };
+        let answer = unsafe { call!(self.functions => zeGraphIsEmptyExt(graph)) };
         match answer.err().and_then(|error| error.driver_result()).unwrap_or(ze_result_t::SUCCESS) {
             ze_result_t::QUERY_TRUE | EXPERIMENTAL_TRUE => Ok(true),
             ze_result_t::QUERY_FALSE | EXPERIMENTAL_FALSE => Ok(false),
@@ -172,18 +225,17 @@ impl Graph {
     }
 
     pub fn dump(&self, path: &CStr) -> Result {
+        let graph = self.raw()?;
         // SAFETY: a live handle, and a C string.
-        unsafe {
-            call!(self.functions => zeGraphDumpContentsExt(self.raw as _, path.as_ptr(), null()))
-        }
+        unsafe { call!(self.functions => zeGraphDumpContentsExt(graph, path.as_ptr(), null())) }
     }
 
     pub fn instantiate(&mut self) -> Result<ExecutableGraph> {
-        let functions = self.functions;
+        let (functions, graph) = (self.functions, self.raw()?);
         let raw = produce(|executable: *mut ze::ze_executable_graph_handle_t| {
             let (second, third) = functions.tail(executable);
             // SAFETY: a live handle, and room for the answer.
-            unsafe { call!(functions => zeGraphInstantiateExt(self.raw as _, second, third)) }
+            unsafe { call!(functions => zeGraphInstantiateExt(graph, second, third)) }
         })? as usize;
         // SAFETY: the instance that was created, and its last use.
         let destroy = move || unsafe { call!(functions => zeExecutableGraphDestroyExt(raw as _)) };

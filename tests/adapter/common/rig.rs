@@ -16,11 +16,12 @@ pub const OUT_OF_ORDER: u32 = UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 pub const OLD_DRIVER: (&str, &str) = ("SOFT_GPU_DRIVER_VERSION", "1.3.26000");
 
 /// Each way in which a queue can submit, with the software GPU reordering all that it may.
-pub const STRATEGIES: [&[(&str, &str)]; 4] = [
+pub const STRATEGIES: [&[(&str, &str)]; 5] = [
     &[("SOFT_GPU_SEED", "1")],
     &[("SOFT_GPU_SEED", "2"), ("SOFT_GPU_PRESET", "tgllp")],
     &[("SOFT_GPU_SEED", "3"), OLD_DRIVER],
     &[("SOFT_GPU_SEED", "4"), OLD_DRIVER, ("UR_L0_USE_IMMEDIATE_COMMANDLISTS", "1")],
+    &[("SOFT_GPU_SEED", "7"), ("UR_L0_V2_FORCE_BATCHED", "1"), ("UR_L0_BATCH_SIZE", "3")],
 ];
 
 pub const KERNELS: &str = "

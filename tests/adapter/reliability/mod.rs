@@ -36,7 +36,7 @@ macro_rules! on_each_machine {
     ($check:path) => {
         on_each_machine! { $check:
             immediate_lists 0, batches 1, old_driver_with_batches 2, old_driver_with_immediate_lists 3,
-            two_peers 4, two_cards_without_peer_access 5
+            staged_batches 4, two_peers 5, two_cards_without_peer_access 6
         }
     };
     ($check:path: $($name:ident $index:literal),*) => {$(
@@ -48,8 +48,8 @@ macro_rules! on_each_machine {
 }
 use on_each_machine;
 
-const MACHINES: [Machine; 6] =
-    [STRATEGIES[0], STRATEGIES[1], STRATEGIES[2], STRATEGIES[3], PEERS, STRANGERS];
+const MACHINES: [Machine; 7] =
+    [STRATEGIES[0], STRATEGIES[1], STRATEGIES[2], STRATEGIES[3], STRATEGIES[4], PEERS, STRANGERS];
 
 #[test]
 #[cfg(not(sanitized))]

@@ -270,7 +270,13 @@ impl Worker<'_> {
             Storage::Ordered => {
                 ok!(urEnqueueUSMFreeExp(queue, null_mut(), cell.memory, 1, &user, null_mut()))
             }
-            _ => ok!(urUSMFree(self.machine.context, cell.memory)),
+            _ => {
+                let context = self.machine.context;
+                ok!(urUSMFree(context, cell.memory));
+                // Enough to make the heap ask the queues, and reuse what they are done with.
+                let allocate = || get!(urUSMHostAlloc(context, null(), null_mut(), 2 << 20));
+                (0..8).for_each(|_| ok!(urUSMFree(context, allocate())));
+            }
         }
     }
 }

@@ -266,5 +266,8 @@ fn graphs(trial: &Trial) -> Outcome {
     for on in [queue, batched] {
         attempt!(trial, urEnqueueGraphExp(on.0, instance, 0, null(), NO_EVENT))?;
     }
-    context.read(batched, number.start(), &[]).map(|read| assert_eq!(read, [123123]))
+    // Its batches go to a command queue from here on.
+    let _: usize = obtain!(trial, urQueueGetNativeHandle(batched.0, null_mut()))?;
+    attempt!(trial, urEnqueueGraphExp(batched.0, instance, 0, null(), NO_EVENT))?;
+    context.read(batched, number.start(), &[]).map(|read| assert_eq!(read, [123123123]))
 }

@@ -1,0 +1,59 @@
+//! The same work never takes more driver calls than with Intel's v2 adapter.
+//!
+//! Each area runs twice, in a process for each adapter. A case is a whole life of what it makes,
+//! so that a call which is only put off still counts. Add `-- --show-output` to see the counts.
+
+mod commands;
+mod guards;
+mod memory;
+mod meter;
+mod objects;
+mod omissions;
+mod programs;
+mod recorded;
+mod waits;
+
+use guards::Guard;
+use meter::{Meter, Tally};
+
+use crate::common::rig::{Rig, with_rig};
+
+const TO_DEVICE: u32 = ur_l0_sys::ur::UR_USM_MIGRATION_FLAG_HOST_TO_DEVICE;
+
+/// What `body` prints through our adapter, and through v2.
+#[track_caller]
+fn on_both(vars: &[(&str, &str)], body: impl Fn(&Rig)) -> [String; 2] {
+    let v2 = testkit::oneapi_prefix().join("lib/libur_adapter_level_zero_v2.so.0");
+    // What the software GPU holds against v2 is of no concern here.
+    let through_v2 =
+        [("UR_ADAPTERS_FORCE_LOAD", v2.to_str().unwrap()), ("SOFT_GPU_REPORT", "/dev/null")];
+    [with_rig(vars, &body).stdout, with_rig(&[vars, &through_v2].concat(), &body).stdout]
+}
+
+#[track_caller]
+fn compare(guards: &[Guard], area: impl Fn(&Meter)) {
+    compare_with(&[], guards, area);
+}
+
+/// Only the guards may cost more, and each of them must.
+#[track_caller]
+fn compare_with(vars: &[(&str, &str)], guards: &[Guard], area: impl Fn(&Meter)) {
+    let [ours, theirs] =
+        on_both(vars, |rig| area(&Meter::new(rig))).map(|output| Tally::parse_all(&output));
+    assert!(!ours.is_empty() && ours.len() == theirs.len());
+    let (mut dearer, mut unneeded) = (Vec::new(), Vec::from_iter(guards));
+    for (ours, theirs) in ours.iter().zip(&theirs) {
+        let Tally { case, steps, calls, detail } = ours;
+        println!("{calls:>6} {:>6}  {case}, {steps} steps", theirs.calls);
+        let covers = |guard: &&Guard| guard.cases.iter().any(|part| case.contains(part));
+        let allowed: u64 = guards.iter().filter(covers).map(|guard| (guard.calls)(*steps)).sum();
+        if *calls > theirs.calls + allowed {
+            dearer
+                .push(format!("{case}, {steps} steps\n  ours: {detail}\n  v2: {}", theirs.detail));
+        }
+        unneeded.retain(|guard| !(covers(guard) && *calls > theirs.calls));
+    }
+    assert!(dearer.is_empty(), "more driver calls than v2:\n{}", dearer.join("\n"));
+    let unneeded: Vec<_> = unneeded.iter().map(|guard| guard.cases).collect();
+    assert!(unneeded.is_empty(), "these cost no more than with v2: {unneeded:?}");
+}
