@@ -269,5 +269,7 @@ fn graphs(trial: &Trial) -> Outcome {
     // Its batches go to a command queue from here on.
     let _: usize = obtain!(trial, urQueueGetNativeHandle(batched.0, null_mut()))?;
     attempt!(trial, urEnqueueGraphExp(batched.0, instance, 0, null(), NO_EVENT))?;
-    context.read(batched, number.start(), &[]).map(|read| assert_eq!(read, [123123123]))
+    assert_eq!(context.read(batched, number.start(), &[])?, [123123123]);
+    // The former list is put away after the read's wait, so a loss there is this one's to report.
+    attempt!(trial, urQueueFinish(batched.0))
 }
