@@ -49,6 +49,12 @@ unsafe impl lock_api::RawMutex for RawHotMutex {
     }
 }
 
+/// Whether another thread has been waiting for the lock long enough to go to sleep.
+pub fn has_sleepers<T>(guard: &HotGuard<T>) -> bool {
+    // SAFETY: the raw mutex is only read, and not unlocked.
+    unsafe { HotGuard::mutex(guard).raw() }.has_sleepers.load(Relaxed)
+}
+
 impl RawHotMutex {
     fn key(&self) -> usize {
         std::ptr::from_ref(self) as usize

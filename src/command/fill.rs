@@ -18,7 +18,7 @@ impl Recorder<'_> {
         }
         // The start is written as fills too. The driver would do a copy from the host's own memory
         // on the spot, and wait for all earlier commands to do so.
-        let length = size.min(pattern.len().max(FIRST_STEP));
+        let length = size.min(pattern.len().next_power_of_two().max(FIRST_STEP));
         let (start, mut done): (Vec<u8>, _) =
             (pattern.iter().cycle().take(length).copied().collect(), 0);
         while done < size {

@@ -54,6 +54,10 @@ pub struct Recorder<'a> {
     pub held: &'a mut Held,
     /// What no append has taken yet.
     pub sync: Sync<'a>,
+    /// A complete event, for a barrier that has no other to wait for. Intel's driver skips one without
+    /// waits, and gives its counter-based event the list's count so far. In a batch that may be
+    /// zero, and the event is then complete before the earlier batches are.
+    pub anchor: Option<usize>,
     /// The list doesn't order its commands by itself.
     pub needs_barriers: bool,
     /// The next append needs none, as its caller has seen to its order.
@@ -100,8 +104,9 @@ impl Recorder<'_> {
         match self.sync {
             Sync { waits, signal } if signal.is_null() => self.append(|list, _| list.wait(waits)),
             // With no wait list, a barrier itself comes after everything before it.
-            Sync { waits: [], .. } => {
-                self.list.barrier(std::mem::replace(&mut self.sync, Sync::NONE))
+            Sync { waits: [], signal } => {
+                self.sync = Sync::NONE;
+                self.list.barrier(Sync { waits: self.anchor.as_slice(), signal })
             }
             _ => self.append(ze::List::barrier),
         }

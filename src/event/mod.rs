@@ -222,6 +222,11 @@ impl Event {
         Ok(())
     }
 
+    /// Whether it may read as complete only because its batch is still open.
+    pub fn may_be_unarmed(&self) -> bool {
+        self.kind.is_counter_based && self.has_extras() && self.extras().batch.is_some()
+    }
+
     /// A counter-based event lives in its device's memory.
     pub fn is_visible_to(&self, waiter: &Device) -> Result<bool> {
         match &self.owner {

@@ -1,10 +1,19 @@
-//! The host's wait for a queue, which leaves other threads free to use it.
+//! The host's wait for a queue, which locks other threads out only for a while.
+//!
+//! A list can't be synchronised beside an append, so that takes the lock. An event can be waited for
+//! without it, but takes three more driver calls.
+
+use std::time::Duration;
 
 use super::lanes::{Lanes, State};
-use super::vigil::{PATIENCE, Vigil};
 use crate::error::{Result, insist};
-use crate::lock::HotGuard;
+use crate::lock::{HotGuard, has_sleepers};
+use crate::settings::settings;
 use crate::ze;
+
+/// How long a wait keeps the lock: until it has once kept another thread out, and from then on.
+const PATIENCE_ALONE: Duration = Duration::from_millis(100);
+const PATIENCE_IN_COMPANY: Duration = Duration::from_millis(1);
 
 impl Lanes {
     pub fn finish(&self) -> Result {
@@ -17,37 +26,23 @@ impl Lanes {
     }
 
     pub(super) fn finish_lane(&self, state: &mut HotGuard<State>, index: usize) -> Result {
-        let last = state.lanes[index].appended;
-        // Another thread's wait may cover the same commands.
-        while let Some(lane) = state.lanes.get_mut(index).filter(|lane| !lane.has_finished(last)) {
-            if let Some(vigil) = lane.ongoing_vigil() {
-                HotGuard::unlocked(state, || vigil.join());
-                continue;
-            }
-            // A blocking command is enqueued by now, so its caller couldn't try again.
-            insist(|| lane.flush())?;
-            let last = lane.appended;
-            let new = || Vigil::new(self.context.clone(), self.device, self.strategy.engine);
-            let Some((vigil, list)) = lane.begin_vigil(new) else {
-                insist(|| finish_by_mark(state, index))?;
-                break;
-            };
-            let outcome = HotGuard::unlocked(state, || vigil.keep(list));
-            if let Some(lane) = state.lanes.get_mut(index) {
-                lane.ongoing_vigil();
-                outcome.and_then(|()| lane.ran_dry(last))?;
-            }
-        }
+        // A blocking command is enqueued by now, so its caller couldn't try again.
+        insist(|| run_dry(state, index))?;
         self.take_stock(state);
         Ok(())
     }
 }
 
-/// For a lane that can't give its list away. It waits under the lock at first, and then on an event.
-fn finish_by_mark(state: &mut HotGuard<State>, index: usize) -> Result {
-    let Some(lane) = state.lanes.get_mut(index) else { return Ok(()) };
-    let Some(mark) = lane.mark_unless_dry(PATIENCE.as_nanos() as u64)? else { return Ok(()) };
-    let last = lane.appended;
+fn run_dry(state: &mut HotGuard<State>, index: usize) -> Result {
+    // The wait under the lock spins.
+    let is_hurried = state.has_company || settings().sleeping_waits;
+    let patience = if is_hurried { PATIENCE_IN_COMPANY } else { PATIENCE_ALONE };
+    let Some(lane) = state.lanes.get_mut(index).filter(|lane| lane.is_unfinished()) else {
+        return Ok(());
+    };
+    let (mark, last) = (lane.mark_unless_dry(patience.as_nanos() as u64)?, lane.appended);
+    state.has_company |= has_sleepers(state);
+    let Some(mark) = mark else { return Ok(()) };
     HotGuard::unlocked(state, || mark.wait())?;
     let Some(lane) = state.lanes.get_mut(index) else { return Ok(()) };
     // Also prints the kernels' output. The list is dry, or nearly, unless more has come.

@@ -224,6 +224,7 @@ impl Graph {
             device: lanes.device,
             heap: &lanes.context.heap,
             held: &mut state.held,
+            anchor: None,
             is_fenced: false,
             sync: ze::Sync { waits: &waits, signal },
             needs_barriers: false,

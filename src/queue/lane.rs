@@ -8,7 +8,6 @@ use super::NativeQueue;
 use super::batches::Batches;
 use super::retiring::{LOT_SIZE, Retiring};
 use super::staging::Staging;
-use super::vigil::Vigil;
 use crate::command::{Held, Recorder};
 use crate::context::Loan;
 use crate::device::Device;
@@ -23,8 +22,6 @@ static FIRST_NUMBER: AtomicU64 = AtomicU64::new(0);
 
 pub enum Stream {
     Immediate(ze::List),
-    /// A thread that waits for the immediate list has it.
-    Awaited(Arc<Vigil>),
     Batched(Box<Batches>),
 }
 
@@ -36,7 +33,9 @@ enum Earlier {
 pub struct Lane {
     pub stream: Stream,
     /// Where commands gather on their way to the immediate list, if they do.
-    pub staging: Option<Box<Staging>>,
+    staging: Option<Box<Staging>>,
+    /// For `Recorder::anchor`, if batches signal counter-based events.
+    anchor: Option<EventRef>,
     device: &'static Device,
     needs_barriers: bool,
     /// The number of the last command, and of the last that is known to be done.
@@ -73,6 +72,7 @@ impl Lane {
         Self {
             stream,
             staging: None,
+            anchor: None,
             device,
             needs_barriers,
             appended: first,
@@ -90,6 +90,13 @@ impl Lane {
         }
     }
 
+    /// Makes the commands of an immediate lane gather in batches.
+    pub fn stage(&mut self, staging: Staging) -> Result {
+        self.anchor = Some(staging.context.complete_event()?);
+        self.staging = Some(Box::new(staging));
+        Ok(())
+    }
+
     pub fn end_numbering(&self) {
         if self.appended > FIRST_NUMBER.load(Relaxed) {
             FIRST_NUMBER.fetch_max(self.appended, Relaxed);
@@ -101,12 +108,7 @@ impl Lane {
     }
 
     pub fn is_unfinished(&self) -> bool {
-        !self.has_finished(self.appended)
-    }
-
-    /// Whether a wait for the commands up to this one has nothing to do.
-    pub fn has_finished(&self, number: u64) -> bool {
-        self.finished >= number && !self.is_exposed
+        self.finished != self.appended || self.is_exposed
     }
 
     /// The command of this number is done.
@@ -114,26 +116,8 @@ impl Lane {
         self.done = self.done.max(number);
     }
 
-    /// The list for one more command. That counts from now, since even one that fails may have
-    /// appended some steps.
-    #[inline]
-    fn next_command(&mut self, may_stage: bool) -> Result<(&mut ze::List, &mut Held)> {
-        if self.staging.as_ref().is_some_and(|staging| !may_stage || staging.is_full()) {
-            self.flush()?;
-        }
-        if !may_stage || self.staging.is_none() {
-            self.end_vigil()?;
-        }
-        let list = match (self.staging.as_mut().filter(|_| may_stage), &mut self.stream) {
-            (Some(staging), _) => staging.list()?,
-            (None, Stream::Immediate(list)) => list,
-            (None, Stream::Batched(batches)) => batches.list()?,
-            (None, Stream::Awaited(_)) => unreachable!("the vigil has ended"),
-        };
-        self.appended += 1;
-        Ok((list, &mut self.held))
-    }
-
+    /// For one more command. That counts from now, since even one that fails may have appended
+    /// some steps.
     #[inline]
     pub fn recorder<'a>(
         &'a mut self,
@@ -142,8 +126,26 @@ impl Lane {
         may_stage: bool,
     ) -> Result<Recorder<'a>> {
         let (device, needs_barriers) = (self.device, self.needs_barriers);
-        let (list, held) = self.next_command(may_stage)?;
-        Ok(Recorder { list, device, heap, held, sync, needs_barriers, is_fenced: false })
+        let (list, held, anchor) = self.next_command(may_stage)?;
+        Ok(Recorder { list, device, heap, held, sync, anchor, needs_barriers, is_fenced: false })
+    }
+
+    #[inline]
+    fn next_command(
+        &mut self,
+        may_stage: bool,
+    ) -> Result<(&mut ze::List, &mut Held, Option<usize>)> {
+        if self.staging.as_ref().is_some_and(|staging| !may_stage || staging.is_full()) {
+            self.flush()?;
+        }
+        let anchor = self.anchor.as_ref().map(|event| event.native.raw() as usize);
+        let (list, anchor) = match (self.staging.as_mut().filter(|_| may_stage), &mut self.stream) {
+            (Some(staging), _) => (staging.list()?, anchor),
+            (None, Stream::Immediate(list)) => (list, None),
+            (None, Stream::Batched(batches)) => (batches.list()?, anchor),
+        };
+        self.appended += 1;
+        Ok((list, &mut self.held, anchor))
     }
 
     /// Housekeeping after a command, which is enqueued whatever happens here. What fails is tried
@@ -195,54 +197,16 @@ impl Lane {
         }
         let mark = self.marks.take_mark()?;
         let is_batched = matches!(self.stream, Stream::Batched(_));
-        let (list, held) = self.next_command(false)?;
+        let (list, held, anchor) = self.next_command(false)?;
         if is_batched || mark.kind.must_outlive_commands() {
             held.event(&mark);
         }
-        insist(|| list.barrier(ze::Sync { signal: mark.native.raw(), ..ze::Sync::NONE }))?;
+        insist(|| list.barrier(ze::Sync { signal: mark.native.raw(), waits: anchor.as_slice() }))?;
         Ok(mark)
-    }
-
-    /// Hands over the immediate list, unless the lane has none or must keep that very one.
-    pub fn begin_vigil(
-        &mut self,
-        new: impl FnOnce() -> Arc<Vigil>,
-    ) -> Option<(Arc<Vigil>, ze::List)> {
-        let is_free =
-            self.device.driver.can.synchronize_lists && !self.is_exposed && self.lent.is_none();
-        let vigil = (is_free && matches!(self.stream, Stream::Immediate(_))).then(new)?;
-        match std::mem::replace(&mut self.stream, Stream::Awaited(vigil.clone())) {
-            Stream::Immediate(list) => Some((vigil, list)),
-            _ => None,
-        }
-    }
-
-    /// Takes the list back from a vigil that is over. Returns one that isn't.
-    pub fn ongoing_vigil(&mut self) -> Option<Arc<Vigil>> {
-        let Stream::Awaited(vigil) = &self.stream else { return None };
-        let Some(list) = vigil.reclaim() else { return Some(vigil.clone()) };
-        self.stream = Stream::Immediate(list);
-        None
-    }
-
-    /// Gets a list again, the old one or another.
-    #[inline]
-    pub fn end_vigil(&mut self) -> Result {
-        let Stream::Awaited(vigil) = &self.stream else { return Ok(()) };
-        let (list, awaited) = vigil.reclaim_or_replace()?;
-        if let Some(event) = awaited {
-            self.appended += 1;
-            self.held.event(&event);
-            // It keeps the old list if that doesn't run dry.
-            self.held.shared(vigil);
-        }
-        self.stream = Stream::Immediate(list);
-        Ok(())
     }
 
     /// Gives an immediate list to a capture, and leaves it alone until it is taken back.
     pub fn lend(&mut self) -> Result<Option<ze::List>> {
-        self.end_vigil()?;
         let Stream::Immediate(list) = &self.stream else { return Ok(None) };
         let borrowed = ze::List::adopt(list.raw() as usize, false);
         let mark = self.is_unfinished().then(|| self.mark()).transpose()?;
@@ -270,9 +234,6 @@ impl Lane {
     }
 
     pub fn flush(&mut self) -> Result {
-        if self.staging.as_ref().is_some_and(|staging| !staging.is_empty()) {
-            self.end_vigil()?;
-        }
         match (&mut self.stream, &mut self.staging) {
             (Stream::Batched(batches), _) => batches.submit()?,
             (Stream::Immediate(list), Some(staging)) => staging.submit(list, &self.marks)?,
@@ -312,9 +273,7 @@ impl Lane {
     /// Whether the lane ran dry in time. `None` if the driver can only tell through an event.
     pub fn synchronize(&mut self, nanoseconds: u64) -> Result<Option<bool>> {
         self.flush()?;
-        self.ongoing_vigil();
         let is_dry = match &mut self.stream {
-            Stream::Awaited(_) => false,
             Stream::Immediate(_) if matches!(self.lent, Some(Earlier::Finished)) => true,
             Stream::Immediate(_) if self.lent.is_some() => return Ok(None),
             Stream::Immediate(_) if !self.device.driver.can.synchronize_lists => return Ok(None),
@@ -366,15 +325,13 @@ impl Lane {
         Ok(())
     }
 
-    /// `None` during a vigil.
-    pub fn native(&self) -> Option<NativeQueue> {
+    pub fn native(&self) -> NativeQueue {
         match &self.stream {
             Stream::Immediate(list) => {
-                Some(NativeQueue { handle: list.raw() as usize, is_immediate_list: true })
+                NativeQueue { handle: list.raw() as usize, is_immediate_list: true }
             }
-            Stream::Awaited(_) => None,
             Stream::Batched(batches) => {
-                Some(NativeQueue { handle: batches.queue.raw() as usize, is_immediate_list: false })
+                NativeQueue { handle: batches.queue.raw() as usize, is_immediate_list: false }
             }
         }
     }

@@ -6,12 +6,11 @@ use parking_lot::RwLock;
 
 use super::capture::Capture;
 use super::lane::{Lane, Stream};
-use super::staging::Staging;
 use super::{NativeQueue, Strategy};
 use crate::abi::{Counted, Opaque};
 use crate::context::{Context, ListKind};
 use crate::device::Device;
-use crate::error::{Code, Error, Result, insist};
+use crate::error::{Result, insist};
 use crate::event::{EventKind, EventPool, EventRef, Place, Timeline};
 use crate::lock::{HotGuard, HotMutex};
 use crate::ze;
@@ -48,6 +47,8 @@ pub(super) struct State {
     pub joined: Vec<EventRef>,
     /// The native commands that are appending now, without the lock.
     pub native_appenders: usize,
+    /// A finish has kept another thread waiting for the lock.
+    pub has_company: bool,
 }
 
 impl Lanes {
@@ -59,10 +60,7 @@ impl Lanes {
         first: Stream,
     ) -> Arc<Self> {
         let marks = context.event_pool(device, EventKind { is_timed: false, ..strategy.events });
-        let mut lanes = vec![Lane::new(first, device, !strategy.engine.in_order, marks.clone())];
-        if strategy.is_staged {
-            lanes[0].staging = Some(Box::new(Staging::new(context.share(), strategy.engine)));
-        }
+        let lanes = vec![Lane::new(first, device, !strategy.engine.in_order, marks.clone())];
         Arc::new_cyclic(|this| Self {
             state: HotMutex::new(State { lanes, ..State::default() }),
             strategy,
@@ -145,14 +143,13 @@ impl Lanes {
     pub fn expose(&self) -> Result<NativeQueue> {
         let mut is_staged = self.is_staged.write();
         let state = &mut *self.state.lock();
-        state.lanes[0].end_vigil()?;
         self.set_busy(state);
         if *is_staged {
             state.lanes[0].unstage(self.strategy.open_command_queue(&self.context)?)?;
             *is_staged = false;
         }
         state.lanes[0].is_exposed = true;
-        state.lanes[0].native().ok_or_else(|| Error::new(Code::ERROR_UNKNOWN, "the list is away"))
+        Ok(state.lanes[0].native())
     }
 
     /// Waits for all work, and gives the lists back to the context.
@@ -181,7 +178,7 @@ impl Timeline for Lanes {
     }
 
     fn command_queue(&self) -> Option<usize> {
-        let native = self.state.lock().lanes.first()?.native()?;
+        let native = self.state.lock().lanes.first()?.native();
         (!native.is_immediate_list).then_some(native.handle)
     }
 

@@ -20,7 +20,6 @@ mod segments;
 mod staging;
 mod strategy;
 mod submission;
-mod vigil;
 mod waits;
 
 use std::sync::{Arc, OnceLock};
@@ -33,6 +32,7 @@ pub use order::Order;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 pub use segments::Segment;
+use staging::Staging;
 pub use strategy::Strategy;
 use submission::Role;
 use ur_l0_sys::ur::*;
@@ -80,7 +80,12 @@ impl Queue {
         context.member_for(device)?;
         let strategy = Strategy::choose(context.is_split(), device, flags, engine_index)?;
         let first = strategy.open_stream(context)?;
-        Ok(Self::with(context, device, flags, strategy, first))
+        let queue = Self::with(context, device, flags, strategy, first);
+        if strategy.is_staged {
+            queue.lanes.state.lock().lanes[0]
+                .stage(Staging::new(context.share(), strategy.engine))?;
+        }
+        Ok(queue)
     }
 
     pub fn adopt(

@@ -16,7 +16,8 @@ const BATCH_SIZE: usize = 128;
 /// Lists come back in lots of so many, each for one driver call.
 const LISTS_PER_LOT: usize = 12;
 /// The host waits for the device this long for each lot that it is ahead, as it does when an
-/// immediate list's ring is full. It gives up since the device may be waiting for the host.
+/// immediate list's ring is full. It gives up since the device may be waiting for the host, and
+/// then waits only this long until the device has moved on.
 const PATIENCE: Duration = Duration::from_millis(20);
 
 pub struct Staging {
@@ -28,18 +29,16 @@ pub struct Staging {
     recent: Vec<ze::List>,
     /// Oldest first, each with the event of its end.
     lots: VecDeque<(Vec<ze::List>, EventRef)>,
+    /// The last wait for the oldest lot was in vain.
+    is_stalled: bool,
     pub engine: ze::Engine,
     pub context: Arc<Context>,
 }
 
 impl Staging {
     pub fn new(context: Arc<Context>, engine: ze::Engine) -> Self {
-        let (open, is_closed, commands, recent, lots) = Default::default();
-        Self { open, is_closed, commands, recent, lots, engine, context }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.open.is_none()
+        let (open, is_closed, commands, recent, lots, is_stalled) = Default::default();
+        Self { open, is_closed, commands, recent, lots, is_stalled, engine, context }
     }
 
     /// Whether it has to be submitted before it takes another command.
@@ -57,11 +56,10 @@ impl Staging {
 
     fn start(&mut self) -> Result<ze::List> {
         // The device has the newest lot to work on meanwhile.
-        while self.recent.is_empty()
-            && let ahead @ 1.. = self.lots.len().saturating_sub(1)
-            && self.lots[0].1.wait_for(PATIENCE * ahead as u32)?
-            && let Some((lists, _)) = self.lots.pop_front()
-        {
+        while self.recent.is_empty() && self.lots.len() > 1 {
+            let ahead = if self.is_stalled { 1 } else { self.lots.len() as u32 - 1 };
+            self.is_stalled = !self.lots[0].1.wait_for(PATIENCE * ahead)?;
+            let Some((lists, _)) = self.lots.pop_front_if(|_| !self.is_stalled) else { break };
             self.recycle(lists)?;
         }
         self.context.lists.take(self.engine, ListKind::Regular)

@@ -9,6 +9,8 @@ pub struct PoolLimits {
     pub max_poolable: usize,
     /// Empty slabs kept for each size of chunk.
     pub capacity: usize,
+    /// Slabs that stood in for chunks in quarantine are kept too, unless the user gave the capacity.
+    pub keeps_reserve: bool,
     pub min_slab: usize,
 }
 
@@ -25,7 +27,12 @@ pub struct PoolSettings {
 
 impl Default for PoolSettings {
     fn default() -> Self {
-        let limits = |max_poolable, min_slab| PoolLimits { max_poolable, capacity: 4, min_slab };
+        let limits = |max_poolable, min_slab| PoolLimits {
+            max_poolable,
+            capacity: 4,
+            keeps_reserve: true,
+            min_slab,
+        };
         Self {
             pools_buffers: true,
             max_idle: 64 * MIB,
@@ -68,7 +75,9 @@ impl PoolSettings {
             for limits in targets {
                 let mut numbers = numbers.splitn(3, ',');
                 update(&mut limits.max_poolable, numbers.next())?;
-                update(&mut limits.capacity, numbers.next())?;
+                let capacity = numbers.next().filter(|text| !text.trim().is_empty());
+                update(&mut limits.capacity, capacity)?;
+                limits.keeps_reserve &= capacity.is_none();
                 update(&mut limits.min_slab, numbers.next())?;
             }
         }
@@ -118,7 +127,7 @@ mod tests {
     #[test]
     fn only_what_is_named_changes() {
         let mut expected = PoolSettings { max_idle: 32 * MIB, ..Default::default() };
-        expected.device = PoolLimits { max_poolable: MIB, capacity: 4, min_slab: 128 * KIB };
+        expected.device = PoolLimits { max_poolable: MIB, min_slab: 128 * KIB, ..expected.device };
         assert_eq!(PoolSettings::parse("; 32M; Device: 1 MiB,,128k"), Ok(expected));
     }
 

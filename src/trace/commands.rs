@@ -54,8 +54,9 @@ pub fn watch(key: Key, device: &'static Device, event: EventRef, work: Work, enq
 
 /// Records each queue's commands, up to the first that hasn't ended.
 pub fn collect() {
+    submit_batches();
     let has_ended = |Pending { event, .. }: &&Pending| {
-        event.is_retired() || event.native.is_signalled().unwrap_or(true)
+        event.is_retired() || !event.may_be_unarmed() && event.native.is_signalled().unwrap_or(true)
     };
     let take_ended = |queue: &mut Watched| {
         let count = queue.pending.iter().take_while(has_ended).count();
@@ -63,6 +64,16 @@ pub fn collect() {
     };
     let ended: Vec<_> = QUEUES.lock().values_mut().filter_map(take_ended).collect();
     ended.into_iter().for_each(|(number, device, commands)| record(number, device, commands));
+}
+
+fn submit_batches() {
+    let queues = QUEUES.lock();
+    let events = queues.values().flat_map(|queue| &queue.pending).map(|pending| &pending.event);
+    let unarmed = events.filter(|event| !event.is_retired() && event.may_be_unarmed());
+    let unarmed: Vec<_> = unarmed.map(|event| event.share()).collect();
+    drop(queues);
+    // What fails here is tried again, or reported by the queue's next use.
+    unarmed.iter().for_each(|event| drop(event.flush()));
 }
 
 /// At exit. Those that still run keep their events.

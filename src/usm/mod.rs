@@ -199,13 +199,21 @@ impl Heap {
         if !(self.activity.is_idle() || is_unused()) {
             return self.free_beside_work(state, start);
         }
-        let spare = state.slabs.free(start);
-        drop(state);
-        match spare {
-            Some(None) => Ok(()),
-            Some(Some(slab)) => self.source.free(slab),
-            None => self.free_in_sibling(start),
+        match state.slabs.free(start) {
+            Some(false) => Ok(()),
+            Some(true) => self.shed(state),
+            None => {
+                drop(state);
+                self.free_in_sibling(start)
+            }
         }
+    }
+
+    #[inline(never)]
+    fn shed(&self, mut state: HotGuard<State>) -> Result {
+        let spare = state.slabs.shed();
+        drop(state);
+        spare.into_iter().map(|slab| self.source.free(slab)).fold(Ok(()), Result::and)
     }
 
     #[inline(never)]

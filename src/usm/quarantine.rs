@@ -47,9 +47,8 @@ impl Quarantine {
         self.is_crowded()
     }
 
-    /// How many chunks the queues have not been asked about.
-    pub fn newcomers(&self) -> usize {
-        self.recent.len()
+    pub fn is_worth_asking_about(&self, fewest_chunks: usize) -> bool {
+        self.recent.len() >= fewest_chunks || self.is_crowded()
     }
 
     pub fn is_crowded(&self) -> bool {
@@ -65,6 +64,12 @@ impl Quarantine {
         (!(self.recent.is_empty() && self.sealed.is_empty())).then(|| std::mem::take(self))
     }
 
+    /// The same for just the lots that the queues have been asked about.
+    pub fn take_sealed(&mut self) -> Option<Self> {
+        let take = |sealed| Self { sealed: std::mem::take(sealed), ..Self::default() };
+        (!self.sealed.is_empty()).then(|| take(&mut self.sealed))
+    }
+
     pub fn put_back(&mut self, mut older: Self) {
         older.recent.append(&mut self.recent);
         self.recent = older.recent;
@@ -73,12 +78,17 @@ impl Quarantine {
         self.sealed = older.sealed;
     }
 
+    /// Moves the oldest lots to `cleared`, as far as their marks are complete.
+    pub fn clear_sealed(&mut self, may_wait: bool, cleared: &mut Vec<Freed>) {
+        while let Some(lot) = self.sealed.pop_front_if(|lot| lot.is_clear(may_wait)) {
+            cleared.extend(lot.chunks);
+        }
+    }
+
     /// Asks the queues, and adds what they have finished with to `cleared`.
     pub fn review(&mut self, activity: &Activity, cleared: &mut Vec<Freed>) -> Result {
         let is_crowded = self.is_crowded();
-        while let Some(lot) = self.sealed.pop_front_if(|lot| lot.is_clear(is_crowded)) {
-            cleared.extend(lot.chunks);
-        }
+        self.clear_sealed(is_crowded, cleared);
         if self.recent.is_empty() {
             return Ok(());
         }

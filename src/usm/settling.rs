@@ -17,13 +17,23 @@ impl Heap {
     /// For an allocation that finds no free chunk.
     pub(super) fn settle_if_worthwhile(&self) -> Result {
         let least = FEWEST_CHUNKS.max(self.activity.unfinished_queues() * CHUNKS_PER_QUEUE);
-        let is_worthwhile = self.state.lock().quarantine.newcomers() >= least;
+        let is_worthwhile = self.state.lock().quarantine.is_worth_asking_about(least);
         if is_worthwhile { self.settle() } else { self.settle_quietly() }
     }
 
     /// Releases all that can be without asking every queue.
     pub fn settle_quietly(&self) -> Result {
-        if self.activity.is_idle() { self.settle() } else { self.settle_deferred() }
+        if self.activity.is_idle() {
+            return self.settle();
+        }
+        let sealed = self.state.lock().quarantine.take_sealed();
+        if let Some(mut waiting) = sealed {
+            let mut cleared = Vec::new();
+            waiting.clear_sealed(false, &mut cleared);
+            self.state.lock().quarantine.put_back(waiting);
+            self.restock(cleared);
+        }
+        self.settle_deferred()
     }
 
     /// Makes up for frees that couldn't ask the queues.

@@ -300,18 +300,27 @@ impl Slabs {
         })
     }
 
-    /// `end_use` and `recycle` at once.
+    /// `end_use` and `recycle` at once. Returns whether `shed` must follow.
     #[inline(always)]
-    pub fn free(&mut self, start: Address) -> Option<Option<Address>> {
-        let is_spare = self.with_allocation(
+    pub fn free(&mut self, start: Address) -> Option<bool> {
+        self.with_allocation(
             start,
             #[inline(always)]
             |key, slab, pool, (chunk, size)| {
                 pool.accounts.used.current -= size;
                 pool.recycle(key, slab, chunk)
             },
-        )?;
-        Some(is_spare.then(|| self.remove(self.latest)))
+        )
+    }
+
+    /// The slab that `free` left spare. If the reserves took its room, all the pool's empty slabs.
+    pub fn shed(&mut self) -> Vec<Address> {
+        let slab = &self.slabs[self.latest];
+        let pool = &self.pools[slab.pool.0 as usize];
+        let is_crowded_out = slab.bucket.is_some()
+            && pool.idle_bytes > pool.accounts.settings.max_idle
+            && pool.buckets.iter().any(|bucket| bucket.reserve > 0);
+        if is_crowded_out { self.trim(Some(slab.pool), 0) } else { vec![self.remove(self.latest)] }
     }
 
     pub fn class_of(&self, freed: &Freed) -> Class {
@@ -346,7 +355,7 @@ impl Slabs {
         if !pool.recycle(freed.slab, slab, freed.chunk) {
             return None;
         }
-        let keeps_slabs = pool.limits(slab.kind).capacity > 0 && !pool.is_closed;
+        let keeps_slabs = pool.limits(slab.kind).keeps_reserve && !pool.is_closed;
         let Some(own) = slab.bucket.filter(|_| keeps_slabs).map(|index| index as usize) else {
             return Some(self.remove(freed.slab));
         };

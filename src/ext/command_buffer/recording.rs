@@ -106,6 +106,7 @@ impl Recording {
             heap: &self.context.heap,
             held: &mut self.held,
             sync: Sync::NONE,
+            anchor: None,
             needs_barriers,
             is_fenced: true,
         })?;

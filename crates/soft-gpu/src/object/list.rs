@@ -74,6 +74,12 @@ impl List {
         self.flags & ZE_COMMAND_LIST_FLAG_IN_ORDER != 0
     }
 
+    /// Whether it is a regular list that has no command with work or a wait yet.
+    pub fn has_no_count(&self) -> bool {
+        let is_idle = |it: &Command| matches!(it.work, Work::Nothing) && it.waits.is_empty();
+        self.schedule.is_none() && self.state.lock().recorded.iter().all(|(it, _)| is_idle(it))
+    }
+
     pub fn schedule(&self) -> Result<Schedule> {
         self.schedule
             .ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "{} is not immediate", self.label()))
