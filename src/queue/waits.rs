@@ -26,34 +26,34 @@ pub fn essential<'a>(waits: &[&'a Event]) -> Waits<'a> {
     kept
 }
 
+#[derive(Clone, Copy)]
+struct Latest<'a> {
+    queue: Opaque,
+    place: Place,
+    event: Option<&'a Event>,
+}
+
 #[inline(never)]
-fn keep_latest<'a>(mut waits: &[&'a Event], kept: &mut Waits<'a>) {
-    let (mut lanes, mut count) = ([(Opaque::default(), Place::default(), None); MOST_LANES], 0);
-    while let [first, rest @ ..] = waits {
-        let (queue, place) = (first.queue(), first.place());
-        let is_its_lane = |of: Opaque, other: Place| of == queue && other.is_beside(place);
-        let known = lanes[..count].iter().position(|lane| is_its_lane(lane.0, lane.1));
-        let is_ordered = || queue != Opaque::default() && place.is_fixed() && count < MOST_LANES;
-        let Some(index) = known.or_else(|| is_ordered().then_some(count)) else {
-            kept.push(first);
-            waits = rest;
-            continue;
-        };
-        count = count.max(index + 1);
-        let (_, mut latest_place, mut latest) = lanes[index];
-        // Neighbours are often of one lane, and need no search.
-        while let [next, rest @ ..] = waits
-            && let place = next.place()
-            && is_its_lane(next.queue(), place)
-        {
-            if place >= latest_place {
-                (latest_place, latest) = (place, Some(*next));
+fn keep_latest<'a>(waits: &[&'a Event], kept: &mut Waits<'a>) {
+    // No queue has this address.
+    let vacant = Latest { queue: Opaque(usize::MAX), place: Place::default(), event: None };
+    let (mut lanes, mut count) = ([vacant; MOST_LANES], 0);
+    for &event in waits {
+        let next = Latest { queue: event.queue(), place: event.place(), event: Some(event) };
+        let is_its_lane =
+            |it: &&mut Latest| it.queue == next.queue && it.place.is_beside(next.place);
+        if let Some(lane) = lanes.iter_mut().find(is_its_lane) {
+            if next.place >= lane.place {
+                (lane.place, lane.event) = (next.place, next.event);
             }
-            waits = rest;
+        } else if next.queue != Opaque::default() && next.place.is_fixed() && count < MOST_LANES {
+            lanes[count] = next;
+            count += 1;
+        } else {
+            kept.push(event);
         }
-        lanes[index] = (queue, latest_place, latest);
     }
-    kept.extend(lanes[..count].iter().filter_map(|lane| lane.2));
+    kept.extend(lanes[..count].iter().filter_map(|lane| lane.event));
 }
 
 impl Lanes {

@@ -93,9 +93,8 @@ impl ForeignMemory {
 impl Device {
     pub fn importable_memory(self) -> Result<ze_external_memory_type_flags_t> {
         // SAFETY: a live handle, and a tagged structure.
-        match self
-            .description(|to| unsafe { call!(zeDeviceGetExternalMemoryProperties(self.raw(), to)) })
-        {
+        let ask = |to| unsafe { call!(zeDeviceGetExternalMemoryProperties(self.raw(), to)) };
+        match self.description(ask) {
             Err(error) if error.is_missing_function() => Ok(0),
             answer => answer.map(|external| external.memoryAllocationImportTypes),
         }

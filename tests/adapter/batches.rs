@@ -71,3 +71,24 @@ fn asking_for_the_command_queue_keeps_the_order_and_waits_for_nothing() {
         assert!(early.into_iter().all(is_complete));
     });
 }
+
+/// The software GPU reports one that Intel's driver would take for complete.
+#[test]
+fn a_marker_that_opens_a_batch_waits_for_the_earlier_ones() {
+    with_rig(&[], |rig| {
+        let (gate, queue) = (rig.gate(), rig.queue(BATCHED));
+        ok!(urEnqueueEventsWait(queue.0, 1, &gate.event, null_mut()));
+        let markers = || {
+            ok!(urQueueFlush(queue.0));
+            let marker = rig.keep(get!(urEnqueueEventsWait(queue.0, 0, null())));
+            ok!(urQueueFlush(queue.0));
+            [marker, rig.keep(get!(urEnqueueEventsWaitWithBarrier(queue.0, 0, null())))]
+        };
+        let staged = markers();
+        let _: usize = get!(urQueueGetNativeHandle(queue.0, null_mut()));
+        let all = [staged, markers()].concat();
+        assert!(!all.iter().copied().any(is_complete));
+        gate.open();
+        ok!(urEventWait(4, all.as_ptr()));
+    });
+}

@@ -4,12 +4,13 @@ use std::ptr::{null, null_mut};
 use std::thread;
 
 use ur_l0_sys::ur::*;
-use ur_l0_sys::ze::ze_result_t;
 
 use crate::common::rig::{Argument::*, *};
 use crate::common::*;
 
 const SYNCHRONIZE: &str = "zeCommandListHostSynchronize";
+const BARRIER: &str = "zeCommandListAppendBarrier";
+const AWAIT_EVENT: &str = "zeEventHostSynchronize";
 
 fn until_a_list_is_awaited() {
     while soft_gpu::calls(SYNCHRONIZE) == 0 {
@@ -18,17 +19,40 @@ fn until_a_list_is_awaited() {
 }
 
 #[test]
-fn threads_that_finish_together_make_one_driver_call() {
-    with_rig(&[], |rig| {
-        let (gate, queue) = (rig.gate(), &rig.queue(IN_ORDER));
-        ok!(urEnqueueEventsWait(queue.0, 1, &gate.event, null_mut()));
+fn threads_may_finish_together() {
+    on_each_queue(|rig, queue| {
+        let gate = rig.gate();
+        let last = rig.keep(get!(urEnqueueEventsWait(queue.0, 1, &gate.event))) as usize;
+        let finish = || {
+            queue.finish();
+            assert!(is_complete(last as _));
+        };
         thread::scope(|scope| {
-            (0..4).for_each(|_| drop(scope.spawn(|| queue.finish())));
-            until_a_list_is_awaited();
+            (0..4).for_each(|_| drop(scope.spawn(finish)));
             let_work_run();
             gate.open();
         });
-        assert_eq!([SYNCHRONIZE, "zeCommandListAppendBarrier"].map(soft_gpu::calls), [1, 0]);
+    });
+}
+
+#[test]
+fn a_finish_takes_one_driver_call_or_if_it_lasts_four() {
+    with_rig(&[], |rig| {
+        let (gate, queue) = (rig.gate(), &rig.queue(IN_ORDER));
+        let counts = || [SYNCHRONIZE, BARRIER, AWAIT_EVENT].map(soft_gpu::calls);
+        ok!(urEventWait(1, &rig.keep(get!(urEnqueueEventsWait(queue.0, 0, null())))));
+        assert_eq!(soft_gpu::calls_during(|| queue.finish()), 1);
+
+        ok!(urEnqueueEventsWait(queue.0, 1, &gate.event, null_mut()));
+        let before = counts();
+        thread::scope(|scope| {
+            scope.spawn(|| queue.finish());
+            while soft_gpu::calls(AWAIT_EVENT) == before[2] {
+                let_work_run();
+            }
+            gate.open();
+        });
+        assert_eq!(counts(), [before[0] + 2, before[1] + 1, before[2] + 1]);
     });
 }
 
@@ -60,28 +84,6 @@ fn commands_beside_a_finish_keep_their_order_and_do_not_hold_it_up() {
             assert_eq!(number.read(), [123]);
         });
     }
-}
-
-#[test]
-fn nor_do_they_run_early_if_the_finish_runs_out_of_memory() {
-    with_rig(&[("UR_L0_RS_SLEEPING_WAITS", "1")], |rig| {
-        let (gate, queue) = (rig.gate(), &rig.queue(IN_ORDER));
-        ok!(urEnqueueEventsWait(queue.0, 1, &gate.event, null_mut()));
-        thread::scope(|scope| {
-            scope.spawn(|| queue.finish());
-            until_a_list_is_awaited();
-            let later = rig.keep(get!(urEnqueueEventsWait(queue.0, 0, null())));
-            let shortage = ze_result_t::ERROR_OUT_OF_HOST_MEMORY;
-            (1..100).for_each(|nth| soft_gpu::inject(SYNCHRONIZE, nth, shortage));
-            while soft_gpu::calls("zeEventHostSynchronize") == 0 {
-                let_work_run();
-            }
-            soft_gpu::inject(SYNCHRONIZE, 0, shortage);
-            assert!(!is_complete(later));
-            gate.open();
-            ok!(urEventWait(1, &later));
-        });
-    });
 }
 
 #[test]

@@ -70,3 +70,70 @@ fn a_host_that_is_far_ahead_waits_once_for_each_lot() {
         assert!(matches!(polls, [0, (2..), 1, 1]), "{polls:?}");
     });
 }
+
+/// Frees this many chunks under a pending command, and then lets them out of quarantine.
+fn build_up_a_reserve(rig: &Rig, queue: Queue, count: usize) {
+    let gate = rig.gate();
+    (0..count).for_each(|_| _ = use_and_free(rig, queue, MIB, &[gate.event]));
+    gate.open();
+    queue.finish();
+    // Finds no free chunk of its size.
+    rig.device_memory(8);
+}
+
+#[test]
+fn a_capacity_that_the_user_gives_leaves_no_reserve() {
+    for (limits, kept) in [("", 40), (";;device:,2", 2)] {
+        with_rig(&[("UR_L0_USM_ALLOCATOR", limits)], |rig| {
+            let (queue, before) = (rig.queue(IN_ORDER), soft_gpu::live("allocation"));
+            build_up_a_reserve(rig, queue, 40);
+            assert_eq!(soft_gpu::live("allocation") - before - 1, kept, "{limits}");
+        });
+    }
+}
+
+#[test]
+fn a_reserve_makes_way_for_memory_that_is_freed_as_usual() {
+    with_rig(&[], |rig| {
+        build_up_a_reserve(rig, rig.queue(IN_ORDER), 60);
+        let round = |_| {
+            let allocate = |size| -> *mut c_void {
+                get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), null_mut(), size))
+            };
+            soft_gpu::calls_during(|| {
+                let all = [[2 * MIB; 4], [4 * MIB; 4]].concat().into_iter().map(allocate);
+                Vec::from_iter(all).into_iter().for_each(|it| ok!(urUSMFree(rig.context, it)));
+            })
+        };
+        assert_eq!([0; 4].map(round)[2..], [0; 2]);
+    });
+}
+
+#[test]
+fn a_lot_comes_back_though_the_queue_is_never_known_to_be_idle() {
+    with_rig(&[], |rig| {
+        let (gate, queue) = (rig.gate(), rig.queue(IN_ORDER));
+        let _: usize = get!(urQueueGetNativeHandle(queue.0, null_mut()));
+        let lot = [0; 4].map(|_| use_and_free(rig, queue, 4 * MIB, &[gate.event]));
+        gate.open();
+        queue.finish();
+        assert!(lot.contains(&rig.device_memory(4 * MIB)));
+    });
+}
+
+#[test]
+fn maps_that_no_finish_follows_do_not_pile_up() {
+    with_rig(&[], |rig| {
+        let (Queue(queue), buffer) = (rig.queue(IN_ORDER), rig.buffer(&vec![0u8; 8 * MIB]));
+        let (flags, none, before) = (UR_MAP_FLAG_WRITE, null(), soft_gpu::live("allocation"));
+        let cycle = |_| {
+            let (size, no_event) = (8 * MIB, null_mut());
+            let mapped: *mut c_void =
+                get!(urEnqueueMemBufferMap(queue, buffer, true, flags, 0, size, 0, none, no_event));
+            ok!(urEnqueueMemUnmap(queue, buffer, mapped, 0, none, no_event));
+            soft_gpu::live("allocation") - before
+        };
+        let most = (0..40).map(cycle).max();
+        assert!(most <= Some(8), "{most:?}");
+    });
+}

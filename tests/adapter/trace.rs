@@ -84,6 +84,22 @@ fn each_call_and_each_command_is_there_once_on_every_kind_of_queue() {
 }
 
 #[test]
+fn a_command_in_an_open_batch_is_not_taken_for_ended() {
+    const LAUNCHES: usize = 600;
+    let run = traced(&[("UR_L0_BATCH_SIZE", "1000")], || {
+        let gpu = Gpu::start();
+        let rig = Rig::new(&gpu);
+        let (kernel, data) = (rig.kernel(c"add"), rig.host(&[0]));
+        let queue = rig.queue(UR_QUEUE_FLAG_SUBMISSION_BATCHED);
+        (0..LAUNCHES).for_each(|_| add_without_event(queue, kernel, data));
+        queue.finish();
+    });
+    let kernels = run.events("add");
+    let timed = kernels.iter().filter(|kernel| kernel["dur"].as_f64() > Some(0.0));
+    assert_eq!(timed.count(), LAUNCHES);
+}
+
+#[test]
 fn a_kernels_name_stays_text() {
     let run = traced(&[], || {
         // The software GPU's compiler takes no such name.

@@ -21,7 +21,7 @@ pub fn reserve(rig: &Rig, size: usize) -> *mut c_void {
     start
 }
 
-fn physical(rig: &Rig, size: usize) -> ur_physical_mem_handle_t {
+pub fn physical(rig: &Rig, size: usize) -> ur_physical_mem_handle_t {
     let physical = get!(urPhysicalMemCreate(rig.context, rig.gpu.device, size, null()));
     rig.defer(move || ok!(urPhysicalMemRelease(physical)));
     physical
@@ -33,7 +33,7 @@ pub fn fill(queue: Queue, start: *mut c_void, size: usize, value: i32) {
     ok!(urEnqueueUSMFill(queue.0, start, 4, pattern, size, 0, null(), null_mut()));
 }
 
-fn access(rig: &Rig, start: *mut c_void, size: usize) -> u32 {
+pub fn access(rig: &Rig, start: *mut c_void, size: usize) -> u32 {
     info!(urVirtualMemGetInfo(rig.context, start, size, ur_virtual_mem_info_t::ACCESS_MODE)).value()
 }
 

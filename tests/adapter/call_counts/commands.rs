@@ -49,9 +49,11 @@ fn launches() {
 
 #[test]
 fn transfers_of_usm() {
-    compare(&[LONE_PATTERN, HELD_EVENTS], |meter| {
+    let guards =
+        [LONE_PATTERN_OF_TWO_BITS, LONE_PATTERN_OF_SEVEN_BITS, FOREIGN_RECTANGLE, HELD_EVENTS];
+    compare(&guards, |meter| {
         let rig = meter.rig;
-        let (to, from) = (rig.device_memory(96), rig.device_memory(96));
+        let (to, from) = (rig.device_memory(1024), rig.device_memory(96));
         let shared = get!(urUSMSharedAlloc(rig.context, rig.gpu.device, null(), null_mut(), 96));
         let (shared, mut plain) = (rig.owned(shared), [0u8; 96]);
         let plain = plain.as_mut_ptr().cast();
@@ -62,12 +64,15 @@ fn transfers_of_usm() {
                 ok!(urEnqueueUSMMemcpy(queue.0, false, to, from, 96, 0, null(), event));
             });
         }
-        command(meter, "2D copy", |queue, event| {
-            ok!(urEnqueueUSMMemcpy2D(queue.0, false, to, 12, from, 12, 8, 4, 0, null(), event));
-        });
-        for (length, size) in [(1, 96), (4, 96), (32, 96), (3, 3), (3, 6), (3, 9), (12, 96)] {
+        for (case, from) in [("2D copy", from), ("2D copy in", plain)] {
+            command(meter, case, |queue, event| {
+                ok!(urEnqueueUSMMemcpy2D(queue.0, false, to, 12, from, 12, 8, 4, 0, null(), event));
+            });
+        }
+        let short = [(1, 96), (4, 96), (32, 96), (3, 3), (3, 6), (3, 9), (12, 96)];
+        for (length, size) in short.into_iter().chain([(96, 96), (96, 960), (127, 127)]) {
             command(meter, &format!("fill of {size} by {length}"), |queue, event| {
-                let pattern: [u8; 32] = std::array::from_fn(|index| index as u8);
+                let pattern: [u8; 127] = std::array::from_fn(|index| index as u8);
                 let pattern = pattern.as_ptr().cast();
                 ok!(urEnqueueUSMFill(queue.0, to, length, pattern, size, 0, null(), event));
             });

@@ -1,30 +1,48 @@
 //! Work that v2 leaves out, and the driver calls that it may take. docs/performance.md lists it.
 
+use super::meter::Tally;
+
 pub struct Guard {
     /// A case is covered if its name has one of these.
     pub cases: &'static [&'static str],
     /// The calls that are allowed beyond v2's, for so many steps.
-    pub calls: fn(u64) -> u64,
+    calls: fn(u64) -> u64,
 }
 
-/// Each queue's lane is asked about a lot with up to three calls. Behind a device that stands still,
-/// the heap also grows, by slabs that are made resident and later freed.
-pub const FREED_IN_USE: Guard =
-    Guard { cases: &["bytes of"], calls: |steps| steps / 64 * 4 * 3 + steps / 4 * 3 };
+impl Guard {
+    pub fn allowance(&self, tally: &Tally) -> u64 {
+        let is_covered = self.cases.iter().any(|part| tally.case.contains(part));
+        if is_covered { (self.calls)(tally.steps) } else { 0 }
+    }
+}
+
+/// Each of up to four lanes is asked about a lot with three calls, and a lot is polled for each
+/// slab that the heap lacks.
+pub const SMALL_FREED_IN_USE: Guard =
+    Guard { cases: &["1000 bytes of"], calls: |steps| steps / 256 * 4 * 3 + steps / 64 };
+
+/// The same. These also pass the pool's reserve, so that slabs are made resident and later freed.
+pub const LARGE_FREED_IN_USE: Guard =
+    Guard { cases: &["262144 bytes of"], calls: |steps| steps / 64 * 4 * 3 + steps / 4 * 4 };
 
 /// A step holds at most two events.
 pub const HELD_EVENTS: Guard =
     Guard { cases: &["profiled", "timestamp", "another queue"], calls: |steps| 2 * steps / 256 };
 
 pub const FOREIGN_RECTANGLE: Guard =
-    Guard { cases: &["rectangle read", "rectangle write"], calls: |steps| steps };
+    Guard { cases: &["rectangle read", "rectangle write", "2D copy in"], calls: |steps| steps };
 
-pub const LONE_PATTERN: Guard = Guard { cases: &["fill of 3 by 3"], calls: |steps| steps };
+/// A fill for each bit that is set in the length, to v2's one copy.
+pub const LONE_PATTERN_OF_TWO_BITS: Guard =
+    Guard { cases: &["of 3 by 3", "of 96 by 96"], calls: |steps| steps };
+
+pub const LONE_PATTERN_OF_SEVEN_BITS: Guard =
+    Guard { cases: &["of 127 by 127"], calls: |steps| 6 * steps };
 
 pub const MAP_FOR_WRITING: Guard = Guard { cases: &["map for writing"], calls: |_| 1 };
 
 /// Two for each of the two arguments, less the two in which v2 asks for the kernel's name.
-pub const FIRST_LAUNCH: Guard = Guard { cases: &["kernel of "], calls: |_| 2 };
+pub const FIRST_LAUNCH: Guard = Guard { cases: &["kernel of 1", "kernel of 2"], calls: |_| 2 };
 
 pub const CHANGE_OF_RIGHTS: Guard = Guard { cases: &["change of rights"], calls: |steps| steps };
 
@@ -37,5 +55,5 @@ pub const QUERY_OF_A_BATCH: Guard = Guard {
 /// A batch's barrier and fence.
 pub const COMMAND_QUEUE: Guard = Guard { cases: &["and a command, batched"], calls: |_| 2 };
 
-/// A mark and the wait for it. A batched queue needs a batch for that.
-pub const UNLOCKED_WAIT: Guard = Guard { cases: &["long finish of a"], calls: |_| 10 };
+/// For each lane: a mark, the wait for it, and another look at the list.
+pub const UNLOCKED_WAIT: Guard = Guard { cases: &["long "], calls: |_| 3 };

@@ -99,7 +99,7 @@ fn frees_beside_work(meter: &Meter) {
 
 #[test]
 fn memory_of_busy_queues() {
-    compare(&[FREED_IN_USE], frees_beside_work);
+    compare(&[SMALL_FREED_IN_USE, LARGE_FREED_IN_USE], frees_beside_work);
 }
 
 #[test]

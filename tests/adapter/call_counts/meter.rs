@@ -7,6 +7,10 @@ use ur_l0_sys::ur::*;
 /// Enough for a lane to fill several lots of what it holds.
 pub const BURST: u64 = 1000;
 
+/// The least counts: the first run fills an adapter's caches, and one beside a working device may be
+/// held up.
+pub const RUNS: u64 = 3;
+
 pub const QUEUE_KINDS: [(&str, u32); 4] = [
     ("in order", IN_ORDER),
     ("out of order", OUT_OF_ORDER),
@@ -71,8 +75,6 @@ impl<'a> Meter<'a> {
     }
 }
 
-/// The least of three runs counts: the first fills an adapter's caches, and a run beside a working
-/// device may be held up.
 fn count(case: &str, steps: u64, mut work: impl FnMut()) {
     let functions = soft_gpu::functions();
     let counts = || functions.iter().map(|function| soft_gpu::calls(function));
@@ -83,6 +85,6 @@ fn count(case: &str, steps: u64, mut work: impl FnMut()) {
         let made = made.filter(|(_, count)| *count > 0);
         (calls, made.map(|(function, count)| format!("{count} {function}")).collect::<Vec<_>>())
     };
-    let (calls, detail) = (0..3).map(run).min().unwrap();
+    let (calls, detail) = (0..RUNS).map(run).min().unwrap();
     println!("tally\t{case}\t{steps}\t{calls}\t{}", detail.join(", "));
 }

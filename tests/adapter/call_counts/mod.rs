@@ -1,7 +1,8 @@
 //! The same work never takes more driver calls than with Intel's v2 adapter.
 //!
 //! Each area runs twice, in a process for each adapter. A case is a whole life of what it makes,
-//! so that a call which is only put off still counts. Add `-- --show-output` to see the counts.
+//! with warm caches. The process's total has the rest: start-up, first uses and what is put off.
+//! Add `-- --show-output` to see the counts.
 
 mod commands;
 mod guards;
@@ -17,7 +18,9 @@ use guards::Guard;
 use meter::{Meter, Tally};
 
 use crate::common::rig::{Rig, with_rig};
+use crate::common::soft_gpu;
 
+const TOTAL: &str = "all calls: ";
 const TO_DEVICE: u32 = ur_l0_sys::ur::UR_USM_MIGRATION_FLAG_HOST_TO_DEVICE;
 
 /// What `body` prints through our adapter, and through v2.
@@ -35,25 +38,36 @@ fn compare(guards: &[Guard], area: impl Fn(&Meter)) {
     compare_with(&[], guards, area);
 }
 
-/// Only the guards may cost more, and each of them must.
+/// Only the guards may cost more, and none of them may be needless.
 #[track_caller]
 fn compare_with(vars: &[(&str, &str)], guards: &[Guard], area: impl Fn(&Meter)) {
-    let [ours, theirs] =
-        on_both(vars, |rig| area(&Meter::new(rig))).map(|output| Tally::parse_all(&output));
+    let survey = |rig: &Rig| {
+        area(&Meter::new(rig));
+        println!("{TOTAL}{}", soft_gpu::all_calls());
+    };
+    let outputs = on_both(vars, survey);
+    let [ours, theirs] = outputs.each_ref().map(|output| Tally::parse_all(output));
     assert!(!ours.is_empty() && ours.len() == theirs.len());
-    let (mut dearer, mut unneeded) = (Vec::new(), Vec::from_iter(guards));
+    let (mut dearer, mut unneeded, mut guarded) = (Vec::new(), Vec::from_iter(guards), 0);
     for (ours, theirs) in ours.iter().zip(&theirs) {
         let Tally { case, steps, calls, detail } = ours;
         println!("{calls:>6} {:>6}  {case}, {steps} steps", theirs.calls);
-        let covers = |guard: &&Guard| guard.cases.iter().any(|part| case.contains(part));
-        let allowed: u64 = guards.iter().filter(covers).map(|guard| (guard.calls)(*steps)).sum();
-        if *calls > theirs.calls + allowed {
+        let allowed: u64 = guards.iter().map(|guard| guard.allowance(ours)).sum();
+        let excess = calls.saturating_sub(theirs.calls);
+        if excess > allowed {
             dearer
                 .push(format!("{case}, {steps} steps\n  ours: {detail}\n  v2: {}", theirs.detail));
         }
-        unneeded.retain(|guard| !(covers(guard) && *calls > theirs.calls));
+        unneeded.retain(|guard| excess <= allowed - guard.allowance(ours));
+        guarded += if excess > 0 { allowed * meter::RUNS } else { 0 };
     }
     assert!(dearer.is_empty(), "more driver calls than v2:\n{}", dearer.join("\n"));
     let unneeded: Vec<_> = unneeded.iter().map(|guard| guard.cases).collect();
-    assert!(unneeded.is_empty(), "these cost no more than with v2: {unneeded:?}");
+    assert!(unneeded.is_empty(), "no case needs these: {unneeded:?}");
+
+    let total =
+        |output: &String| output.lines().find_map(|it| it.strip_prefix(TOTAL)?.parse().ok());
+    let [ours, theirs]: [u64; 2] = outputs.each_ref().map(|output| total(output).unwrap());
+    println!("{ours:>6} {theirs:>6}  in the whole process");
+    assert!(ours <= theirs + guarded, "{ours} calls in the whole process, to v2's {theirs}");
 }

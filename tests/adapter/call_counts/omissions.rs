@@ -1,4 +1,5 @@
-//! Shows, for the guards where a program can tell, that v2 doesn't do the same work.
+//! Shows for each guard that v2 doesn't do the same work. That for a change of rights needs Intel's
+//! driver, and is in `real_driver`.
 
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
@@ -7,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::{ze_device_mem_alloc_desc_t, ze_structure_type_t};
 
 use super::on_both;
 use crate::common::rig::{Argument::*, *};
@@ -14,7 +16,12 @@ use crate::common::soft_gpu;
 
 #[track_caller]
 fn only_ours(is_right: impl Fn(&Rig) -> bool) {
-    let verdicts = on_both(&[], |rig| println!("is right: {}", is_right(rig)));
+    only_ours_with(&[], is_right);
+}
+
+#[track_caller]
+fn only_ours_with(vars: &[(&str, &str)], is_right: impl Fn(&Rig) -> bool) {
+    let verdicts = on_both(vars, |rig| println!("is right: {}", is_right(rig)));
     assert!(verdicts[0].contains("is right: true"), "ours is wrong");
     assert!(verdicts[1].contains("is right: false"), "v2 is right");
 }
@@ -147,5 +154,34 @@ fn a_finish_lets_another_thread_use_the_queue() {
             soft_gpu::pause(false);
             is_usable
         })
+    });
+}
+
+#[test]
+fn a_rectangle_far_into_foreign_memory_is_not_left_to_the_driver() {
+    only_ours_with(&[("SOFT_GPU_PRESET", "pvc")], |rig| {
+        let (queue, to, mut from) = (rig.queue(IN_ORDER), rig.host(&[0; 4]).start(), null_mut());
+        let stype = ze_structure_type_t::DEVICE_MEM_ALLOC_DESC;
+        let description = ze_device_mem_alloc_desc_t { stype, ..Default::default() };
+        let (context, device) = (rig.native_context(), rig.native_device());
+        ze!(zeMemAllocDevice(context, &description, 6 << 30, 0, device, &mut from));
+        let far = from.wrapping_byte_add(5 << 30);
+        ok!(urEnqueueUSMMemcpy2D(queue.0, true, to, 8, far, 16, 4, 2, 0, null(), null_mut()));
+        ze!(zeMemFree(context, from));
+        soft_gpu::breaches() == 0
+    });
+}
+
+#[test]
+fn a_batched_queue_has_a_command_queue_for_the_program() {
+    only_ours(|rig| {
+        let (queue, mut is_immediate) = (rig.queue(UR_QUEUE_FLAG_SUBMISSION_BATCHED), -1i32);
+        let mut description = ur_queue_native_desc_t {
+            stype: ur_structure_type_t::QUEUE_NATIVE_DESC,
+            pNext: null(),
+            pNativeData: (&raw mut is_immediate).cast(),
+        };
+        let _: usize = get!(urQueueGetNativeHandle(queue.0, &mut description));
+        is_immediate == 0 && soft_gpu::live("command queue") == 1
     });
 }

@@ -2,6 +2,7 @@
 
 use std::ptr::{null, null_mut};
 use std::thread;
+use std::time::Duration;
 
 use ur_l0_sys::ur::*;
 
@@ -37,12 +38,12 @@ impl Copier {
     }
 }
 
-/// The device starts only after the work has had the time to begin its wait.
+/// The device starts only after a finish has lost its patience.
 fn slowly(work: impl FnOnce()) {
     soft_gpu::pause(true);
     thread::scope(|scope| {
         scope.spawn(|| {
-            let_work_run();
+            thread::sleep(Duration::from_millis(250));
             soft_gpu::pause(false);
         });
         work();
@@ -51,10 +52,14 @@ fn slowly(work: impl FnOnce()) {
 
 #[test]
 fn waits_of_the_host() {
-    compare(&[QUERY_OF_A_BATCH, HELD_EVENTS], |meter| {
+    compare(&[QUERY_OF_A_BATCH, HELD_EVENTS, UNLOCKED_WAIT], |meter| {
         let copier = Copier::new(meter.rig);
         meter.on_each_queue("finish of nothing", Queue::finish);
         meter.on_each_queue("flush of nothing", |queue| ok!(urQueueFlush(queue.0)));
+        meter.on_each_queue("finish", |queue| {
+            copier.enqueue(queue, false, &[], null_mut());
+            queue.finish();
+        });
         meter.on_each_queue("long finish", |queue| {
             slowly(|| {
                 copier.enqueue(queue, false, &[], null_mut());
@@ -93,7 +98,7 @@ fn waits_of_the_host() {
             copier.enqueue(queue, false, &[], null_mut());
             ok!(urQueueFlush(queue.0));
         });
-        meter.on_each_queue("wait for the device", |queue| {
+        meter.on_each_queue("long wait for the device", |queue| {
             slowly(|| {
                 copier.enqueue(queue, false, &[], null_mut());
                 ok!(urQueueFlush(queue.0));

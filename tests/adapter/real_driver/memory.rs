@@ -4,13 +4,13 @@ use std::ptr::{null, null_mut};
 
 use ur_l0_sys::ur::{ur_usm_alloc_info_t as Info, ur_usm_type_t as Type, *};
 
-use super::{lacks, queues};
+use super::{again_on_intels_adapter, is_on_intels_adapter, lacks, queues};
 use crate::common::rig::*;
-use crate::virtual_memory::{fill, reserve};
+use crate::virtual_memory::{READ_WRITE, access, fill, physical, reserve};
 
 on_real_driver! {
     allocations pools_and_ordered_allocation peers virtual_memory host_registration
-    exportable_memory
+    exportable_memory rights_change_for_one_mapping_alone_unlike_with_intels_adapter
 }
 
 fn allocations(rig: &Rig) {
@@ -127,6 +127,26 @@ fn virtual_memory(rig: &Rig) {
         queue.read::<i32>(whole, 16);
         ok!(urVirtualMemUnmap(context, whole, size));
     }
+}
+
+fn rights_change_for_one_mapping_alone_unlike_with_intels_adapter(rig: &Rig) {
+    let (context, device) = (rig.context, rig.gpu.device);
+    let (minimum, read_only) =
+        (ur_virtual_mem_granularity_info_t::MINIMUM, UR_VIRTUAL_MEM_ACCESS_FLAG_READ_ONLY);
+    let page: usize = info!(urVirtualMemGranularityGetInfo(context, device, 1, minimum)).value();
+    let whole = reserve(rig, 2 * page);
+    let halves = [whole, whole.wrapping_byte_add(page)];
+    for start in halves {
+        ok!(urVirtualMemMap(context, start, page, physical(rig, page), 0, READ_WRITE));
+    }
+    ok!(urVirtualMemSetAccess(context, whole, page, read_only));
+    let rights = halves.map(|start| access(rig, start, page));
+    halves.into_iter().for_each(|start| ok!(urVirtualMemUnmap(context, start, page)));
+    if is_on_intels_adapter() {
+        return assert_eq!(rights, [read_only; 2]);
+    }
+    assert_eq!(rights, [read_only, READ_WRITE]);
+    again_on_intels_adapter(&[]);
 }
 
 fn host_registration(rig: &Rig) {

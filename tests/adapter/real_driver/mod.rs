@@ -84,25 +84,32 @@ fn expecting_refusal<T>(function: &str, body: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// Runs the current test again, in a process with these variables.
-fn again(vars: &[(&str, &str)]) -> std::process::Output {
+/// Runs the current test again, in a process with these variables, and returns what it prints.
+fn again(vars: &[(&str, &str)]) -> String {
     let launcher = env::var_os("REAL_DRIVER_LAUNCHER").expect("the runner names its launcher");
-    Command::new(launcher).args(env::args_os()).envs(vars.iter().copied()).output().unwrap()
+    let mut command = Command::new(launcher);
+    command.args(env::args_os()).env("ZEL_ENABLE_LOADER_LOGGING", "0").envs(vars.iter().copied());
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into()
+}
+
+fn again_on_intels_adapter(vars: &[(&str, &str)]) -> String {
+    let intels = testkit::oneapi_prefix().join("lib/libur_adapter_level_zero_v2.so.0");
+    again(&[vars, &[("UR_ADAPTERS_FORCE_LOAD", intels.to_str().unwrap()), ("PEER", "1")]].concat())
+}
+
+fn is_on_intels_adapter() -> bool {
+    env::var_os("PEER").is_some()
 }
 
 fn queries_agree_with_intels_adapter(rig: &Rig) {
     if env::var_os("SURVEY").is_some() {
         return parity::print_survey(rig.gpu);
     }
-    let survey = |vars: &[_]| {
-        let output =
-            again(&[vars, &[("SURVEY", "1"), ("ZEL_ENABLE_LOADER_LOGGING", "0")]].concat());
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        parity::records(&String::from_utf8_lossy(&output.stdout))
-    };
-    let intels = testkit::oneapi_prefix().join("lib/libur_adapter_level_zero_v2.so.0");
-    let intels = survey(&[("UR_ADAPTERS_FORCE_LOAD", intels.to_str().unwrap())]);
-    let ours = survey(&[]);
+    let survey = [("SURVEY", "1")];
+    let intels = parity::records(&again_on_intels_adapter(&survey));
+    let ours = parity::records(&again(&survey));
     assert!(ours.len() > 100, "the survey is empty");
     eprintln!("counted: {} replies compared with Intel's adapter", ours.len());
     let mut surprises = parity::compare(ours, intels, &mut Default::default());

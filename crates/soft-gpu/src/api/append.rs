@@ -9,6 +9,7 @@ use crate::abi::argument::{Address, Array, Handles, null_pointer};
 use crate::abi::chain::Chain;
 use crate::engine::{Command, Order, Work};
 use crate::error::Result;
+use crate::handle::Object;
 use crate::object::event::Event;
 use crate::object::list::{Events, List};
 use crate::report::breach;

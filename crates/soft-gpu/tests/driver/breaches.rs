@@ -65,6 +65,25 @@ fn a_barrier_across_tiles_takes_no_timed_event_without_a_pool() {
 }
 
 #[test]
+fn a_regular_list_does_not_open_with_the_signal_of_a_counter_based_event() {
+    breaching(&[], &["opens with a signal"; 2], |gpu| {
+        let event = gpu.counter_event(ZEX_COUNTER_BASED_EVENT_FLAG_NON_IMMEDIATE);
+        let list = gpu.regular(ZE_COMMAND_LIST_FLAG_IN_ORDER);
+        let signal_both_ways = || {
+            ok!(zeCommandListAppendBarrier(list.0, event, 0, null_mut()));
+            ok!(zeCommandListAppendSignalEvent(list.0, event));
+        };
+        let codes = [
+            ze!(zeCommandListAppendBarrier(list.0, event, 0, null_mut())),
+            ze!(zeCommandListAppendSignalEvent(list.0, event)),
+        ];
+        assert_eq!(codes, [Code::SUCCESS; 2]);
+        list.wait_for(gpu.event());
+        signal_both_ways();
+    });
+}
+
+#[test]
 fn an_ordinary_event_in_flight_is_left_alone() {
     let expected = [
         "that signals it is in flight",
