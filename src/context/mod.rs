@@ -36,6 +36,7 @@ pub struct Context {
     /// Present if there are several devices, between which images have to move.
     image_migration: Option<ReentrantMutex<()>>,
     pub lists: Lists,
+    anchor: Mutex<Option<EventRef>>,
     event_pools: DashMap<(ze::Device, EventKind), Arc<EventPool>, FxBuildHasher>,
     /// By a device's id, the pools of allocations that its queues make.
     device_pools: DashMap<usize, DevicePools, FxBuildHasher>,
@@ -102,6 +103,7 @@ impl Context {
             lists: Lists::new(native.clone()),
             event_pools: DashMap::default(),
             device_pools: DashMap::default(),
+            anchor: Mutex::default(),
             has_set_a_pool: AtomicBool::new(false),
             deleters: Mutex::default(),
             address_space: AddressSpace::default(),
@@ -169,6 +171,13 @@ impl Context {
         event.native.signal().map(|()| event)
     }
 
+    /// A complete event that all staged lanes share, for `Recorder::anchor`.
+    pub fn anchor(&self) -> Result<EventRef> {
+        let mut anchor = self.anchor.lock();
+        let event = anchor.take().map_or_else(|| self.complete_event(), Ok)?;
+        Ok(anchor.insert(event).share())
+    }
+
     pub fn reusable_event(&self, device: &'static Device, is_timed: bool) -> Result<EventRef> {
         self.member_for(device)?;
         let why = "reusable events need a driver with counter-based events";
@@ -231,6 +240,7 @@ impl Context {
 impl Drop for Context {
     fn drop(&mut self) {
         self.deleters.get_mut().drain(..).rev().for_each(Callback::call);
+        *self.anchor.get_mut() = None;
         self.event_pools.iter().for_each(|pool| pool.close());
     }
 }

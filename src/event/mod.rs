@@ -224,7 +224,8 @@ impl Event {
 
     /// Whether it may read as complete only because its batch is still open.
     pub fn may_be_unarmed(&self) -> bool {
-        self.kind.is_counter_based && self.has_extras() && self.extras().batch.is_some()
+        let has_queue = || self.extras().batch.as_ref().is_some_and(|it| it.strong_count() > 0);
+        self.kind.is_counter_based && self.has_extras() && has_queue()
     }
 
     /// A counter-based event lives in its device's memory.

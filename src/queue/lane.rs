@@ -92,7 +92,7 @@ impl Lane {
 
     /// Makes the commands of an immediate lane gather in batches.
     pub fn stage(&mut self, staging: Staging) -> Result {
-        self.anchor = Some(staging.context.complete_event()?);
+        self.anchor = Some(staging.context.anchor()?);
         self.staging = Some(Box::new(staging));
         Ok(())
     }

@@ -64,10 +64,10 @@ fn a_host_that_is_far_ahead_waits_once_for_each_lot() {
             (0..4).for_each(|_| _ = use_and_free(rig, queue, 4 * MIB, &[gate.event]));
             soft_gpu::calls("zeEventHostSynchronize") - before
         };
-        // A wait that sleeps polls again and again.
+        // A wait that sleeps polls again and again. Otherwise each new slab takes a poll, as does the lot.
         let polls = [0; 4].map(polls_of_a_lot);
         gate.open();
-        assert!(matches!(polls, [0, (2..), 1, 1]), "{polls:?}");
+        assert!(matches!(polls, [0, (6..), 5, 5]), "{polls:?}");
     });
 }
 
@@ -83,11 +83,12 @@ fn build_up_a_reserve(rig: &Rig, queue: Queue, count: usize) {
 
 #[test]
 fn a_capacity_that_the_user_gives_leaves_no_reserve() {
-    for (limits, kept) in [("", 40), (";;device:,2", 2)] {
+    for (limits, capacity) in [("", None), (";;device:,2", Some(2))] {
         with_rig(&[("UR_L0_USM_ALLOCATOR", limits)], |rig| {
-            let (queue, before) = (rig.queue(IN_ORDER), soft_gpu::live("allocation"));
-            build_up_a_reserve(rig, queue, 40);
-            assert_eq!(soft_gpu::live("allocation") - before - 1, kept, "{limits}");
+            build_up_a_reserve(rig, rig.queue(IN_ORDER), 30);
+            // One slab is that of the last allocation.
+            let (made, kept) = (soft_gpu::calls("zeMemAllocDevice"), soft_gpu::live("allocation"));
+            assert_eq!([made - 1, kept - 1], [30, capacity.unwrap_or(30)], "{limits}");
         });
     }
 }

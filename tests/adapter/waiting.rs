@@ -66,7 +66,7 @@ fn nor_does_that_of_a_released_queue_at_the_same_address() {
 
 #[test]
 fn a_sleeping_wait_asks_again_and_again_and_a_plain_one_once() {
-    const WAIT: &str = "zeCommandListHostSynchronize";
+    const WAIT: &str = "zeEventHostSynchronize";
     for (setting, asks) in [(" On ", 20), ("0", 1)] {
         with_rig(&[("UR_L0_RS_SLEEPING_WAITS", setting)], |rig| {
             let (gate, queue, data) = (rig.gate(), rig.queue(IN_ORDER), rig.host(&[0, 7]));

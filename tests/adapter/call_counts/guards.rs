@@ -19,7 +19,7 @@ impl Guard {
 /// Each of up to four lanes is asked about a lot with three calls, and a lot is polled for each
 /// slab that the heap lacks.
 pub const SMALL_FREED_IN_USE: Guard =
-    Guard { cases: &["1000 bytes of"], calls: |steps| steps / 256 * 4 * 3 + steps / 64 };
+    Guard { cases: &["40000 bytes of"], calls: |steps| steps / 256 * 4 * 3 + steps / 64 };
 
 /// The same. These also pass the pool's reserve, so that slabs are made resident and later freed.
 pub const LARGE_FREED_IN_USE: Guard =
@@ -53,7 +53,12 @@ pub const QUERY_OF_A_BATCH: Guard = Guard {
 };
 
 /// A batch's barrier and fence.
-pub const COMMAND_QUEUE: Guard = Guard { cases: &["and a command, batched"], calls: |_| 2 };
+pub const COMMAND_QUEUE: Guard =
+    Guard { cases: &["and a command, batched", "native handle, batched"], calls: |_| 2 };
 
 /// For each lane: a mark, the wait for it, and another look at the list.
 pub const UNLOCKED_WAIT: Guard = Guard { cases: &["long "], calls: |_| 3 };
+
+/// On a command queue, that mark is a batch of its own.
+pub const BATCH_OF_A_MARK: Guard =
+    Guard { cases: &["long finish of a native handle, batched"], calls: |_| 5 };

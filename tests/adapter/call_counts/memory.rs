@@ -84,7 +84,7 @@ fn frees_beside_work(meter: &Meter) {
         ("copy", &|queue| copy(queue, kept, null_mut())),
     ];
     for (kind, allocate) in &KINDS[..2] {
-        for size in [1000, 256 << 10] {
+        for size in [1000, 40_000, 256 << 10] {
             for (command, enqueue) in commands {
                 let case = format!("{size} bytes of {kind} memory around a {command}");
                 meter.ahead_of_device(&case, |queue| {

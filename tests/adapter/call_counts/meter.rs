@@ -62,12 +62,15 @@ impl<'a> Meter<'a> {
     /// One step and a burst of them, each with a finish. The device starts only for that finish,
     /// so whoever asks about it earlier finds it busy. But after a few batches, v2 waits for it.
     pub fn ahead_of_device(&self, case: &str, mut step: impl FnMut(Queue)) {
+        let device = self.rig.native_device();
         for steps in [1, BURST] {
             for (kind, queue) in self.queues {
                 count(&format!("{case}, {kind}"), steps, || {
                     soft_gpu::pause(kind != "batched");
                     (0..steps).for_each(|_| step(queue));
                     soft_gpu::pause(false);
+                    // So that no load makes the finish a long one. It counts for both adapters.
+                    ze!(zeDeviceSynchronize(device));
                     queue.finish();
                 });
             }

@@ -17,9 +17,11 @@ mod waits;
 use guards::Guard;
 use meter::{Meter, Tally};
 
-use crate::common::rig::{Rig, with_rig};
-use crate::common::soft_gpu;
+use crate::common::rig::Rig;
+use crate::common::{Gpu, isolated_within, soft_gpu};
 
+/// An area runs some hundred thousand commands.
+const LIMIT: std::time::Duration = std::time::Duration::from_secs(600);
 const TOTAL: &str = "all calls: ";
 const TO_DEVICE: u32 = ur_l0_sys::ur::UR_USM_MIGRATION_FLAG_HOST_TO_DEVICE;
 
@@ -30,7 +32,8 @@ fn on_both(vars: &[(&str, &str)], body: impl Fn(&Rig)) -> [String; 2] {
     // What the software GPU holds against v2 is of no concern here.
     let through_v2 =
         [("UR_ADAPTERS_FORCE_LOAD", v2.to_str().unwrap()), ("SOFT_GPU_REPORT", "/dev/null")];
-    [with_rig(vars, &body).stdout, with_rig(&[vars, &through_v2].concat(), &body).stdout]
+    let run = |vars: &[_]| isolated_within(LIMIT, vars, || body(&Rig::new(&Gpu::start()))).stdout;
+    [run(vars), run(&[vars, &through_v2].concat())]
 }
 
 #[track_caller]

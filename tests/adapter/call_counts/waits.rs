@@ -150,7 +150,7 @@ fn waits_of_commands() {
 
 #[test]
 fn waits_for_a_queue_whose_handle_is_out() {
-    compare(&[COMMAND_QUEUE, UNLOCKED_WAIT], |meter| {
+    compare(&[COMMAND_QUEUE, UNLOCKED_WAIT, BATCH_OF_A_MARK], |meter| {
         let copier = Copier::new(meter.rig);
         let export_and_copy = |queue: Queue| {
             let mut is_immediate = 0i32;
