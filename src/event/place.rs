@@ -1,5 +1,7 @@
 //! Where in its queue an event is signalled.
 
+use crate::abi::Opaque;
+
 const LANE_BITS: u32 = 8;
 /// Among the lane's bits: the place may change while someone has the event.
 const IS_LOOSE: u64 = 1 << (LANE_BITS - 1);
@@ -35,9 +37,9 @@ impl Place {
         self.0 & IS_LOOSE == 0
     }
 
-    /// Whether both are of one lane, and alike in being fixed.
+    /// Equal for places that are of one lane, and alike in being fixed. An address has 56 bits.
     #[inline]
-    pub fn is_beside(self, other: Self) -> bool {
-        self.0 as u8 == other.0 as u8
+    pub fn lane_in(self, queue: Opaque) -> u64 {
+        (queue.0 as u64) << LANE_BITS | u64::from(self.0 as u8)
     }
 }

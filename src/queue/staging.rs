@@ -16,9 +16,10 @@ const BATCH_SIZE: usize = 128;
 /// Lists come back in lots of so many, each for one driver call.
 const LISTS_PER_LOT: usize = 12;
 /// The host waits for the device this long for each lot that it is ahead, as it does when an
-/// immediate list's ring is full. It gives up since the device may be waiting for the host, and
-/// then waits only this long until the device has moved on.
+/// immediate list's ring is full. It gives up since the device may be waiting for the host.
 const PATIENCE: Duration = Duration::from_millis(20);
+/// Until the device has moved on, it then waits as long only for so many lots.
+const LOTS_PER_WAIT_IF_STALLED: usize = 8;
 
 pub struct Staging {
     open: Option<ze::List>,
@@ -55,10 +56,11 @@ impl Staging {
     }
 
     fn start(&mut self) -> Result<ze::List> {
-        // The device has the newest lot to work on meanwhile.
-        while self.recent.is_empty() && self.lots.len() > 1 {
-            let ahead = if self.is_stalled { 1 } else { self.lots.len() as u32 - 1 };
-            self.is_stalled = !self.lots[0].1.wait_for(PATIENCE * ahead)?;
+        // Two lots come back for each that is added. The device has the newest to work on meanwhile.
+        let due = if self.recent.is_empty() { self.lots.len().saturating_sub(1) } else { 0 };
+        for ahead in (1..=due).rev().take(2) {
+            let waits = ahead.div_ceil(if self.is_stalled { LOTS_PER_WAIT_IF_STALLED } else { 1 });
+            self.is_stalled = !self.lots[0].1.wait_for(PATIENCE * waits as u32)?;
             let Some((lists, _)) = self.lots.pop_front_if(|_| !self.is_stalled) else { break };
             self.recycle(lists)?;
         }

@@ -28,32 +28,46 @@ pub fn essential<'a>(waits: &[&'a Event]) -> Waits<'a> {
 
 #[derive(Clone, Copy)]
 struct Latest<'a> {
-    queue: Opaque,
+    lane: u64,
     place: Place,
     event: Option<&'a Event>,
 }
 
 #[inline(never)]
-fn keep_latest<'a>(waits: &[&'a Event], kept: &mut Waits<'a>) {
-    // No queue has this address.
-    let vacant = Latest { queue: Opaque(usize::MAX), place: Place::default(), event: None };
+fn keep_latest<'a>(mut waits: &[&'a Event], kept: &mut Waits<'a>) {
+    let vacant = Latest { lane: u64::MAX, place: Place::default(), event: None };
     let (mut lanes, mut count) = ([vacant; MOST_LANES], 0);
-    for &event in waits {
-        let next = Latest { queue: event.queue(), place: event.place(), event: Some(event) };
-        let is_its_lane =
-            |it: &&mut Latest| it.queue == next.queue && it.place.is_beside(next.place);
-        if let Some(lane) = lanes.iter_mut().find(is_its_lane) {
-            if next.place >= lane.place {
-                (lane.place, lane.event) = (next.place, next.event);
-            }
-        } else if next.queue != Opaque::default() && next.place.is_fixed() && count < MOST_LANES {
-            lanes[count] = next;
+    // From the end, where the latest tend to be.
+    while let [rest @ .., event] = waits {
+        let (queue, place) = (event.queue(), event.place());
+        if queue != Opaque::default() && place.is_fixed() && count < MOST_LANES {
+            lanes[count] = Latest { lane: place.lane_in(queue), place, event: Some(*event) };
             count += 1;
         } else {
             kept.push(event);
         }
+        waits = absorb(rest, &mut lanes);
     }
     kept.extend(lanes[..count].iter().filter_map(|lane| lane.event));
+}
+
+/// Takes events from the end as long as their lanes are known, and returns the rest.
+#[inline(never)]
+fn absorb<'a, 'w>(
+    mut waits: &'w [&'a Event],
+    lanes: &mut [Latest<'a>; MOST_LANES],
+) -> &'w [&'a Event] {
+    while let [rest @ .., event] = waits
+        && let place = event.place()
+        && let lane = place.lane_in(event.queue())
+        && let Some(latest) = lanes.iter_mut().find(|latest| latest.lane == lane)
+    {
+        if place > latest.place {
+            (latest.place, latest.event) = (place, Some(*event));
+        }
+        waits = rest;
+    }
+    waits
 }
 
 impl Lanes {

@@ -52,9 +52,13 @@ pub fn watch(key: Key, device: &'static Device, event: EventRef, work: Work, enq
     }
 }
 
-/// Records each queue's commands, up to the first that hasn't ended.
 pub fn collect() {
     submit_batches();
+    record_ended();
+}
+
+/// Each queue's commands, up to the first that hasn't ended.
+fn record_ended() {
     let has_ended = |Pending { event, .. }: &&Pending| {
         event.is_retired() || !event.may_be_unarmed() && event.native.is_signalled().unwrap_or(true)
     };
@@ -76,9 +80,9 @@ fn submit_batches() {
     unarmed.iter().for_each(|event| drop(event.flush()));
 }
 
-/// At exit. Those that still run keep their events.
+/// At exit, where this thread may hold a queue's lock. Those that still run keep their events.
 pub fn collect_for_good() {
-    collect();
+    record_ended();
     let left = std::mem::take(&mut *QUEUES.lock());
     recording::commands_without_times(left.values().map(|queue| queue.pending.len()).sum());
     std::mem::forget(left);

@@ -18,12 +18,7 @@ impl Heap {
     pub(super) fn settle_if_worthwhile(&self) -> Result {
         let least = FEWEST_CHUNKS.max(self.activity.unfinished_queues() * CHUNKS_PER_QUEUE);
         let is_worthwhile = self.state.lock().quarantine.is_worth_asking_about(least);
-        if is_worthwhile { self.settle() } else { self.settle_quietly() }
-    }
-
-    /// Releases all that can be without asking every queue.
-    pub fn settle_quietly(&self) -> Result {
-        if self.activity.is_idle() {
+        if is_worthwhile || self.activity.is_idle() {
             return self.settle();
         }
         let sealed = self.state.lock().quarantine.take_sealed();
@@ -34,6 +29,12 @@ impl Heap {
             self.restock(cleared);
         }
         self.settle_deferred()
+    }
+
+    /// For a finish. Beside busy queues it leaves the quarantine alone: giving a slab back may
+    /// wait for their kernels.
+    pub fn settle_quietly(&self) -> Result {
+        if self.activity.is_idle() { self.settle() } else { self.settle_deferred() }
     }
 
     /// Makes up for frees that couldn't ask the queues.

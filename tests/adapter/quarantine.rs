@@ -122,6 +122,23 @@ fn a_lot_comes_back_though_the_queue_is_never_known_to_be_idle() {
     });
 }
 
+/// With indirect access, Intel's driver has that wait for the other queue's kernels.
+#[test]
+fn a_finish_beside_a_busy_queue_gives_no_slab_back() {
+    with_rig(&[("UR_L0_USM_ALLOCATOR", ";;device:,0")], |rig| {
+        let (gates, [queue, other]) =
+            ([rig.gate(), rig.gate()], [IN_ORDER; 2].map(|it| rig.queue(it)));
+        (0..4).for_each(|_| _ = use_and_free(rig, queue, 4 * MIB, &[gates[0].event]));
+        ok!(urEnqueueEventsWait(other.0, 1, &gates[1].event, null_mut()));
+        gates[0].open();
+        queue.finish();
+        assert_eq!(soft_gpu::live("allocation"), 4);
+        gates[1].open();
+        other.finish();
+        assert_eq!(soft_gpu::live("allocation"), 0);
+    });
+}
+
 #[test]
 fn maps_that_no_finish_follows_do_not_pile_up() {
     with_rig(&[], |rig| {
