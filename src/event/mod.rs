@@ -184,7 +184,7 @@ impl Event {
     }
 
     #[inline]
-    fn has_extras(&self) -> bool {
+    pub fn has_extras(&self) -> bool {
         self.command.load(Relaxed) & HAS_EXTRAS != 0
     }
 

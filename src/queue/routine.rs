@@ -6,8 +6,9 @@
 use ur_l0_sys::ur::ur_command_t;
 
 use super::lane::Stream;
+use super::lanes::{Lanes, State};
 use super::submission::Role;
-use super::{Order, Queue};
+use super::{Order, Queue, waits};
 use crate::command::Held;
 use crate::error::Result;
 use crate::event::{Event, Place};
@@ -59,10 +60,12 @@ impl Queue {
         }
         let (index, waits) = if waits.is_empty() && lanes.strategy.max_lanes == 1 {
             (0, &[][..])
-        } else if waits.len() > 1 || waits.iter().any(|wait| lanes.is_foreign(wait)) {
-            return None;
         } else {
-            match lanes.route(state, Role::Work, waits) {
+            let route = match waits.len() > 1 || waits.iter().any(|wait| lanes.is_foreign(wait)) {
+                true => lanes.route_if_ready(state, waits)?,
+                false => lanes.route(state, Role::Work, waits),
+            };
+            match route {
                 Ok(index) => (index, &state.waits[..]),
                 Err(error) => return Some(Err(error)),
             }
@@ -80,5 +83,18 @@ impl Queue {
             lane.retire_if_due(event);
         }
         Some(outcome)
+    }
+}
+
+impl Lanes {
+    #[inline(never)]
+    fn route_if_ready(&self, state: &mut State, waits: &[&Event]) -> Option<Result<usize>> {
+        let waits = waits::essential(waits);
+        if !waits.iter().all(|wait| self.is_ready_for(wait)) {
+            return None;
+        }
+        // The general way ends a lot with the command's own event, which saves a driver call.
+        let route = self.route(state, Role::Work, &waits);
+        (!matches!(route, Ok(index) if state.lanes[index].is_due())).then_some(route)
     }
 }

@@ -76,6 +76,18 @@ impl Lanes {
         event.queue() != self.queue || event.is_captured()
     }
 
+    /// Whether `prepare` has nothing to do about the event.
+    #[inline]
+    pub(super) fn is_ready_for(&self, event: &Event) -> bool {
+        !self.is_foreign(event) || !(event.has_extras() || self.may_not_reach(event))
+    }
+
+    /// Among the events of its own context, a queue meets only those that it can wait for.
+    #[inline]
+    fn may_not_reach(&self, event: &Event) -> bool {
+        event.kind.is_reusable || event.context != Opaque::of(&*self.context)
+    }
+
     /// Submits other queues' batches, which takes their locks. What the device can't wait for, the
     /// host does here, and it leaves the list.
     #[inline]
@@ -94,10 +106,7 @@ impl Lanes {
                 continue;
             }
             event.flush()?;
-            // Among the events of its own context, a queue meets only those that it can wait for.
-            let may_be_out_of_reach =
-                event.kind.is_reusable || event.context != Opaque::of(&*self.context);
-            if may_be_out_of_reach && !event.is_visible_to(self.device)? {
+            if self.may_not_reach(event) && !event.is_visible_to(self.device)? {
                 waits.swap_remove(index).wait()?;
             }
         }

@@ -106,7 +106,7 @@ pub const TABLES: &[Table] = &[
             ahead("no_local_size", "Launch with no local size"),
             ahead("many_arguments", "Launch with 32 arguments"),
             ahead("wait_list", "Launch behind 64 events of another queue"),
-            ahead("mixed_wait_list", "The same, of two queues in turn").informing(),
+            ahead("mixed_wait_list", "The same, of two queues in turn"),
             ahead("create_queue", "Queue creation and release"),
             ahead("record", "Command buffer: record 10 launches"),
             ahead("update", "Command buffer: update an argument"),
