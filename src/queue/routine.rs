@@ -3,12 +3,13 @@
 //! It decides nothing and refuses nothing. Whatever isn't routine is left untouched for
 //! `submission`, which does the same and more.
 
-use ur_l0_sys::ur::ur_command_t;
+use ur_l0_sys::ur::{ur_command_t, ur_event_handle_t};
 
 use super::lane::Stream;
 use super::lanes::{Lanes, State};
 use super::submission::Role;
 use super::{Order, Queue, waits};
+use crate::abi::Out;
 use crate::command::Held;
 use crate::error::Result;
 use crate::event::{Event, Place};
@@ -27,14 +28,30 @@ impl Queue {
         if !self.lanes.is_routine {
             return None;
         }
-        let Some(out) = order.event else {
-            return self.append_routine(None, command, order.waits, append);
+        // The commonest case gets code of its own, which has no wait list to carry.
+        match order.waits.is_empty() && self.lanes.strategy.max_lanes == 1 {
+            true => self.signal_routine(command, None, order.event, append),
+            false => self.signal_routine(command, Some(order.waits), order.event, append),
+        }
+    }
+
+    /// With no `waits`, there is no lane to choose either.
+    #[inline(always)]
+    fn signal_routine(
+        &self,
+        command: ur_command_t,
+        waits: Option<&[&Event]>,
+        out: Option<Out<ur_event_handle_t>>,
+        append: impl FnOnce(&mut ze::List, &mut Held, ze::Sync) -> Option<Result>,
+    ) -> Option<Result> {
+        let Some(out) = out else {
+            return self.append_routine(None, command, waits, append);
         };
         let event = match self.lanes.events.take() {
             Ok(event) => event,
             Err(error) => return Some(Err(error)),
         };
-        let outcome = self.append_routine(Some(&event), command, order.waits, append)?;
+        let outcome = self.append_routine(Some(&event), command, waits, append)?;
         if outcome.is_ok() {
             out.put(event);
         }
@@ -46,7 +63,7 @@ impl Queue {
         &self,
         event: Option<&Event>,
         command: ur_command_t,
-        waits: &[&Event],
+        waits: Option<&[&Event]>,
         append: impl FnOnce(&mut ze::List, &mut Held, ze::Sync) -> Option<Result>,
     ) -> Option<Result> {
         let lanes = &*self.lanes;
@@ -58,17 +75,12 @@ impl Queue {
             std::hint::cold_path();
             lanes.set_busy(state);
         }
-        let (index, waits) = if waits.is_empty() && lanes.strategy.max_lanes == 1 {
-            (0, &[][..])
-        } else {
-            let route = match waits.len() > 1 || waits.iter().any(|wait| lanes.is_foreign(wait)) {
-                true => lanes.route_if_ready(state, waits)?,
-                false => lanes.route(state, Role::Work, waits),
-            };
-            match route {
+        let (index, waits) = match waits.map(|waits| lanes.route_if_ready(state, waits)) {
+            None => (0, &[][..]),
+            Some(route) => match route? {
                 Ok(index) => (index, &state.waits[..]),
                 Err(error) => return Some(Err(error)),
-            }
+            },
         };
         let lane = state.lanes.get_mut(index)?;
         let Stream::Immediate(list) = &mut lane.stream else { return None };
@@ -89,6 +101,9 @@ impl Queue {
 impl Lanes {
     #[inline(never)]
     fn route_if_ready(&self, state: &mut State, waits: &[&Event]) -> Option<Result<usize>> {
+        if waits.len() < 2 && !waits.iter().any(|wait| self.is_foreign(wait)) {
+            return Some(self.route(state, Role::Work, waits));
+        }
         let waits = waits::essential(waits);
         if !waits.iter().all(|wait| self.is_ready_for(wait)) {
             return None;
