@@ -33,6 +33,28 @@ fn the_latest_event_of_a_queue_counts_wherever_it_stands_in_the_list() {
     });
 }
 
+/// More queues than the adapter tells apart, one of them with an open batch.
+#[test]
+fn a_warm_launch_waits_for_each_of_many_queues() {
+    const QUEUES: usize = 11;
+    on_each_strategy(|rig| {
+        let (kernel, data, waiter) = (rig.kernel(c"add"), rig.host(&[0]), rig.queue(IN_ORDER));
+        let arguments = [Pointer(data.start()), Int(1)];
+        waiter.run(kernel, 1, &arguments);
+        let flags = |index| if index == 0 { crate::batches::BATCHED } else { IN_ORDER };
+        let queues: [_; QUEUES] = std::array::from_fn(|index| rig.queue(flags(index)));
+        for late in 0..QUEUES {
+            let (gate, among) = (rig.gate(), &queues[late.min(1)..]);
+            let mut waits = vec![rig.keep(marker(queues[late].0, &[]))];
+            ok!(urEnqueueEventsWait(queues[late].0, 1, &gate.event, null_mut()));
+            waits.extend(among.iter().map(|queue| rig.keep(marker(queue.0, &[]))));
+            waits.rotate_left(late / 2);
+            assert_held_back(rig, gate, &[rig.keep(waiter.launch(kernel, 1, &arguments, &waits))]);
+        }
+        assert_eq!(data.read(), [1 + QUEUES as i32]);
+    });
+}
+
 #[test]
 fn a_later_event_of_another_lane_does_not_stand_in() {
     with_rig(&[], |rig| {
