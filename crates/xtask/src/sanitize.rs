@@ -15,9 +15,14 @@ use crate::{checkout, releases, test, value_name};
 
 /// Naming it keeps the flags away from build scripts.
 const TARGET: &str = "x86_64-unknown-linux-gnu";
-/// These run programs that have no sanitizer's runtime, or measure the memory that it changes.
-const LEFT_OUT: [&str; 4] =
-    ["examples::", "releases::sycl::", "reliability::endings::", "reliability::soak::"];
+/// These run code that has no sanitizer's runtime, or measure the memory that it changes.
+const LEFT_OUT: [&str; 5] = [
+    "call_counts::",
+    "examples::",
+    "releases::sycl::",
+    "reliability::endings::",
+    "reliability::soak::",
+];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Sanitizer {

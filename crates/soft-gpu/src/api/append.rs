@@ -31,18 +31,21 @@ pub fn barrier(list: Arc<List>, signal: Signal, wait_count: u32, waits: Handles<
     if list.target.device.tile_count() > 1 && signal.as_ref().is_some_and(is_for_one_tile) {
         breach!("Intel's driver aborts at a barrier across tiles with a timed event of no pool");
     }
-    if let (Some(event), 0) = (&signal, wait_count) {
-        check_counts_on(&list, event);
-    }
     let order = if wait_count == 0 { Order::Barrier } else { Order::Gate };
-    list.append(ordering(order), events(signal, wait_count, waits)?)
+    append_ordering(&list, order, events(signal, wait_count, waits)?)
 }
 
-/// Intel's driver skips a command that only signals such an event, and gives it the list's count.
-fn check_counts_on(list: &List, event: &Event) {
-    if event.is_counter_based() && !event.timestamps && list.has_no_count() {
+/// Intel's driver skips a command that only signals an untimed counter-based event, and gives that
+/// the list's count.
+fn append_ordering(list: &List, order: Order, events: Events) -> Result {
+    let is_counted = |event: &Arc<Event>| event.is_counter_based() && !event.timestamps;
+    let is_skipped = events.waits.is_empty() && events.signal.as_ref().is_some_and(is_counted);
+    let is_premature = is_skipped && list.has_no_count();
+    list.append(ordering(order), events)?;
+    if is_premature {
         breach!("{} opens with a signal, which Intel's driver takes for complete", list.label());
     }
+    Ok(())
 }
 
 pub fn ranges_barrier(
@@ -64,8 +67,7 @@ pub fn ranges_barrier(
 }
 
 pub fn signal(list: Arc<List>, event: Arc<Event>) -> Result {
-    check_counts_on(&list, &event);
-    list.append(ordering(Order::Gate), Events { signal: Some(event), waits: Vec::new() })
+    append_ordering(&list, Order::Gate, Events { signal: Some(event), waits: Vec::new() })
 }
 
 pub fn wait(list: Arc<List>, count: u32, waits: Handles<Event>) -> Result {
