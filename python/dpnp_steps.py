@@ -9,7 +9,8 @@ import numpy
 
 
 def reached(step: str) -> None:
-    print(f"reached: {step}", flush=True)
+    # In one write, and on a new line: another thread may be halfway through a line of its log.
+    print(f"\nreached: {step}\n", end="", flush=True)
 
 
 def main() -> None:

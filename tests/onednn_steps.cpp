@@ -10,7 +10,7 @@
     std::printf("stopped with status %d: %s\n", status, #call);                                    \
     return 1;                                                                                      \
   }                                                                                                \
-  std::printf("reached: %s\n", #call), std::fflush(stdout)
+  std::printf("\nreached: %s\n", #call), std::fflush(stdout)
 
 int matmul(dnnl_engine_t engine, dnnl_stream_t stream, dnnl_data_type_t type) {
   dnnl_dims_t sides{256, 256};
