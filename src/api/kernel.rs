@@ -141,11 +141,12 @@ pub fn kernel_set_exec_info(
     }
 }
 
+/// `ur_api.h` requires the offset, but the sanitizer layers pass none.
 pub fn kernel_get_suggested_local_work_size(
     kernel: &Kernel,
     queue: &Queue,
     dimensions: u32,
-    _offset: Unsized<usize>,
+    _offset: Option<Unsized<usize>>,
     global: Unsized<usize>,
     out: Out<usize>,
 ) -> Result {
@@ -162,7 +163,7 @@ pub fn kernel_get_suggested_local_work_size_with_args(
     kernel: &Kernel,
     queue: &Queue,
     dimensions: u32,
-    offset: Unsized<usize>,
+    offset: Option<Unsized<usize>>,
     global: Unsized<usize>,
     _: &[Argument],
     out: Out<usize>,

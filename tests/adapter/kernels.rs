@@ -152,6 +152,25 @@ fn the_group_size_suggested_for_arguments_is_the_one_that_a_launch_uses() {
     });
 }
 
+/// The sanitizer layers ask so.
+#[test]
+fn a_group_size_is_suggested_without_an_offset() {
+    with_rig(&[], |rig| {
+        let (kernel, queue) = (rig.kernel(c"add"), rig.queue(IN_ORDER).0);
+        let plain: usize = get!(urKernelGetSuggestedLocalWorkSize(kernel, queue, 1, null(), &48));
+        let with_arguments: usize = get!(urKernelGetSuggestedLocalWorkSizeWithArgs(
+            kernel,
+            queue,
+            1,
+            null(),
+            &48,
+            0,
+            null()
+        ));
+        assert_eq!([plain, with_arguments], [48; 2]);
+    });
+}
+
 #[test]
 fn a_range_past_32_bits_gets_a_group_size_that_divides_it() {
     with_rig(&[], |rig| {
