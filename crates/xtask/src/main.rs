@@ -5,9 +5,11 @@ mod bindings;
 mod cargo;
 mod conformance;
 mod demo;
+mod differential;
 mod generate;
 mod listing;
 mod package;
+mod parallel;
 mod process;
 mod real_driver;
 mod releases;
@@ -17,6 +19,7 @@ mod sanitize;
 mod setup;
 mod stack;
 mod suites;
+mod supervise;
 mod test;
 mod validation;
 mod windows;
@@ -40,6 +43,8 @@ enum Task {
     Suites(suites::Args),
     /// Compare our adapter with Intel's on UR's conformance suite
     Conformance(conformance::Args),
+    /// Compare our adapter with Intel's on a folder of SYCL programs
+    Differential(differential::Args),
     /// Check or build the libraries for Windows
     #[command(subcommand)]
     Windows(windows::Task),
@@ -63,6 +68,7 @@ fn main() -> ExitCode {
         Task::Test(args) => test::main(&args).map(succeed),
         Task::Suites(args) => suites::main(&args).map(succeed),
         Task::Conformance(args) => conformance::main(&args).map(succeed),
+        Task::Differential(args) => differential::main(&args).map(succeed),
         Task::Windows(task) => windows::main(&task).map(succeed),
         Task::Reliability(args) => reliability::main(&args).map(succeed),
         Task::Sanitize(args) => sanitize::main(&args).map(succeed),

@@ -59,7 +59,7 @@ impl Environment {
         self
     }
 
-    fn with_first(self, name: &'static str, folders: &[PathBuf]) -> Result<Self> {
+    pub fn with_first(self, name: &'static str, folders: &[PathBuf]) -> Result<Self> {
         let inherited = env::var_os(name).unwrap_or_default();
         let inherited = env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
         Ok(self.with(name, env::join_paths(folders.iter().cloned().chain(inherited))?))

@@ -4,18 +4,17 @@ mod contradictions;
 mod gtest_output;
 mod programs;
 mod report;
-mod results;
+pub mod results;
 mod runner;
-mod target;
+pub mod target;
 mod test_id;
 pub mod unsupported;
 mod verdict;
 
+use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{self, Path, PathBuf};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
-use std::{fs, iter, thread};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -27,7 +26,7 @@ use self::results::{Results, Table};
 use self::runner::Job;
 use self::target::{Preset, Stages, Target};
 use self::test_id::Filter;
-use crate::checkout;
+use crate::{checkout, parallel};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -130,7 +129,7 @@ fn run(args: &Args, programs: &[Program], filter: &Filter, folder: &Path) -> Res
             jobs.extend(programs.iter().map(|program| Job {
                 name: format!("{preset} {target} {}", program.name),
                 program: program.clone(),
-                environment: stages.environment(target, preset, args.seed),
+                environment: preset.select(stages.environment(target, args.seed)),
                 filter: filter.clone(),
                 results: stored(folder, preset, target, &program.name),
                 timeout: Duration::from_secs(args.timeout.into()),
@@ -138,14 +137,7 @@ fn run(args: &Args, programs: &[Program], filter: &Filter, folder: &Path) -> Res
         }
     }
 
-    let workers = args.jobs.map_or_else(thread::available_parallelism, Ok)?;
-    let queue = Mutex::new(jobs.iter());
-    let next = || queue.lock().expect("taking a job doesn't panic").next();
-    let work = || iter::from_fn(next).try_for_each(Job::run);
-    thread::scope(|scope| {
-        let workers: Vec<_> = (0..workers.get()).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().try_for_each(|worker| worker.join().expect("a worker panicked"))
-    })
+    parallel::map(&jobs, args.jobs, Job::run).map(drop)
 }
 
 fn read_table(

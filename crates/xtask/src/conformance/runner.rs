@@ -2,23 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
-use std::{env, mem};
 
 use anyhow::{Context, Result};
-use wait_timeout::ChildExt;
 
 use super::gtest_output::{Progress, listed_tests};
 use super::programs::Program;
 use super::results::{Outcome, Results, Test};
 use super::test_id::{self, Filter};
-use crate::process::cannot_start;
 use crate::stack::Environment;
-
-const POLL_INTERVAL: Duration = Duration::from_millis(200);
+use crate::supervise;
 
 /// One program on one target and preset.
 pub struct Job {
@@ -135,68 +130,20 @@ impl Job {
 
     /// Gives no status where the process hung.
     fn execute(&self, argument: &str) -> Result<(Option<ExitStatus>, Progress)> {
-        let mut output = File::open(self.log())?;
-        output.seek(SeekFrom::End(0))?;
-        let mut command = Command::new(&self.program.path);
-        for (name, _) in env::vars_os() {
-            if name.to_str().is_some_and(would_change_the_run) {
-                command.env_remove(name);
-            }
-        }
-        self.environment.apply(&mut command);
-        // Some tests write files.
-        let scratch = tempfile::tempdir()?;
-        let sink = File::options().append(true).open(self.log())?;
-        command
-            .args([argument, &format!("--kernel_directory={}", self.program.kernels.display())])
-            .current_dir(&scratch)
-            .stdin(Stdio::null())
-            .stdout(sink.try_clone()?)
-            .stderr(sink);
-        let mut child = command.spawn().with_context(|| cannot_start(&command))?;
-        let watched = self.watch(&mut child, BufReader::new(output));
-        child.kill()?;
-        child.wait()?;
-        watched
-    }
-
-    fn watch(
-        &self,
-        child: &mut Child,
-        mut output: impl BufRead,
-    ) -> Result<(Option<ExitStatus>, Progress)> {
-        let (mut progress, mut line) = (Progress::default(), Vec::new());
-        // Output alone is no progress: a test may print for ever.
-        let mut last_step = Instant::now();
-        loop {
-            let exit = child.wait_timeout(POLL_INTERVAL)?;
-            while last_step.elapsed() < 2 * self.timeout && output.read_until(b'\n', &mut line)? > 0
-            {
-                let steps = progress.steps();
-                if line.ends_with(b"\n") || exit.is_some() {
-                    progress.read_line(String::from_utf8_lossy(&mem::take(&mut line)).trim_end());
-                }
-                if progress.steps() != steps {
-                    last_step = Instant::now();
-                }
-            }
-            if exit.is_some() || last_step.elapsed() > self.timeout {
-                return Ok((exit, progress));
-            }
-        }
+        let mut command = supervise::command(&self.program.path, &self.environment);
+        command.args([argument, &format!("--kernel_directory={}", self.program.kernels.display())]);
+        let mut progress = Progress::default();
+        let exit = supervise::run(command, &self.log(), self.timeout, |line| {
+            let steps = progress.steps();
+            progress.read_line(line);
+            progress.steps() != steps
+        })?;
+        Ok((exit, progress))
     }
 
     fn describe(&self, exit: Option<ExitStatus>) -> String {
-        match exit {
-            Some(status) => format!("the process ended ({status})"),
-            None => format!("no progress for {:?}", self.timeout),
-        }
+        supervise::describe(exit, self.timeout)
     }
-}
-
-/// Whether the caller's variable would alter the preset, the choice of tests or their output.
-fn would_change_the_run(name: &str) -> bool {
-    name.starts_with("GTEST_") || name.starts_with("SOFT_GPU_") && name != "SOFT_GPU_OPENCL"
 }
 
 #[cfg(test)]

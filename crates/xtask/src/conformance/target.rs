@@ -1,7 +1,7 @@
 //! What the conformance suite runs on.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use tempfile::TempDir;
@@ -25,7 +25,7 @@ impl Target {
     pub const OURS: [Self; 2] = [Self::Rs, Self::RsAdversarial];
     pub const INTELS: [Self; 2] = [Self::V1, Self::V2];
 
-    fn adapter(self) -> Adapter {
+    pub fn adapter(self) -> Adapter {
         match self {
             Self::Rs | Self::RsAdversarial => Adapter::Rs,
             Self::V1 => Adapter::V1,
@@ -45,10 +45,20 @@ pub enum Preset {
     Tgllp,
 }
 
+impl Preset {
+    pub fn select(self, environment: Environment) -> Environment {
+        environment
+            .with("SOFT_GPU_PRESET", self.to_string())
+            .with("ONEAPI_DEVICE_SELECTOR", "level_zero:*")
+            // Otherwise the suite skips whatever Intel's adapter of the same version fails.
+            .with("UR_CTS_ALSO_RUN_KNOWN_FAILURES", "1")
+    }
+}
+
 /// One run's own copies of the libraries, which no other run replaces halfway.
 pub struct Stages {
     environments: Vec<(Adapter, Environment)>,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Stages {
@@ -62,18 +72,17 @@ impl Stages {
             Ok((adapter, stack.over_soft_gpu(adapter, profile, &stage)?))
         };
         let environments = adapters.into_iter().map(stage).collect::<Result<_>>()?;
-        Ok(Self { environments, _folder: folder })
+        Ok(Self { environments, folder })
     }
 
-    pub fn environment(&self, target: Target, preset: Preset, seed: u64) -> Environment {
+    pub fn our_adapter(&self) -> PathBuf {
+        self.folder.path().join(value_name(&Adapter::Rs)).join(Adapter::Rs.file_name())
+    }
+
+    pub fn environment(&self, target: Target, seed: u64) -> Environment {
         let staged = self.environments.iter().find(|(adapter, _)| *adapter == target.adapter());
         let (_, environment) = staged.expect("each target of the run was staged");
-        let environment = environment
-            .clone()
-            .with("SOFT_GPU_PRESET", preset.to_string())
-            .with("ONEAPI_DEVICE_SELECTOR", "level_zero:*")
-            // Otherwise the suite skips whatever Intel's adapter of the same version fails.
-            .with("UR_CTS_ALSO_RUN_KNOWN_FAILURES", "1");
+        let environment = environment.clone();
         match target {
             Target::RsAdversarial => environment.with("SOFT_GPU_SEED", seed.to_string()),
             _ => environment,

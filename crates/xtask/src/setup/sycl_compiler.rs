@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::cache::Cache;
 use super::level_zero::{conda_client, conda_create};
 
+pub const RELEASE: &str = "2025.3.2";
 /// It takes the C++ library of this GCC, and the newest is too new for it.
 const PACKAGES: [&str; 2] = ["dpcpp_linux-64=2025.3.2", "gxx_linux-64=13"];
 

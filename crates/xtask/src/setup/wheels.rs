@@ -21,8 +21,7 @@ const WANTED: &str = r"\.data/data/(include/.*[^/]|lib/lib(sycl|ur_loader)\.so\.
 
 /// The folder with the release's `include` and `lib`.
 pub fn runtime(cache: &Cache, oneapi: &OneApi, version: &str) -> Result<PathBuf> {
-    let pins = fs::read_to_string(python_folder().join("requirements.txt"))?;
-    if pins.lines().any(|pin| pin == format!("{SYCL}=={version}")) {
+    if is_main_install(version)? {
         return Ok(oneapi.prefix.clone());
     }
     install(cache, oneapi, version, &[LOADER, SYCL], WANTED)
@@ -37,6 +36,20 @@ pub fn loader(cache: &Cache, oneapi: &OneApi, version: &str) -> Result<PathBuf> 
 pub fn with_adapters(cache: &Cache, oneapi: &OneApi, version: &str) -> Result<PathBuf> {
     let wanted = r"\.data/data/(include/unified-runtime/.*[^/]|lib/libur_\w+\.so\.0)$";
     install(cache, oneapi, version, &[LOADER, SYCL], wanted)
+}
+
+/// The same as [`runtime`], with all that a SYCL program loads to run on Intel's adapters.
+pub fn whole_runtime(cache: &Cache, oneapi: &OneApi, version: &str) -> Result<PathBuf> {
+    if is_main_install(version)? {
+        return Ok(oneapi.prefix.clone());
+    }
+    let wanted = r"\.data/data/(lib/lib(sycl|ur_\w+)\.so\.\d+)$";
+    install(cache, oneapi, version, &[LOADER, SYCL], wanted)
+}
+
+fn is_main_install(version: &str) -> Result<bool> {
+    let pins = fs::read_to_string(python_folder().join("requirements.txt"))?;
+    Ok(pins.lines().any(|pin| pin == format!("{SYCL}=={version}")))
 }
 
 fn install(

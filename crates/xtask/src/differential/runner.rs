@@ -1,0 +1,245 @@
+//! Runs a program to its last case, whichever of its cases crash or hang.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::filter::Filter;
+use super::harness::{Harness, Step};
+use super::libraries::{Libraries, Record};
+use super::preset::Preset;
+use super::program::Program;
+use crate::conformance::results::{Outcome, Test};
+use crate::conformance::target::Target;
+use crate::stack::Environment;
+use crate::supervise;
+
+/// The one case of a program without a harness. With a harness, whatever happens outside the cases.
+pub const MAIN: &str = "main";
+
+/// One program on one target and preset.
+pub struct Job<'a> {
+    pub program: &'a Program,
+    pub preset: Preset,
+    pub target: Target,
+    pub environment: Environment,
+    pub libraries: Libraries,
+    pub filter: &'a Filter,
+    pub arguments: &'a [OsString],
+    pub log: PathBuf,
+    pub timeout: Duration,
+}
+
+/// What a job came to.
+pub struct Run {
+    pub program: String,
+    pub preset: Preset,
+    pub target: Target,
+    pub cases: BTreeMap<String, Test>,
+    /// With a harness: the first thing that went wrong outside the cases.
+    pub fault: Option<Test>,
+    /// Without a harness: what the program printed.
+    pub output: String,
+    pub loaded_adapter: bool,
+    /// The UR loaders and adapters that it loaded and wasn't meant to.
+    pub strangers: Vec<PathBuf>,
+}
+
+/// What one process has printed so far.
+#[derive(Default)]
+struct Transcript {
+    running: Option<(String, Test)>,
+    finished: Vec<(String, Test)>,
+    breach_outside: Option<String>,
+    last_words: String,
+}
+
+impl Transcript {
+    /// Whether the line starts or ends a case.
+    fn read(&mut self, line: &str, step: Option<Step>) -> bool {
+        if let Some((_, breach)) = line.split_once("soft-gpu: breach: ") {
+            let first =
+                self.running.as_mut().map_or(&mut self.breach_outside, |it| &mut it.1.breach);
+            first.get_or_insert(breach.into());
+        }
+        match (step, self.running.take()) {
+            (Some(Step::Start(name)), _) => {
+                self.running = Some((name, Test::default()));
+                self.last_words.clear();
+                return true;
+            }
+            (Some(Step::End(outcome)), Some((name, test))) => {
+                self.finished.push((name, Test { outcome, ..test }));
+                return true;
+            }
+            (Some(Step::Reason(message)), Some((name, test))) if test.message.is_empty() => {
+                self.running = Some((name, Test { message, ..test }));
+            }
+            (_, running) => self.running = running,
+        }
+        if !line.is_empty() && !line.starts_with("soft-gpu: leak") {
+            self.last_words = line.trim().chars().take(300).collect();
+        }
+        false
+    }
+}
+
+impl Job<'_> {
+    pub fn run(&self) -> Result<Run> {
+        let folder = self.log.parent().context("a file has a folder")?;
+        fs::create_dir_all(folder).with_context(|| format!("can't create {}", folder.display()))?;
+        let log = File::options().create(true).append(true).open(&self.log)?;
+        // Another run of the same job would write into the log.
+        log.lock()?;
+        log.set_len(0)?;
+
+        let (start, record) = (Instant::now(), Record::new()?);
+        let Self { preset, target, .. } = *self;
+        let mut run = Run {
+            program: self.program.name.clone(),
+            preset,
+            target,
+            cases: BTreeMap::new(),
+            fault: None,
+            output: String::new(),
+            loaded_adapter: false,
+            strangers: Vec::new(),
+        };
+        match self.program.harness {
+            Some(harness) => self.run_cases(harness, &record, &mut run)?,
+            None => self.run_whole(&record, &mut run)?,
+        }
+        run.strangers = record.libraries()?;
+        run.loaded_adapter = run.strangers.contains(&self.libraries.adapter);
+        run.strangers.retain(|library| self.libraries.is_stranger(library));
+        if Target::OURS.contains(&target) {
+            for test in run.cases.values_mut().filter(|test| !test.outcome.is_failure()) {
+                test.outcome = if test.breach.is_some() { Outcome::Failed } else { test.outcome };
+            }
+        }
+        let passed = run.cases.values().filter(|test| test.outcome == Outcome::Passed).count();
+        let (all, seconds) = (run.cases.len(), start.elapsed().as_secs());
+        eprintln!("{preset} {target} {}: {passed} of {all} passed in {seconds} s", run.program);
+        Ok(run)
+    }
+
+    fn command(&self, record: &Record) -> Command {
+        let mut command = supervise::command(&self.program.path, &self.environment);
+        record.switch_on(command.args(self.arguments));
+        command
+    }
+
+    fn run_whole(&self, record: &Record, run: &mut Run) -> Result<()> {
+        let mut transcript = Transcript::default();
+        let exit = supervise::run(self.command(record), &self.log, self.timeout, |line| {
+            // The limit is for a program that prints for ever.
+            if !line.starts_with("soft-gpu: ") && run.output.len() < 1 << 20 {
+                run.output.extend([line, "\n"]);
+            }
+            transcript.read(line, None)
+        })?;
+        run.cases.insert(MAIN.into(), self.ending(exit, &transcript));
+        Ok(())
+    }
+
+    fn run_cases(&self, harness: Harness, record: &Record, run: &mut Run) -> Result<()> {
+        let mut pending = self.list(harness, run)?;
+        pending.retain(|case| self.filter.admits(&self.program.name, case));
+        run.cases.extend(pending.iter().map(|case| (case.clone(), Test::default())));
+        while !pending.is_empty() {
+            let before = pending.len();
+            for (name, test) in self.run_some(harness, record, &pending, run)? {
+                // Catch2 reads a final `*` as a wildcard, so it may run cases that weren't asked for.
+                if pending.contains(&name) {
+                    pending.retain(|case| *case != name);
+                    run.cases.insert(name, test);
+                }
+            }
+            if pending.len() == before {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn list(&self, harness: Harness, run: &mut Run) -> Result<Vec<String>> {
+        let (mut names, mut transcript) = (Vec::new(), Transcript::default());
+        let mut command = supervise::command(&self.program.path, &self.environment);
+        command.args(self.arguments).args(harness.list_arguments());
+        let exit = supervise::run(command, &self.log, self.timeout, |line| {
+            names.extend(harness.listed(line));
+            transcript.read(line, None)
+        })?;
+        if names.is_empty() || !exit.is_some_and(|status| status.success()) {
+            let message = format!("it lists no cases: {}", self.ending(exit, &transcript).message);
+            run.cases.insert(MAIN.into(), Test { message, ..Test::default() });
+            names.clear();
+        }
+        Ok(names)
+    }
+
+    /// Runs one process, and gives the cases that it settled.
+    fn run_some(
+        &self,
+        harness: Harness,
+        record: &Record,
+        pending: &[String],
+        run: &mut Run,
+    ) -> Result<Vec<(String, Test)>> {
+        let selectors = tempfile::NamedTempFile::new()?;
+        fs::write(
+            &selectors,
+            pending.iter().map(|case| harness.selector(case)).collect::<String>(),
+        )?;
+        let mut command = self.command(record);
+        command.args(harness.run_arguments()).arg(selectors.path());
+        let mut transcript = Transcript::default();
+        let exit = supervise::run(command, &self.log, self.timeout, |line| {
+            transcript.read(line, harness.step(line))
+        })?;
+
+        let mut ending = self.ending(exit, &transcript);
+        if let Some((name, test)) = transcript.running.take() {
+            let outcome = if exit.is_some() { Outcome::Crashed } else { Outcome::Hung };
+            transcript.finished.push((name, Test { outcome, message: ending.message, ..test }));
+            return Ok(transcript.finished);
+        }
+        let has = |outcome| transcript.finished.iter().any(|(_, test)| test.outcome == outcome);
+        let is_explained = match ending.outcome {
+            // Catch2 reports a fatal signal, and then dies of it.
+            Outcome::Crashed => has(Outcome::Crashed),
+            // Catch2's exit status is also not zero if it skipped every case.
+            Outcome::Failed => {
+                has(Outcome::Failed) || has(Outcome::Skipped) && !has(Outcome::Passed)
+            }
+            _ => false,
+        };
+        if is_explained {
+            ending.outcome = Outcome::Passed;
+        }
+        if ending.outcome.is_failure()
+            || ending.breach.is_some() && Target::OURS.contains(&self.target)
+        {
+            run.fault.get_or_insert(ending);
+        }
+        Ok(transcript.finished)
+    }
+
+    /// Judges a process by how it ended.
+    fn ending(&self, exit: Option<ExitStatus>, transcript: &Transcript) -> Test {
+        let outcome = match exit.map(|status| status.code()) {
+            Some(Some(0)) => Outcome::Passed,
+            Some(Some(_)) => Outcome::Failed,
+            Some(None) => Outcome::Crashed,
+            None => Outcome::Hung,
+        };
+        let cause = supervise::describe(exit, self.timeout);
+        let message = format!("{cause}, after: {}", transcript.last_words);
+        Test { outcome, message, breach: transcript.breach_outside.clone() }
+    }
+}
