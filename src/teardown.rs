@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::abi;
 use crate::abi::boundary::{self, Call};
+use crate::address_space::AddressSpace;
 use crate::error::Result;
 use crate::ext::bindless;
 use crate::lifecycle::{self, Phase};
@@ -48,6 +49,7 @@ pub fn free_leftovers() {
     event::cancel_callbacks();
     sharing::withdraw_tickets();
     bindless::forget_all();
+    AddressSpace::forget_all();
     Heap::free_all();
     // SAFETY: all work is done, and the retired handles were the only way to the wrappers.
     unsafe { ze::destroy_all() };

@@ -7,7 +7,7 @@ use ur_l0_sys::ur::*;
 use crate::abi::{Address, Counted, InfoOut, Written};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Error, Result, require_known_flags};
+use crate::error::{Code, Error, Result, require, require_known_flags};
 use crate::memory::PhysicalMemory;
 use crate::ze::{Access, Origin, View};
 
@@ -36,7 +36,8 @@ pub fn virtual_mem_granularity_get_info(
     if !matches!(name, Info::MINIMUM | Info::RECOMMENDED) {
         return Err(Error::unknown_enumerator(name.0));
     }
-    device.map(|device| context.member_for(device)).transpose()?;
+    let is_near = device.is_none_or(|device| device.platform == context.devices[0].platform);
+    require(is_near, Code::ERROR_INVALID_DEVICE, "the device belongs to another platform")?;
     let devices = if device.is_some() { device.as_slice() } else { &context.devices };
     // Page sizes are powers of two, so the largest suits all.
     out.value(devices.iter().try_fold(0, |largest: usize, device| {
@@ -53,7 +54,7 @@ pub fn virtual_mem_reserve(
 }
 
 pub fn virtual_mem_free(context: &Context, start: Address, size: usize) -> Result {
-    context.address_space.free(&context.heap.activity, start, size)
+    context.address_space.holding(start).free(&context.heap.activity, start, size)
 }
 
 pub fn virtual_mem_map(
@@ -68,7 +69,7 @@ pub fn virtual_mem_map(
 }
 
 pub fn virtual_mem_unmap(context: &Context, start: Address, size: usize) -> Result {
-    context.address_space.unmap(&context.heap.activity, start, size)
+    context.address_space.holding(start).unmap(&context.heap.activity, start, size)
 }
 
 pub fn virtual_mem_set_access(
@@ -77,7 +78,8 @@ pub fn virtual_mem_set_access(
     size: usize,
     flags: ur_virtual_mem_access_flags_t,
 ) -> Result {
-    context.address_space.set_access(&context.heap.activity, start, size, access(flags)?)
+    let space = context.address_space.holding(start);
+    space.set_access(&context.heap.activity, start, size, access(flags)?)
 }
 
 pub fn virtual_mem_get_info(
@@ -90,7 +92,7 @@ pub fn virtual_mem_get_info(
     if name != ur_virtual_mem_info_t::ACCESS_MODE {
         return Err(Error::unknown_enumerator(name.0));
     }
-    let access = context.address_space.access(start, size)?;
+    let access = context.address_space.holding(start).access(start, size)?;
     // No rights are no flags, as with Intel's adapters, and not the flag for none.
     out.value(RIGHTS.iter().find(|(_, known)| *known == access).map_or(0, |(flag, _)| *flag))
 }

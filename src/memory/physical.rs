@@ -68,11 +68,11 @@ impl PhysicalMemory {
     }
 
     pub fn map(&self, context: &Context, view: View) -> Result {
-        let is_ours = context.native.raw() == self.context.native.raw();
-        require(is_ours, Code::ERROR_INVALID_CONTEXT, "the memory belongs to another context")?;
+        let is_near = context.devices[0].platform == self.device.platform;
+        require(is_near, Code::ERROR_INVALID_CONTEXT, "the memory belongs to another platform")?;
         let fits = view.offset.checked_add(view.size).is_some_and(|end| end <= self.size);
         require(fits, Code::ERROR_INVALID_SIZE, "the range passes the end of the physical memory")?;
-        context.address_space.map(&self.native, view)
+        context.address_space.holding(view.start).map(&self.native, view)
     }
 
     /// A ticket, and what keeps it valid.

@@ -1,6 +1,7 @@
 //! Reserved addresses, physical memory, and mappings of the one to the other.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -161,6 +162,10 @@ pub struct View {
 impl View {
     pub fn end(&self) -> Address {
         self.start + self.size
+    }
+
+    pub fn is_within(&self, range: &Range<Address>) -> bool {
+        range.start <= self.start && self.end() <= range.end
     }
 }
 

@@ -13,6 +13,11 @@ use crate::common::soft_gpu;
 pub const PAGE: usize = 64 << 10;
 pub const READ_WRITE: u32 = UR_VIRTUAL_MEM_ACCESS_FLAG_READ_WRITE;
 const READ_ONLY: u32 = UR_VIRTUAL_MEM_ACCESS_FLAG_READ_ONLY;
+const NO_RIGHTS: u32 = UR_VIRTUAL_MEM_ACCESS_FLAG_NONE;
+
+/// What the device MemorySanitizer and ThreadSanitizer reserve, and where they ask for it.
+pub const SHADOWS_ON_PONTE_VECCHIO: [usize; 2] = [0xf000_0000_0000, 0x8200_0000_0000];
+pub const PAST_THE_HOST: *const c_void = std::ptr::without_provenance(1 << 56);
 
 pub fn reserve(rig: &Rig, size: usize) -> *mut c_void {
     let context = rig.context;
@@ -102,6 +107,100 @@ fn a_range_has_the_rights_that_hold_for_all_of_it() {
 }
 
 #[test]
+fn a_part_of_a_mapping_has_rights_of_its_own() {
+    with_rig(&[], |rig| {
+        let (context, queue, start) = (rig.context, rig.queue(IN_ORDER), reserve(rig, 4 * PAGE));
+        let page = |index: usize| start.wrapping_byte_add(index * PAGE);
+        let rights = || [0, 1, 2, 3].map(|index| access(rig, page(index), PAGE));
+        ok!(urVirtualMemMap(context, start, 3 * PAGE, physical(rig, 3 * PAGE), 0, NO_RIGHTS));
+        ok!(urVirtualMemSetAccess(context, start, 2 * PAGE, READ_WRITE));
+        assert_eq!(rights(), [READ_WRITE, READ_WRITE, 0, 0]);
+        fill(queue, start, 2 * PAGE, 1);
+
+        ok!(urVirtualMemSetAccess(context, page(1), 2 * PAGE, READ_ONLY));
+        assert_eq!(rights(), [READ_WRITE, READ_ONLY, READ_ONLY, 0]);
+        assert_eq!(access(rig, start, 3 * PAGE), READ_ONLY);
+        fill(queue, start, PAGE, 2);
+        assert_eq!(queue.read::<i32>(page(1).wrapping_byte_sub(4), 2), [2, 1]);
+
+        ok!(urVirtualMemUnmap(context, start, 3 * PAGE));
+        assert_eq!(rights(), [0; 4]);
+        ok!(urVirtualMemSetAccess(context, start, 4 * PAGE, NO_RIGHTS));
+    });
+}
+
+#[test]
+fn a_range_is_the_same_in_every_context_of_the_platform() {
+    with_rig(&[("SOFT_GPU_CARDS", "2")], |rig| {
+        let (context, queue) = (rig.context, rig.queue(IN_ORDER));
+        let other = get!(urContextCreate(1, &rig.gpu.devices[1], null()));
+        let name = ur_virtual_mem_granularity_info_t::MINIMUM;
+        let page = info!(urVirtualMemGranularityGetInfo(other, rig.gpu.devices[0], 1, name));
+        assert_eq!(page.value::<usize>(), PAGE);
+
+        let (start, memory) = (get!(urVirtualMemReserve(other, null(), PAGE)), physical(rig, PAGE));
+        ok!(urVirtualMemMap(context, start, PAGE, memory, 0, READ_WRITE));
+        fails!(ERROR_INVALID_VALUE, urVirtualMemMap(other, start, PAGE, memory, 0, READ_WRITE));
+        fill(queue, start, PAGE, 3);
+        assert_eq!(queue.read::<i32>(start, 1), [3]);
+        ok!(urVirtualMemSetAccess(other, start, PAGE, READ_ONLY));
+        assert_eq!(access(rig, start, PAGE), READ_ONLY);
+        ok!(urVirtualMemUnmap(context, start, PAGE));
+        ok!(urVirtualMemFree(context, start, PAGE));
+        assert_eq!(soft_gpu::live("reservation"), 0);
+        ok!(urContextRelease(other));
+    });
+}
+
+#[test]
+fn a_peer_reads_and_writes_mapped_memory() {
+    with_rig(&[("SOFT_GPU_CARDS", "2")], |rig| {
+        let (start, queue) = (reserve(rig, PAGE), rig.queue_on(rig.gpu.devices[1], IN_ORDER));
+        ok!(urVirtualMemMap(rig.context, start, PAGE, physical(rig, PAGE), 0, READ_WRITE));
+        fill(queue, start, PAGE, 4);
+        queue.run(rig.kernel(c"add"), 2, &[Pointer(start), Int(1)]);
+        assert_eq!(queue.read::<i32>(start, 3), [5, 5, 4]);
+    });
+}
+
+#[test]
+fn a_reservation_made_with_level_zero_can_be_mapped() {
+    with_rig(&[], |rig| {
+        let (context, queue) = (rig.context, rig.queue(IN_ORDER));
+        let mut start = null_mut();
+        ze!(zeVirtualMemReserve(rig.native_context(), null(), PAGE, &mut start));
+        ok!(urVirtualMemMap(context, start, PAGE, physical(rig, PAGE), 0, READ_WRITE));
+        fill(queue, start, PAGE, 6);
+        assert_eq!(queue.read::<i32>(start, 1), [6]);
+        assert_eq!(access(rig, start, PAGE), READ_WRITE);
+        ok!(urVirtualMemUnmap(context, start, PAGE));
+        ze!(zeVirtualMemFree(rig.native_context(), start, PAGE));
+    });
+}
+
+#[test]
+fn the_driver_decides_on_a_reservation_up_to_a_devices_address_space() {
+    with_rig(&[], |rig| {
+        reserve(rig, 1 << 46);
+        // The software GPU has only the process's addresses.
+        for size in SHADOWS_ON_PONTE_VECCHIO {
+            let calls = soft_gpu::calls_during(|| {
+                fails!(
+                    ERROR_OUT_OF_HOST_MEMORY,
+                    urVirtualMemReserve(rig.context, PAST_THE_HOST, size, &mut null_mut())
+                );
+            });
+            assert_eq!(calls, 1);
+        }
+        let too_many = (1 << 57) + PAGE;
+        fails!(
+            ERROR_INVALID_SIZE,
+            urVirtualMemReserve(rig.context, null(), too_many, &mut null_mut())
+        );
+    });
+}
+
+#[test]
 fn physical_memory_lives_while_it_is_mapped() {
     with_rig(&[], |rig| {
         let (queue, start) = (rig.queue(IN_ORDER), reserve(rig, PAGE));
@@ -165,8 +264,7 @@ fn bad_ranges_never_reach_the_driver() {
             );
             fails!(ERROR_INVALID_VALUE, urVirtualMemUnmap(context, page(1), PAGE));
             fails!(ERROR_INVALID_SIZE, urVirtualMemUnmap(context, start, usize::MAX));
-            fails!(ERROR_INVALID_VALUE, urVirtualMemSetAccess(context, start, PAGE, READ_ONLY));
-            fails!(ERROR_INVALID_VALUE, urVirtualMemSetAccess(context, page(2), PAGE, READ_ONLY));
+            fails!(ERROR_INVALID_VALUE, urVirtualMemSetAccess(context, start, 5 * PAGE, READ_ONLY));
             fails!(ERROR_INVALID_VALUE, urVirtualMemFree(context, start, 2 * PAGE));
         });
         assert_eq!(calls, 0);

@@ -6,11 +6,14 @@ use ur_l0_sys::ur::{ur_usm_alloc_info_t as Info, ur_usm_type_t as Type, *};
 
 use super::{again_on_intels_adapter, is_on_intels_adapter, lacks, queues};
 use crate::common::rig::*;
-use crate::virtual_memory::{READ_WRITE, access, fill, physical, reserve};
+use crate::virtual_memory::{
+    PAGE, PAST_THE_HOST, READ_WRITE, SHADOWS_ON_PONTE_VECCHIO, access, fill, physical, reserve,
+};
 
 on_real_driver! {
     allocations pools_and_ordered_allocation peers virtual_memory host_registration
     exportable_memory rights_change_for_one_mapping_alone_unlike_with_intels_adapter
+    shadow_memory_of_the_sanitizers
 }
 
 fn allocations(rig: &Rig) {
@@ -126,6 +129,23 @@ fn virtual_memory(rig: &Rig) {
         ok!(urVirtualMemSetAccess(context, whole, 2 * size, UR_VIRTUAL_MEM_ACCESS_FLAG_READ_ONLY));
         queue.read::<i32>(whole, 16);
         ok!(urVirtualMemUnmap(context, whole, size));
+    }
+}
+
+fn shadow_memory_of_the_sanitizers(rig: &Rig) {
+    let (context, device, queue) = (rig.context, rig.gpu.device, rig.queue(IN_ORDER));
+    // The sanitizers tell Ponte Vecchio by its pointers.
+    let probe = get!(urUSMDeviceAlloc(context, device, null(), null_mut(), 4));
+    ok!(urUSMFree(context, probe));
+    if probe as usize >> 52 != 0xff0 {
+        return eprintln!("skipped: the device has no 57-bit addresses");
+    }
+    for size in SHADOWS_ON_PONTE_VECCHIO {
+        let start = get!(urVirtualMemReserve(context, PAST_THE_HOST, size));
+        let last_page = start.wrapping_byte_add(size - PAGE);
+        ok!(urVirtualMemMap(context, last_page, PAGE, physical(rig, PAGE), 0, READ_WRITE));
+        fill(queue, last_page, PAGE, 0);
+        ok!(urVirtualMemFree(context, start, size));
     }
 }
 

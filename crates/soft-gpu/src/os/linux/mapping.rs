@@ -42,6 +42,8 @@ impl Mapping {
         if exact.start == wanted && wanted.is_multiple_of(alignment) {
             return Ok(exact);
         }
+        // The process may have no room for both.
+        drop(exact);
         Self::anonymous(0, size, alignment, libc::PROT_NONE)
     }
 
