@@ -136,7 +136,8 @@ pub fn suggest_group_size(
     out_z: &mut u32,
 ) -> Result {
     // Intel's driver keeps its suggestions in the kernel.
-    let _state = kernel.lock();
+    let state = kernel.lock();
+    kernel.check_local_memory(&state)?;
     if [x, y, z].contains(&0) {
         return Err(error!(
             ERROR_INVALID_GLOBAL_WIDTH_DIMENSION,
@@ -154,8 +155,10 @@ pub fn suggest_group_size(
     Ok(())
 }
 
-pub fn max_cooperative_groups(_: Arc<Kernel>, out: &mut u32) -> Result {
-    answer(out, MAX_COOPERATIVE_GROUPS)
+/// As in Intel's driver, the local arguments that were last set count.
+pub fn max_cooperative_groups(kernel: Arc<Kernel>, out: &mut u32) -> Result {
+    let fits = kernel.local_memory_now() <= settings().gpu.local_memory as usize;
+    answer(out, if fits { MAX_COOPERATIVE_GROUPS } else { 0 })
 }
 
 pub fn set_indirect_access(
@@ -196,8 +199,9 @@ pub fn properties(kernel: Arc<Kernel>, out: &mut ze_kernel_properties_t) -> Resu
     out.requiredSubgroupSize = signature.required_subgroup_size.unwrap_or(0);
     out.maxSubgroupSize = subgroup_size;
     out.maxNumSubgroups = max_group_size / subgroup_size;
+    let local_memory = kernel.local_memory_now() as u32;
     (out.localMemSize, out.privateMemSize, out.spillMemSize) =
-        (code.local_memory, code.private_memory, 0);
+        (local_memory, code.private_memory, 0);
     out.uuid = ze_kernel_uuid_t::default();
     out.chain().fill(|out: &mut ze_kernel_max_group_size_properties_ext_t| {
         out.maxGroupSize = max_group_size

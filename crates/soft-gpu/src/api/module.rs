@@ -49,8 +49,9 @@ fn logged<T>(outcome: Result<T>, log: LogOut<'_>) -> Result<T> {
 }
 
 fn units(desc: &ze_module_desc_t) -> Result<Vec<Unit>> {
-    let inputs = match desc.chain().get::<ze_module_program_exp_desc_t>() {
-        Some(program) => program_inputs(&program)?,
+    let program = desc.chain().get::<ze_module_program_exp_desc_t>();
+    let inputs = match &program {
+        Some(program) => program_inputs(program)?,
         None => vec![Input {
             bytes: desc.pInputModule,
             size: desc.inputSize,
@@ -58,6 +59,12 @@ fn units(desc: &ze_module_desc_t) -> Result<Vec<Unit>> {
             constants: desc.pConstants,
         }],
     };
+    // Intel's driver joins all of these with no space between, and builds every input with them.
+    let all = program.map(|_| desc.pBuildFlags).into_iter();
+    let all = all.chain(inputs.iter().map(|input| input.options));
+    // SAFETY: each is null or a C string.
+    let read = |options| unsafe { <&CStr>::from_c(options) }.unwrap_or_default().to_string_lossy();
+    let options: String = all.map(read).collect();
     let mut units = Vec::new();
     for input in inputs {
         if input.size == 0 {
@@ -67,7 +74,7 @@ fn units(desc: &ze_module_desc_t) -> Result<Vec<Unit>> {
         let bytes = unsafe { Array::new(input.bytes) };
         match desc.format {
             ze_module_format_t::IL_SPIRV => {
-                units.push(spirv_unit(bytes.read(input.size)?, &input)?)
+                units.push(spirv_unit(bytes.read(input.size)?, &input, options.clone())?)
             }
             ze_module_format_t::NATIVE => units.extend(native_units(bytes.read(input.size)?)?),
             format => {
@@ -106,12 +113,10 @@ fn program_inputs(program: &ze_module_program_exp_desc_t) -> Result<Vec<Input>> 
     Ok(modules.read(count)?.iter().zip(sizes.read(count)?).enumerate().map(input).collect())
 }
 
-fn spirv_unit(spirv: &[u8], input: &Input) -> Result<Unit> {
+fn spirv_unit(spirv: &[u8], input: &Input, options: String) -> Result<Unit> {
     let interface = Interface::read(spirv)?;
-    // SAFETY: each is null, or points to what its type says.
-    let (options, constants) =
-        unsafe { (<&CStr>::from_c(input.options), input.constants.as_ref()) };
-    let options = options.unwrap_or_default().to_string_lossy().into_owned();
+    // SAFETY: it is null, or points to what its type says.
+    let constants = unsafe { input.constants.as_ref() };
     let constants =
         constants.map(|given| read_constants(given, &interface)).transpose()?.unwrap_or_default();
     Ok(Unit { source: Source { spirv: spirv.to_vec(), options, constants }, interface })

@@ -24,6 +24,7 @@ const DRIVER_BUILD: u32 = 39122;
 pub struct Settings {
     /// With the settings for cards, tiles, copy engines and memory applied.
     pub gpu: Preset,
+    pub max_allocation: Option<u64>,
     pub compute_engines: u32,
     pub hierarchy: Hierarchy,
     pub affinity_mask: Option<Vec<MaskEntry>>,
@@ -136,6 +137,8 @@ impl Settings {
 
         Ok(Self {
             gpu,
+            max_allocation: variable("SOFT_GPU_MAX_ALLOCATION", parse::size)?
+                .or(gpu.allocation_limit),
             compute_engines,
             hierarchy: hierarchy.unwrap_or(Hierarchy::Flat),
             affinity_mask: variable("ZE_AFFINITY_MASK", |text| {

@@ -138,7 +138,7 @@ impl Device {
     }
 
     pub fn max_allocation(&self) -> u64 {
-        self.memory_size().min(settings().gpu.allocation_limit.unwrap_or(u64::MAX))
+        self.memory_size().min(settings().max_allocation.unwrap_or(u64::MAX))
     }
 
     pub fn free_memory(&self) -> u64 {

@@ -186,7 +186,7 @@ impl Kernel {
         };
         let arguments =
             state.arguments.iter().enumerate().map(argument).collect::<Result<Vec<_>>>()?;
-        self.check_local_memory(&arguments)?;
+        self.check_local_memory(state)?;
 
         let mut command = Command::default();
         self.bind_memory(&mut command, list, &arguments, state.indirect_access)?;
@@ -197,15 +197,22 @@ impl Kernel {
         Ok(command)
     }
 
-    fn check_local_memory(&self, arguments: &[Argument]) -> Result {
-        let needed =
-            arguments.iter().fold(
-                self.code.local_memory as usize,
-                |total, argument| match argument {
-                    Argument::Local(size) => total.saturating_add(*size),
-                    _ => total,
-                },
-            );
+    /// The kernel's own, and that of the arguments which are set, rounded as Intel's driver does.
+    fn local_memory(&self, state: &State) -> usize {
+        let of_arguments = state.arguments.iter().map(|argument| match argument {
+            Some(Argument::Local(size)) => u32::try_from(*size).unwrap_or(u32::MAX) as usize,
+            _ => 0,
+        });
+        self.code.local_memory as usize + of_arguments.sum::<usize>().next_multiple_of(1024)
+    }
+
+    /// For the queries, which any thread may make.
+    pub fn local_memory_now(&self) -> usize {
+        self.local_memory(&self.state.lock())
+    }
+
+    pub fn check_local_memory(&self, state: &State) -> Result {
+        let needed = self.local_memory(state);
         let limit = settings().gpu.local_memory;
         if needed > limit as usize {
             return Err(error!(
