@@ -16,7 +16,7 @@ pub struct Error(Box<Cause>);
 enum Cause {
     #[error("{why}")]
     Refused { code: Code, why: Cow<'static, str> },
-    #[error("{call} returned {} ({:#x}){}", translate(*.result).1, .result.0, remedy(*.result))]
+    #[error("{call} returned {} ({:#x}){}", translate(*.result).1, .result.0, remedy(.call, *.result))]
     Driver { call: &'static str, result: ze_result_t },
     #[error("the handle is from before the adapter's last release")]
     Retired,
@@ -132,9 +132,21 @@ pub fn require_known_flags(flags: u32, undefined: u32) -> Result {
     require(flags & undefined == 0, Code::ERROR_INVALID_ENUMERATION, "a flag is unknown")
 }
 
-/// What the user can do about a result, whichever call gave it.
-fn remedy(result: ze_result_t) -> &'static str {
+/// What the user can do about a call's result.
+fn remedy(call: &str, result: ze_result_t) -> &'static str {
     match result {
+        // Intel's driver gives this result for a kernel that is too large for any idle device, too.
+        ze_result_t::ERROR_OUT_OF_DEVICE_MEMORY
+            if matches!(call, "zeModuleCreate" | "zeKernelCreate") =>
+        {
+            "; if no kernel declares more local or private memory than the device has, free some \
+             of the device's memory, and try again"
+        }
+        ze_result_t::ERROR_INVALID_ARGUMENT
+            if call == "zeCommandListAppendLaunchCooperativeKernel" =>
+        {
+            "; check that the launch has no more groups than the device can run at once"
+        }
         ze_result_t::ERROR_OUT_OF_HOST_MEMORY => "; free some of the host's memory, and try again",
         ze_result_t::ERROR_OUT_OF_DEVICE_MEMORY => {
             "; free some of the device's memory, and try again"
@@ -143,8 +155,11 @@ fn remedy(result: ze_result_t) -> &'static str {
             "; the GPU hung or faulted, and its work is lost: the system's log may say why, \
              and UR_L0_SERIALIZE=2 finds the command"
         }
-        ze_result_t::ERROR_DEPENDENCY_UNAVAILABLE => {
+        ze_result_t::ERROR_DEPENDENCY_UNAVAILABLE if call.starts_with("zeModule") => {
             "; check that the driver's packages are all installed, its graphics compiler among them"
+        }
+        ze_result_t::ERROR_DEPENDENCY_UNAVAILABLE => {
+            "; check that the driver's packages are all installed"
         }
         _ => "",
     }

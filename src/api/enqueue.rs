@@ -60,6 +60,9 @@ fn launch(
 ) -> Result {
     let order = Order { event, ..Order::after(waits) };
     queue.require_context(&launch.kernel.context)?;
+    if !launch.range.is_empty() {
+        launch.kernel.fit_to(queue.context(), queue.device())?;
+    }
     let enqueue =
         || queue.enqueue(ur_command_t::KERNEL_LAUNCH, order, |recorder| recorder.launch(launch));
     let names_objects = Argument::name_objects(launch.arguments);

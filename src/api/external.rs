@@ -53,7 +53,8 @@ pub fn memory_export_alloc_exportable_memory_exp(
     require(is_aligned, Code::ERROR_UNSUPPORTED_ALIGNMENT, why)?;
     require(size > 0, Code::ERROR_INVALID_USM_SIZE, "the size is zero")?;
     if size as u64 > device.properties.max_allocation() {
-        return Err(Error::new(Code::ERROR_UNSUPPORTED_SIZE, too_large(size)));
+        let why = too_large(size, device.properties.max_relaxed_allocation());
+        return Err(Error::new(Code::ERROR_UNSUPPORTED_SIZE, why));
     }
     let relaxed = settings().relaxed_allocation_limits
         && size as u64 > device.properties.core.maxMemAllocSize;

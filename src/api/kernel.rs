@@ -61,7 +61,8 @@ pub fn kernel_get_group_info(
     out: InfoOut,
 ) -> Result<Written> {
     use ur_kernel_group_info_t as Info;
-    let (facts, properties) = (&kernel.variant_for(device)?.facts, &device.properties);
+    let variant = kernel.variant_for(device)?;
+    let (facts, properties) = (&variant.facts, &device.properties);
     match name {
         Info::GLOBAL_WORK_SIZE => {
             let (sizes, counts) = (properties.max_group_size(), properties.max_group_count());
@@ -71,7 +72,7 @@ pub fn kernel_get_group_info(
         Info::COMPILE_WORK_GROUP_SIZE => {
             out.value(facts.required_group.unwrap_or_default().map(|size| size as usize))
         }
-        Info::LOCAL_MEM_SIZE => out.value(facts.local_bytes as usize),
+        Info::LOCAL_MEM_SIZE => out.value(variant.own_local_bytes()?),
         Info::PREFERRED_WORK_GROUP_SIZE_MULTIPLE => {
             out.value(properties.core.physicalEUSimdWidth as usize)
         }
@@ -120,7 +121,7 @@ pub fn kernel_set_exec_info(
         }
         // Level Zero has no list of pointers, but access to everything covers those in it.
         ur_kernel_exec_info_t::USM_INDIRECT_ACCESS | ur_kernel_exec_info_t::USM_PTRS => {
-            kernel.configure(ze::Kernel::allow_indirect_access)
+            kernel.allow_indirect_access()
         }
         ur_kernel_exec_info_t::CACHE_CONFIG => {
             let config = u32::from_ne_bytes(*value.first_chunk().ok_or_else(too_short)?);
@@ -135,7 +136,7 @@ pub fn kernel_set_exec_info(
                     ));
                 }
             };
-            kernel.configure(|native| native.set_cache_config(flags))
+            kernel.set_cache_config(flags)
         }
         _ => Err(Error::unknown_enumerator(name.0)),
     }

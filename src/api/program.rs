@@ -13,12 +13,12 @@ use crate::error::{Code, Error, Result, require, require_known_flags};
 use crate::program::{Goal, Program};
 use crate::ze;
 
+/// The properties hold only metadata, which is for back ends whose code doesn't describe its kernels.
 pub fn program_create_with_il(
     context: &Context,
     code: &[u8],
-    properties: Option<&ur_program_properties_t>,
+    _: Option<&ur_program_properties_t>,
 ) -> Result<Arc<Program>> {
-    check_metadata(properties)?;
     Program::from_spirv(context, code)
 }
 
@@ -27,9 +27,8 @@ pub fn program_create_with_binary(
     devices: &[&'static Device],
     lengths: Unsized<usize>,
     starts: Unsized<*const u8>,
-    properties: Option<&ur_program_properties_t>,
+    _: Option<&ur_program_properties_t>,
 ) -> Result<Arc<Program>> {
-    check_metadata(properties)?;
     // SAFETY: both arrays have an entry for each device.
     let (starts, lengths) =
         unsafe { (starts.first(devices.len())?, lengths.first(devices.len())?) };
@@ -44,17 +43,6 @@ pub fn program_create_with_binary(
     Program::from_binaries(context, devices, &binaries)
 }
 
-/// The metadata itself is for back ends whose code doesn't describe its kernels.
-fn check_metadata(properties: Option<&ur_program_properties_t>) -> Result {
-    match properties.map(|properties| (properties.count, properties.pMetadatas.is_null())) {
-        Some((1.., true)) => {
-            Err(Error::new(Code::ERROR_INVALID_NULL_POINTER, "the metadata is null"))
-        }
-        Some((0, false)) => Err(Error::new(Code::ERROR_INVALID_SIZE, "the metadata has no count")),
-        _ => Ok(()),
-    }
-}
-
 fn goal(flags: ur_exp_program_flags_t, options: Option<&CStr>) -> Result<Goal<'_>> {
     require_known_flags(flags, UR_EXP_PROGRAM_FLAGS_MASK)?;
     let allows_unresolved = flags & UR_EXP_PROGRAM_FLAG_ALLOW_UNRESOLVED_SYMBOLS != 0;
@@ -67,7 +55,7 @@ pub fn program_build(_: &Context, program: &Program, options: Option<&CStr>) -> 
 
 pub fn program_build_exp(
     program: &Program,
-    devices: &[&Device],
+    devices: &[&'static Device],
     flags: ur_exp_program_flags_t,
     options: Option<&CStr>,
 ) -> Result {
@@ -198,7 +186,7 @@ pub fn program_get_global_variable_pointer(
 }
 
 pub fn program_get_native_handle(program: &Program) -> Result<ur_native_handle_t> {
-    Ok(program.any_module()?.raw() as usize)
+    program.export()
 }
 
 pub fn program_create_with_native_handle(

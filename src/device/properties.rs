@@ -88,10 +88,29 @@ impl Properties {
         self.memories.iter().map(|memory| memory.totalSize).sum()
     }
 
-    /// The largest allocation that the adapter asks for.
+    /// Whether Intel's driver builds every kernel with 64-bit offsets.
+    pub fn is_always_stateless(&self) -> bool {
+        self.is_ponte_vecchio() || self.is_battlemage_or_newer()
+    }
+
+    /// The largest allocation under Level Zero's relaxed limits.
+    pub fn max_relaxed_allocation(&self) -> u64 {
+        self.memory_size().max(self.core.maxMemAllocSize)
+    }
+
+    /// For device memory and buffers, which may pass the reported limit where any kernel can use them.
+    pub fn max_device_allocation(&self) -> u64 {
+        if self.is_always_stateless() {
+            self.max_relaxed_allocation()
+        } else {
+            self.max_allocation()
+        }
+    }
+
+    /// The limit that the adapter reports for one allocation.
     pub fn max_allocation(&self) -> u64 {
         match settings().relaxed_allocation_limits {
-            true => self.memory_size().max(self.core.maxMemAllocSize),
+            true => self.max_relaxed_allocation(),
             false => self.core.maxMemAllocSize,
         }
     }

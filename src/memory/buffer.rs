@@ -41,9 +41,11 @@ impl Buffer {
         host: Option<Address>,
     ) -> Result<Self> {
         require(size > 0, Code::ERROR_INVALID_BUFFER_SIZE, "the size is zero")?;
-        let limit = context.devices.iter().map(|device| device.properties.max_allocation()).max();
-        if Some(size as u64) > limit {
-            return Err(Error::new(Code::ERROR_INVALID_BUFFER_SIZE, crate::usm::too_large(size)));
+        let devices = || context.devices.iter().map(|device| &device.properties);
+        if devices().all(|device| size as u64 > device.max_device_allocation()) {
+            let ceiling = devices().map(|device| device.max_relaxed_allocation()).max();
+            let why = crate::usm::too_large(size, ceiling.unwrap_or_default());
+            return Err(Error::new(Code::ERROR_INVALID_BUFFER_SIZE, why));
         }
         check_host_pointer(flags, host)?;
         let maps_to = host.filter(|_| flags & UR_MEM_FLAG_USE_HOST_POINTER != 0);

@@ -7,6 +7,7 @@
 use smallvec::SmallVec;
 use ur_l0_sys::ur::{ur_exp_kernel_arg_properties_t, ur_exp_kernel_arg_type_t as Type};
 
+use super::local_memory;
 use crate::abi::FromC;
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
@@ -26,12 +27,13 @@ fn is_size(shape: usize) -> bool {
 }
 
 /// As UR passes it, which is read in place.
+#[derive(Clone)]
 #[repr(transparent)]
 pub struct Argument(pub(super) ur_exp_kernel_arg_properties_t);
 
 enum Value<'a> {
     Bytes(&'a [u8]),
-    Local(&'a usize),
+    Local(usize),
     /// A buffer's address, or a native handle.
     Word {
         word: usize,
@@ -62,6 +64,10 @@ pub enum Stored {
 }
 
 impl Stored {
+    pub(super) fn local_size(&self) -> Option<usize> {
+        if let Self::Local(size) = self { Some(*size) } else { None }
+    }
+
     /// The size and the bytes, as the driver takes them.
     pub fn parts(&self) -> (usize, Option<&[u8]>) {
         match self {
@@ -85,13 +91,17 @@ impl Argument {
         self.0.index
     }
 
+    pub(super) fn local_size(&self) -> Option<usize> {
+        (self.0.type_ == Type::LOCAL).then_some(self.0.size)
+    }
+
     /// A buffer or an image has been prepared for the device.
     pub fn store(&self, device: &Device) -> Result<Stored> {
         Ok(match self.value(device)? {
             Value::Bytes(bytes) => {
                 check_value_size(bytes).map(|()| Stored::Bytes(SmallVec::from_slice(bytes)))?
             }
-            Value::Local(size) => Stored::Local(*size),
+            Value::Local(size) => Stored::Local(size),
             Value::Word { word, shape: IMAGE | SAMPLER } => Stored::Opaque(word.to_ne_bytes()),
             Value::Word { word, .. } => Stored::Bytes(SmallVec::from_slice(&word.to_ne_bytes())),
         })
@@ -115,16 +125,15 @@ impl Argument {
         unsafe { self.0.value.sampler.cast::<Sampler>().as_ref() }
     }
 
-    /// The shape and the address of local memory's size, or of a handle, which is put in `room`.
+    /// The shape and the address of a handle, which is put in `room`.
     #[inline(never)]
     fn locate(&self, room: &mut usize, device: &Device) -> Option<(usize, usize)> {
         match self.value(device).ok()? {
-            Value::Local(size) => Some((LOCAL, std::ptr::from_ref(size) as usize)),
             Value::Word { word, shape } => {
                 *room = word;
                 Some((shape, std::ptr::from_ref(room) as usize))
             }
-            Value::Bytes(_) => None,
+            Value::Bytes(_) | Value::Local(_) => None,
         }
     }
 
@@ -135,10 +144,7 @@ impl Argument {
             // SAFETY: the type says which field is set.
             Type::VALUE => (unsafe { argument.value.value }, argument.size),
             Type::POINTER => ((&raw const argument.value).cast(), size_of::<usize>()),
-            Type::LOCAL => {
-                require_local_memory(argument.size, device)?;
-                return Ok(Value::Local(&argument.size));
-            }
+            Type::LOCAL => return Ok(Value::Local(argument.size)),
             Type::MEM_OBJ => {
                 let (word, shape) = match self.memory().map(|memory| &memory.object) {
                     None => (0, size_of::<usize>()),
@@ -168,35 +174,29 @@ pub struct Slots {
     pub addresses: Box<[usize]>,
     /// The values of buffers, images and samplers.
     words: Box<[usize]>,
+    /// Whether the kernel has ever been given one.
+    pub has_local_arguments: bool,
 }
 
 impl Slots {
     pub fn new(count: u32) -> Self {
         let zeros = || vec![UNKNOWN; count as usize].into();
-        Self { shapes: zeros(), addresses: zeros(), words: zeros() }
+        Self { shapes: zeros(), addresses: zeros(), words: zeros(), has_local_arguments: false }
     }
 
-    /// Fills `addresses`, and returns whether they may be used: all there, in order, and of the
-    /// accepted shapes. They are valid while the arguments are.
+    /// Fills `addresses`, and returns whether they may be used: all there, in order, of the accepted
+    /// shapes, and within the room for local memory. They are valid while the arguments are.
     #[inline]
-    pub fn gather(&mut self, arguments: &[Argument], device: &Device) -> bool {
-        let Self { shapes, addresses, words } = self;
-        gather(arguments, shapes, addresses, |index, it| it.locate(&mut words[index], device))
+    pub fn gather(&mut self, arguments: &[Argument], local_room: usize, device: &Device) -> bool {
+        let Self { shapes, addresses, words, .. } = self;
+        let locate = |index: usize, it: &Argument| it.locate(&mut words[index], device);
+        gather(arguments, shapes, addresses, || local_room, locate)
     }
 
     /// The same, but false for a buffer, an image or a sampler.
     #[inline(always)]
-    pub fn gather_plain(&mut self, arguments: &[Argument], device: &Device) -> bool {
-        gather(
-            arguments,
-            &self.shapes,
-            &mut self.addresses,
-            #[inline(always)]
-            |_, Argument(it)| {
-                let fits = it.size <= device.properties.compute.maxSharedLocalMemory as usize;
-                (it.type_ == Type::LOCAL && fits).then_some((LOCAL, &raw const it.size as usize))
-            },
-        )
+    pub fn gather_plain(&mut self, arguments: &[Argument], local_room: impl Fn() -> usize) -> bool {
+        gather(arguments, &self.shapes, &mut self.addresses, local_room, |_, _| None)
     }
 
     /// Whether the driver has taken such a value for the parameter before.
@@ -208,13 +208,13 @@ impl Slots {
         })
     }
 
+    /// The indices have passed `first_missing`.
     pub fn set_each(
         &mut self,
         kernel: &mut ze::Kernel,
         arguments: &[Argument],
         device: &Device,
     ) -> Result {
-        self.check_indices(arguments)?;
         for argument in arguments {
             let index = argument.0.index;
             let spelled;
@@ -223,7 +223,7 @@ impl Slots {
                     check_value_size(bytes)?;
                     (bytes.len(), bytes.len(), Some(bytes))
                 }
-                Value::Local(size) => (LOCAL, *size, None),
+                Value::Local(size) => (LOCAL, size, None),
                 Value::Word { word, shape } => {
                     spelled = word.to_ne_bytes();
                     (shape, spelled.len(), Some(&spelled[..]))
@@ -233,14 +233,33 @@ impl Slots {
             if shape != self.shapes[index as usize] && shape != SAMPLER {
                 require_whole(kernel, index, bytes, device)?;
             }
-            set_one(kernel, index, size, bytes)?;
+            self.set_one(kernel, index, size, bytes)?;
             self.shapes[index as usize] = shape;
         }
         Ok(())
     }
 
-    /// Every parameter gets a value: one left from an earlier launch may point at freed memory.
-    fn check_indices(&mut self, arguments: &[Argument]) -> Result {
+    pub fn set_one(
+        &mut self,
+        kernel: &mut ze::Kernel,
+        index: u32,
+        size: usize,
+        bytes: Option<&[u8]>,
+    ) -> Result {
+        self.has_local_arguments |= bytes.is_none();
+        // The driver takes a null pointer only as a null argument, and zeroes a value given so.
+        let bytes = bytes.filter(|bytes| **bytes != [0; size_of::<usize>()]);
+        kernel.set_argument(index, size, bytes).map_err(|error| match error.code() {
+            Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE => {
+                let why = format!("argument {index} can't take these {size} bytes");
+                error.explained(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why)
+            }
+            _ => error,
+        })
+    }
+
+    /// The first parameter that gets no argument. Refuses an argument that has no parameter.
+    pub fn first_missing(&mut self, arguments: &[Argument]) -> Result<Option<usize>> {
         let count = self.shapes.len();
         let seen = &mut self.addresses;
         seen.fill(0);
@@ -250,28 +269,24 @@ impl Slots {
                 Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_INDEX, why)
             })? = 1;
         }
-        seen.iter().position(|seen| *seen == 0).map_or(Ok(()), |missing| {
-            Err(Error::new(
-                Code::ERROR_INVALID_KERNEL_ARGS,
-                format!("argument {missing} is missing"),
-            ))
-        })
+        Ok(seen.iter().position(|seen| *seen == 0))
     }
 }
 
-/// `locate` gives the shape and the address of what is neither a pointer nor a value.
+/// `locate` gives the shape and the address of a buffer, an image or a sampler.
 #[inline(always)]
 fn gather(
     arguments: &[Argument],
     shapes: &[usize],
     addresses: &mut [usize],
+    local_room: impl Fn() -> usize,
     mut locate: impl FnMut(usize, &Argument) -> Option<(usize, usize)>,
 ) -> bool {
     let count = arguments.len();
     if count != shapes.len() {
         return false;
     }
-    let addresses = &mut addresses[..count];
+    let (addresses, mut local_bytes) = (&mut addresses[..count], 0usize);
     for index in 0..count {
         let (argument @ Argument(raw), shape) = (&arguments[index], shapes[index]);
         // SAFETY: it is read only where the type says that this field is set.
@@ -280,6 +295,13 @@ fn gather(
             _ if raw.index != index as u32 => return false,
             Type::POINTER if shape == size_of::<usize>() => &raw const raw.value as usize,
             Type::VALUE if shape == raw.size && is_size(shape) && value() != 0 => value(),
+            Type::LOCAL if shape == LOCAL => {
+                local_bytes = local_bytes.saturating_add(local_memory::padded(raw.size));
+                if local_bytes > local_room() {
+                    return false;
+                }
+                &raw const raw.size as usize
+            }
             _ => match locate(index, argument) {
                 Some((found, address)) if found == shape => address,
                 _ => return false,
@@ -287,14 +309,6 @@ fn gather(
         };
     }
     true
-}
-
-/// The driver would cut the size to 32 bits, and it doesn't check that of an update at all.
-#[inline]
-pub fn require_local_memory(size: usize, device: &Device) -> Result {
-    let fits = size <= device.properties.compute.maxSharedLocalMemory as usize;
-    let why = "the launch needs more local memory than the device has";
-    require(fits, Code::ERROR_OUT_OF_RESOURCES, why)
 }
 
 /// The driver keeps offsets within a value in 16 bits.
@@ -319,16 +333,4 @@ pub fn require_whole(
         return Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why));
     }
     Ok(())
-}
-
-pub fn set_one(kernel: &mut ze::Kernel, index: u32, size: usize, bytes: Option<&[u8]>) -> Result {
-    // The driver takes a null pointer only as a null argument, and zeroes a value given so.
-    let bytes = bytes.filter(|bytes| **bytes != [0; size_of::<usize>()]);
-    kernel.set_argument(index, size, bytes).map_err(|error| match error.code() {
-        Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE => {
-            let why = format!("argument {index} can't take these {size} bytes");
-            error.explained(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why)
-        }
-        _ => error,
-    })
 }

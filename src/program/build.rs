@@ -5,21 +5,29 @@ use std::sync::Arc;
 
 use ur_l0_sys::ze::ze_module_format_t;
 
-use super::{Build, Program, Stage, State, check_devices, spirv};
+use super::executable::{Executable, LARGE_BUFFERS};
+use super::{Build, Constants, Program, Stage, State, check_devices, spirv};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
 use crate::settings::settings;
 use crate::ze;
 
-/// Without it, kernels address memory with 32-bit offsets, and give wrong results past 4 GiB.
-const LARGE_BUFFERS: &[u8] = b"-ze-opt-greater-than-4GB-buffer-required";
-
 /// Code, with the options and constants to build it with.
 struct Unit {
     code: Arc<[u8]>,
     format: ze_module_format_t,
     build: Build,
+}
+
+/// All that one module is made from.
+#[derive(Clone)]
+pub(super) struct Recipe {
+    pub device: &'static Device,
+    format: ze_module_format_t,
+    inputs: Vec<(Arc<[u8]>, Constants)>,
+    pub options: Vec<u8>,
+    allows_unresolved: bool,
 }
 
 /// What a call asks of each device's module.
@@ -31,7 +39,7 @@ pub struct Goal<'a> {
 
 impl Program {
     /// A failure on one device doesn't stop the others, so that each has its log.
-    pub fn build(&self, devices: &[&Device], goal: Goal) -> Result {
+    pub fn build(&self, devices: &[&'static Device], goal: Goal) -> Result {
         check_devices(&self.context, devices)?;
         let mut state = self.state.lock();
         let mut outcome = Ok(());
@@ -114,7 +122,7 @@ impl Program {
     /// Resolves the programs' imports with each other's exports.
     pub fn link_dynamically(context: &Context, programs: &[&Self]) -> Result {
         check_inputs(context, programs)?;
-        let mut by_device = Vec::<(ze::Device, Vec<Arc<ze::Module>>)>::new();
+        let mut by_device = Vec::<(ze::Device, Vec<Arc<Executable>>)>::new();
         for program in programs {
             program.any_module()?;
             for build in &program.state.lock().builds {
@@ -129,10 +137,12 @@ impl Program {
         for (_, modules) in by_device.iter().filter(|(_, modules)| !modules.is_empty()) {
             // Before the link, since a failed one may have resolved some imports.
             for program in programs {
-                program.state.lock().dependencies.extend(modules.iter().cloned());
+                let mut state = program.state.lock();
+                modules.iter().for_each(|module| state.keep(module));
             }
+            Executable::tie(modules);
             let mut log = ze::Log::default();
-            ze::Module::link(&modules.iter().map(Arc::as_ref).collect::<Vec<_>>(), &mut log)
+            ze::Module::link(&modules.iter().map(|it| &it.native).collect::<Vec<_>>(), &mut log)
                 .map_err(|error| {
                     let code = error.code();
                     let log = log.text().unwrap_or_default();
@@ -181,7 +191,7 @@ fn check_inputs(context: &Context, inputs: &[&Program]) -> Result {
 /// Builds the units into one module, and leaves the outcome and the log in `build`.
 fn make(
     context: &Context,
-    device: &Device,
+    device: &'static Device,
     units: &[Unit],
     goal: Goal,
     build: &mut Build,
@@ -198,31 +208,63 @@ fn make(
         return Err(Error::new(Code::ERROR_PROGRAM_BUILD_FAILURE, why));
     }
 
-    let options: Vec<_> =
-        units.iter().map(|unit| all_options(&unit.build.options, goal.options)).collect();
-    let inputs: Vec<_> = std::iter::zip(units, &options)
-        .map(|(unit, options)| ze::ModuleInput {
-            code: &unit.code,
-            options,
-            constant_ids: unit.build.constants.keys().copied().collect(),
-            constant_values: unit.build.constants.values().map(Vec::as_slice).collect(),
-        })
-        .collect();
-    let log = &mut build.outcome.log;
-    let module = ze::Module::new(&context.native, device.native, units[0].format, &inputs, log)?;
-    // A module with unresolved imports is created without complaint; only a link shows them.
-    if !goal.allows_unresolved && module.has_imports()? {
-        ze::Module::link(&[&module], log)?;
+    // Intel's driver builds all the inputs with all their options.
+    let mut options = Vec::new();
+    for part in units.iter().map(|unit| &*unit.build.options).chain([goal.options]) {
+        if !part.is_empty() && !options.contains(&part.to_bytes()) {
+            options.push(part.to_bytes());
+        }
     }
-    build.stage = Stage::Executable(Arc::new(module));
+    let input = |unit: &Unit| (unit.code.clone(), unit.build.constants.clone());
+    let mut recipe = Recipe {
+        device,
+        format: units[0].format,
+        inputs: units.iter().map(input).collect(),
+        options: options.join(&b' '),
+        allows_unresolved: goal.allows_unresolved,
+    };
+    if settings().relaxed_allocation_limits || context.heap.has_large_allocation() {
+        recipe = recipe.with_large_buffers();
+    }
+    build.stage = Stage::Executable(recipe.make(context, &mut build.outcome.log)?);
     Ok(())
 }
 
-fn all_options(compile: &CStr, link: &CStr) -> CString {
-    let large = if settings().relaxed_allocation_limits { LARGE_BUFFERS } else { b"" };
-    let mut parts = vec![compile.to_bytes(), link.to_bytes(), large];
-    parts.retain(|part| !part.is_empty());
-    CString::new(parts.join(&b' ')).expect("C strings hold no zero")
+impl Recipe {
+    pub fn is_spirv(&self) -> bool {
+        self.format == ze_module_format_t::IL_SPIRV
+    }
+
+    pub fn codes(&self) -> impl Iterator<Item = &[u8]> {
+        self.inputs.iter().map(|(code, _)| &**code)
+    }
+
+    pub fn with_large_buffers(mut self) -> Self {
+        let option = LARGE_BUFFERS.as_bytes();
+        if !self.options.split(u8::is_ascii_whitespace).any(|given| given == option) {
+            self.options.extend((!self.options.is_empty()).then_some(b' '));
+            self.options.extend(option);
+        }
+        self
+    }
+
+    pub fn make(self, context: &Context, log: &mut ze::Log) -> Result<Arc<Executable>> {
+        let inputs: Vec<_> = (self.inputs.iter())
+            .map(|(code, constants)| ze::ModuleInput {
+                code,
+                constant_ids: constants.keys().copied().collect(),
+                constant_values: constants.values().map(Vec::as_slice).collect(),
+            })
+            .collect();
+        let options = CString::new(&*self.options).expect("C strings hold no zero");
+        let (context, device) = (&context.native, self.device.native);
+        let module = ze::Module::new(context, device, self.format, &inputs, &options, log)?;
+        // A module with unresolved imports is created without complaint; only a link shows them.
+        if !self.allows_unresolved && module.has_imports()? {
+            ze::Module::link(&[&module], log)?;
+        }
+        Ok(Executable::built(module, self))
+    }
 }
 
 /// Names a failure after the call that the program made, whichever step of the driver's it was in.

@@ -2,14 +2,16 @@
 
 use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use dashmap::DashMap;
-use ur_l0_sys::ze::ze_kernel_properties_t;
+use ur_l0_sys::ze::{ze_cache_config_flags_t, ze_kernel_properties_t};
 
 use super::arguments::Slots;
+use super::executable::{Executable, has_narrow_default};
 use super::preset::Preset;
-use super::{Program, Range, not_built};
+use super::{Program, not_built};
 use crate::abi::{Counted, Handle, Header, handle};
 use crate::context::Context;
 use crate::device::Device;
@@ -20,7 +22,12 @@ use crate::ze;
 #[repr(C)]
 pub struct Kernel {
     header: Header,
-    variants: Vec<Variant>,
+    /// Shared with any other kernel that has the same native handle.
+    variants: Arc<[Variant]>,
+    /// The kernel that those came from, whose context they need.
+    _origin: Option<Arc<Kernel>>,
+    /// Whether the native kernels are destroyed with this one, and no sooner.
+    is_owner: bool,
     /// Absent from a native kernel, whose driver has to be asked.
     name: Option<Vec<u8>>,
     /// A native kernel may come without one.
@@ -31,16 +38,22 @@ pub struct Kernel {
 }
 handle!(counted Kernel => ur_kernel_handle_t_);
 
-/// By native handle, each kernel whose handle the program has asked for.
+/// By native handle, each owner whose handle the program has asked for.
 static EXPORTED: LazyLock<DashMap<usize, Weak<Kernel>>> = LazyLock::new(DashMap::new);
 
 pub struct Variant {
     /// `None` for a native kernel, whose device Level Zero doesn't tell.
-    device: Option<ze::Device>,
+    pub(super) device: Option<ze::Device>,
     pub facts: Facts,
     /// Held from the first setter through the append, since the native kernel is mutable state.
     pub(super) state: HotMutex<State>,
-    _module: Option<Arc<ze::Module>>,
+    /// Whether the program has the native handle, through which it may set arguments and launch.
+    is_exposed: AtomicBool,
+    /// False once the kernel is known to have 64-bit offsets.
+    pub(super) may_be_narrow: AtomicBool,
+    /// The same kernel with 64-bit offsets.
+    pub(super) rebuilt: OnceLock<Box<Variant>>,
+    pub(super) module: Option<Arc<Executable>>,
 }
 
 pub struct Facts {
@@ -61,7 +74,12 @@ pub struct Facts {
 pub(super) struct State {
     pub native: ze::Kernel,
     pub slots: Slots,
-    pub offset: [u32; 3],
+    /// `None` if the program may have set one natively.
+    pub offset: Option<[u32; 3]>,
+    /// A second native kernel, which is only asked questions.
+    pub blank: Option<ze::Kernel>,
+    pub has_indirect_access: bool,
+    pub cache_config: ze_cache_config_flags_t,
     /// The last global size that the driver was asked about, and its answer.
     pub suggestion: ([usize; 3], [u32; 3]),
 }
@@ -100,43 +118,64 @@ impl Facts {
     }
 }
 
+impl State {
+    /// The offset would stay in the kernel, and apply to the program's native launches. If this
+    /// fails, the next launch sets its own as usual.
+    pub fn clear_offset(&mut self) {
+        let is_set = self.offset.is_some_and(|offset| offset != [0; 3]);
+        if is_set && self.native.set_global_offset([0; 3]).is_ok() {
+            self.offset = Some([0; 3]);
+        }
+    }
+
+    fn forget_offset(&mut self, context: &Context) {
+        if context.devices[0].driver.can.global_offset {
+            self.offset = None;
+        }
+    }
+}
+
 impl Variant {
-    fn new(
+    pub(super) fn new(
         native: ze::Kernel,
         device: Option<ze::Device>,
-        module: Option<Arc<ze::Module>>,
+        module: Option<Arc<Executable>>,
+        context: &Context,
     ) -> Result<Self> {
         let facts = Facts::new(native.properties()?);
-        let slots = Slots::new(facts.parameters);
-        let state =
-            HotMutex::new(State { native, slots, offset: [0; 3], suggestion: Default::default() });
-        Ok(Self { device, facts, state, _module: module })
+        let state = HotMutex::new(State {
+            native,
+            slots: Slots::new(facts.parameters),
+            offset: Some([0; 3]),
+            blank: None,
+            has_indirect_access: false,
+            cache_config: 0,
+            suggestion: Default::default(),
+        });
+        let may_be_narrow = context.devices.iter().any(|device| has_narrow_default(device))
+            && !module.as_ref().is_some_and(|module| module.is_wide());
+        Ok(Self {
+            device,
+            facts,
+            state,
+            is_exposed: false.into(),
+            may_be_narrow: may_be_narrow.into(),
+            rebuilt: OnceLock::new(),
+            module,
+        })
     }
 
-    #[inline(always)]
-    pub(super) fn group_size(
-        &self,
-        state: &mut State,
-        range: &Range,
-        device: &Device,
-    ) -> Result<[u32; 3]> {
-        if let Some(given) = range.local.or(self.facts.required_group) {
-            return Ok(given);
-        }
-        if state.suggestion.0 != range.global {
-            self.suggest(state, range, device)?;
-        }
-        Ok(state.suggestion.1)
+    pub(super) fn is_adopted(&self) -> bool {
+        self.device.is_none()
     }
 
-    #[inline(never)]
-    fn suggest(&self, state: &mut State, range: &Range, device: &Device) -> Result {
-        let group = match range.narrow_global() {
-            Some(global) => state.native.suggest_group_size(global)?,
-            None => range.largest_group(&device.properties, self.facts.max_group_items(device)),
-        };
-        state.suggestion = (range.global, group);
-        Ok(())
+    #[inline]
+    pub fn is_exposed(&self) -> bool {
+        self.is_exposed.load(Relaxed)
+    }
+
+    pub fn native(&self) -> usize {
+        self.state.lock().native.raw() as usize
     }
 }
 
@@ -145,18 +184,21 @@ impl Kernel {
         let mut variants = Vec::new();
         for build in &program.state.lock().builds {
             let Some(module) = build.module() else { continue };
-            let native = module.kernel(name).map_err(|error| match error.code() {
+            let native = module.native.kernel(name).map_err(|error| match error.code() {
                 code @ Code::ERROR_INVALID_KERNEL_NAME => {
                     error.explained(code, format!("no kernel {name:?}"))
                 }
                 _ => error,
             })?;
-            variants.push(Variant::new(native, Some(build.device), Some(module.clone()))?);
+            let (device, module) = (Some(build.device), Some(module.clone()));
+            variants.push(Variant::new(native, device, module, &program.context)?);
         }
         if variants.is_empty() {
             return Err(not_built());
         }
-        Ok(Self::with(variants, Some(name), Some(program), &program.context))
+        let mut kernel = Self::with(variants.into(), Some(program), &program.context);
+        (kernel.name, kernel.is_owner) = (Some(name.to_bytes().into()), true);
+        Ok(Arc::new(kernel))
     }
 
     pub fn adopt(
@@ -165,39 +207,45 @@ impl Kernel {
         native: usize,
         is_owned: bool,
     ) -> Result<Arc<Self>> {
-        // A second wrapper would have a second lock around the one native kernel.
         let ours = EXPORTED.get(&native).and_then(|kernel| kernel.upgrade());
-        let is_same = |kernel: &Arc<Self>| {
-            let own_program = kernel.program.as_deref().map(Program::handle);
-            kernel.context.handle() == context.handle()
+        if let Some(ours) = ours.filter(|ours| !ours.is_retired()) {
+            ours.variants[0].state.lock().forget_offset(context);
+            let own_program = ours.program.as_deref().map(Program::handle);
+            if ours.context.handle() == context.handle()
                 && program.is_none_or(|program| own_program == Some(program.handle()))
-        };
-        if let Some(ours) = ours.filter(is_same) {
-            return Ok(ours);
+            {
+                return Ok(ours);
+            }
+            // The one native kernel keeps its one lock, and its one record of what is set.
+            let mut kernel = Self::with(ours.variants.clone(), program, context);
+            kernel._origin = Some(ours);
+            return Ok(Arc::new(kernel));
         }
-        let mut variant = Variant::new(ze::Kernel::adopt(native, false), None, None)?;
+        let module = program.and_then(|program| program.any_module().ok());
+        let mut variant = Variant::new(ze::Kernel::adopt(native, false), None, module, context)?;
+        variant.is_exposed = true.into();
+        let state = variant.state.get_mut();
+        state.forget_offset(context);
         if is_owned {
-            variant.state.get_mut().native.take_ownership();
+            state.native.take_ownership();
         }
-        Ok(Self::with(vec![variant], None, program, context))
+        let mut kernel = Self::with(Arc::new([variant]), program, context);
+        kernel.is_owner = is_owned;
+        Ok(Arc::new(kernel))
     }
 
-    fn with(
-        variants: Vec<Variant>,
-        name: Option<&CStr>,
-        program: Option<&Program>,
-        context: &Context,
-    ) -> Arc<Self> {
-        let (program, context) = (program.map(Program::share), context.share());
-        Arc::new(Self {
+    fn with(variants: Arc<[Variant]>, program: Option<&Program>, context: &Context) -> Self {
+        Self {
             header: Header::default(),
             variants,
-            name: name.map(|name| name.to_bytes().into()),
-            program,
-            context,
+            _origin: None,
+            is_owner: false,
+            name: None,
+            program: program.map(Program::share),
+            context: context.share(),
             preset: HotMutex::default(),
             is_routine: AtomicBool::new(false),
-        })
+        }
     }
 
     #[inline(always)]
@@ -222,9 +270,26 @@ impl Kernel {
 
     /// The native handle of the first device's kernel.
     pub fn export(&self) -> usize {
-        let handle = self.with_first(|native| native.raw() as usize);
-        EXPORTED.insert(handle, Arc::downgrade(&self.share()));
+        let first = &self.variants[0];
+        first.is_exposed.store(true, Relaxed);
+        first.state.lock().clear_offset();
+        let handle = first.native();
+        // A borrowed handle may be destroyed, and name a new kernel, while a queue still holds this one.
+        if self.is_owner {
+            EXPORTED.insert(handle, Arc::downgrade(&self.share()));
+        }
         handle
+    }
+
+    /// Whether the program may have set arguments natively.
+    #[inline]
+    pub fn is_exposed(&self) -> bool {
+        self.variants[0].is_exposed()
+    }
+
+    /// Whether every launch goes to the one native kernel, so that its arguments are the next one's.
+    pub(super) fn has_one_native(&self) -> bool {
+        matches!(&*self.variants, [only] if only.rebuilt.get().is_none())
     }
 
     pub fn name(&self) -> Result<Vec<u8>> {
@@ -240,48 +305,30 @@ impl Kernel {
         read(&self.variants[0].state.lock().native)
     }
 
-    pub fn configure(&self, change: impl Fn(&mut ze::Kernel) -> Result) -> Result {
-        self.variants.iter().try_for_each(|variant| change(&mut variant.state.lock().native))
+    pub fn allow_indirect_access(&self) -> Result {
+        self.configure(|state| {
+            state.native.allow_indirect_access().map(|()| state.has_indirect_access = true)
+        })
     }
 
-    pub fn suggest_group_size(&self, device: &Device, range: &Range) -> Result<[u32; 3]> {
-        require(!range.is_empty(), Code::ERROR_INVALID_WORK_DIMENSION, "a global size is zero")?;
-        let variant = self.variant_for(device)?;
-        variant.group_size(&mut variant.state.lock(), range, device)
+    pub fn set_cache_config(&self, flags: ze_cache_config_flags_t) -> Result {
+        self.configure(|state| {
+            state.native.set_cache_config(flags).map(|()| state.cache_config = flags)
+        })
     }
 
-    pub fn native_for(&self, device: &Device) -> Result<usize> {
-        Ok(self.variant_for(device)?.state.lock().native.raw() as usize)
-    }
-
-    pub fn max_cooperative_groups(
-        &self,
-        device: &Device,
-        group: [u32; 3],
-        local_bytes: usize,
-    ) -> Result<u32> {
-        let variant = self.variant_for(device)?;
-        // This checks each side, whose product could wrap in the driver.
-        let global = group.map(|side| side as usize);
-        Range { offset: [0; 3], global, local: None }.group_counts(group, &device.properties)?;
-        variant.facts.require_group(group)?;
-        let native = &mut variant.state.lock().native;
-        native.set_group_size(group)?;
-        let by_threads = native.max_cooperative_groups()?;
-        if local_bytes == 0 {
-            return Ok(by_threads);
-        }
-        // The driver hasn't seen the local memory that the launch will add. Each sub-slice has its own.
-        let (core, compute) = (&device.properties.core, &device.properties.compute);
-        let per_group = local_bytes.saturating_add(variant.facts.local_bytes as usize);
-        let per_sub_slice = (compute.maxSharedLocalMemory as usize / per_group) as u32;
-        Ok(by_threads.min(per_sub_slice.saturating_mul(core.numSlices * core.numSubslicesPerSlice)))
+    fn configure(&self, change: impl Fn(&mut State) -> Result) -> Result {
+        self.variants.iter().try_for_each(|variant| {
+            change(&mut variant.state.lock())?;
+            variant.rebuilt.get().map_or(Ok(()), |rebuilt| change(&mut rebuilt.state.lock()))
+        })
     }
 }
 
 impl Drop for Kernel {
     fn drop(&mut self) {
-        let handle = self.with_first(|native| native.raw() as usize);
-        EXPORTED.remove_if(&handle, |_, kernel| kernel.strong_count() == 0);
+        if self.is_owner && self.is_exposed() {
+            EXPORTED.remove_if(&self.variants[0].native(), |_, kernel| kernel.strong_count() == 0);
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! Appends a kernel's launch to a list, or only judges it.
 
-use super::arguments::{require_local_memory, require_whole, set_one};
+use super::arguments::require_whole;
 use super::kernel::{State, Variant};
-use super::{Argument, Kernel, Range, Stored};
+use super::{Argument, Kernel, Range, Stored, local_memory};
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
 use crate::ze;
@@ -18,41 +18,58 @@ impl Launch<'_> {
     /// Buffers and images among the arguments have been prepared for the device.
     #[inline]
     pub fn append(&self, device: &Device, list: &mut ze::List, sync: ze::Sync) -> Result {
-        let (variant, range) = (self.kernel.variant_for(device)?, &self.range);
+        let (variant, range) = (self.kernel.variant_to_launch(device)?, &self.range);
         let state = &mut *variant.state.lock();
         let group = match variant.group_size(state, range, device) {
             Ok(group) => group,
-            Err(error) => self.suggest_again(error, variant, state, device)?,
+            Err(_) => self.suggest_again(variant, state, device)?,
         };
         variant.facts.require_group(group)?;
         let counts = range.group_counts(group, &device.properties)?;
-        if state.offset != range.offset {
+        if state.offset != Some(range.offset) {
             self.set_offset(state, device)?;
         }
 
         let is_one_call = device.driver.can.launch_with_arguments && !self.is_cooperative;
-        if is_one_call && state.slots.gather(self.arguments, device) {
+        let room = variant.local_room(device);
+        let outcome = if is_one_call && state.slots.gather(self.arguments, room, device) {
             let addresses = &state.slots.addresses;
             // SAFETY: `gather` found a value for each parameter, of a shape that was checked before.
-            return unsafe {
-                list.launch_with_arguments(&mut state.native, counts, group, addresses, sync)
-            };
+            unsafe { list.launch_with_arguments(&mut state.native, counts, group, addresses, sync) }
+        } else {
+            (self.set_arguments(variant, state, device))
+                .and_then(|()| state.native.set_group_size(group))
+                .and_then(|()| list.launch(&mut state.native, counts, self.is_cooperative, sync))
+        };
+        if variant.is_exposed() {
+            state.clear_offset();
         }
-        state.slots.set_each(&mut state.native, self.arguments, device)?;
-        state.native.set_group_size(group)?;
-        list.launch(&mut state.native, counts, self.is_cooperative, sync)
+        outcome
     }
 
-    /// The suggestion depends on local memory, of which a failed launch may have left too much.
+    fn set_arguments(&self, variant: &Variant, state: &mut State, device: &Device) -> Result {
+        let missing = state.slots.first_missing(self.arguments)?;
+        // An argument that is left from an earlier launch may point at freed memory. With the native
+        // handle, though, the program may have set it.
+        if let Some(index) = missing.filter(|_| !variant.is_exposed()) {
+            let why = format!("argument {index} is missing");
+            return Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGS, why));
+        }
+        let sizes = self.arguments.iter().filter_map(Argument::local_size);
+        let is_sure = variant.admit_local(sizes, device)? && missing.is_none();
+        state.slots.set_each(&mut state.native, self.arguments, device)?;
+        if is_sure { Ok(()) } else { local_memory::require_fit(&state.native, device) }
+    }
+
+    /// A kernel without a program is asked itself, and may hold too much local memory from before.
     #[cold]
     fn suggest_again(
         &self,
-        _first: Error,
         variant: &Variant,
         state: &mut State,
         device: &Device,
     ) -> Result<[u32; 3]> {
-        state.slots.set_each(&mut state.native, self.arguments, device)?;
+        self.set_arguments(variant, state, device)?;
         variant.group_size(state, &self.range, device)
     }
 
@@ -61,7 +78,7 @@ impl Launch<'_> {
         let why = "the driver has no global offsets";
         require(device.driver.can.global_offset, Code::ERROR_UNSUPPORTED_FEATURE, why)?;
         state.native.set_global_offset(self.range.offset)?;
-        state.offset = self.range.offset;
+        state.offset = Some(self.range.offset);
         Ok(())
     }
 }
@@ -73,24 +90,26 @@ impl Kernel {
         &self,
         device: &Device,
         range: &Range,
-        arguments: impl Iterator<Item = &'a Stored>,
+        arguments: impl Iterator<Item = (usize, &'a Stored)> + Clone,
     ) -> Result<([u32; 3], [u32; 3])> {
-        let variant = self.variant_for(device)?;
+        let variant = self.variant_to_launch(device)?;
         let (state, facts) = (&mut *variant.state.lock(), &variant.facts);
-        let mut local_bytes = facts.local_bytes as usize;
-        for (index, value) in arguments.enumerate() {
+        let sizes = arguments.clone().filter_map(|(_, value)| value.local_size());
+        let is_sure = variant.admit_local(sizes, device)?
+            && arguments.clone().count() == facts.parameters as usize;
+        for (index, value) in arguments {
             let (size, bytes) = value.parts();
-            let sways_suggestion = bytes.is_none() && range.local.is_none();
             let is_new = !state.slots.has_accepted(index, value);
             if is_new && !matches!(value, Stored::Opaque(_)) {
                 require_whole(&mut state.native, index as u32, bytes, device)?;
             }
-            if is_new || sways_suggestion {
-                set_one(&mut state.native, index as u32, size, bytes)?;
+            if is_new || !is_sure && bytes.is_none() {
+                state.slots.set_one(&mut state.native, index as u32, size, bytes)?;
             }
-            local_bytes += if bytes.is_none() { size } else { 0 };
         }
-        require_local_memory(local_bytes, device)?;
+        if !is_sure {
+            local_memory::require_fit(&state.native, device)?;
+        }
         let group = variant.group_size(state, range, device)?;
         facts.require_group(group)?;
         let counts = range.group_counts(group, &device.properties)?;

@@ -5,12 +5,16 @@
 
 mod arguments;
 mod build;
+mod executable;
 mod kernel;
 mod launch;
+mod local_memory;
 mod preset;
+mod queries;
 mod range;
 mod routine;
 mod spirv;
+mod widening;
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
@@ -18,11 +22,13 @@ use std::sync::{Arc, OnceLock};
 
 pub use arguments::{Argument, Stored};
 pub use build::Goal;
+use executable::Executable;
 pub use kernel::Kernel;
 pub use launch::Launch;
 use parking_lot::Mutex;
 pub use range::{Range, Sizes};
 use ur_l0_sys::ur::{ur_program_binary_type_t, ur_program_build_status_t};
+pub use widening::require_no_large_allocation;
 
 use crate::abi::{Address, Counted, Header, handle};
 use crate::context::Context;
@@ -47,8 +53,9 @@ struct State {
     /// For the next build or compilation.
     constants: Constants,
     builds: Vec<Build>,
-    /// The modules that ours call into since a dynamic link.
-    dependencies: Vec<Arc<ze::Module>>,
+    /// The modules that must outlast a rebuild: those of a dynamic link, and those whose handle or
+    /// addresses were given out.
+    kept: Vec<Arc<Executable>>,
 }
 
 type Constants = BTreeMap<u32, Vec<u8>>;
@@ -77,7 +84,7 @@ struct Outcome {
 enum Stage {
     Loaded,
     Compiled,
-    Executable(Arc<ze::Module>),
+    Executable(Arc<Executable>),
     Failed,
 }
 
@@ -100,7 +107,7 @@ impl Build {
         Self { device: device.native, binary: None, stage, options, constants, outcome }
     }
 
-    fn module(&self) -> Option<&Arc<ze::Module>> {
+    fn module(&self) -> Option<&Arc<Executable>> {
         if let Stage::Executable(module) = &self.stage { Some(module) } else { None }
     }
 
@@ -109,14 +116,14 @@ impl Build {
             return Ok(self.binary.as_ref().map_or(0, |binary| binary.len()));
         };
         let known = &self.outcome.binary_size;
-        let size = known.get().copied().map_or_else(|| module.native_binary_size(), Ok)?;
+        let size = known.get().copied().map_or_else(|| module.native.native_binary_size(), Ok)?;
         Ok(*known.get_or_init(|| size))
     }
 
     fn binary(&self) -> Result<Vec<u8>> {
         match self.module() {
             // SAFETY: the size is the one that the driver gave for this module.
-            Some(module) => unsafe { module.native_binary(self.binary_size()?) },
+            Some(module) => unsafe { module.native.native_binary(self.binary_size()?) },
             None => Ok(self.binary.as_deref().unwrap_or_default().into()),
         }
     }
@@ -127,6 +134,12 @@ impl State {
     fn build_for(&self, device: &Device, is_usable: fn(&Build) -> bool) -> Option<&Build> {
         let usable = || self.builds.iter().filter(|build| is_usable(build));
         device.lineage().find_map(|device| usable().find(|build| build.device == device.native))
+    }
+
+    fn keep(&mut self, module: &Arc<Executable>) {
+        if !self.kept.iter().any(|kept| Arc::ptr_eq(kept, module)) {
+            self.kept.push(module.clone());
+        }
     }
 
     fn record(&mut self, build: Build) {
@@ -161,7 +174,7 @@ impl Program {
 
     /// Level Zero doesn't tell a module's device, so it is offered to all of the context's.
     pub fn adopt(context: &Context, module: ze::Module) -> Arc<Self> {
-        let stage = Stage::Executable(Arc::new(module));
+        let stage = Stage::Executable(Executable::adopt(module));
         let builds = context.devices.iter().map(|device| Build::new(device, stage.clone()));
         Self::new(context, &context.devices, None, builds.collect())
     }
@@ -243,30 +256,40 @@ impl Program {
         if let Some(known) = self.kernel_names.get() {
             return Ok(known);
         }
-        let names = module.kernel_names()?.into_iter().map(|name| name.to_bytes().into());
+        let names = module.native.kernel_names()?.into_iter().map(|name| name.to_bytes().into());
         Ok(self.kernel_names.get_or_init(|| names.collect()))
     }
 
-    pub fn module_for(&self, device: &Device) -> Result<Arc<ze::Module>> {
-        let state = self.state.lock();
+    /// The module lasts as long as the program, since addresses in it are about to be given out.
+    fn lend_module(&self, device: &Device) -> Result<Arc<Executable>> {
+        let mut state = self.state.lock();
         let build = state.build_for(device, |build| build.module().is_some());
-        build.and_then(Build::module).cloned().ok_or_else(not_built)
+        let module = build.and_then(Build::module).cloned().ok_or_else(not_built)?;
+        state.keep(&module);
+        Ok(module)
     }
 
-    pub fn any_module(&self) -> Result<Arc<ze::Module>> {
+    fn any_module(&self) -> Result<Arc<Executable>> {
         self.state.lock().builds.iter().find_map(Build::module).cloned().ok_or_else(not_built)
     }
 
+    /// The native handle of the first device's module.
+    pub fn export(&self) -> Result<usize> {
+        let module = self.any_module()?;
+        self.state.lock().keep(&module);
+        Ok(module.native.raw() as usize)
+    }
+
     pub fn function(&self, device: &Device, name: &CStr) -> Result<Address> {
-        let module = self.module_for(device)?;
-        module.function(name).or_else(|error| {
+        let module = self.lend_module(device)?;
+        module.native.function(name).or_else(|error| {
             if !matches!(
                 error.code(),
                 Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_KERNEL_NAME
             ) {
                 return Err(error);
             }
-            Err(match module.kernel_names()?.contains(&name) {
+            Err(match module.native.kernel_names()?.contains(&name) {
                 true => {
                     error.explained(Code::ERROR_FUNCTION_ADDRESS_NOT_AVAILABLE, "it is a kernel")
                 }
@@ -278,7 +301,7 @@ impl Program {
 
     /// A global variable's address and size.
     pub fn global(&self, device: &Device, name: &CStr) -> Result<(Address, usize)> {
-        self.module_for(device)?.global(name).map_err(|error| match error.code() {
+        self.lend_module(device)?.native.global(name).map_err(|error| match error.code() {
             Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_GLOBAL_NAME => {
                 error.explained(Code::ERROR_INVALID_VALUE, format!("no global variable {name:?}"))
             }

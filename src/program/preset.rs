@@ -3,6 +3,7 @@
 //! They are only noted here, in the form that a launch takes. So setting one calls no driver, and
 //! the launch is still a single call.
 
+use std::borrow::Cow;
 use std::sync::{Arc, Weak};
 
 use ur_l0_sys::ur::{
@@ -31,6 +32,8 @@ unsafe impl Send for Preset {}
 #[derive(Clone, Default)]
 struct Backing {
     is_set: bool,
+    /// Whether a launch has left the value in a native kernel that the program may change.
+    is_delivered: bool,
     bytes: Vec<u8>,
     /// Weak, since SYCL keeps its kernels for good, and they would keep their last buffers.
     object: Option<Weak<dyn Send + Sync>>,
@@ -46,6 +49,25 @@ impl Kernel {
         }
         preset
     }
+
+    /// Runs `launch` with the arguments that were set. `runs` is false for an empty range.
+    #[inline(always)]
+    pub fn launch_preset(
+        &self,
+        runs: impl FnOnce() -> bool,
+        launch: impl FnOnce(&[Argument]) -> Result,
+    ) -> Result {
+        let mut preset = self.preset();
+        let is_exposed = self.is_exposed();
+        let is_wanted = |backing: &Backing| !backing.is_delivered || !self.has_one_native();
+        launch(&preset.chosen(is_exposed, is_wanted)?)?;
+        if is_exposed && runs() {
+            // Giving a value again would undo a later `zeKernelSetArgumentValue`. A buffer or an
+            // image, though, must be readied for each launch.
+            preset.backings.iter_mut().for_each(|it| it.is_delivered = it.object.is_none());
+        }
+        Ok(())
+    }
 }
 
 impl Preset {
@@ -58,13 +80,28 @@ impl Preset {
     }
 
     /// They stay valid while the program keeps its buffers, images and samplers.
-    #[inline]
-    pub fn arguments(&self) -> Result<&[Argument]> {
+    pub fn arguments(&self, may_be_partial: bool) -> Result<Cow<'_, [Argument]>> {
+        self.chosen(may_be_partial, |_| true)
+    }
+
+    #[inline(always)]
+    fn chosen(
+        &self,
+        may_be_partial: bool,
+        is_wanted: impl Fn(&Backing) -> bool,
+    ) -> Result<Cow<'_, [Argument]>> {
         let is_stale = |it: &Backing| it.object.as_ref().is_some_and(|it| it.strong_count() == 0);
-        match self.backings.iter().position(|backing| !backing.is_set || is_stale(backing)) {
-            None => Ok(&self.arguments),
-            Some(index) => Err(self.unusable(index)),
+        let is_given = |it: &Backing| it.is_set && is_wanted(it);
+        if self.backings.iter().all(|it| is_given(it) && !is_stale(it)) {
+            return Ok(Cow::Borrowed(&self.arguments));
         }
+        std::hint::cold_path();
+        let is_unusable = |it: &Backing| is_stale(it) || !(it.is_set || may_be_partial);
+        if let Some(index) = self.backings.iter().position(is_unusable) {
+            return Err(self.unusable(index));
+        }
+        let given = self.arguments.iter().zip(&self.backings).filter(|(_, it)| is_given(it));
+        Ok(given.map(|(argument, _)| argument.clone()).collect())
     }
 
     #[inline]
@@ -128,7 +165,7 @@ impl Preset {
         };
         let backing = &mut self.backings[index as usize];
         (argument.type_, argument.size, argument.value) = (kind, size, fill(backing));
-        backing.is_set = true;
+        (backing.is_set, backing.is_delivered) = (true, false);
         Ok(())
     }
 

@@ -35,7 +35,7 @@ impl Kernel {
         list: &mut ze::List,
         sync: ze::Sync,
     ) -> Option<Result> {
-        let variant = self.variant_for(device).ok()?;
+        let variant = self.variant_for(device).ok()?.launchable(&self.context, device)?;
         let state = &mut *variant.state.lock();
         let (group, counts) = match sizes.global.len() {
             1 => groups::<1>(sizes, state, &device.properties),
@@ -43,7 +43,7 @@ impl Kernel {
             _ => groups::<3>(sizes, state, &device.properties),
         }?;
         if variant.facts.required_group.is_some_and(|required| required != group)
-            || !state.slots.gather_plain(arguments, device)
+            || !state.slots.gather_plain(arguments, || variant.local_room(device))
         {
             return None;
         }
@@ -66,9 +66,10 @@ fn groups<const DIMENSIONS: usize>(
         std::array::from_fn(|axis| if axis < DIMENSIONS { sizes[axis] } else { filler })
     };
     let widened = |sizes: [u32; 3]| sizes.map(|size| size as usize);
+    let in_kernel = state.offset?;
     let has_offset = match sizes.offset {
-        Some(offset) => padded(offset, 0) == widened(state.offset),
-        None => state.offset == [0; 3],
+        Some(offset) => padded(offset, 0) == widened(in_kernel),
+        None => in_kernel == [0; 3],
     };
     let global = padded(sizes.global, 1);
     let local = match sizes.local {

@@ -1,4 +1,5 @@
-//! The little that the adapter reads from SPIR-V: whether it is whole, and its constants' sizes.
+//! The little that the adapter reads from SPIR-V: whether it is whole, whether it can be built
+//! twice, and its constants' sizes.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,9 +19,14 @@ const OP_SPEC_CONSTANT: u32 = 50;
 const OP_FUNCTION: u32 = 54;
 const OP_FUNCTION_END: u32 = 56;
 const OP_FUNCTION_CALL: u32 = 57;
+const OP_VARIABLE: u32 = 59;
 const OP_DECORATE: u32 = 71;
 const FIRST_VENDOR_OP: u32 = 4096;
+const OP_CONSTANT_FUNCTION_POINTER: u32 = 5600;
 const DECORATION_SPEC_ID: u32 = 1;
+const DECORATION_BUILT_IN: u32 = 11;
+const DECORATION_CONSTANT: u32 = 22;
+const STORAGE_CROSS_WORKGROUP: u32 = 5;
 
 struct Instruction<'a> {
     opcode: u32,
@@ -76,6 +82,23 @@ pub fn is_whole(code: &[u8]) -> bool {
     // Containers may pad the code with zeros, but a word that is cut through is no padding.
     let ends_cleanly = code.as_chunks::<4>().1.iter().all(|byte| *byte == 0);
     has_body && ends_cleanly && !is_in_function && wanted.iter().all(|id| defined.contains(id))
+}
+
+/// Whether two modules of this code could be told apart: by a variable that kernels may change, or
+/// by a function's address.
+pub fn has_identity(code: &[u8]) -> bool {
+    // Decorations precede the variables.
+    let mut read_only = HashSet::new();
+    instructions(code).flatten().any(|found| match (found.opcode, found.operand(1)) {
+        (OP_DECORATE, Some(DECORATION_BUILT_IN | DECORATION_CONSTANT)) => {
+            read_only.insert(found.operand(0));
+            false
+        }
+        (OP_VARIABLE, name) => {
+            found.operand(2) == Some(STORAGE_CROSS_WORKGROUP) && !read_only.contains(&name)
+        }
+        (opcode, _) => opcode == OP_CONSTANT_FUNCTION_POINTER,
+    })
 }
 
 /// The size in bytes of each specialization constant, by its id.

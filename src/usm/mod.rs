@@ -7,6 +7,7 @@
 mod accounts;
 mod deferred;
 mod index;
+mod large;
 mod quarantine;
 mod settling;
 mod slab;
@@ -106,6 +107,12 @@ impl Heap {
             heap.source.give_back(slabs.all().map(|(start, ..)| start));
         }
         HEAPS.lock().clear();
+    }
+
+    /// Whether a kernel with 32-bit offsets could reach an allocation that is too large for them.
+    #[inline]
+    pub fn has_large_allocation(&self) -> bool {
+        self.source.large.any()
     }
 
     pub fn add_pool(&self, handle: Opaque, settings: PoolSettings) -> PoolId {

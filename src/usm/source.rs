@@ -6,6 +6,7 @@ use dashmap::DashMap;
 use ur_l0_sys::ze::ze_result_t;
 
 use super::Kind;
+use super::large::LargeAllocations;
 use crate::abi::Address;
 use crate::device::Device;
 use crate::error::{Code, Error, Result, insist, require};
@@ -18,12 +19,13 @@ pub struct Source {
     devices: Vec<&'static Device>,
     /// By a device's id, those of the context that can reach its memory.
     peers: DashMap<usize, Vec<&'static Device>>,
+    pub large: LargeAllocations,
     native: Arc<ze::Context>,
 }
 
 impl Source {
     pub fn new(native: Arc<ze::Context>, devices: &[&'static Device]) -> Self {
-        Self { devices: devices.to_vec(), peers: DashMap::new(), native }
+        Self { devices: devices.to_vec(), peers: DashMap::new(), large: Default::default(), native }
     }
 
     pub fn serves(&self, device: &Device) -> bool {
@@ -48,21 +50,29 @@ impl Source {
             }
         };
         let properties = &kind.device().unwrap_or(self.devices[0]).properties;
-        let limit = if kind == Kind::Host { MAX_BYTES as u64 } else { properties.max_allocation() };
+        let (limit, ceiling) = match kind {
+            Kind::Host => (MAX_BYTES as u64, MAX_BYTES as u64),
+            Kind::Device(_) => {
+                (properties.max_device_allocation(), properties.max_relaxed_allocation())
+            }
+            _ => (properties.max_relaxed_allocation(), properties.max_relaxed_allocation()),
+        };
         if size as u64 > limit {
-            return Err(Error::new(Code::ERROR_INVALID_USM_SIZE, too_large(size)));
+            return Err(Error::new(Code::ERROR_INVALID_USM_SIZE, too_large(size, ceiling)));
         }
-        let relaxed =
-            settings().relaxed_allocation_limits && size as u64 > properties.core.maxMemAllocSize;
-        let start =
-            self.native.allocate(placement, size, alignment, relaxed).map_err(
-                |error| match error.driver_result() {
-                    Some(ze_result_t::ERROR_UNSUPPORTED_SIZE) => {
-                        error.explained(Code::ERROR_INVALID_USM_SIZE, too_large(size))
-                    }
-                    _ => error,
-                },
-            )?;
+        let relaxed = size as u64 > properties.core.maxMemAllocSize
+            && (kind != Kind::Host || settings().relaxed_allocation_limits);
+        let start = self.native.allocate(placement, size, alignment, relaxed).map_err(|error| {
+            match error.driver_result() {
+                Some(ze_result_t::ERROR_UNSUPPORTED_SIZE) => {
+                    // The setting would only ask for the relaxed limits.
+                    let why = too_large(size, if relaxed { 0 } else { ceiling });
+                    error.explained(Code::ERROR_INVALID_USM_SIZE, why)
+                }
+                _ => error,
+            }
+        })?;
+        self.large.note(start, size, kind, &self.devices);
         recording::allocated(label(kind), start, size);
         let resident = self.residents(kind, residency).and_then(|devices| {
             require_alignment(start, alignment)?;
@@ -106,6 +116,7 @@ impl Source {
     pub fn free(&self, start: Address) -> Result {
         // First, since afterwards another thread may get the address.
         recording::freed(start);
+        self.large.forget(start);
         insist(|| match self.waits_when_freeing() {
             true => self.native.free_when_unused(start),
             false => self.native.free_at_once(start),
@@ -134,9 +145,9 @@ fn label(kind: Kind) -> &'static str {
     }
 }
 
-/// Why a size is refused, with the remedy.
-pub fn too_large(size: usize) -> String {
-    match settings().relaxed_allocation_limits {
+/// Why a size is refused, with the remedy. `ceiling` is the most that the setting would allow.
+pub fn too_large(size: usize, ceiling: u64) -> String {
+    match settings().relaxed_allocation_limits || size as u64 > ceiling {
         true => format!("{size} bytes are more than the device has"),
         false => format!(
             "{size} bytes are over the device's limit for one allocation; \

@@ -21,7 +21,6 @@ owned! {
 /// One piece of code to build a module from.
 pub struct ModuleInput<'a> {
     pub code: &'a [u8],
-    pub options: &'a CStr,
     pub constant_ids: Vec<u32>,
     /// Each at least as long as its constant in the code.
     pub constant_values: Vec<&'a [u8]>,
@@ -63,6 +62,7 @@ impl Module {
         device: Device,
         format: ze_module_format_t,
         inputs: &[ModuleInput],
+        options: &CStr,
         log: &mut Log,
     ) -> Result<Self> {
         fn each<'a, T, U>(all: &'a [T], part: impl Fn(&'a T) -> U) -> Vec<U> {
@@ -78,24 +78,27 @@ impl Module {
             .collect();
         let mut constants = each(&constants, std::ptr::from_ref);
         let mut code = each(inputs, |input| input.code.as_ptr());
-        let mut options = each(inputs, |input| input.options.as_ptr());
+        // Intel's driver joins the description's options and each input's with no space between.
+        let mut flags = vec![c"".as_ptr(); inputs.len()];
+        flags[0] = options.as_ptr();
+        let is_program = inputs.len() > 1;
         let sizes = each(inputs, |input| input.code.len());
 
         let program = ze_module_program_exp_desc_t {
             count: inputs.len() as u32,
             inputSizes: sizes.as_ptr(),
             pInputModules: code.as_mut_ptr(),
-            pBuildFlags: options.as_mut_ptr(),
+            pBuildFlags: flags.as_mut_ptr(),
             pConstants: constants.as_mut_ptr(),
             ..Tagged::new()
         };
         // The extension overrides the first input here, but the validation layer wants to see one.
         let description = ze_module_desc_t {
-            pNext: if inputs.len() > 1 { (&raw const program).cast() } else { null() },
+            pNext: if is_program { (&raw const program).cast() } else { null() },
             format,
             inputSize: sizes[0],
             pInputModule: code[0],
-            pBuildFlags: options[0],
+            pBuildFlags: if is_program { c"".as_ptr() } else { options.as_ptr() },
             pConstants: constants[0],
             ..Tagged::new()
         };
@@ -199,6 +202,11 @@ impl Kernel {
         unsafe { call!(zeKernelGetProperties(self.raw, &mut core)) }?;
         core.pNext = null_mut();
         Ok((core, limit.maxGroupSize, file.registerFileSize))
+    }
+
+    /// The kernel's own local memory, and that of the arguments that are set.
+    pub fn local_bytes(&self) -> Result<usize> {
+        self.properties().map(|(core, ..)| core.localMemSize as usize)
     }
 
     /// Without a value, the argument is local memory of that size, or a null pointer.

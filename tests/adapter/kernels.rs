@@ -154,7 +154,7 @@ fn the_group_size_suggested_for_arguments_is_the_one_that_a_launch_uses() {
 
 /// The sanitizer layers ask so.
 #[test]
-fn a_group_size_is_suggested_without_an_offset() {
+fn a_group_size_is_suggested_without_an_offset_and_for_an_empty_range() {
     with_rig(&[], |rig| {
         let (kernel, queue) = (rig.kernel(c"add"), rig.queue(IN_ORDER).0);
         let plain: usize = get!(urKernelGetSuggestedLocalWorkSize(kernel, queue, 1, null(), &48));
@@ -168,6 +168,8 @@ fn a_group_size_is_suggested_without_an_offset() {
             null()
         ));
         assert_eq!([plain, with_arguments], [48; 2]);
+        let empty: usize = get!(urKernelGetSuggestedLocalWorkSize(kernel, queue, 1, null(), &0));
+        assert_eq!(empty, 1);
     });
 }
 

@@ -7,6 +7,7 @@ use ur_l0_sys::ur::{ur_program_build_info_t as Build, ur_program_info_t as Info,
 
 use crate::common::rig::{Argument::*, *};
 use crate::common::*;
+use crate::limits::broken_code::binary_of;
 
 const CALLER: &str = "int answer(void); kernel void ask(global int *out) { *out = answer(); }";
 const CALLEE: &str = "int answer(void) { return 42; }";
@@ -97,6 +98,44 @@ fn compiled_programs_link_and_a_missing_symbol_is_in_the_log() {
             urProgramLink(rig.context, 1, &rig.program(CALLEE), null(), &mut failed)
         );
         assert!(failed.is_null());
+    });
+}
+
+#[test]
+fn each_option_of_a_link_reaches_the_compiler_once_and_apart_from_the_others() {
+    for (compiling, linking, expected) in [
+        ([c"", c""], c"-g", "-g"),
+        ([c"-g", c"-g"], c"", "-g"),
+        ([c"-w", c"-ze-opt-disable"], c"-g", "-w -ze-opt-disable -g"),
+    ] {
+        with_rig(&[], |rig| {
+            let inputs = [CALLER, CALLEE].map(|source| rig.program(source));
+            for (input, options) in inputs.iter().zip(compiling) {
+                ok!(urProgramCompile(rig.context, *input, options.as_ptr()));
+            }
+            let linked = get!(urProgramLink(rig.context, 2, inputs.as_ptr(), linking.as_ptr()));
+            // The software GPU's binaries hold the options, after their length.
+            let field = [&(expected.len() as u64).to_le_bytes(), expected.as_bytes()].concat();
+            let binary = binary_of(rig, rig.keep_program(linked));
+            assert_eq!(binary.windows(field.len()).filter(|part| *part == field).count(), 2);
+        });
+    }
+}
+
+#[test]
+fn a_native_handle_and_a_globals_address_outlast_a_rebuild() {
+    with_rig(&[], |rig| {
+        let source = "global int one = 7; kernel void ask(global int *out) { *out = one++; }";
+        let (first, second) = (rig.built(source), rig.built(source));
+        let module: usize = get!(urProgramGetNativeHandle(first));
+        let (device, name) = (rig.gpu.device, c"one".as_ptr());
+        let start = get!(urProgramGetGlobalVariablePointer(device, second, name, &mut 0));
+        for program in [first, second] {
+            ok!(urProgramBuild(rig.context, program, c"-g".as_ptr()));
+        }
+        assert_eq!(soft_gpu::live("module"), 4);
+        ze!(zeModuleGetNativeBinary(module as _, &mut 0, null_mut()));
+        assert_eq!(rig.queue(IN_ORDER).read::<i32>(start, 1), [7]);
     });
 }
 

@@ -47,7 +47,11 @@ fn launch_flag(property: &ur_kernel_launch_property_t) -> Result<ur_kernel_launc
     Ok(if unsafe { property.value.cooperative } != 0 { flag } else { 0 })
 }
 
-pub fn program_build_exp(program: &Program, devices: &[&Device], options: Option<&CStr>) -> Result {
+pub fn program_build_exp(
+    program: &Program,
+    devices: &[&'static Device],
+    options: Option<&CStr>,
+) -> Result {
     program::program_build_exp(program, devices, 0, options)
 }
 

@@ -83,10 +83,16 @@ pub fn enqueue_kernel_launch(
     properties: Option<Chain<ur_kernel_launch_ext_properties_t>>,
     order: Order,
 ) -> Result {
-    let preset = kernel.preset();
-    let arguments = preset.arguments()?;
-    enqueue::enqueue_kernel_launch_with_args_exp(
-        queue, kernel, dimensions, offset, global, local, arguments, properties, order,
+    // SAFETY: the array has an entry for each dimension, whose number the launch has checked.
+    let runs = || unsafe { global.first(dimensions as usize) }.is_ok_and(|it| !it.contains(&0));
+    kernel.launch_preset(
+        runs,
+        #[inline(always)]
+        |arguments| {
+            enqueue::enqueue_kernel_launch_with_args_exp(
+                queue, kernel, dimensions, offset, global, local, arguments, properties, order,
+            )
+        },
     )
 }
 
@@ -102,7 +108,7 @@ pub fn command_buffer_append_kernel_launch_exp(
     node: Node,
 ) -> Result {
     let preset = kernel.preset();
-    let arguments = preset.arguments()?;
+    let arguments = &preset.arguments(kernel.is_exposed())?;
     command_buffer::command_buffer_append_kernel_launch_with_args_exp(
         buffer, kernel, dimensions, offset, global, local, arguments, count, others, node,
     )

@@ -8,7 +8,7 @@ use super::operands::Operands;
 use super::{CommandBuffer, Node, State};
 use crate::abi::{Counted, Handle};
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
+use crate::error::{Code, Result, require};
 use crate::memory::Anchor;
 use crate::program::{Argument, Kernel, Launch, Range, Stored};
 use crate::ze;
@@ -26,6 +26,8 @@ pub struct Mutable {
 /// A kernel, and by index the arguments that the launch last had for it.
 pub struct Choice {
     pub kernel: Arc<Kernel>,
+    /// The handle by which the driver's list knows the kernel.
+    pub native: usize,
     pub arguments: Vec<Option<Bound>>,
 }
 
@@ -59,21 +61,27 @@ impl CommandBuffer {
             Code::ERROR_INVALID_VALUE,
             "the kernel is among its own alternatives",
         )?;
+        let mut has_narrow_kernel = false;
         for kernel in alternatives.iter().chain([&launch.kernel]) {
             let is_ours = kernel.context.native.raw() == self.context.native.raw();
             require(is_ours, Code::ERROR_INVALID_KERNEL, "the kernel is of another context")?;
+            has_narrow_kernel |= kernel.fit_to(&self.context, self.device)?;
         }
         let parameters = launch.kernel.variant_for(self.device)?.facts.parameters as usize;
-        let is_in_place = |(index, argument): (_, &Argument)| argument.index() as usize == index;
+        let indices = || launch.arguments.iter().map(|argument| argument.index() as usize);
+        // With the native handle, the program may have set the others. A change of kernel
+        // would lose those.
+        let is_enough = launch.arguments.len() == parameters
+            || launch.kernel.is_exposed() && alternatives.is_empty();
         require(
-            launch.arguments.len() == parameters
-                && launch.arguments.iter().enumerate().all(is_in_place),
+            is_enough && indices().chain([parameters]).is_sorted_by(|a, b| a < b),
             Code::ERROR_INVALID_KERNEL_ARGUMENT_INDEX,
             "a recorded launch gives each of the kernel's arguments, in order",
         )?;
 
         let state = &mut *self.state.lock();
         self.check_node(state, &node)?;
+        state.has_narrow_kernel |= has_narrow_kernel;
         if node.command.is_none() && !Argument::name_objects(launch.arguments) {
             return self.add(state, ur_command_t::KERNEL_LAUNCH, node, |recorder| {
                 recorder.launch(&launch).map(|()| None)
@@ -102,13 +110,15 @@ impl CommandBuffer {
     ) -> Result {
         let (mut choices, mut natives) = (Vec::new(), Vec::new());
         for kernel in [&launch.kernel].into_iter().chain(alternatives) {
-            let parameters = kernel.variant_for(self.device)?.facts.parameters;
-            let arguments = (0..parameters).map(|_| None).collect();
-            choices.push(Choice { kernel: kernel.share(), arguments });
-            natives.push(kernel.native_for(self.device)?);
+            let variant = kernel.variant_to_launch(self.device)?;
+            let arguments = (0..variant.facts.parameters).map(|_| None).collect();
+            let native = variant.native();
+            choices.push(Choice { kernel: kernel.share(), native, arguments });
+            natives.push(native);
         }
-        for (slot, argument) in choices[0].arguments.iter_mut().zip(launch.arguments) {
-            *slot = Some(self.bind(&mut state.operands, argument)?);
+        for argument in launch.arguments {
+            let bound = self.bind(&mut state.operands, argument)?;
+            choices[0].arguments[argument.index() as usize] = Some(bound);
         }
         // Checked first, since the driver ties an id to whichever command comes next.
         let shape = choices[0].rehearse(self.device, dimensions, launch.range)?;
@@ -138,13 +148,11 @@ impl Choice {
 
     /// Judges a launch of the kernel with these arguments.
     pub fn rehearse(&self, device: &Device, dimensions: usize, range: Range) -> Result<Shape> {
-        if self.arguments.iter().any(Option::is_none) {
-            let why = "a new kernel needs all its arguments";
-            return Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGS, why));
-        }
         let why = "a launch that can be updated needs a global size above zero";
         require(!range.is_empty(), Code::ERROR_INVALID_WORK_DIMENSION, why)?;
-        let (group, counts) = self.kernel.rehearse(device, &range, self.values())?;
+        let given = self.arguments.iter().enumerate();
+        let given = given.filter_map(|(index, bound)| Some((index, &bound.as_ref()?.value)));
+        let (group, counts) = self.kernel.rehearse(device, &range, given)?;
         Ok(Shape { dimensions, range: Range { local: Some(group), ..range }, group, counts })
     }
 }

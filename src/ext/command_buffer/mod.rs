@@ -63,6 +63,8 @@ struct State {
     /// The commands that have handles.
     entries: Vec<Entry>,
     operands: operands::Operands,
+    /// Whether a recorded kernel may have 32-bit offsets.
+    has_narrow_kernel: bool,
     /// Empty between updates, and kept for its room.
     journal: Vec<update::Change>,
 }
@@ -99,6 +101,7 @@ impl CommandBuffer {
             recording: Recording::new(context, device, options.is_in_order, is_mutable)?,
             entries: Vec::new(),
             operands: Default::default(),
+            has_narrow_kernel: false,
             journal: Vec::new(),
         });
         Ok(Arc::new(Self {
@@ -208,6 +211,9 @@ impl CommandBuffer {
         require(is_ours, Code::ERROR_INVALID_QUEUE, why)?;
         let state = &mut *self.state.lock();
         state.require_finalized()?;
+        if state.has_narrow_kernel {
+            crate::program::require_no_large_allocation(&self.context)?;
+        }
         state.wait()?;
         let _pinned = state.operands.restore(self)?;
         let end = queue.run_segments(&state.recording.segments, order.waits)?;

@@ -130,7 +130,8 @@ impl CommandBuffer {
             found.ok_or_else(|| Error::new(Code::ERROR_INVALID_VALUE, why))
         })?;
         let mut needs_judging = range.is_some();
-        if choice != launch.chosen {
+        let is_switched = choice != launch.chosen;
+        if is_switched {
             let is_opaque = |value: &Stored| matches!(value, Stored::Opaque(_));
             let has_opaque = launch.choices[launch.chosen].values().any(is_opaque);
             require(!has_opaque, Code::ERROR_UNSUPPORTED_FEATURE, OPAQUE)?;
@@ -153,6 +154,8 @@ impl CommandBuffer {
             Ok(())
         })?;
 
+        let is_whole = !is_switched || chosen.arguments.iter().all(Option::is_some);
+        require(is_whole, Code::ERROR_INVALID_KERNEL_ARGS, "a new kernel needs all its arguments")?;
         if needs_judging {
             let range = range.unwrap_or(launch.shape.range);
             let shape = chosen.rehearse(self.device, request.dimensions, range)?;
@@ -185,8 +188,7 @@ impl CommandBuffer {
                     continue;
                 };
                 if changes.iter().any(|change| matches!(change.other, Part::Kernel(_))) {
-                    let kernel = &launch.choices[launch.chosen].kernel;
-                    functions.set_kernel(list, *id, kernel.native_for(self.device)?)?;
+                    functions.set_kernel(list, *id, launch.choices[launch.chosen].native)?;
                     // The driver has just forgotten everything.
                     launch.list_all(*id, &mut mutations);
                 } else {

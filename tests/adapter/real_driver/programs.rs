@@ -10,7 +10,8 @@ use crate::common::rig::Argument::*;
 use crate::common::rig::*;
 use crate::limits::broken_code;
 
-on_real_driver! { builds_and_queries links globals_and_constants binaries broken_code_is_refused }
+on_real_driver! { builds_and_queries links globals_and_constants binaries broken_code_is_refused
+local_memory large_allocations }
 
 const CALLER: &str = "int callee(void); kernel void caller(global int *out) { *out = callee(); }";
 const CALLEE: &str = "int callee(void) { return 42; }";
@@ -118,6 +119,18 @@ fn globals_and_constants(rig: &Rig) {
         0,
         null()
     )));
+}
+
+fn local_memory(rig: &Rig) {
+    crate::local_memory::queries_ignore_earlier_launches(rig);
+    crate::local_memory::the_sum_is_held_to_the_limit(rig);
+}
+
+fn large_allocations(rig: &Rig) {
+    let (kernel, queue) = (rig.kernel(c"add"), rig.queue(IN_ORDER));
+    queue.run(kernel, 1, &[Pointer(rig.device_memory(4)), Int(1)]);
+    let large = crate::large_allocations::shared(rig, 5 << 30);
+    queue.run(kernel, 1, &[Pointer(rig.owned(large)), Int(1)]);
 }
 
 fn binaries(rig: &Rig) {

@@ -10,6 +10,7 @@ use super::{served_in, with_rig_under};
 use crate::command_buffers::support::{ORDERED, PLAIN};
 use crate::common::rig::{Argument::*, *};
 use crate::common::*;
+use crate::native_kernels::{adopted, set_natively};
 
 /// The result of a function that 2026.2 has dropped.
 macro_rules! older {
@@ -226,6 +227,26 @@ fn warm_setting_and_launching_is_one_driver_call_and_no_allocation() {
             assert_eq!([with_usm, with_buffers], [(REPEATS, 0); 2]);
             queue.finish();
             assert_eq!(data.read(), [(1..=amount).sum::<i32>(); 2]);
+        });
+    }
+}
+
+#[test]
+fn of_the_arguments_set_natively_and_through_ur_the_latest_count() {
+    for release in &releases() {
+        with_rig_under(release, &[], |rig| {
+            let (native, kernel) = adopted(rig, KERNELS, c"shift_in");
+            let (number, queue) = (rig.host(&[0]), rig.queue(IN_ORDER));
+            set_natively(native, 0, number.start());
+            set_natively(native, 1, 1);
+            launch(release, queue, kernel, 1);
+            assert_eq!(try_set(kernel, 1, &Int(2)), Code::SUCCESS);
+            launch(release, queue, kernel, 1);
+            launch(release, queue, kernel, 1);
+            set_natively(native, 1, 3);
+            launch(release, queue, kernel, 1);
+            queue.finish();
+            assert_eq!(number.read(), [1223]);
         });
     }
 }

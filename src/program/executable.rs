@@ -1,0 +1,119 @@
+//! A built module, and whether its kernels can address an allocation of 4 GiB or more.
+//!
+//! Before Ponte Vecchio, kernels use 32-bit offsets unless they are built otherwise, which is slower.
+//! Any pointer that a kernel loads may lead into such an allocation. So while a context has one,
+//! each kernel that is launched there is rebuilt or refused, whatever its arguments.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::build::Recipe;
+use super::spirv;
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Code, Error, Result};
+use crate::settings::settings;
+use crate::ze;
+
+pub const LARGE_BUFFERS: &str = "-ze-opt-greater-than-4GB-buffer-required";
+/// What all spellings of that option share.
+const ANY_SPELLING: &[u8] = b"greater-than-4GB-buffer-required";
+
+pub struct Executable {
+    pub native: ze::Module,
+    offsets: Mutex<Offsets>,
+}
+
+enum Offsets {
+    Wide,
+    /// 32 bits, in a module that was built from this.
+    Narrow(Recipe),
+    Rebuilt(Arc<Executable>),
+    /// The module came as native code.
+    Unknown,
+    /// Why the module can't be rebuilt.
+    Fixed(&'static str),
+}
+
+/// Whether kernels that the device runs have 32-bit offsets by default. With the setting, the
+/// adapter builds none such, and the user vouches for native code.
+pub fn has_narrow_default(device: &Device) -> bool {
+    !(device.properties.is_always_stateless() || settings().relaxed_allocation_limits)
+}
+
+fn names_large_buffers(text: &[u8]) -> bool {
+    text.windows(ANY_SPELLING.len()).any(|part| part == ANY_SPELLING)
+}
+
+impl Executable {
+    pub fn adopt(native: ze::Module) -> Arc<Self> {
+        Arc::new(Self { native, offsets: Mutex::new(Offsets::Unknown) })
+    }
+
+    pub(super) fn built(native: ze::Module, recipe: Recipe) -> Arc<Self> {
+        let offsets = if !has_narrow_default(recipe.device) {
+            Offsets::Wide
+        } else if !recipe.is_spirv() {
+            Offsets::Unknown
+        } else if names_large_buffers(&recipe.options) {
+            Offsets::Wide
+        } else {
+            Offsets::Narrow(recipe)
+        };
+        Arc::new(Self { native, offsets: Mutex::new(offsets) })
+    }
+
+    pub fn is_wide(&self) -> bool {
+        matches!(*self.offsets.lock(), Offsets::Wide)
+    }
+
+    /// Notes that the modules call each other, so that none is wider than the narrowest.
+    pub fn tie(modules: &[Arc<Self>]) {
+        if !modules.iter().all(|module| module.is_wide()) {
+            let why = "its program is linked dynamically";
+            modules.iter().for_each(|module| *module.offsets.lock() = Offsets::Fixed(why));
+        }
+    }
+
+    /// The same code with 64-bit offsets, or `None` if this module has those.
+    pub fn widen(&self, context: &Context) -> Result<Option<Arc<Self>>> {
+        let offsets = &mut *self.offsets.lock();
+        loop {
+            *offsets = match offsets {
+                Offsets::Wide => return Ok(None),
+                Offsets::Rebuilt(wide) => return Ok(Some(wide.clone())),
+                Offsets::Fixed(why) => return Err(cannot_widen(why)),
+                // A second module would have a second copy of the variables.
+                Offsets::Narrow(recipe) if recipe.codes().any(spirv::has_identity) => {
+                    Offsets::Fixed("its program has global variables or function pointers")
+                }
+                Offsets::Narrow(recipe) => {
+                    let recipe = recipe.clone().with_large_buffers();
+                    Offsets::Rebuilt(recipe.make(context, &mut ze::Log::default())?)
+                }
+                Offsets::Unknown => {
+                    let size = self.native.native_binary_size()?;
+                    // SAFETY: the driver has just given this size for the module.
+                    let binary = unsafe { self.native.native_binary(size) }?;
+                    // Intel's offline compiler records its options in the binary.
+                    match names_large_buffers(&binary) {
+                        true => Offsets::Wide,
+                        false => Offsets::Fixed(NATIVE_CODE),
+                    }
+                }
+            };
+        }
+    }
+}
+
+pub const NATIVE_CODE: &str = "it came as native code";
+
+pub fn cannot_widen(why: &str) -> Error {
+    let why = format!(
+        "the context has an allocation of 4 GiB or more, which a kernel with 32-bit offsets would \
+         address wrongly, and the kernel can't be rebuilt because {why}; set \
+         UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS=1, and build any native code with {LARGE_BUFFERS}"
+    );
+    Error::new(Code::ERROR_INVALID_OPERATION, why)
+}

@@ -1,0 +1,58 @@
+//! Holds a launch's local memory, the kernel's own and its arguments' together, to the device's.
+//!
+//! Intel's driver cuts each size to 32 bits, reports an excess as a shortage of global memory, and
+//! doesn't check an update at all.
+
+use super::kernel::Variant;
+use crate::device::Device;
+use crate::error::{Code, Error, Result};
+use crate::ze;
+
+/// The most that an argument takes: the driver aligns each for its type.
+#[inline(always)]
+pub fn padded(size: usize) -> usize {
+    const LARGEST_ALIGNMENT: usize = 128;
+    size.saturating_add(LARGEST_ALIGNMENT - 1) & !(LARGEST_ALIGNMENT - 1)
+}
+
+#[inline(always)]
+fn available(device: &Device) -> usize {
+    device.properties.compute.maxSharedLocalMemory as usize
+}
+
+impl Variant {
+    /// What [`padded`] arguments are sure to fit in. The driver rounds their sum up to 1 KiB.
+    #[inline(always)]
+    pub(super) fn local_room(&self, device: &Device) -> usize {
+        available(device).saturating_sub(self.facts.local_bytes as usize) & !1023
+    }
+
+    /// Refuses sizes that can't fit. Returns whether they are sure to, whatever their alignment.
+    pub(super) fn admit_local(
+        &self,
+        sizes: impl Iterator<Item = usize> + Clone,
+        device: &Device,
+    ) -> Result<bool> {
+        // An adopted kernel's figure may include arguments that these replace.
+        let own = if self.is_adopted() { 0 } else { self.facts.local_bytes as usize };
+        require_at_most(sizes.clone().fold(own, usize::saturating_add), device)?;
+        Ok(sizes.map(padded).sum::<usize>() <= self.local_room(device))
+    }
+}
+
+/// Judges the arguments that are set on the kernel, as the driver has laid them out.
+pub fn require_fit(kernel: &ze::Kernel, device: &Device) -> Result {
+    require_at_most(kernel.local_bytes()?, device)
+}
+
+fn require_at_most(needed: usize, device: &Device) -> Result {
+    let available = available(device);
+    if needed <= available {
+        return Ok(());
+    }
+    let why = format!(
+        "a work-group needs {needed} bytes of local memory, for the kernel and its arguments, and \
+         the device has {available}; ask for less local memory"
+    );
+    Err(Error::new(Code::ERROR_OUT_OF_RESOURCES, why))
+}

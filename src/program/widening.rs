@@ -1,0 +1,87 @@
+//! Replaces a kernel that has 32-bit offsets once its context has an allocation too large for them.
+
+use std::ffi::CString;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Kernel;
+use super::executable::{NATIVE_CODE, cannot_widen, has_narrow_default};
+use super::kernel::Variant;
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::Result;
+
+impl Variant {
+    /// A rebuilt kernel stays in use after the large allocation is freed.
+    pub(super) fn current(&self) -> &Self {
+        self.rebuilt.get().map_or(self, |rebuilt| rebuilt)
+    }
+
+    fn is_narrow_on(&self, device: &Device) -> bool {
+        self.may_be_narrow.load(Relaxed) && has_narrow_default(device)
+    }
+
+    /// `None` if the kernel must be widened first.
+    #[inline(always)]
+    pub(super) fn launchable(&self, context: &Context, device: &Device) -> Option<&Self> {
+        if !self.may_be_narrow.load(Relaxed) {
+            return Some(self);
+        }
+        match self.rebuilt.get() {
+            Some(rebuilt) => Some(rebuilt),
+            None if context.heap.has_large_allocation() && self.is_narrow_on(device) => None,
+            None => Some(self),
+        }
+    }
+
+    #[cold]
+    fn widen(&self, context: &Context) -> Result<&Self> {
+        let module = self.module.as_ref().ok_or_else(|| cannot_widen(NATIVE_CODE))?;
+        let Some(wide) = module.widen(context)? else {
+            self.may_be_narrow.store(false, Relaxed);
+            return Ok(self);
+        };
+        // Held until the new kernel is in place, so that it misses no setting.
+        let state = self.state.lock();
+        if let Some(rebuilt) = self.rebuilt.get() {
+            return Ok(rebuilt);
+        }
+        let name = CString::new(state.native.name()?).expect("a name holds no zero");
+        let mut native = wide.native.kernel(&name)?;
+        if state.has_indirect_access || self.is_exposed() {
+            native.allow_indirect_access()?;
+        }
+        if state.cache_config != 0 {
+            native.set_cache_config(state.cache_config)?;
+        }
+        let rebuilt = Box::new(Self::new(native, self.device, Some(wide), context)?);
+        Ok(self.rebuilt.get_or_init(|| rebuilt))
+    }
+}
+
+impl Kernel {
+    #[inline]
+    pub fn variant_to_launch(&self, device: &Device) -> Result<&Variant> {
+        self.variant_in(&self.context, device)
+    }
+
+    #[inline]
+    fn variant_in(&self, context: &Context, device: &Device) -> Result<&Variant> {
+        let variant = self.variant_for(device)?;
+        variant.launchable(context, device).map_or_else(|| variant.widen(context), Ok)
+    }
+
+    /// Makes the kernel fit for the context's allocations, which may compile: hold no queue's lock.
+    /// Returns whether the kernel may still be unfit for a later one.
+    #[inline]
+    pub fn fit_to(&self, context: &Context, device: &Device) -> Result<bool> {
+        Ok(self.variant_in(context, device)?.is_narrow_on(device))
+    }
+}
+
+/// For running again what was recorded with such a kernel.
+pub fn require_no_large_allocation(context: &Context) -> Result {
+    match context.heap.has_large_allocation() {
+        true => Err(cannot_widen("a command buffer recorded it before that allocation")),
+        false => Ok(()),
+    }
+}
