@@ -20,6 +20,7 @@ mod setup;
 mod stack;
 mod suites;
 mod supervise;
+mod sycl_tests;
 mod test;
 mod validation;
 mod windows;

@@ -6,7 +6,7 @@ use crate::cargo::{self, build_library, cargo};
 use crate::process::Checked;
 use crate::setup::level_zero::loader_is_current;
 use crate::stack::{Adapter, Stack};
-use crate::{demo, package, releases, run, suites};
+use crate::{demo, package, releases, run, suites, sycl_tests};
 
 /// The cargo tests that are skipped with the system's Level Zero loader, one name to a line.
 const NEED_CURRENT_LOADER: &str = include_str!("../need-current-loader.txt");
@@ -19,6 +19,9 @@ pub struct Args {
     /// Run only the tests on Intel's GPU driver in simulation; arguments are words of their names
     #[arg(long, conflicts_with = "windows")]
     real_driver: bool,
+    /// Run only the programs of tests/sycl; arguments are words of their names, then options
+    #[arg(long, conflicts_with_all = ["windows", "real_driver"])]
+    sycl: bool,
     /// Arguments for `cargo test`, such as `-p soft-gpu` or a test's name
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     cargo_args: Vec<String>,
@@ -30,6 +33,9 @@ pub fn main(args: &Args) -> Result<()> {
     }
     if args.real_driver {
         return crate::real_driver::main(&args.cargo_args);
+    }
+    if args.sycl {
+        return sycl_tests::main(&args.cargo_args);
     }
     cargo_test(&args.cargo_args)?;
     if !args.cargo_args.is_empty() {
@@ -47,7 +53,7 @@ pub fn main(args: &Args) -> Result<()> {
         println!("\nskipped, for want of a current Level Zero loader:");
         println!("  {} cargo tests, shown above as filtered out", skipped_tests().len());
         println!(
-            "  the demo under validation, the demo on Intel's two adapters, and the quick suites"
+            "  the demo under validation and on Intel's two adapters, tests/sycl and the quick suites"
         );
         return Ok(());
     }
@@ -56,6 +62,8 @@ pub fn main(args: &Args) -> Result<()> {
         let validate = adapter == Adapter::Rs;
         demo::main(&run::Options { adapter, validate, profile: "release".into() })?;
     }
+    println!("\n== the SYCL programs");
+    sycl_tests::main(&[])?;
     println!("\n== the quick suites");
     suites::main(&suites::Args::quick())
 }

@@ -1,6 +1,6 @@
 //! `cargo xtask conformance`: UR's conformance suite, on our adapter and on Intel's two.
 
-mod contradictions;
+pub mod contradictions;
 mod gtest_output;
 mod programs;
 mod report;

@@ -24,7 +24,7 @@ use self::libraries::Libraries;
 pub use self::preset::Preset;
 pub use self::program::Program;
 use self::runner::Job;
-pub use self::verdict::Comparison;
+pub use self::verdict::{Comparison, Row};
 use crate::conformance::target::{Stages, Target};
 use crate::setup::{level_zero, sycl_compiler};
 use crate::stack::Stack;
@@ -42,17 +42,17 @@ pub struct Args {
     #[arg(long, default_value = sycl_compiler::RELEASE, value_name = "VERSION")]
     release: String,
     #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
     options: Options,
 }
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[command(flatten)]
-    pub filter: Filter,
     /// The devices that the programs see, as in ONEAPI_DEVICE_SELECTOR
     #[arg(long, default_value = "level_zero:gpu", value_name = "SELECTOR")]
     pub devices: String,
-    /// Where logs are stored [default: target/differential]
+    /// Where logs are stored [default: under target]
     #[arg(long, value_name = "FOLDER")]
     pub logs: Option<PathBuf>,
     /// The seed of the adversarial mode
@@ -76,24 +76,33 @@ pub struct Options {
 pub fn main(args: &Args) -> Result<()> {
     let paths = program::find(&args.folder)?;
     let programs = paths.iter().map(|path| Program::new(path, &args.presets, &args.release));
-    let comparisons = compare(&programs.collect::<Result<Vec<_>>>()?, &args.options)?;
+    let comparisons = compare(
+        &programs.collect::<Result<Vec<_>>>()?,
+        &args.filter,
+        &args.options,
+        "target/differential",
+    )?;
     conclude(&comparisons, comparisons.iter().flat_map(Comparison::problems).collect())
 }
 
 /// Runs each program on each of its presets, and prints the counts and the differences.
-pub fn compare(programs: &[Program], options: &Options) -> Result<Vec<Comparison>> {
+pub fn compare(
+    programs: &[Program],
+    filter: &Filter,
+    options: &Options,
+    default_logs: &str,
+) -> Result<Vec<Comparison>> {
     ensure!(
         level_zero::loader_is_current(),
         "Intel's adapters need a current Level Zero loader: put micromamba, mamba or conda on PATH"
     );
-    let logs =
-        path::absolute(options.logs.clone().unwrap_or(checkout().join("target/differential")))?;
+    let logs = path::absolute(options.logs.clone().unwrap_or(checkout().join(default_logs)))?;
     fs::create_dir_all(&logs).with_context(|| format!("can't create {}", logs.display()))?;
     let stack = Stack::install()?;
     let stages = Stages::build(&[Target::Rs, Target::V1, Target::V2], &options.profile, &logs)?;
 
     let mut jobs = Vec::new();
-    for program in programs.iter().filter(|it| options.filter.admits_program(&it.name)) {
+    for program in programs.iter().filter(|it| filter.admits_program(&it.name)) {
         let runtime = libraries::runtime(&stack, &program.release)?;
         let folders =
             [level_zero::loader(&stack.cache)?, runtime.clone(), stack.oneapi.prefix.join("lib")];
@@ -106,7 +115,7 @@ pub fn compare(programs: &[Program], options: &Options) -> Result<Vec<Comparison
                 let libraries = Libraries::new(target, &stages.our_adapter(), &runtime)?;
                 let log = log(&logs, preset, target, program);
                 let timeout = Duration::from_secs(options.timeout.into());
-                let Options { filter, arguments, .. } = options;
+                let arguments = &options.arguments;
                 jobs.push(Job {
                     program,
                     preset,
