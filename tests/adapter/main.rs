@@ -12,6 +12,7 @@ mod call_counts;
 mod callbacks;
 mod capabilities;
 mod command_buffers;
+mod device_sanitizers;
 mod devices;
 mod events;
 mod examples;

@@ -16,10 +16,11 @@ use crate::{checkout, releases, test, value_name};
 /// Naming it keeps the flags away from build scripts.
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 /// These run code that has no sanitizer's runtime, or measure the memory that it changes.
-const LEFT_OUT: [&str; 5] = [
+const LEFT_OUT: [&str; 6] = [
     "call_counts::",
     "examples::",
     "releases::sycl::",
+    "device_sanitizers::",
     "reliability::endings::",
     "reliability::soak::",
 ];

@@ -16,6 +16,7 @@
 mod calls;
 #[macro_use]
 mod info;
+pub mod cpp;
 pub mod external;
 mod fixture;
 pub mod header;

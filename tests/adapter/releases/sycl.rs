@@ -1,6 +1,5 @@
 //! `program.cpp`, built against each release's SYCL and run on its runtime.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,27 +8,10 @@ use std::{env, fs};
 use testkit::releases::{Release, compiler_prefix, served};
 
 use super::THROUGH_WORD_ZERO;
-use crate::common::isolated;
 use crate::common::rig::KERNELS;
+use crate::common::{cpp, isolated};
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/adapter/releases/program.cpp");
-
-/// Kept for later runs, since SYCL's headers take long to compile.
-fn built(mut compiler: Command) -> PathBuf {
-    let mut hasher = DefaultHasher::new();
-    (format!("{compiler:?}"), fs::read(SOURCE).unwrap()).hash(&mut hasher);
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let program = folder.join(format!("sycl-program-{:x}", hasher.finish()));
-    if !program.exists() {
-        let new = tempfile::NamedTempFile::new_in(folder).unwrap().into_temp_path();
-        // These lead to the newest release.
-        compiler.env_remove("CPLUS_INCLUDE_PATH").env_remove("LIBRARY_PATH");
-        let status = compiler.args(["-std=c++17", "-o"]).arg(&new).status();
-        assert!(status.expect("a compiler").success(), "{compiler:?} fails");
-        new.persist(&program).unwrap();
-    }
-    program
-}
 
 fn built_by_gcc(Release { prefix, .. }: &Release) -> PathBuf {
     let mut libraries =
@@ -38,7 +20,7 @@ fn built_by_gcc(Release { prefix, .. }: &Release) -> PathBuf {
     compiler.args(["-Wall", "-Werror", SOURCE, "-isystem"]).arg(prefix.join("include"));
     compiler.arg(libraries.find(|library| library.exists()).expect("a SYCL runtime"));
     compiler.arg("-Wl,--allow-shlib-undefined");
-    built(compiler)
+    cpp::built(compiler, SOURCE)
 }
 
 /// What the program prints, once it has succeeded with no breach and no leak.
@@ -83,7 +65,7 @@ fn so_is_one_from_the_sycl_compiler_of_2025_3() {
     let prefix = compiler_prefix();
     let mut compiler = Command::new(prefix.join("bin/icpx"));
     compiler.args(["-fsycl", "-O1", SOURCE]).env_remove("LD_LIBRARY_PATH");
-    let program = built(compiler);
+    let program = cpp::built(compiler, SOURCE);
     for vars in DEVICES {
         assert!(run(&program, &prefix, vars).contains("ran single-source kernels"));
     }
