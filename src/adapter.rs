@@ -11,7 +11,7 @@ use crate::abi::{Header, Opaque, boundary, handle};
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
 use crate::platform::Platform;
-use crate::{log, ze};
+use crate::{log, settings, ze};
 
 #[repr(C)]
 pub struct Adapter {
@@ -88,6 +88,9 @@ impl Adapter {
         let platforms = self.platforms.get_or_init(|| found.into_iter().map(leak).collect());
         for Platform { driver, .. } in platforms {
             tracing::info!("driver {}: {:?}", driver.version_text, driver.can);
+        }
+        for name in settings::without_effect() {
+            tracing::warn!("{name} has no effect on this adapter");
         }
         if let Some(error) = failure {
             tracing::warn!("a Level Zero driver is left out: {error}");

@@ -58,6 +58,7 @@ fn adapter() -> Value {
         "version": env!("CARGO_PKG_VERSION"),
         "settings": names,
         "ignored_settings": complaints.into_iter().flatten().collect::<Vec<_>>(),
+        "settings_without_effect": settings::without_effect(),
         "platforms": platforms.unwrap_or_default(),
         "error": error,
     })

@@ -25,23 +25,25 @@ pub fn usm_p2p_peer_access_get_info_exp(
     name: ur_exp_peer_info_t,
     out: InfoOut,
 ) -> Result<Written> {
-    require_one_platform(device, owner)?;
+    let is_one_driver = device.platform == owner.platform;
     out.value(c_int::from(match name {
-        ur_exp_peer_info_t::UR_PEER_ACCESS_SUPPORT => device.can_reach(owner)?,
+        ur_exp_peer_info_t::UR_PEER_ACCESS_SUPPORT => is_one_driver && device.can_reach(owner)?,
         ur_exp_peer_info_t::UR_PEER_ATOMICS_SUPPORT => {
-            device.overlaps(owner)
-                || device.native.access_to(owner.native)? & ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS != 0
+            let flags = || device.native.access_to(owner.native);
+            is_one_driver
+                && (device.overlaps(owner) || flags()? & ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS != 0)
         }
         _ => return Err(Error::unknown_enumerator(name.0)),
     }))
 }
 
 fn set_access(device: &Device, owner: &Device, enabled: bool) -> Result {
-    require_one_platform(device, owner)?;
     // Without the setting every possible access is always on, and programs ask as they please.
     if !settings().resident_on_enabled_peers_only {
         return Ok(());
     }
+    let why = "the devices belong to different platforms";
+    require(device.platform == owner.platform, Code::ERROR_INVALID_DEVICE, why)?;
     let refused = Code::ERROR_INVALID_OPERATION;
     require(device.can_reach(owner)?, refused, "the device has no link to the peer's memory")?;
     require(device.enable_peer(owner, enabled), refused, "the access is already in that state")?;
@@ -51,9 +53,4 @@ fn set_access(device: &Device, owner: &Device, enabled: bool) -> Result {
         }),
         false => Ok(()),
     }
-}
-
-fn require_one_platform(device: &Device, owner: &Device) -> Result {
-    let why = "the devices belong to different platforms";
-    require(device.platform == owner.platform, Code::ERROR_INVALID_DEVICE, why)
 }

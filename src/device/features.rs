@@ -42,7 +42,6 @@ features! {
     HOST_PIPES = false: urEnqueueReadHostPipe urEnqueueWriteHostPipe;
     HOST_TASKS = true: urEnqueueHostTaskExp;
     KERNEL_CONSTANTS = false: urKernelSetSpecializationConstants;
-    NATIVE_COMMANDS = true: urEnqueueNativeCommandExp;
     REUSABLE_EVENTS = true: urEventCreateExp;
     VIRTUAL_MEMORY = true: urVirtualMemReserve urVirtualMemMap urPhysicalMemCreate;
 }

@@ -43,7 +43,7 @@ pub struct Device {
     children: OnceLock<Vec<&'static Device>>,
     /// In the COMBINED hierarchy, the top-level tiles of this card.
     components: OnceLock<Vec<&'static Device>>,
-    sysman: OnceLock<Result<ze::Sysman>>,
+    sysman: OnceLock<ze::Sysman>,
     mutations: OnceLock<ze_mutable_command_exp_flags_t>,
     /// The ids of the devices whose memory the program has asked this one to reach.
     enabled_peers: DashSet<usize>,
@@ -104,7 +104,8 @@ impl Device {
     }
 
     pub fn shares_events(&self) -> bool {
-        self.driver.can.ipc_events && self.properties.is_battlemage_or_newer()
+        let can = &self.driver.can;
+        can.ipc_events && can.counter_events() && self.properties.is_battlemage_or_newer()
     }
 
     /// Whether this device can reach the memory of `owner`. The reverse need not hold.
@@ -140,12 +141,15 @@ impl Device {
             || matches!(self.properties.core.deviceId, 0x0201 | 0x0bd0..=0x0bdf)
     }
 
-    /// Only queries use sysman, so without it they have no answer.
+    /// Only queries use sysman, so without it they have no answer. The next one tries again.
     fn sysman(&self) -> Result<ze::Sysman> {
-        let sysman = self.sysman.get_or_init(|| ze::Sysman::of(self.native, &self.properties.core));
-        sysman.clone().map_err(|error| {
+        if let Some(known) = self.sysman.get() {
+            return Ok(*known);
+        }
+        let found = ze::Sysman::of(self.native, &self.properties.core).map_err(|error| {
             error.explained(Code::ERROR_UNSUPPORTED_ENUMERATION, "sysman is not available")
-        })
+        })?;
+        Ok(*self.sysman.get_or_init(|| found))
     }
 
     /// A graph's own events are counter-based.

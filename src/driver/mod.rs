@@ -1,4 +1,6 @@
 //! What a driver can do, probed once, so that no other code compares versions.
+//!
+//! A feature that the user has turned off, to get around a bad driver, counts as missing.
 
 mod version;
 
@@ -9,6 +11,7 @@ pub use version::Version;
 
 use crate::error::Result;
 use crate::os::CAN_SHARE_WITH_PROCESSES;
+use crate::settings::settings;
 use crate::ze::{
     self, CounterEventFns, GraphFns, HostTaskFns, ImmediateAppendFns, ImportFns, MutableListFns,
     SemaphoreFns,
@@ -118,9 +121,11 @@ impl Capabilities {
         // A loader that wraps handles can't take those that reach us bare: the default context, and
         // the events of Intel's own call.
         let is_plain = !driver.is_wrapped();
+        let may_count = settings().counter_events;
         // The loader's leak checker counts Intel's call but not the core one, whose events it would
         // report as destroyed without having been created.
-        let intel_counter_events = is_plain.then(|| CounterEventFns::from_driver(driver)).flatten();
+        let intel_counter_events =
+            (may_count && is_plain).then(|| CounterEventFns::from_driver(driver)).flatten();
         Self {
             global_offset: has(ZE_GLOBAL_OFFSET_EXP_NAME)
                 && loader.zeKernelSetGlobalOffsetExp.is_some(),
@@ -131,21 +136,21 @@ impl Capabilities {
                 && loader.zeMemFreeExt.is_some(),
             default_context: api >= (1, 14) && is_plain,
             // Intel's driver accepts in-order lists earlier, but they are unreliable there.
-            in_order_lists: version >= Version(1, 6, 32149),
+            in_order_lists: settings().in_order_lists.unwrap_or(version >= Version(1, 6, 32149)),
             synchronize_lists: api >= (1, 6) && loader.zeCommandListHostSynchronize.is_some(),
             synchronize_devices: version >= Version(1, 13, 36015)
                 && api >= (1, 14)
                 && loader.zeDeviceSynchronize.is_some(),
-            launch_with_arguments: version >= Version(1, 14, 36035)
+            launch_with_arguments: settings().launch_with_arguments && version >= Version(1, 14, 36035)
                 && api >= (1, 14)
                 && loader.zeCommandListAppendLaunchKernelWithArguments.is_some(),
             copy_offload_extension: copy_offload,
             copy_offload_flag: copy_offload && version >= Version(1, 14, 0),
-            core_counter_events: api >= (1, 15)
+            core_counter_events: may_count && api >= (1, 15)
                 && loader.zeEventCounterBasedCreate.is_some()
                 && !(ze::checks_leaks() && intel_counter_events.is_some()),
             intel_counter_events,
-            counter_event_pools: has(ZE_EVENT_POOL_COUNTER_BASED_EXP_NAME),
+            counter_event_pools: may_count && has(ZE_EVENT_POOL_COUNTER_BASED_EXP_NAME),
             import: ImportFns::from_driver(driver),
             argument_sizes: ze::ArgumentFns::from_driver(driver),
             immediate_append: has(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME)

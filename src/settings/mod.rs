@@ -1,11 +1,14 @@
 //! The environment variables, read once. docs/settings.md describes them.
 
+mod ignored;
 mod parse;
 mod pools;
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+pub use ignored::without_effect;
 use parking_lot::Mutex;
 pub use parse::{LogOutput, LogSetting};
 pub use pools::{PoolLimits, PoolSettings};
@@ -27,6 +30,10 @@ pub struct Settings {
     /// Commands per batch; zero leaves it to the adapter.
     pub batch_size: usize,
     pub copy_offload: bool,
+    pub launch_with_arguments: bool,
+    /// Overrides what the driver's version says.
+    pub in_order_lists: Option<bool>,
+    pub counter_events: bool,
     pub expose_slices: bool,
     /// The driver's own variable, which makes core handles serve as sysman's.
     pub legacy_sysman: bool,
@@ -73,7 +80,7 @@ impl Settings {
         let serialize = read("UR_L0_SERIALIZE", parse::two_bits).unwrap_or(0);
         let pools = read("UR_L0_USM_ALLOCATOR", PoolSettings::parse).unwrap_or_default();
         Self {
-            log: read("UR_LOG_LEVEL_ZERO", parse::log),
+            log: read_exactly("UR_LOG_LEVEL_ZERO", parse::log),
             trace_file: read_path("UR_L0_RS_TRACE"),
             statistics: switch("UR_L0_RS_STATS"),
             trace_driver_calls: debug & 1 != 0,
@@ -87,6 +94,9 @@ impl Settings {
             batch_size: read("UR_L0_BATCH_SIZE", parse::count).unwrap_or(0),
             copy_offload: read("UR_L0_USE_COPY_ENGINE", parse::copy_engines).unwrap_or(true)
                 & !switch("UR_L0_V2_FORCE_DISABLE_COPY_OFFLOAD"),
+            launch_with_arguments: !switch("UR_L0_V2_DISABLE_ZE_LAUNCH_KERNEL_WITH_ARGS"),
+            in_order_lists: read("UR_L0_USE_DRIVER_INORDER_LISTS", parse::switch),
+            counter_events: read("UR_L0_USE_DRIVER_COUNTER_BASED_EVENTS", parse::switch).unwrap_or(true),
             expose_slices: switch("UR_L0_EXPOSE_CSLICE_IN_AFFINITY_PARTITIONING"),
             legacy_sysman: switch("ZES_ENABLE_SYSMAN"),
             relaxed_allocation_limits: switch("UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS"),
@@ -102,9 +112,13 @@ impl Settings {
     }
 }
 
+fn read<T>(name: &str, parse: fn(&str) -> Result<T, &'static str>) -> Option<T> {
+    read_exactly(name, |value| parse(value.to_string_lossy().trim()))
+}
+
 /// The variable's value, under its UR name or else its older one. A parser's error says
 /// what the variable accepts.
-fn read<T>(name: &str, parse: fn(&str) -> Result<T, &'static str>) -> Option<T> {
+fn read_exactly<T>(name: &str, parse: impl Fn(&OsStr) -> Result<T, &'static str>) -> Option<T> {
     let older = name.strip_prefix("UR_L0_").map(|rest| match rest {
         "DEBUG" | "SERIALIZE" => format!("ZE_{rest}"),
         _ => format!("SYCL_PI_LEVEL_ZERO_{rest}"),
@@ -112,12 +126,12 @@ fn read<T>(name: &str, parse: fn(&str) -> Result<T, &'static str>) -> Option<T> 
     let mut chosen = None;
     for name in [Some(name), older.as_deref()].into_iter().flatten() {
         let value = std::env::var_os(name).filter(|_| chosen.is_none()).unwrap_or_default();
-        let value = value.to_string_lossy();
+        let text = value.to_string_lossy();
         let mut complaint = None;
-        match Some(value.trim()).filter(|value| !value.is_empty()).map(parse) {
+        match (!text.trim().is_empty()).then(|| parse(&value)) {
             Some(Ok(parsed)) => chosen = Some(parsed),
             Some(Err(accepted)) => {
-                let value = value.trim();
+                let value = text.trim();
                 tell_user(complaint.insert(format!("ignoring {name}={value:?}: use {accepted}")));
             }
             None => {}

@@ -1,5 +1,6 @@
 //! The forms that settings take. Letter case and spaces don't matter.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use ur_l0_sys::ur::ur_logger_level_t as Level;
@@ -72,9 +73,11 @@ pub fn residencies(text: &str) -> Parsed<Residencies> {
     parsed().ok_or("0xHSD, with a digit from 0 to 2 for each of host, shared and device memory")
 }
 
-pub fn log(text: &str) -> Parsed<LogSetting> {
+/// A file's path keeps its bytes, which need not be UTF-8.
+pub fn log(text: &OsStr) -> Parsed<LogSetting> {
     const ACCEPTED: &str = "level:debug|info|warning|error;output:stderr|stdout|file,PATH";
-    let level = |name: &str| match name.to_ascii_lowercase().as_str() {
+    let word = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_ascii_lowercase();
+    let level = |name| match word(name).as_str() {
         "debug" => Ok(Level::DEBUG),
         "info" => Ok(Level::INFO),
         "warn" | "warning" => Ok(Level::WARN),
@@ -83,18 +86,22 @@ pub fn log(text: &str) -> Parsed<LogSetting> {
         _ => Err(ACCEPTED),
     };
     let mut setting = LogSetting { level: Level::ERROR, output: LogOutput::Stderr };
-    for option in text.split(';').filter(|option| !option.trim().is_empty()) {
-        let (key, value) = option.split_once(':').unwrap_or(("level", option));
-        match (key.trim().to_ascii_lowercase().as_str(), value.trim()) {
-            ("level", name) => setting.level = level(name)?,
+    let options = text.as_encoded_bytes().split(|byte| *byte == b';');
+    for option in options.filter(|option| !option.trim_ascii().is_empty()) {
+        let (key, value) = split_once(option, b':').unwrap_or((b"level", option));
+        match word(key).as_str() {
+            "level" => setting.level = level(value)?,
             // Every line is flushed, and has no source position.
-            ("flush" | "fileline", _) => {}
-            ("output", output) => {
-                let (kind, path) = output.split_once(',').unwrap_or((output, ""));
-                setting.output = match (kind.trim().to_ascii_lowercase().as_str(), path.trim()) {
-                    ("stderr", "") => LogOutput::Stderr,
-                    ("stdout", "") => LogOutput::Stdout,
-                    ("file", path) if !path.is_empty() => LogOutput::File(path.into()),
+            "flush" | "fileline" => {}
+            "output" => {
+                let (kind, path) = split_once(value, b',').unwrap_or((value, b""));
+                setting.output = match (word(kind).as_str(), unquoted(path.trim_ascii())) {
+                    ("stderr", []) => LogOutput::Stderr,
+                    ("stdout", []) => LogOutput::Stdout,
+                    ("file", path @ [_, ..]) => LogOutput::File(
+                        // SAFETY: the bytes were cut from an `OsStr`, and only beside ASCII.
+                        unsafe { OsStr::from_encoded_bytes_unchecked(path) }.into(),
+                    ),
                     _ => return Err(ACCEPTED),
                 }
             }
@@ -102,6 +109,19 @@ pub fn log(text: &str) -> Parsed<LogSetting> {
         }
     }
     Ok(setting)
+}
+
+fn split_once(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let at = bytes.iter().position(|byte| *byte == separator)?;
+    Some((&bytes[..at], &bytes[at + 1..]))
+}
+
+/// Intel's adapters take a path with a colon only in quotes.
+fn unquoted(path: &[u8]) -> &[u8] {
+    match path {
+        [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => inner,
+        _ => path,
+    }
 }
 
 fn integer(text: &str) -> Option<i64> {
@@ -151,6 +171,7 @@ mod tests {
 
     #[test]
     fn a_log_file_keeps_the_case_of_its_path() {
+        let log = |text: &str| log(text.as_ref());
         let expected = LogSetting { level: Level::WARN, output: LogOutput::File("/A b,c".into()) };
         assert_eq!(log("Level: WARNING ; flush:debug; output: File, /A b,c"), Ok(expected));
         assert_eq!(log("debug").unwrap().level, Level::DEBUG);

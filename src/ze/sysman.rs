@@ -5,7 +5,7 @@
 //! program's feet. Without the variable `zesInit` works on every device, so we never set it.
 
 use std::ptr::null_mut;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use ur_l0_sys::ze::*;
 
@@ -22,14 +22,18 @@ pub struct Sysman {
 }
 
 /// Started at the first query that needs it, since `zesInit` opens every GPU a second time.
-static DRIVERS: LazyLock<Result<Vec<usize>>> = LazyLock::new(|| {
-    // SAFETY: `enumerate` passes a count and room for that many.
+fn drivers() -> Result<&'static [usize]> {
+    static DRIVERS: OnceLock<Vec<usize>> = OnceLock::new();
+    if let Some(drivers) = DRIVERS.get() {
+        return Ok(drivers);
+    }
+    // SAFETY: `enumerate` passes a count and room for that many. Any thread may call `zesInit`.
     let drivers = unsafe {
         call!(zesInit(0))?;
         enumerate(null_mut(), |count, drivers| call!(zesDriverGet(count, drivers)))?
     };
-    Ok(drivers.into_iter().map(|driver| driver as usize).collect())
-});
+    Ok(DRIVERS.get_or_init(|| drivers.into_iter().map(|driver| driver as usize).collect()))
+}
 
 impl Sysman {
     pub fn of(device: Device, core: &ze_device_properties_t) -> Result<Self> {
@@ -39,9 +43,8 @@ impl Sysman {
         if settings().legacy_sysman && legacy.memory_modules().is_ok() {
             return Ok(legacy);
         }
-        let drivers = DRIVERS.as_ref().map_err(Error::clone)?;
         let uuid = zes_uuid_t { id: core.uuid.id };
-        let found = drivers.iter().find_map(|driver| Self::with_uuid(*driver as _, uuid).ok());
+        let found = drivers()?.iter().find_map(|driver| Self::with_uuid(*driver as _, uuid).ok());
         found.ok_or_else(|| Error::unsupported("no sysman driver knows the device"))
     }
 
@@ -54,19 +57,21 @@ impl Sysman {
         Ok(Self { card: card as usize, tile: (is_tile != 0).then_some(tile) })
     }
 
-    /// The free bytes of each memory module.
-    pub fn free_memory(self) -> Result<Vec<u64>> {
-        let mut free = Vec::new();
+    /// The bytes that no process holds.
+    pub fn free_memory(self) -> Result<u64> {
+        let (mut free, mut is_known) = (0_u64, false);
         for module in self.memory_modules()? {
             // SAFETY: a live handle, and tagged structures.
             unsafe {
                 let place = describe(|to| call!(zesMemoryGetProperties(module, to)))?;
                 if self.covers(place.onSubdevice, place.subdeviceId) {
-                    free.push(describe(|to| call!(zesMemoryGetState(module, to)))?.free);
+                    let state = describe(|to| call!(zesMemoryGetState(module, to)))?;
+                    free = free.saturating_add(state.free);
+                    is_known |= state.size > 0 || state.free > 0;
                 }
             }
         }
-        Ok(free)
+        is_known.then_some(free).ok_or_else(|| Error::unanswerable("sysman lists no memory"))
     }
 
     /// Why the GPU's clock is held down: `ZES_FREQ_THROTTLE_REASON_FLAG_*`.

@@ -71,6 +71,12 @@ fn the_drivers_version_opens_each_gate_at_its_build() {
 }
 
 #[test]
+fn the_user_may_ask_for_in_order_lists_before_their_gate() {
+    let vars = [("SOFT_GPU_DRIVER_VERSION", "1.6.32148"), ("UR_L0_USE_DRIVER_INORDER_LISTS", "1")];
+    assert_eq!(probe(&vars, || ())["in_order_lists"], "true");
+}
+
+#[test]
 fn without_a_version_string_the_packed_version_counts() {
     let vars = [
         ("SOFT_GPU_DRIVER_VERSION", "1.6.32148+4"),

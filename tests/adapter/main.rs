@@ -5,6 +5,7 @@
 #[macro_use]
 mod common;
 
+mod bad_drivers;
 mod batches;
 mod bindless;
 mod buffers;

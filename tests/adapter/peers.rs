@@ -47,3 +47,19 @@ fn under_restricted_residency_each_switch_must_change_something() {
         assert!(last_error().contains("no link"));
     });
 }
+
+#[test]
+fn devices_of_two_drivers_have_no_access_to_each_other() {
+    crate::start_up::with_two_drivers("peers-of-two-drivers", &[], || {
+        let device_of = |platform| list!(urDeviceGet(platform, ur_device_type_t::ALL))[0];
+        let devices: Vec<_> =
+            list!(urPlatformGet(start_adapter())).into_iter().map(device_of).collect();
+        let (a, b) = (devices[0], devices[1]);
+        for name in [Info::UR_PEER_ACCESS_SUPPORT, Info::UR_PEER_ATOMICS_SUPPORT] {
+            assert_eq!(info!(urUsmP2PPeerAccessGetInfoExp(a, b, name)).value::<i32>(), 0);
+        }
+        // SYCL of 2025.3 passes these on, and Intel's v1 takes them.
+        ok!(urUsmP2PEnablePeerAccessExp(a, b));
+        ok!(urUsmP2PDisablePeerAccessExp(a, b));
+    });
+}

@@ -45,10 +45,52 @@ fn drop_in_free_memory<const N: usize>(
 }
 
 #[test]
-fn free_memory_comes_from_the_extension_without_sysman() {
+fn an_integrated_gpus_free_memory_comes_from_the_extension() {
     on_gpu(&[INTEGRATED], |gpu| {
         assert_eq!(drop_in_free_memory(gpu, gpu.device, [gpu.device]), [MIB]);
-        assert_eq!(soft_gpu::calls("zesInit"), 0);
+    });
+}
+
+/// Another process holds 48 of the card's 64 MiB.
+const SHARED_CARD: [(&str, &str); 2] =
+    [("SOFT_GPU_MEMORY", "64M"), ("SOFT_GPU_MEMORY_OF_OTHERS", "48M")];
+
+fn free_mebibytes(gpu: &Gpu) -> u64 {
+    let (mut free, name) = (0_u64, Info::GLOBAL_MEM_FREE);
+    ok!(urDeviceGetInfo(gpu.device, name, 8, (&raw mut free).cast(), null_mut()));
+    free / MIB
+}
+
+#[test]
+fn free_memory_leaves_out_what_another_process_holds() {
+    on_gpu(&SHARED_CARD, |gpu| {
+        assert_eq!(free_mebibytes(gpu), 16);
+        assert_eq!(drop_in_free_memory(gpu, gpu.device, [gpu.device]), [MIB]);
+    });
+}
+
+#[test]
+fn where_one_source_of_free_memory_fails_the_other_answers_for_that_once() {
+    for (function, from_the_other) in [
+        ("zeDeviceGetProperties", 16),
+        ("zesDriverGetDeviceByUuidExp", 64),
+        ("zesDeviceEnumMemoryModules", 64),
+        ("zesMemoryGetState", 64),
+    ] {
+        for error in [ze_result_t::ERROR_INSUFFICIENT_PERMISSIONS, ze_result_t::ERROR_UNKNOWN] {
+            on_gpu(&SHARED_CARD, |gpu| {
+                soft_gpu::inject(function, 1, error);
+                assert_eq!([(); 2].map(|()| free_mebibytes(gpu)), [from_the_other, 16], "{function}");
+            });
+        }
+    }
+}
+
+#[test]
+fn sysman_that_knows_nothing_of_the_memory_does_not_make_it_full() {
+    isolated(&SHARED_CARD, || {
+        libraries::load_ze_loader_with("int zesMemoryGetState(void *a, void *b) { return 0; }");
+        assert_eq!(free_mebibytes(&Gpu::start()), 64);
     });
 }
 
@@ -81,7 +123,7 @@ fn sysman_starts_once_at_the_first_sensor_and_sets_no_variable() {
         let environment: Vec<_> = std::env::vars_os().collect();
         let gpu = Gpu::start();
         let names = header::queries("device").into_iter().map(|query| Info(query.value));
-        for name in names.filter(|name| !SENSORS.contains(name)) {
+        for name in names.filter(|name| !SENSORS.contains(name) && *name != Info::GLOBAL_MEM_FREE) {
             ask(gpu.device, name);
         }
         assert_eq!(soft_gpu::calls("zesInit"), 0);

@@ -102,7 +102,6 @@ fn drivers_listed_in_opposite_orders_give_a_platform_each() {
         };
         let owner = |device| tree::ask(device, ur_device_info_t::PLATFORM).value();
         assert_eq!(platforms, [a, b].map::<_, ur_platform_handle_t>(owner));
-        fails!(ERROR_INVALID_DEVICE, urUsmP2PEnablePeerAccessExp(a, b));
 
         let mut kinds = ze_init_driver_type_desc_t {
             stype: ze_structure_type_t::INIT_DRIVER_TYPE_DESC,

@@ -17,6 +17,8 @@ pub struct Description {
     /// The name of each variable that the adapter reads.
     pub settings: Vec<String>,
     pub ignored_settings: Vec<String>,
+    /// The variables of Intel's adapters that are set, and that the adapter doesn't read.
+    pub settings_without_effect: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

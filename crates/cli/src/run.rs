@@ -94,6 +94,7 @@ fn use_soft_gpu(command: &mut Command) -> Result<()> {
     let driver = SOFT_GPU.path()?;
     let has_comma = driver.to_string_lossy().contains(',');
     ensure!(!has_comma, "Level Zero can't load {}, whose path has a comma", driver.display());
+    os::require_loadable(&driver)?;
     command.env("ZE_ENABLE_ALT_DRIVERS", driver);
 
     // The wheel's extra puts it here, where the system doesn't look.

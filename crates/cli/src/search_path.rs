@@ -3,7 +3,7 @@
 //! For each name that it knows, the loader tries the folders of `UR_ADAPTERS_SEARCH_PATH`, then the
 //! system's search, then its own folder, and keeps the first file that opens.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,26 +27,32 @@ pub const NAMES: [(&str, Bundled); 2] = [(os::V1_NAME, ADAPTER), (os::V2_NAME, P
 pub fn entry(folder: &Path) -> Result<OsString> {
     let text = folder.to_string_lossy();
     ensure!(!text.contains(','), "{SEARCH_PATH} can't name {text:?}, which has a comma");
+    os::require_loadable(folder)?;
     let quote = if text.contains([':', ';']) { "\"" } else { "" };
     Ok([quote.as_ref(), folder.as_os_str(), quote.as_ref()].into_iter().collect())
 }
 
 /// The folders that the loader takes from a value. `None` if it discards the value whole.
-pub fn folders(value: &str) -> Option<Vec<PathBuf>> {
-    let folder = |entry: &str| {
-        let unquoted = |quote| entry.strip_prefix(quote)?.strip_suffix(quote);
-        let plain = (!entry.is_empty() && !entry.contains([':', ';'])).then_some(entry);
-        unquoted('"').or(unquoted('\'')).or(plain).map(PathBuf::from)
+pub fn folders(value: &OsStr) -> Option<Vec<PathBuf>> {
+    let folder = |entry: &[u8]| {
+        let path = match entry {
+            [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => inner,
+            _ if entry.is_empty() || entry.contains(&b':') || entry.contains(&b';') => return None,
+            _ => entry,
+        };
+        // SAFETY: the bytes were cut from an `OsStr`, and only beside ASCII.
+        Some(unsafe { OsStr::from_encoded_bytes_unchecked(path) }.into())
     };
-    value.split_terminator(',').map(folder).collect()
+    let entries = value.as_encoded_bytes().split_inclusive(|byte| *byte == b',');
+    entries.map(|entry| folder(entry.strip_suffix(b",").unwrap_or(entry))).collect()
 }
 
 /// Puts our adapter before any other for Level Zero, and leaves the rest of the search as it is.
 pub fn prefer_ours(command: &mut Command) -> Result<()> {
-    let mut value = entry(&staged()?)?;
+    let mut value = entry(&staged()?).context("set XDG_CACHE_HOME to another folder")?;
     let inherited = env::var_os(SEARCH_PATH).unwrap_or_default();
     // One malformed entry would take ours with it.
-    if folders(&inherited.to_string_lossy()).is_some_and(|folders| !folders.is_empty()) {
+    if folders(&inherited).is_some_and(|folders| !folders.is_empty()) {
         value.extend([",".as_ref(), inherited.as_os_str()]);
     }
     command.env(SEARCH_PATH, value).env_remove(FORCE_LOAD);
@@ -84,13 +90,14 @@ mod tests {
     #[test]
     fn an_entry_reads_back_as_its_folder() {
         for folder in ["/a b", "/a:b", "/a;b", "/it's \"x\""].map(Path::new) {
-            assert_eq!(folders(entry(folder).unwrap().to_str().unwrap()).unwrap(), [folder]);
+            assert_eq!(folders(&entry(folder).unwrap()).unwrap(), [folder]);
         }
         assert!(entry("/a,b".as_ref()).is_err());
     }
 
     #[test]
     fn one_malformed_entry_spoils_the_value() {
+        let folders = |value: &str| folders(value.as_ref());
         assert_eq!(["/a:/b", "/a,,/b", ",/a"].map(folders), [None, None, None]);
         assert_eq!(folders("/a,'/b',").unwrap(), ["/a", "/b"].map(Path::new));
     }

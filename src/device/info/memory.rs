@@ -6,7 +6,8 @@ use ur_l0_sys::ze::*;
 use super::{Info, images, translate_flags};
 use crate::abi::{InfoOut, Written};
 use crate::device::Device;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::ze;
 
 const USM_ACCESS: &[(u32, u32)] = &[
     (ZE_MEMORY_ACCESS_CAP_FLAG_RW, UR_DEVICE_USM_ACCESS_CAPABILITY_FLAG_ACCESS),
@@ -76,15 +77,21 @@ fn size(device: &Device) -> Result<u64> {
     Ok(if physical > 0 { physical } else { device.properties.memory_size() })
 }
 
-/// The extension comes first: it needs no sysman, which knows no memory of an integrated GPU.
+/// The smaller of two answers. The usable-memory extension counts only this process. Sysman counts
+/// all, but may be missing or forbidden, and may know no memory of an integrated GPU.
 fn free(device: &Device) -> Result<u64> {
-    if device.driver.has_extension(ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_NAME) {
+    let is_listed = device.driver.has_extension(ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_NAME);
+    let usable = is_listed.then(|| {
         let usable: ze_device_usablemem_size_ext_properties_t =
             device.native.changing_extension()?;
-        return Ok(usable.currUsableMemSize);
+        Ok(usable.currUsableMemSize)
+    });
+    match (usable, device.sysman().and_then(ze::Sysman::free_memory)) {
+        (Some(Ok(usable)), Ok(free)) => Ok(usable.min(free)),
+        (None | Some(Err(_)), Ok(free)) => Ok(free),
+        (Some(usable), Err(_)) => usable,
+        (None, Err(error)) => Err(error),
     }
-    let modules = device.sysman()?.free_memory()?.into_iter();
-    modules.reduce(u64::saturating_add).ok_or_else(|| Error::unanswerable("sysman lists no memory"))
 }
 
 fn bytes_per_second(device: &Device) -> Result<u64> {

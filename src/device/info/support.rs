@@ -61,7 +61,9 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
         Info::COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP => false,
         Info::DEVICE_WAIT_SUPPORT_EXP => features::DEVICE_WAIT,
         Info::ENQUEUE_HOST_TASK_SUPPORT_EXP => features::HOST_TASKS && can.host_tasks.is_some(),
-        Info::ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP => features::NATIVE_COMMANDS,
+        // `urEnqueueNativeCommandExp` works. But with the claim, SYCL runs each host task that takes
+        // an `interop_handle` inside that call, where the task's exception would end the process.
+        Info::ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP => false,
         Info::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP => features::GRAPHS && device.records_graphs()?,
         Info::HOST_PIPE_READ_WRITE_SUPPORT => features::HOST_PIPES,
 

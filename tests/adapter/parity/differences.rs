@@ -1,11 +1,19 @@
-//! Where we answer otherwise than Intel's v2 adapter, on purpose.
+//! Where we answer otherwise than Intel's adapters, on purpose.
 
 use ur_l0_sys::ur::{ur_result_t as Code, *};
 
 use super::Reply;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Intels {
+    V1,
+    V2,
+    Both,
+}
+
 pub struct Difference {
     pub queries: &'static [&'static str],
+    from: Intels,
     ours: Shape,
     intels: Shape,
     why: &'static str,
@@ -20,24 +28,21 @@ const TRUE: Shape = Shape("true", |reply| is(reply, &[1]));
 pub const DIFFERENCES: &[Difference] = &[
     Difference {
         queries: &["COMMAND_BUFFER_EVENT_SUPPORT_EXP"],
+        from: Intels::Both,
         ours: TRUE,
         intels: FALSE,
         why: "Intel's recorded commands have no events.",
     },
     Difference {
         queries: &["COMMAND_BUFFER_UPDATE_CAPABILITIES_EXP"],
+        from: Intels::Both,
         ours: Shape("with EVENTS", |reply| updates_events(reply) == Some(true)),
         intels: Shape("without", |reply| updates_events(reply) == Some(false)),
         why: "Intel's can't update a command's events.",
     },
     Difference {
-        queries: &["ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP"],
-        ours: TRUE,
-        intels: FALSE,
-        why: "Intel's lacks native commands.",
-    },
-    Difference {
         queries: &["DEVICE_WAIT_SUPPORT_EXP"],
+        from: Intels::Both,
         ours: TRUE,
         intels: FALSE,
         why: "On a driver before 1.13.36015. We wait for our queues, and need no call for it.",
@@ -51,24 +56,28 @@ pub const DIFFERENCES: &[Difference] = &[
             "BINDLESS_SAMPLED_IMAGE_FETCH_3D_SUPPORT_EXP",
             "IMAGE_ARRAY_SUPPORT_EXP",
         ],
+        from: Intels::Both,
         ours: FALSE,
         intels: TRUE,
         why: "Only on a device without bindless images, for which Intel's claims these too.",
     },
     Difference {
         queries: &["QUEUE_ON_HOST_PROPERTIES"],
+        from: Intels::Both,
         ours: Shape("the flags that queues take", |reply| reply.value.is_ok()),
         intels: Shape("0", |reply| is(reply, &[0; 4])),
         why: "Intel's queues take those flags too.",
     },
     Difference {
         queries: &["ATOMIC_64"],
+        from: Intels::Both,
         ours: Shape("1", TRUE.1),
         intels: Shape("4", |reply| is(reply, &[4])),
         why: "Both mean true; Intel's is the raw Level Zero flag.",
     },
     Difference {
         queries: &["EXECUTION_CAPABILITIES"],
+        from: Intels::Both,
         ours: Shape("KERNEL", |reply| {
             is(reply, &UR_DEVICE_EXEC_CAPABILITY_FLAG_KERNEL.to_ne_bytes())
         }),
@@ -79,6 +88,7 @@ pub const DIFFERENCES: &[Difference] = &[
     },
     Difference {
         queries: &["COMPOSITE_DEVICE"],
+        from: Intels::Both,
         ours: Shape("null", |reply| is(reply, &[0; 8])),
         intels: Shape("the card", |reply| reply.value.is_ok()),
         why: "For a tile or slice in the COMPOSITE hierarchy. Both adapters say that its card has \
@@ -86,6 +96,7 @@ pub const DIFFERENCES: &[Difference] = &[
     },
     Difference {
         queries: &["LUID", "NODE_MASK"],
+        from: Intels::Both,
         ours: Shape("UNSUPPORTED_ENUMERATION", |reply| {
             fails(reply, Code::ERROR_UNSUPPORTED_ENUMERATION)
         }),
@@ -108,13 +119,18 @@ fn fails(reply: &Reply, code: Code) -> bool {
 }
 
 impl Difference {
-    pub(super) fn explains(&self, query: &str, ours: &Reply, intels: &Reply) -> bool {
-        self.queries.contains(&query) && self.ours.1(ours) && self.intels.1(intels)
+    pub(super) fn explains(&self, adapter: Intels, query: &str, ours: &Reply, intels: &Reply) -> bool {
+        [adapter, Intels::Both].contains(&self.from) && self.queries.contains(&query) && self.ours.1(ours) && self.intels.1(intels)
     }
 
     /// As docs/devices.md has it.
     pub fn row(&self) -> String {
-        let Self { queries, ours: Shape(ours, _), intels: Shape(intels, _), why } = self;
-        format!("| `{}` | {ours} | {intels} | {why} |", queries.join("`, `"))
+        let Self { queries, from, ours: Shape(ours, _), intels: Shape(intels, _), why } = self;
+        let which = match from {
+            Intels::V1 => "v1: ",
+            Intels::V2 => "v2: ",
+            Intels::Both => "",
+        };
+        format!("| `{}` | {ours} | {which}{intels} | {why} |", queries.join("`, `"))
     }
 }

@@ -1,14 +1,15 @@
-//! Every platform and device query agrees with Intel's v2 adapter, but for listed differences.
+//! Every query that can make a claim agrees with both of Intel's adapters, but for listed differences.
 
 mod differences;
 
 use std::collections::BTreeSet;
 use std::ffi::c_void;
 
-use differences::DIFFERENCES;
+use differences::{DIFFERENCES, Intels};
 use ur_l0_sys::ur::*;
 
 use crate::common::header::Query;
+use crate::common::rig::{IN_ORDER, Rig};
 use crate::common::tree::{two_cards, whole_tree};
 use crate::common::*;
 
@@ -87,44 +88,93 @@ pub fn print_survey(gpu: &Gpu) {
     }
 }
 
+/// The same of the adapter, and of a context, a queue and a kernel.
+fn print_objects(gpu: &Gpu) {
+    let rig = Rig::new(gpu);
+    let (context, queue, program) = (rig.context, rig.queue(IN_ORDER).0, rig.built(rig::KERNELS));
+    let (kernel, device) = (rig.kernel_of(program, c"group_size"), gpu.device);
+    let mut handles = vec![0, context as usize, queue as usize, program as usize];
+    handles.extend(gpu.devices.iter().map(|device| *device as usize));
+    macro_rules! ask_all {
+        ($object:literal, $function:ident($($argument:expr),*), $info:ident) => {
+            let mut queries = header::queries($object);
+            // `ur_api.h` says that these counts are stale at once.
+            queries.retain(|query| query.name != "REFERENCE_COUNT");
+            for query in &mut queries {
+                query.name = format!("UR_{}_INFO_{}", $object.to_uppercase(), query.name);
+            }
+            print_replies("object", &queries, &handles, |name, room, to, size| {
+                ur!($function($($argument,)* $info(name), room, to, size))
+            });
+        };
+    }
+    ask_all!("adapter", urAdapterGetInfo(gpu.adapter), ur_adapter_info_t);
+    ask_all!("context", urContextGetInfo(context), ur_context_info_t);
+    ask_all!("queue", urQueueGetInfo(queue), ur_queue_info_t);
+    ask_all!("kernel", urKernelGetInfo(kernel), ur_kernel_info_t);
+    ask_all!("kernel_group", urKernelGetGroupInfo(kernel, device), ur_kernel_group_info_t);
+    ask_all!("kernel_sub_group", urKernelGetSubGroupInfo(kernel, device), ur_kernel_sub_group_info_t);
+}
+
 pub fn records(output: &str) -> Vec<Record> {
-    let is_record = |line: &&str| line.starts_with("platform ") || line.starts_with("device-");
+    let is_record =
+        |line: &&str| ["platform ", "device-", "object "].iter().any(|it| line.starts_with(it));
     output.lines().filter(is_record).map(parse).collect()
 }
 
 #[track_caller]
 fn survey(vars: &[(&str, &str)]) -> Vec<Record> {
-    records(&on_gpu(vars, print_survey).stdout)
+    let print_all = |gpu: &Gpu| {
+        print_survey(gpu);
+        print_objects(gpu);
+    };
+    records(&on_gpu(vars, print_all).stdout)
+}
+
+/// The differences from Intel's v2 adapter that aren't listed.
+pub fn compare(ours: Vec<Record>, intels: Vec<Record>, seen: &mut BTreeSet<String>) -> Vec<String> {
+    compare_with(Intels::V2, &ours, &intels, seen)
 }
 
 /// Returns the differences that aren't listed, and adds every query that differs to `seen`.
-pub fn compare(ours: Vec<Record>, intels: Vec<Record>, seen: &mut BTreeSet<String>) -> Vec<String> {
+fn compare_with(
+    adapter: Intels,
+    ours: &[Record],
+    intels: &[Record],
+    seen: &mut BTreeSet<String>,
+) -> Vec<String> {
     assert_eq!(ours.len(), intels.len(), "the device trees differ");
     let mut surprises = Vec::new();
     for (Record { object, query, reply: ours }, Record { reply: intels, .. }) in
-        ours.into_iter().zip(intels).filter(|(ours, intels)| ours.reply != intels.reply)
+        ours.iter().zip(intels).filter(|(ours, intels)| ours.reply != intels.reply)
     {
-        if !DIFFERENCES.iter().any(|difference| difference.explains(&query, &ours, &intels)) {
+        if !DIFFERENCES.iter().any(|difference| difference.explains(adapter, query, ours, intels)) {
             surprises.push(format!("{object} {query}: {ours:?}, not {intels:?}"));
         }
-        seen.insert(query);
+        seen.insert(query.clone());
     }
     surprises
 }
 
 #[test]
 fn every_query_agrees_with_intels_adapter_on_every_preset() {
-    let intels_adapter = testkit::oneapi_prefix().join("lib/libur_adapter_level_zero_v2.so.0");
-    let through_intels = [("UR_ADAPTERS_FORCE_LOAD", intels_adapter.to_str().unwrap())];
     let presets = ["bmg", "dg2", "pvc", "tgllp"].map(|name| vec![("SOFT_GPU_PRESET", name)]);
     let hierarchies = ["FLAT", "COMPOSITE", "COMBINED"].map(|name| two_cards(name).to_vec());
 
     let (mut compared, mut seen, mut surprises) = (0, BTreeSet::new(), Vec::new());
     for machine in presets.into_iter().chain(hierarchies).chain([AS_AN_OLD_DRIVER.to_vec()]) {
-        let (ours, intels) = (survey(&machine), survey(&[&machine[..], &through_intels].concat()));
-        compared += ours.len();
-        let found = compare(ours, intels, &mut seen);
-        surprises.extend(found.iter().map(|surprise| format!("{machine:?} {surprise}")));
+        let ours = survey(&machine);
+        // Intel's loader takes v1 only before Battlemage.
+        let v1 = (machine[0].1 != "bmg").then_some((Intels::V1, "level_zero"));
+        for (adapter, name) in v1.into_iter().chain([(Intels::V2, "level_zero_v2")]) {
+            let file = testkit::oneapi_prefix().join(format!("lib/libur_adapter_{name}.so.0"));
+            let through_intels =
+                [("UR_ADAPTERS_FORCE_LOAD", file.to_str().unwrap()), ("SOFT_GPU_LEAKS", "off")];
+            let intels = survey(&[&machine[..], &through_intels].concat());
+            compared += ours.len();
+            let found = compare_with(adapter, &ours, &intels, &mut seen);
+            surprises.extend(found.iter().map(|it| format!("{machine:?} {adapter:?} {it}")));
+        }
     }
     assert!(surprises.is_empty(), "unexplained differences:\n{}", surprises.join("\n"));
     let listed = DIFFERENCES.iter().flat_map(|difference| difference.queries);

@@ -10,7 +10,7 @@ use crate::{libraries, os};
 
 const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 const USE_OURS: &str = "Start programs with `ur-l0-rs run -- COMMAND`. Or run \
-                        `ur-l0-rs install DIR` once, and set UR_ADAPTERS_SEARCH_PATH=DIR.";
+                        `ur-l0-rs install DIR` once, and use the line that it prints.";
 
 pub fn check_loader(given: Option<&Path>, gpus: usize) -> Vec<Finding> {
     let loader = given.map_or_else(likely_loader, PathBuf::from);
@@ -72,7 +72,7 @@ fn check_selector(loader: &Path, gpus: usize) -> Option<Finding> {
 /// Whether a program that is started in this environment gets our adapter, and no other.
 pub fn check_search() -> Finding {
     if let Some(forced) = env::var_os(FORCE_LOAD) {
-        let files = search_path::folders(&forced.to_string_lossy()).unwrap_or_default();
+        let files = search_path::folders(&forced).unwrap_or_default();
         return match files.iter().any(|file| libraries::is_ours(file)) {
             true => Finding::Note(format!(
                 "{FORCE_LOAD} loads this adapter, and turns the search for others off"
@@ -87,7 +87,7 @@ pub fn check_search() -> Finding {
         let cause = format!("{SEARCH_PATH} is not set, so programs get Intel's adapter");
         return Finding::problem(cause, USE_OURS);
     };
-    let Some(folders) = search_path::folders(&value.to_string_lossy()) else {
+    let Some(folders) = search_path::folders(&value) else {
         return Finding::problem(
             format!("the UR loader ignores {SEARCH_PATH}={value:?}"),
             "Separate folders with single commas, and put one with a colon or a semicolon in quotes.",

@@ -16,9 +16,6 @@ const NEIGHBOURS: [&str; 7] = [
     "ZE_ENABLE_ALT_DRIVERS",
     "ZE_ENABLE_VALIDATION_LAYER",
 ];
-/// Of the variables that tune or choose Intel's adapters.
-const INTELS_PREFIXES: [&str; 4] =
-    ["UR_L0_", "SYCL_PI_LEVEL_ZERO_", "SYCL_UR_L0_", "SYCL_UR_USE_LEVEL_ZERO"];
 const MOST_SLIPS: usize = 2;
 
 pub fn check(adapter: &Description) -> Vec<Finding> {
@@ -35,11 +32,11 @@ pub fn check(adapter: &Description) -> Vec<Finding> {
         })
     };
     let unknown = names.iter().filter(|name| !is_known(name));
-    let misnamed = unknown.filter_map(|name| check_name(name, &known));
+    let misnamed = unknown.filter_map(|name| check_name(name, &known, adapter));
     adapter.ignored_settings.iter().map(ignored).chain(misnamed).collect()
 }
 
-fn check_name(name: &str, known: &[&str]) -> Option<Finding> {
+fn check_name(name: &str, known: &[&str], adapter: &Description) -> Option<Finding> {
     let capitals = name.to_ascii_uppercase();
     let slips = |meant: &&str| strsim::damerau_levenshtein(&capitals, meant);
     // Two slips from a short name lead to other programs' variables.
@@ -49,9 +46,7 @@ fn check_name(name: &str, known: &[&str]) -> Option<Finding> {
             format!("{name} is no setting, and has no effect"),
             format!("Did you mean {meant}?"),
         )),
-        None => INTELS_PREFIXES
-            .iter()
-            .any(|prefix| name.starts_with(prefix))
+        None => adapter.settings_without_effect.iter().any(|it| it == name)
             .then(|| Finding::Note(format!("{name} has no effect on this adapter"))),
     }
 }

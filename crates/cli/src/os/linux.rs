@@ -51,10 +51,44 @@ pub fn is_alias(library: &Path, name: &Path) -> bool {
     name.read_link().is_ok_and(|target| target == library)
 }
 
+/// `dlopen` replaces three names in a path, and nothing escapes them.
+pub fn require_loadable(path: &Path) -> anyhow::Result<()> {
+    for rest in path.to_string_lossy().split('$').skip(1) {
+        let is_in_name = |it: char| it.is_ascii_alphanumeric() || it == '_';
+        let name = match rest.strip_prefix('{') {
+            Some(braced) => braced.split_once('}').map_or("", |(name, _)| name),
+            None => rest.split(|it| !is_in_name(it)).next().unwrap_or_default(),
+        };
+        anyhow::ensure!(
+            !["ORIGIN", "LIB", "PLATFORM"].contains(&name),
+            "no library can be loaded from {path:?}, since the system replaces ${name} in a path"
+        );
+    }
+    Ok(())
+}
+
 /// The line that sets a variable in the user's shell.
+///
+/// Bytes that can't be copied from a terminal come from `printf`, since not every shell has `$''`.
+/// A newline stays, since `$()` would drop it.
 pub fn assignment(name: &str, value: &OsStr) -> String {
-    let value = value.to_string_lossy();
-    format!("export {name}={}", shlex::try_quote(&value).unwrap_or_default())
+    let escaped = |bytes: &[u8]| {
+        let octal: String = bytes.iter().map(|byte| format!("\\{byte:03o}")).collect();
+        if octal.is_empty() { octal } else { format!("\"$(printf '{octal}')\"") }
+    };
+    let is_unprintable = |it: char| it.is_control() && it != '\n';
+    let mut line = format!("export {name}=");
+    for chunk in value.as_encoded_bytes().utf8_chunks() {
+        for piece in chunk.valid().split_inclusive(is_unprintable) {
+            let (text, rest) = piece.split_at(piece.trim_end_matches(is_unprintable).len());
+            if !text.is_empty() {
+                line += &shlex::try_quote(text).expect("only a zero can't be quoted");
+            }
+            line += &escaped(rest.as_bytes());
+        }
+        line += &escaped(chunk.invalid());
+    }
+    line
 }
 
 /// Rust's runtime ignores SIGPIPE before `main`, and resets it for a new program.

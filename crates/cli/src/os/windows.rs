@@ -67,11 +67,25 @@ pub fn is_alias(library: &Path, name: &Path) -> bool {
     matches!((fs::read(library), fs::read(name)), (Ok(library), Ok(copy)) if library == copy)
 }
 
+/// No shell could be told of a path that isn't Unicode.
+pub fn require_loadable(path: &Path) -> anyhow::Result<()> {
+    anyhow::ensure!(path.to_str().is_some(), "the path {path:?} is not valid Unicode");
+    Ok(())
+}
+
 /// The lines that set a variable in either shell.
 pub fn assignment(name: &str, value: &OsStr) -> String {
     let value = value.to_string_lossy();
-    let quoted = value.replace('\'', "''");
-    format!("set {name}={value}\n\nor in PowerShell:\n\n    $env:{name} = '{quoted}'")
+    let marked = |special: &str, mark: fn(char) -> char| -> String {
+        let with_mark = |it| special.contains(it).then(|| mark(it)).into_iter().chain([it]);
+        value.chars().flat_map(with_mark).collect()
+    };
+    // Between quotes cmd takes a caret literally, so the quotes are escaped too.
+    let is_plain = !value.contains(['&', '^', '%']);
+    let for_cmd = marked(if is_plain { "" } else { "&^%\"" }, |_| '^');
+    // PowerShell takes the curly quotes for straight ones.
+    let quoted = marked("'\u{2018}\u{2019}\u{201a}\u{201b}", |quote| quote);
+    format!("set {name}={for_cmd}\n\nor in PowerShell:\n\n    $env:{name} = '{quoted}'")
 }
 
 /// Waits for the command, and exits with all 32 bits of its code.

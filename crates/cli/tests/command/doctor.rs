@@ -195,6 +195,19 @@ fn a_mistyped_setting() {
 }
 
 #[test]
+fn intels_other_variables_are_noted_as_in_the_log_and_are_no_problem() {
+    let user = User::new();
+    let names = ["SYCL_USM_HOSTPTR_IMPORT", "UR_L0_COPY_BATCH_SIZE", "UR_LOADER_USE_LEVEL_ZERO_V2"];
+    let mut command = doctor(&user);
+    command.env_remove("SYCL_UR_USE_LEVEL_ZERO_V2").env("UR_L0_USE_DRIVER_INORDER_LISTS", "0");
+    let report = said(command.envs(names.map(|name| (name, "0")))).ok();
+    let noted = report.lines().filter_map(|line| {
+        line.strip_prefix("note")?.trim().strip_suffix(" has no effect on this adapter")
+    });
+    assert_eq!(noted.collect::<Vec<_>>(), names);
+}
+
+#[test]
 fn a_library_that_crashes_at_exit() {
     let user = User::new();
     user.compile(

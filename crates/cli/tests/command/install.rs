@@ -1,4 +1,6 @@
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 
 use crate::support::*;
 
@@ -60,6 +62,33 @@ fn a_file_that_is_not_ours_is_neither_replaced_nor_removed() {
 #[test]
 fn a_folder_that_the_loader_cannot_be_told_of_is_refused() {
     let user = User::new();
-    said(&mut user.ur_l0_rs(&["install", "a,b"])).fails(1, "has a comma");
-    assert!(!user.path("a,b").exists());
+    for (folder, cause) in [("a,b", "has a comma"), ("$LIB/a", "$LIB"), ("a${ORIGIN}b", "$ORIGIN")] {
+        said(&mut user.ur_l0_rs(&["install", folder])).fails(1, cause);
+        assert!(!user.path(folder).exists());
+    }
+}
+
+#[test]
+fn the_printed_line_works_for_any_bytes_and_doctor_agrees() {
+    let user = User::new();
+    let load = "import dpctl; dpctl.get_devices(); print(open('/proc/self/maps', 'rb').read())";
+    let names: [&[u8]; _] =
+        [b"caf\xe9", b"\xff'\"a:b\xfe\n", b"\r\t\x1b[0m %s \\377 `id` $LIBS ! \xc3\xa9"];
+    for name in names.map(OsStr::from_bytes) {
+        let advice = user.ur_l0_rs(&["install"]).arg(name).output().unwrap().stdout;
+        // What a terminal shows, so that it can be copied.
+        let advice = String::from_utf8(advice).unwrap();
+        let line = &advice[advice.find("export ").unwrap()..];
+        assert!(!line.contains(|it: char| it.is_control() && it != '\n'), "{line:?}");
+
+        let after_line = |command: &str| {
+            let script = format!("{line}{command}");
+            said(user.command("sh").args(["-c", &script, load, UR_L0_RS])).ok()
+        };
+        assert!(after_line(r#""$1" doctor"#).contains("leads programs to this adapter"));
+        let maps = after_line(r#"python -c "$0""#);
+        assert!(maps.contains("/libur_adapter_level_zero_rs.so") && !maps.contains("zero_v2.so"));
+        said(user.ur_l0_rs(&["uninstall"]).arg(name)).ok();
+        assert_eq!(fs::read_dir(user.path(name)).unwrap().count(), 0);
+    }
 }

@@ -89,6 +89,13 @@ fn our_own_failures_have_the_codes_of_env() {
 }
 
 #[test]
+fn a_cache_that_the_loader_cannot_be_told_of_is_refused_with_the_remedy() {
+    let user = User::new();
+    let mut command = user.ur_l0_rs(&["run", "true"]);
+    said(command.env("XDG_CACHE_HOME", user.path("a,b"))).fails(125, "XDG_CACHE_HOME");
+}
+
+#[test]
 fn processes_share_one_trace_which_the_next_run_replaces() {
     let (user, file) = (User::new(), OsStr::from_bytes(b"my \"trace\"\xff.json"));
     let trace = |script: &str| {

@@ -79,7 +79,7 @@ fn describe_extensions(device: &Device, chain: Chain) {
     }
     if settings().extensions.has(extensions::USABLE_MEMORY) {
         chain.fill(|out: &mut ze_device_usablemem_size_ext_properties_t| {
-            out.currUsableMemSize = device.free_memory()
+            out.currUsableMemSize = device.usable_memory()
         });
     }
     let graphs = when(gpu.graphs, ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_IMMUTABLE_GRAPH);

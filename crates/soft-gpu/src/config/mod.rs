@@ -26,6 +26,8 @@ pub struct Settings {
     pub gpu: Preset,
     pub max_allocation: Option<u64>,
     pub compute_engines: u32,
+    /// The bytes that other processes hold on each card.
+    pub memory_of_others: u64,
     pub hierarchy: Hierarchy,
     pub affinity_mask: Option<Vec<MaskEntry>>,
     /// Each card that reaches the memory of another, and that other. None if all do.
@@ -140,6 +142,7 @@ impl Settings {
             max_allocation: variable("SOFT_GPU_MAX_ALLOCATION", parse::size)?
                 .or(gpu.allocation_limit),
             compute_engines,
+            memory_of_others: variable("SOFT_GPU_MEMORY_OF_OTHERS", parse::size)?.unwrap_or(0),
             hierarchy: hierarchy.unwrap_or(Hierarchy::Flat),
             affinity_mask: variable("ZE_AFFINITY_MASK", |text| {
                 parse::list(text, parse::mask_entry)

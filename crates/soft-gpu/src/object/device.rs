@@ -141,14 +141,23 @@ impl Device {
         self.memory_size().min(settings().max_allocation.unwrap_or(u64::MAX))
     }
 
+    /// As Intel's driver counts for its usable-memory extension: without other processes.
+    pub fn usable_memory(&self) -> u64 {
+        self.memory_size() - self.allocated_bytes()
+    }
+
     pub fn free_memory(&self) -> u64 {
-        self.memory_size() - self.allocated.iter().map(|bytes| bytes.load(Relaxed)).sum::<u64>()
+        room_on_tile() * u64::from(self.tile_count()) - self.allocated_bytes()
+    }
+
+    fn allocated_bytes(&self) -> u64 {
+        self.allocated.iter().map(|bytes| bytes.load(Relaxed)).sum()
     }
 
     /// Takes `size` bytes, in equal shares from the device's tiles.
     pub fn reserve(&self, size: usize) -> Result {
         let share = self.share(size);
-        let take = |used: u64| used.checked_add(share).filter(|&total| total <= tile_memory());
+        let take = |used: u64| used.checked_add(share).filter(|&total| total <= room_on_tile());
         for (index, tile) in self.allocated.iter().enumerate() {
             if tile.fetch_update(Relaxed, Relaxed, take).is_err() {
                 give_back(&self.allocated[..index], share);
@@ -176,4 +185,9 @@ fn give_back(tiles: &[Arc<AtomicU64>], share: u64) {
 
 fn tile_memory() -> u64 {
     settings().gpu.memory / u64::from(settings().gpu.tiles)
+}
+
+/// What other processes leave to this one.
+fn room_on_tile() -> u64 {
+    tile_memory().saturating_sub(settings().memory_of_others / u64::from(settings().gpu.tiles))
 }
