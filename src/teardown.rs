@@ -10,6 +10,7 @@ use crate::abi;
 use crate::abi::boundary::{self, Call};
 use crate::address_space::AddressSpace;
 use crate::error::Result;
+use crate::event::Purpose;
 use crate::ext::bindless;
 use crate::lifecycle::{self, Phase};
 use crate::usm::Heap;
@@ -58,7 +59,7 @@ pub fn free_leftovers() {
 fn work_ends_in_time() -> Result<bool> {
     let deadline = Instant::now() + PATIENCE;
     for heap in Heap::all() {
-        for mark in heap.activity.marks()? {
+        for mark in heap.activity.marks(Purpose::Teardown)?.0 {
             while !mark.is_complete()? {
                 if Instant::now() > deadline {
                     return Ok(false);
@@ -67,7 +68,7 @@ fn work_ends_in_time() -> Result<bool> {
             }
         }
         // This time the lists themselves are found dry, which prints their kernels' output.
-        heap.activity.marks()?.iter().try_for_each(|mark| mark.wait())?;
+        heap.activity.marks(Purpose::Teardown)?.0.iter().try_for_each(|mark| mark.wait())?;
     }
     Ok(true)
 }

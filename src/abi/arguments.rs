@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::handle::Epoch;
 use super::{Counted, Handle};
 use crate::error::{Code, Error, Result, require};
+use crate::limits::MAX_BYTES;
 
 /// A handler's parameter, made from one C argument or a tuple of them.
 pub trait FromC<C>: Sized {
@@ -198,6 +199,13 @@ from_either_pointer!(const mut);
 pub struct Address(pub usize);
 
 impl Address {
+    /// The start of `size` bytes. It may be null if there are none, as an empty vector's is.
+    #[inline]
+    pub fn of_range(start: Option<Self>, size: usize) -> Result<Self> {
+        require(size <= MAX_BYTES, Code::ERROR_INVALID_SIZE, "the size is more than any memory")?;
+        start.or((size == 0).then_some(Self(0))).ok_or_else(null_pointer)
+    }
+
     pub fn pointer(self) -> *mut c_void {
         self.0 as *mut c_void
     }

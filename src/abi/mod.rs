@@ -7,6 +7,7 @@ mod chain;
 mod device;
 mod external;
 mod handle;
+mod identity;
 mod info;
 mod release;
 
@@ -17,5 +18,6 @@ pub use device::{Binary, PartitionRequest};
 pub use external::{DescriptorOut, ExternalObject};
 pub(crate) use handle::handle;
 pub use handle::{Counted, Handle, Header, Opaque, retire_handles};
+pub use identity::{Id, Identity};
 pub use info::{InfoOut, SizelessInfoOut, Written};
 pub use release::{Entry, Layout, Releases};

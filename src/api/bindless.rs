@@ -68,7 +68,14 @@ pub fn bindless_images_image_get_info_exp(
     name: ur_image_info_t,
     out: SizelessInfoOut,
 ) -> Result<Written> {
-    mem_image_get_info(&*bindless::find(context, memory)?, name, out.0)
+    let image = bindless::find(context, memory)?;
+    // SYCL makes a range of these, so a dimension that the image lacks is one.
+    let [height, depth, _] = image.shape.dimensions().map(|side| side.max(1) as usize);
+    match name {
+        ur_image_info_t::HEIGHT => out.0.value(height),
+        ur_image_info_t::DEPTH => out.0.value(depth),
+        _ => mem_image_get_info(&image, name, out.0),
+    }
 }
 
 pub fn bindless_images_unsampled_image_create_exp(

@@ -102,8 +102,8 @@ pub fn command_buffer_append_kernel_launch_with_args_exp(
 ) -> Result {
     // SAFETY: each of these arrays has an entry for each dimension.
     let range = unsafe { Sizes::new(dimensions, offset, global, local) }?.range()?;
-    let why = "the alternatives and their count disagree";
-    require((count == 0) == alternatives.is_null(), Code::ERROR_INVALID_VALUE, why)?;
+    let why = "the list of alternatives is null";
+    require(count == 0 || !alternatives.is_null(), Code::ERROR_INVALID_VALUE, why)?;
     // SAFETY: the array has this many handles.
     let alternatives: &[&Kernel] = unsafe { FromC::from_c((count, alternatives)) }?;
     let launch = Launch { kernel, range, arguments, is_cooperative: false };

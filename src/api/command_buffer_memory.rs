@@ -2,46 +2,48 @@
 
 use ur_l0_sys::ur::*;
 
-use super::enqueue_buffer::{check_fill, rectangle};
+use super::enqueue_buffer::rectangle;
 use super::enqueue_usm::check_pattern;
 use crate::abi::Address;
 use crate::command::{Extent, Layout};
 use crate::error::{Result, require_known_flags};
 use crate::ext::command_buffer::{CommandBuffer, Node};
-use crate::limits::require_bytes;
 use crate::memory::Buffer;
 
 pub fn command_buffer_append_usm_memcpy_exp(
     commands: &CommandBuffer,
-    to: Address,
-    from: Address,
+    to: Option<Address>,
+    from: Option<Address>,
     size: usize,
     node: Node,
 ) -> Result {
-    require_bytes(size)?;
+    let (to, from) = (Address::of_range(to, size)?, Address::of_range(from, size)?);
+    [to, from].into_iter().try_for_each(|side| commands.require_reachable(side))?;
     commands.append(ur_command_t::USM_MEMCPY, &[], node, |recorder| recorder.copy(to, from, size))
 }
 
 pub fn command_buffer_append_usm_fill_exp(
     commands: &CommandBuffer,
-    to: Address,
+    to: Option<Address>,
     pattern: &[u8],
     size: usize,
     node: Node,
 ) -> Result {
+    let to = Address::of_range(to, size)?;
     check_pattern(pattern, size)?;
+    commands.require_reachable(to)?;
     commands.append(ur_command_t::USM_FILL, &[], node, |recorder| recorder.fill(to, pattern, size))
 }
 
 pub fn command_buffer_append_usm_prefetch_exp(
     commands: &CommandBuffer,
-    start: Address,
+    start: Option<Address>,
     size: usize,
     flags: ur_usm_migration_flags_t,
     node: Node,
 ) -> Result {
     require_known_flags(flags, UR_USM_MIGRATION_FLAGS_MASK)?;
-    require_bytes(size)?;
+    let start = Address::of_range(start, size)?;
     commands.append(ur_command_t::USM_PREFETCH, &[], node, |recorder| match flags {
         // A hint, which UR lets be ignored: Level Zero migrates to the host only on a fault.
         UR_USM_MIGRATION_FLAG_DEVICE_TO_HOST => Ok(()),
@@ -51,13 +53,12 @@ pub fn command_buffer_append_usm_prefetch_exp(
 
 pub fn command_buffer_append_usm_advise_exp(
     commands: &CommandBuffer,
-    start: Address,
+    start: Option<Address>,
     size: usize,
     advice: ur_usm_advice_flags_t,
     node: Node,
 ) -> Result {
-    require_known_flags(advice, UR_USM_ADVICE_FLAGS_MASK)?;
-    require_bytes(size)?;
+    let start = Address::of_range(start, size)?;
     commands.append(ur_command_t::USM_ADVISE, &[], node, |recorder| {
         recorder.advise(start, size, advice)
     })
@@ -68,9 +69,10 @@ pub fn command_buffer_append_mem_buffer_read_exp(
     buffer: &Buffer,
     offset: usize,
     size: usize,
-    to: Address,
+    to: Option<Address>,
     node: Node,
 ) -> Result {
+    let to = Address::of_range(to, size)?;
     buffer.check_range(offset, size)?;
     commands.append(ur_command_t::MEM_BUFFER_READ, &[buffer], node, |recorder| {
         recorder.copy(to, buffer.address() + offset, size)
@@ -82,9 +84,10 @@ pub fn command_buffer_append_mem_buffer_write_exp(
     buffer: &Buffer,
     offset: usize,
     size: usize,
-    from: Address,
+    from: Option<Address>,
     node: Node,
 ) -> Result {
+    let from = Address::of_range(from, size)?;
     buffer.check_range(offset, size)?;
     commands.append(ur_command_t::MEM_BUFFER_WRITE, &[buffer], node, |recorder| {
         recorder.copy(buffer.address() + offset, from, size)
@@ -115,7 +118,8 @@ pub fn command_buffer_append_mem_buffer_fill_exp(
     size: usize,
     node: Node,
 ) -> Result {
-    check_fill(buffer, pattern, offset, size)?;
+    check_pattern(pattern, size)?;
+    buffer.check_range(offset, size)?;
     commands.append(ur_command_t::MEM_BUFFER_FILL, &[buffer], node, |recorder| {
         recorder.fill(buffer.address() + offset, pattern, size)
     })
@@ -131,12 +135,12 @@ pub fn command_buffer_append_mem_buffer_read_rect_exp(
     slice_pitch: usize,
     host_row_pitch: usize,
     host_slice_pitch: usize,
-    host: Address,
+    host: Option<Address>,
     node: Node,
 ) -> Result {
     let extent = Extent::new(region)?;
     let from = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
-    let to = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.within(host);
+    let to = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
     commands.append(ur_command_t::MEM_BUFFER_READ_RECT, &[buffer], node, |recorder| {
         recorder.copy_rectangle(to, from.within(buffer.address()), extent)
     })
@@ -152,12 +156,12 @@ pub fn command_buffer_append_mem_buffer_write_rect_exp(
     slice_pitch: usize,
     host_row_pitch: usize,
     host_slice_pitch: usize,
-    host: Address,
+    host: Option<Address>,
     node: Node,
 ) -> Result {
     let extent = Extent::new(region)?;
     let to = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
-    let from = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.within(host);
+    let from = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
     commands.append(ur_command_t::MEM_BUFFER_WRITE_RECT, &[buffer], node, |recorder| {
         recorder.copy_rectangle(to.within(buffer.address()), from, extent)
     })

@@ -141,9 +141,10 @@ pub fn enqueue_device_global_variable_write(
     blocking: bool,
     size: usize,
     offset: usize,
-    from: Address,
+    from: Option<Address>,
     order: Order,
 ) -> Result {
+    let from = Address::of_range(from, size)?;
     let to = global_part(queue, program, name, offset, size)?;
     queue.enqueue(
         ur_command_t::DEVICE_GLOBAL_VARIABLE_WRITE,
@@ -162,9 +163,10 @@ pub fn enqueue_device_global_variable_read(
     blocking: bool,
     size: usize,
     offset: usize,
-    to: Address,
+    to: Option<Address>,
     order: Order,
 ) -> Result {
+    let to = Address::of_range(to, size)?;
     let from = global_part(queue, program, name, offset, size)?;
     queue.enqueue(ur_command_t::DEVICE_GLOBAL_VARIABLE_READ, order.blocking(blocking), |recorder| {
         recorder.held.object(program);

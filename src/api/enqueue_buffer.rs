@@ -5,7 +5,7 @@ use ur_l0_sys::ur::*;
 use super::enqueue_usm::check_pattern;
 use crate::abi::Address;
 use crate::command::{Extent, Layout, Recorder};
-use crate::error::{Code, Result, require, require_known_flags};
+use crate::error::{Result, require_known_flags};
 use crate::memory::Buffer;
 use crate::queue::{Order, Queue};
 
@@ -27,9 +27,10 @@ pub fn enqueue_mem_buffer_read(
     blocking: bool,
     offset: usize,
     size: usize,
-    to: Address,
+    to: Option<Address>,
     order: Order,
 ) -> Result {
+    let to = Address::of_range(to, size)?;
     buffer.check_range(offset, size)?;
     enqueue(queue, ur_command_t::MEM_BUFFER_READ, &[buffer], order.blocking(blocking), |recorder| {
         recorder.copy(to, buffer.address() + offset, size)
@@ -42,9 +43,10 @@ pub fn enqueue_mem_buffer_write(
     blocking: bool,
     offset: usize,
     size: usize,
-    from: Address,
+    from: Option<Address>,
     order: Order,
 ) -> Result {
+    let from = Address::of_range(from, size)?;
     buffer.check_range(offset, size)?;
     enqueue(
         queue,
@@ -71,17 +73,6 @@ pub fn enqueue_mem_buffer_copy(
     })
 }
 
-pub(super) fn check_fill(buffer: &Buffer, pattern: &[u8], offset: usize, size: usize) -> Result {
-    check_pattern(pattern, size)?;
-    let is_aligned = offset.is_multiple_of(pattern.len());
-    require(
-        is_aligned,
-        Code::ERROR_INVALID_SIZE,
-        "the offset is no multiple of the pattern's size",
-    )?;
-    buffer.check_range(offset, size)
-}
-
 pub fn enqueue_mem_buffer_fill(
     queue: &Queue,
     buffer: &Buffer,
@@ -90,7 +81,8 @@ pub fn enqueue_mem_buffer_fill(
     size: usize,
     order: Order,
 ) -> Result {
-    check_fill(buffer, pattern, offset, size)?;
+    check_pattern(pattern, size)?;
+    buffer.check_range(offset, size)?;
     enqueue(queue, ur_command_t::MEM_BUFFER_FILL, &[buffer], order, |recorder| {
         recorder.fill(buffer.address() + offset, pattern, size)
     })
@@ -119,12 +111,12 @@ pub fn enqueue_mem_buffer_read_rect(
     slice_pitch: usize,
     host_row_pitch: usize,
     host_slice_pitch: usize,
-    host: Address,
+    host: Option<Address>,
     order: Order,
 ) -> Result {
     let extent = Extent::new(region)?;
     let from = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
-    let to = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.within(host);
+    let to = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
     enqueue(
         queue,
         ur_command_t::MEM_BUFFER_READ_RECT,
@@ -145,12 +137,12 @@ pub fn enqueue_mem_buffer_write_rect(
     slice_pitch: usize,
     host_row_pitch: usize,
     host_slice_pitch: usize,
-    host: Address,
+    host: Option<Address>,
     order: Order,
 ) -> Result {
     let extent = Extent::new(region)?;
     let to = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
-    let from = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.within(host);
+    let from = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
     enqueue(
         queue,
         ur_command_t::MEM_BUFFER_WRITE_RECT,

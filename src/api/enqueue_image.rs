@@ -26,6 +26,11 @@ fn transfer(
     })
 }
 
+/// The region lies within an image.
+fn pixels_at(start: Option<Address>, region: ur_rect_region_t) -> Result<Address> {
+    Address::of_range(start, (region.width * region.height * region.depth) as usize)
+}
+
 pub fn enqueue_mem_image_read(
     queue: &Queue,
     image: &Image,
@@ -34,10 +39,10 @@ pub fn enqueue_mem_image_read(
     region: ur_rect_region_t,
     row_pitch: usize,
     slice_pitch: usize,
-    to: Address,
+    to: Option<Address>,
     order: Order,
 ) -> Result {
-    let region = image.shape.region(origin, region)?;
+    let (region, to) = (image.shape.region(origin, region)?, pixels_at(to, region)?);
     let window = image.shape.window(region, to, row_pitch, slice_pitch)?;
     transfer(queue, image, Direction::FromImage, window, order.blocking(blocking))
 }
@@ -50,10 +55,10 @@ pub fn enqueue_mem_image_write(
     region: ur_rect_region_t,
     row_pitch: usize,
     slice_pitch: usize,
-    from: Address,
+    from: Option<Address>,
     order: Order,
 ) -> Result {
-    let region = image.shape.region(origin, region)?;
+    let (region, from) = (image.shape.region(origin, region)?, pixels_at(from, region)?);
     let window = image.shape.window(region, from, row_pitch, slice_pitch)?;
     transfer(queue, image, Direction::ToImage, window, order.blocking(blocking))
 }

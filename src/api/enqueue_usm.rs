@@ -6,12 +6,10 @@ use crate::abi::Address;
 use crate::command::{Extent, Layout};
 use crate::context::UsmPool;
 use crate::error::{Code, Result, require, require_known_flags};
-use crate::limits::require_bytes;
 use crate::queue::{Order, Queue};
 use crate::usm::Kind;
 
 pub(super) fn check_pattern(pattern: &[u8], size: usize) -> Result {
-    require_bytes(size)?;
     let fits = size.is_multiple_of(pattern.len());
     require(fits, Code::ERROR_INVALID_SIZE, "the size is no multiple of the pattern's")
 }
@@ -20,13 +18,14 @@ pub(super) fn check_pattern(pattern: &[u8], size: usize) -> Result {
 pub fn enqueue_usm_memcpy(
     queue: &Queue,
     blocking: bool,
-    to: Address,
-    from: Address,
+    to: Option<Address>,
+    from: Option<Address>,
     size: usize,
     order: Order,
 ) -> Result {
-    require_bytes(size)?;
+    let (to, from) = (Address::of_range(to, size)?, Address::of_range(from, size)?);
     if !blocking
+        && size > 0
         && let Some(outcome) = queue.enqueue_routine(
             ur_command_t::USM_MEMCPY,
             order,
@@ -42,31 +41,37 @@ pub fn enqueue_usm_memcpy(
 
 #[inline(never)]
 fn copy(queue: &Queue, to: Address, from: Address, size: usize, order: Order) -> Result {
-    queue.enqueue(ur_command_t::USM_MEMCPY, order, |recorder| recorder.copy(to, from, size))
+    if size == 0 || !queue.context().is_split() {
+        return queue.enqueue(ur_command_t::USM_MEMCPY, order, |it| it.copy(to, from, size));
+    }
+    let extent = Extent::flat(size, 1)?;
+    let sides = (rows(Some(to), size, extent)?, rows(Some(from), size, extent)?);
+    queue.copy_usm(ur_command_t::USM_MEMCPY, order, sides, extent)
 }
 
 pub fn enqueue_usm_fill(
     queue: &Queue,
-    to: Address,
+    to: Option<Address>,
     pattern: &[u8],
     size: usize,
     order: Order,
 ) -> Result {
+    let to = Address::of_range(to, size)?;
     check_pattern(pattern, size)?;
-    queue.enqueue(ur_command_t::USM_FILL, order, |recorder| recorder.fill(to, pattern, size))
+    queue.enqueue_at(to, ur_command_t::USM_FILL, order, |recorder| recorder.fill(to, pattern, size))
 }
 
-fn rows(start: Address, pitch: usize, extent: Extent) -> Result<Layout> {
-    require(pitch > 0, Code::ERROR_INVALID_SIZE, "the pitch is zero")?;
-    Ok(Layout::new(ur_rect_offset_t::default(), extent, pitch, 0)?.within(start))
+fn rows(start: Option<Address>, pitch: usize, extent: Extent) -> Result<Layout> {
+    require(pitch > 0 || extent.is_empty(), Code::ERROR_INVALID_SIZE, "the pitch is zero")?;
+    Layout::new(ur_rect_offset_t::default(), extent, pitch, 0)?.at(start)
 }
 
 pub fn enqueue_usm_memcpy_2d(
     queue: &Queue,
     blocking: bool,
-    to: Address,
+    to: Option<Address>,
     to_pitch: usize,
-    from: Address,
+    from: Option<Address>,
     from_pitch: usize,
     width: usize,
     height: usize,
@@ -74,14 +79,12 @@ pub fn enqueue_usm_memcpy_2d(
 ) -> Result {
     let extent = Extent::flat(width, height)?;
     let (to, from) = (rows(to, to_pitch, extent)?, rows(from, from_pitch, extent)?);
-    queue.enqueue(ur_command_t::USM_MEMCPY_2D, order.blocking(blocking), |recorder| {
-        recorder.copy_rectangle(to, from, extent)
-    })
+    queue.copy_usm(ur_command_t::USM_MEMCPY_2D, order.blocking(blocking), (to, from), extent)
 }
 
 pub fn enqueue_usm_fill_2d(
     queue: &Queue,
-    to: Address,
+    to: Option<Address>,
     pitch: usize,
     pattern: &[u8],
     width: usize,
@@ -91,20 +94,20 @@ pub fn enqueue_usm_fill_2d(
     let extent = Extent::flat(width, height)?;
     let to = rows(to, pitch, extent)?;
     check_pattern(pattern, width * height)?;
-    queue.enqueue(ur_command_t::USM_FILL_2D, order, |recorder| {
+    queue.enqueue_at(to.start, ur_command_t::USM_FILL_2D, order, |recorder| {
         recorder.fill_rows(to, pattern, extent)
     })
 }
 
 pub fn enqueue_usm_prefetch(
     queue: &Queue,
-    start: Address,
+    start: Option<Address>,
     size: usize,
     flags: ur_usm_migration_flags_t,
     order: Order,
 ) -> Result {
     require_known_flags(flags, UR_USM_MIGRATION_FLAGS_MASK)?;
-    require_bytes(size)?;
+    let start = Address::of_range(start, size)?;
     queue.enqueue(ur_command_t::USM_PREFETCH, order, |recorder| match flags {
         // A hint, which UR lets be ignored: Level Zero migrates to the host only on a fault.
         UR_USM_MIGRATION_FLAG_DEVICE_TO_HOST => Ok(()),
@@ -114,13 +117,12 @@ pub fn enqueue_usm_prefetch(
 
 pub fn enqueue_usm_advise(
     queue: &Queue,
-    start: Address,
+    start: Option<Address>,
     size: usize,
     advice: ur_usm_advice_flags_t,
     order: Order,
 ) -> Result {
-    require_known_flags(advice, UR_USM_ADVICE_FLAGS_MASK)?;
-    require_bytes(size)?;
+    let start = Address::of_range(start, size)?;
     queue.enqueue(ur_command_t::USM_ADVISE, order, |recorder| recorder.advise(start, size, advice))
 }
 
@@ -164,7 +166,7 @@ fn check_allocation(properties: Option<&ur_exp_async_usm_alloc_properties_t>) ->
 pub fn enqueue_usm_free_exp(
     queue: &Queue,
     _: Option<&UsmPool>,
-    start: Address,
+    start: Option<Address>,
     order: Order,
 ) -> Result {
     queue.free(start, order)

@@ -2,9 +2,9 @@
 
 use ur_l0_sys::ur::*;
 
-use crate::abi::{EventCallback, InfoOut, Opaque, Written};
+use crate::abi::{EventCallback, InfoOut, Written};
 use crate::context::Context;
-use crate::device::{Device, Span};
+use crate::device::Device;
 use crate::error::{Code, Error, Result, require, require_known_flags};
 use crate::event::{Event, EventRef};
 use crate::ze;
@@ -20,7 +20,6 @@ pub fn event_release(_: EventRef) -> Result {
 }
 
 pub fn event_wait(events: &[&Event]) -> Result {
-    require(!events.is_empty(), Code::ERROR_INVALID_VALUE, "there is no event to wait for")?;
     // All batches first, so that they run side by side.
     events.iter().try_for_each(|event| event.flush())?;
     events.iter().try_for_each(|event| event.wait().map(|()| event.note_complete()))
@@ -28,8 +27,8 @@ pub fn event_wait(events: &[&Event]) -> Result {
 
 pub fn event_get_info(event: &Event, name: ur_event_info_t, out: InfoOut) -> Result<Written> {
     match name {
-        ur_event_info_t::COMMAND_QUEUE => out.value(event.queue()),
-        ur_event_info_t::CONTEXT => out.value(event.context),
+        ur_event_info_t::COMMAND_QUEUE => out.value(event.queue().handle()),
+        ur_event_info_t::CONTEXT => out.value(event.context.handle()),
         ur_event_info_t::COMMAND_TYPE => out.value(event.command()),
         ur_event_info_t::COMMAND_EXECUTION_STATUS if event.is_captured() => {
             out.value(ur_event_status_t::QUEUED)
@@ -49,19 +48,15 @@ pub fn event_get_profiling_info(
     name: ur_profiling_info_t,
     out: InfoOut,
 ) -> Result<Written> {
-    let time: fn(Span) -> u64 = match name {
-        ur_profiling_info_t::COMMAND_QUEUED | ur_profiling_info_t::COMMAND_SUBMIT => {
-            |span| span.submitted
-        }
-        ur_profiling_info_t::COMMAND_START => |span| span.started,
-        ur_profiling_info_t::COMMAND_END | ur_profiling_info_t::COMMAND_COMPLETE => {
-            |span| span.ended
-        }
+    use ur_profiling_info_t as Time;
+    let time = match name {
+        Time::COMMAND_QUEUED | Time::COMMAND_SUBMIT => event.submit_time()?,
+        Time::COMMAND_START => event.start_time()?,
+        Time::COMMAND_END | Time::COMMAND_COMPLETE => event.span()?.ended,
         _ => return Err(Error::unknown_enumerator(name.0)),
     };
-    let span = event.span()?;
     require(!out.has_empty_buffer(), Code::ERROR_INVALID_VALUE, "the buffer has no room")?;
-    out.value(time(span))
+    out.value(time)
 }
 
 pub fn event_get_native_handle(event: &Event) -> Result<ur_native_handle_t> {
@@ -85,7 +80,7 @@ pub fn event_create_with_native_handle(
         return Ok(ours);
     }
     let native = ze::Event::adopt(handle, properties.is_some_and(|p| p.isNativeHandleOwned));
-    Ok(Event::adopt(native, Opaque::of(context), context.native.clone()))
+    Ok(Event::adopt(native, context.id(), context.native.clone()))
 }
 
 pub fn event_set_callback(
@@ -114,5 +109,5 @@ pub fn event_create_exp(
     require(!is_timed, Code::ERROR_INVALID_VALUE, "an event can't be both profiled and shared")?;
     context.member_for(device)?;
     super::ipc::require_shared_events(device)?;
-    Event::shareable(device, Opaque::of(context), &context.native)
+    Event::shareable(device, context.id(), &context.native)
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use crate::abi::{Address, Opaque, Out};
+use crate::abi::{Address, Out};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Result, require};
@@ -34,7 +34,9 @@ pub fn ipc_put_mem_handle_exp(_: &Context, data: Address) -> Result {
 
 pub fn ipc_open_mem_handle_exp(context: &Context, device: &Device, data: &[u8]) -> Result<Address> {
     context.member_for(device)?;
-    context.opened.open(&context.native, device.native, Ticket::decode(Subject::Memory, data)?)
+    let ticket = Ticket::decode(Subject::Memory, data)?;
+    let share = |start, size| context.share_with_peers(start, size);
+    context.opened.open(&context.native, device.native, ticket, share)
 }
 
 pub fn ipc_close_mem_handle_exp(context: &Context, address: Address) -> Result {
@@ -80,7 +82,7 @@ pub fn ipc_put_event_handle_exp(_: &Context, data: Address) -> Result {
 pub fn ipc_open_event_handle_exp(context: &Context, data: &[u8]) -> Result<EventRef> {
     let ticket = Ticket::decode(Subject::Event, data)?;
     context.devices.iter().try_for_each(|device| require_shared_events(device))?;
-    Event::open(ticket.native, Opaque::of(context), &context.native)
+    Event::open(ticket.native, context.id(), &context.native)
 }
 
 pub(super) fn require_shared_events(device: &Device) -> Result {

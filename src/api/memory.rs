@@ -44,7 +44,7 @@ pub fn mem_buffer_partition(
     if kind != ur_buffer_create_type_t::REGION {
         return Err(Error::unknown_enumerator(kind.0));
     }
-    Ok(Memory::new(Object::Buffer(buffer.part(flags, region.origin, region.size)?)))
+    Ok(Memory::new(Object::Buffer(buffer.part(region.origin, region.size)?)))
 }
 
 pub fn mem_retain(memory: &Memory) -> Result {

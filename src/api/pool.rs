@@ -68,7 +68,7 @@ pub fn usm_pool_get_info(pool: &UsmPool, name: Info, out: InfoOut) -> Result<Wri
     let accounts = pool.with_accounts(|accounts| *accounts);
     match name {
         Info::REFERENCE_COUNT => out.value(pool.reference_count()),
-        Info::CONTEXT => out.value(pool.context),
+        Info::CONTEXT => out.value(pool.context()),
         Info::RELEASE_THRESHOLD_EXP => out.value(accounts.settings.max_idle),
         Info::MAXIMUM_SIZE_EXP => out.value(accounts.max_used),
         Info::RESERVED_CURRENT_EXP => out.value(accounts.reserved.current),

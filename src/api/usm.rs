@@ -7,9 +7,8 @@ use crate::abi::{Address, Chain, InfoOut, Opaque, Written};
 use crate::context::{Context, UsmPool};
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require, require_known_flags};
-use crate::limits::require_bytes;
+use crate::sharing;
 use crate::usm::Kind;
-use crate::ze::ImportFns;
 
 pub(super) type Description<'a> = Option<Chain<'a, ur_usm_desc_t>>;
 
@@ -109,47 +108,39 @@ fn drivers_view(
 
 pub fn usm_context_memcpy_exp(
     context: &Context,
-    to: Address,
-    from: Address,
+    to: Option<Address>,
+    from: Option<Address>,
     size: usize,
 ) -> Result {
-    require_bytes(size)?;
-    // The device that owns one side is sure to reach that side.
-    let owner = |address| match context.heap.allocation_at(address) {
-        Some(ours) => Ok(ours.kind.device()),
-        None => drivers_view(context, address).map(|(_, device)| device),
-    };
-    let device = match context.devices[..] {
-        [only] => only,
-        _ => {
-            owner(to)?.map_or_else(|| owner(from), |it| Ok(Some(it)))?.unwrap_or(context.devices[0])
-        }
-    };
-    context.copy_now(device, to, from, size)
-}
-
-pub fn usm_import_exp(context: &Context, start: Address, size: usize) -> Result {
-    let functions = import_functions(context)?;
-    require_bytes(size)?;
-    match context.native.memory_at(start)?.0 {
-        ze_memory_type_t::UNKNOWN => {
-            functions.import(context.devices[0].driver.native, start, size)
-        }
-        // It is USM already, which is all that importing achieves.
-        _ => Ok(()),
-    }
-}
-
-pub fn usm_release_exp(context: &Context, start: Address) -> Result {
-    let functions = import_functions(context)?;
-    if context.heap.allocation_at(start).is_some() {
-        // Importing left it as it was.
+    let (to, from) = (Address::of_range(to, size)?, Address::of_range(from, size)?);
+    if size == 0 {
         return Ok(());
     }
-    functions.release(context.devices[0].driver.native, start)
+    // The device that owns one side is sure to reach that side.
+    let writer = match context.devices[..] {
+        [only] => only,
+        _ => {
+            let owner =
+                context.owner_of(to)?.map_or_else(|| context.owner_of(from), |it| Ok(Some(it)));
+            owner?.unwrap_or(context.devices[0])
+        }
+    };
+    match context.device_reaching(from, writer)? {
+        reader if reader == writer => context.copy_now(writer, to, from, size),
+        reader => context.copy_through_host((writer, to), (reader, from), size),
+    }
 }
 
-fn import_functions(context: &Context) -> Result<&'static ImportFns> {
-    let functions = context.devices[0].driver.can.import.as_ref();
-    functions.ok_or_else(|| Error::unsupported("the driver can't import host memory"))
+pub fn usm_import_exp(context: &Context, start: Option<Address>, size: usize) -> Result {
+    let Some(start) = start.filter(|_| size > 0) else { return Ok(()) };
+    let start = Address::of_range(Some(start), size)?;
+    // Importing achieves nothing for memory that is USM already.
+    if context.native.memory_at(start)?.0 == ze_memory_type_t::UNKNOWN {
+        sharing::import(context.devices[0].driver, start, size);
+    }
+    Ok(())
+}
+
+pub fn usm_release_exp(context: &Context, start: Option<Address>) -> Result {
+    start.map_or(Ok(()), |start| sharing::release_import(context.devices[0].driver, start))
 }

@@ -10,8 +10,11 @@ const LONGEST_FILL: usize = 1 << 31;
 const FIRST_STEP: usize = 64;
 
 impl Recorder<'_> {
-    /// Neither the pattern nor `size` is empty.
+    /// The pattern is empty only if `size` is zero.
     pub fn fill(&mut self, to: Address, pattern: &[u8], size: usize) -> Result {
+        if size == 0 {
+            return Ok(());
+        }
         let pattern = shortest_form(pattern);
         if self.longest_piece(pattern) == pattern && size.is_multiple_of(pattern.len()) {
             return self.fill_directly(to, pattern, size);
@@ -26,7 +29,9 @@ impl Recorder<'_> {
             let piece = (done < pattern.len()).then(|| self.longest_piece(&start[done..]));
             let count = piece.map_or((done - phase).min(size - done), <[u8]>::len);
             let step = |this: &mut Self| match piece {
-                Some(piece) => this.append(|list, sync| list.fill(to + done, piece, count, sync)),
+                Some(piece) => {
+                    this.append_step(|list, sync| list.fill(to + done, piece, count, sync))
+                }
                 None => this.copy(to + done, to + phase, count),
             };
             if done + count < size { self.early(step) } else { self.insist(step) }?;
@@ -40,7 +45,7 @@ impl Recorder<'_> {
             self.early(|this| this.fill_directly(to, pattern, LONGEST_FILL))?;
             (to, size) = (to + LONGEST_FILL, size - LONGEST_FILL);
         }
-        self.append(|list, sync| list.fill(to, pattern, size, sync))
+        self.append_step(|list, sync| list.fill(to, pattern, size, sync))
     }
 
     /// As much of the front as the engine takes for a pattern.
@@ -51,6 +56,9 @@ impl Recorder<'_> {
 
     /// The pattern runs on from the end of one row into the start of the next.
     pub fn fill_rows(&mut self, to: Layout, pattern: &[u8], extent: Extent) -> Result {
+        if extent.is_empty() {
+            return Ok(());
+        }
         let (pattern, Extent { width, height, .. }) = (shortest_form(pattern), extent);
         if to.row_pitch == width {
             return self.fill(to.start, pattern, width * height);

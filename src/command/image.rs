@@ -17,6 +17,9 @@ impl Recorder<'_> {
         (to, to_region): (&Image, ze_image_region_t),
         (from, from_region): (&Image, ze_image_region_t),
     ) -> Result {
+        if [to_region.width, to_region.height, to_region.depth].contains(&0) {
+            return Ok(());
+        }
         let (to, from) = (self.hold_image(to), self.hold_image(from));
         self.append(|list, sync| list.copy_image((&to, &to_region), (&from, &from_region), sync))
     }
@@ -48,7 +51,7 @@ impl Recorder<'_> {
     fn transfer(&mut self, image: &Image, transfer: &Transfer) -> Result {
         let (native, sync) = (self.hold_image(image), self.sync);
         let copy = |list: &mut ze::List, sync: Sync| list.transfer(&native, transfer, sync);
-        match self.append(copy) {
+        match self.append_step(copy) {
             Err(error)
                 if image.shape.format.has_three_channels()
                     && error.driver_result() == Some(ze_result_t::ERROR_UNSUPPORTED_FEATURE) =>

@@ -9,6 +9,7 @@ mod image;
 mod rectangle;
 
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 pub use held::Held;
 pub use rectangle::{Extent, Layout};
@@ -18,12 +19,14 @@ use ur_l0_sys::ze::ze_memory_advice_t as Advice;
 use crate::abi::{Address, Callback};
 use crate::device::Device;
 use crate::error::{Error, Result, insist};
+use crate::event::{EventPool, EventRef};
 use crate::memory::Memory;
 use crate::program::Launch;
 use crate::usm::Heap;
 use crate::ze::{self, Sync};
 
-/// UR's advice is a set of flags, and Level Zero's one value at a time. UR lets the rest be ignored.
+/// UR's advice is a set of flags, and Level Zero's one value at a time. UR lets the rest be ignored,
+/// and SYCL passes on whatever number the program gives as advice.
 const ADVICE: [(ur_usm_advice_flags_t, Advice); 10] = {
     const DEFAULT: u32 = UR_USM_ADVICE_FLAG_DEFAULT;
     [
@@ -62,9 +65,49 @@ pub struct Recorder<'a> {
     pub needs_barriers: bool,
     /// The next append needs none, as its caller has seen to its order.
     pub is_fenced: bool,
+    /// Set for a profiled command. If it takes several steps, the first gets an event from here.
+    pub timed_events: Option<&'a Arc<EventPool>>,
+    pub first_step: Option<EventRef>,
 }
 
-impl Recorder<'_> {
+impl<'a> Recorder<'a> {
+    /// For an in-order list.
+    #[inline]
+    pub fn new(
+        list: &'a mut ze::List,
+        device: &'static Device,
+        heap: &'a Heap,
+        held: &'a mut Held,
+        sync: Sync<'a>,
+    ) -> Self {
+        let (anchor, needs_barriers, is_fenced, timed_events, first_step) = Default::default();
+        Self {
+            list,
+            device,
+            heap,
+            held,
+            sync,
+            anchor,
+            needs_barriers,
+            is_fenced,
+            timed_events,
+            first_step,
+        }
+    }
+
+    /// Appends a copy or a fill, which may be one of several steps of the command.
+    #[inline]
+    fn append_step(&mut self, step: impl FnOnce(&mut ze::List, Sync) -> Result) -> Result {
+        let Some(events) = self.timed_events.filter(|_| self.sync.signal.is_null()) else {
+            return self.append(step);
+        };
+        let start = events.take_mark()?;
+        self.held.event(&start);
+        self.append(|list, sync| step(list, Sync { signal: start.native.raw(), ..sync }))?;
+        (self.timed_events, self.first_step) = (None, Some(start));
+        Ok(())
+    }
+
     /// Appends a command that takes the waits and the signal.
     #[inline]
     pub fn append(&mut self, command: impl FnOnce(&mut ze::List, Sync) -> Result) -> Result {
@@ -114,14 +157,21 @@ impl Recorder<'_> {
 
     #[inline]
     pub fn copy(&mut self, to: Address, from: Address, size: usize) -> Result {
-        if size == 0 { Ok(()) } else { self.append(|list, sync| list.copy(to, from, size, sync)) }
+        if size == 0 {
+            Ok(())
+        } else {
+            self.append_step(|list, sync| list.copy(to, from, size, sync))
+        }
     }
 
     #[inline]
     pub fn launch(&mut self, launch: &Launch) -> Result {
-        if launch.range.is_empty() {
-            return Ok(());
-        }
+        if launch.range.is_empty() { Ok(()) } else { self.launch_even_if_empty(launch) }
+    }
+
+    /// An empty range needs a local size, and goes to the driver as a launch of no groups.
+    #[inline]
+    pub fn launch_even_if_empty(&mut self, launch: &Launch) -> Result {
         self.held.object(launch.kernel);
         for argument in launch.arguments {
             if let Some(image) = argument.memory().and_then(Memory::image) {
@@ -149,11 +199,17 @@ impl Recorder<'_> {
 
     /// Prefetch and advice take no events, so the waits go before them and the signal after.
     pub fn prefetch(&mut self, start: Address, size: usize) -> Result {
+        if size == 0 {
+            return Ok(());
+        }
         self.early(Self::finish)?;
         self.early(|this| this.append(|list, _| list.prefetch(start, size)))
     }
 
     pub fn advise(&mut self, start: Address, size: usize, flags: ur_usm_advice_flags_t) -> Result {
+        if size == 0 {
+            return Ok(());
+        }
         self.early(Self::finish)?;
         let device = self.device.native;
         let mut given = ADVICE.iter().filter(|(meaning, _)| flags & meaning != 0);

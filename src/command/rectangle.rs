@@ -9,7 +9,7 @@ use crate::error::{Code, Error, Result, require};
 use crate::limits::MAX_BYTES;
 use crate::ze;
 
-/// Bytes by rows by slices, none of them zero.
+/// Bytes by rows by slices.
 #[derive(Clone, Copy)]
 pub struct Extent {
     pub width: usize,
@@ -40,14 +40,13 @@ fn within_memory(bytes: Option<usize>) -> Result<usize> {
 
 impl Extent {
     pub fn new(ur_rect_region_t { width, height, depth }: ur_rect_region_t) -> Result<Self> {
-        require(
-            ![width, height, depth].contains(&0),
-            Code::ERROR_INVALID_SIZE,
-            "the region is empty",
-        )?;
         let [width, height, depth] = [width, height, depth].map(|side| side as usize);
         within_memory(width.checked_mul(height).and_then(|area| area.checked_mul(depth)))?;
         Ok(Self { width, height, depth })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        [self.width, self.height, self.depth].contains(&0)
     }
 
     pub fn flat(width: usize, height: usize) -> Result<Self> {
@@ -63,17 +62,14 @@ impl Layout {
         row_pitch: usize,
         slice_pitch: usize,
     ) -> Result<Self> {
+        if extent.is_empty() {
+            return Ok(Self { start: Address(0), row_pitch, slice_pitch, span: 0 });
+        }
         let row_pitch = if row_pitch == 0 { extent.width } else { row_pitch };
         let packed_slice = row_pitch.checked_mul(extent.height).ok_or_else(too_large)?;
         let slice_pitch = if slice_pitch == 0 { packed_slice } else { slice_pitch };
         let are_apart = row_pitch >= extent.width && slice_pitch >= packed_slice;
         require(are_apart, Code::ERROR_INVALID_SIZE, "a pitch is smaller than the region")?;
-        let is_regular = slice_pitch.is_multiple_of(row_pitch);
-        require(
-            is_regular,
-            Code::ERROR_INVALID_SIZE,
-            "the slice pitch is no multiple of the row pitch",
-        )?;
 
         let offset = |x: usize, y: usize, z: usize| {
             x.checked_add(y.checked_mul(row_pitch)?)?.checked_add(z.checked_mul(slice_pitch)?)
@@ -85,6 +81,11 @@ impl Layout {
 
     pub fn within(self, base: Address) -> Self {
         Self { start: base + self.start.0, ..self }
+    }
+
+    /// The same, for a pointer that the program gave.
+    pub fn at(self, base: Option<Address>) -> Result<Self> {
+        Address::of_range(base, self.span).map(|base| self.within(base))
     }
 
     fn is_packed(&self, extent: Extent) -> bool {
@@ -120,12 +121,15 @@ impl Recorder<'_> {
     /// the region starts that far into its allocation. Such a region is halved until it is neither,
     /// or is a plain run of bytes.
     pub fn copy_rectangle(&mut self, to: Layout, from: Layout, extent: Extent) -> Result {
+        if extent.is_empty() {
+            return Ok(());
+        }
         if to.is_packed(extent) && from.is_packed(extent) {
             return self.copy(to.start, from.start, extent.width * extent.height * extent.depth);
         }
         let (target, source) = (to.region(extent)?, from.region(extent)?);
         if self.driver_copies(to, extent)? && self.driver_copies(from, extent)? {
-            return self.append(|list, sync| list.copy_region(&target, &source, sync));
+            return self.append_step(|list, sync| list.copy_region(&target, &source, sync));
         }
         let (mut front, mut back) = (extent, extent);
         let (rows, slices) = if extent.depth > 1 {

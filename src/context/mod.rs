@@ -15,7 +15,7 @@ pub use pool::UsmPool;
 use rustc_hash::FxBuildHasher;
 use ur_l0_sys::ze::ze_command_queue_priority_t;
 
-use crate::abi::{Address, Callback, Header, Opaque, handle};
+use crate::abi::{Address, Callback, Header, Id, Identity, Opaque, handle};
 use crate::adapter::Adapter;
 use crate::address_space::AddressSpace;
 use crate::device::{Device, Tree};
@@ -23,12 +23,16 @@ use crate::error::{Code, Error, Result, require};
 use crate::event::{EventKind, EventPool, EventRef};
 use crate::settings::settings;
 use crate::sharing::{MappedMemory, OpenedMemory, Regions};
-use crate::usm::Heap;
+use crate::usm::{Block, Heap, Kind};
 use crate::ze;
+
+/// The most host memory that a move between devices takes.
+pub const MOVE_STEP: usize = 64 << 20;
 
 #[repr(C)]
 pub struct Context {
     header: Header,
+    identity: Identity,
     pub devices: Vec<&'static Device>,
     pub tree: &'static Tree,
     /// Present if some device can't reach another's memory, so that buffers have to move.
@@ -95,8 +99,9 @@ impl Context {
         }
         let tree = Adapter::get().platform_of(devices[0]).devices()?;
         let native = Arc::new(native(tree)?);
-        Ok(Arc::new(Self {
+        Ok(Arc::new_cyclic(|this| Self {
             header: Header::default(),
+            identity: Identity::new(Opaque(this.as_ptr() as usize)),
             tree,
             migration: is_split.then(ReentrantMutex::default),
             image_migration: (devices.len() > 1).then(ReentrantMutex::default),
@@ -117,6 +122,33 @@ impl Context {
         }))
     }
 
+    #[inline]
+    pub fn id(&self) -> Id {
+        self.identity.id
+    }
+
+    /// The device whose memory holds `address`, unless that is host memory.
+    pub fn owner_of(&self, address: Address) -> Result<Option<&'static Device>> {
+        if let Some(allocation) = self.heap.allocation_at(address) {
+            return Ok(allocation.kind.device());
+        }
+        let (_, device) = self.native.memory_at(address)?;
+        Ok(device.and_then(|device| self.tree.with_native_handle(device.raw() as usize)))
+    }
+
+    /// The device that has to copy from or to `address` for `user`: `user` itself, unless the
+    /// memory is on a card that it has no peer access to.
+    pub fn device_reaching(
+        &self,
+        address: Address,
+        user: &'static Device,
+    ) -> Result<&'static Device> {
+        match self.is_split().then(|| self.owner_of(address)).transpose()?.flatten() {
+            Some(owner) if !self.heap.is_reachable(owner, user)? => self.member_for(owner),
+            _ => Ok(user),
+        }
+    }
+
     /// The context's device that `device` is, or is a partition of.
     pub fn member_for(&self, device: &Device) -> Result<&'static Device> {
         let member = |wanted| self.devices.iter().copied().find(|member| *member == wanted);
@@ -125,6 +157,17 @@ impl Context {
         (device.lineage().find_map(member).or_else(|| member(card()?))).ok_or_else(|| {
             Error::new(Code::ERROR_INVALID_DEVICE, "the device is not in the context")
         })
+    }
+
+    /// Lets kernels on its device's peers reach memory that was mapped, or opened from an IPC handle.
+    /// The owner can use the memory even if the driver refuses that, so a refusal is no error.
+    pub fn share_with_peers(&self, start: Address, size: usize) {
+        if self.devices.len() > 1
+            && let Ok((_, Some(owner))) = self.native.memory_at(start)
+            && let Some(owner) = self.tree.with_native_handle(owner.raw() as usize)
+        {
+            let _ = self.heap.make_reachable(owner, start, size);
+        }
     }
 
     pub fn is_split(&self) -> bool {
@@ -151,7 +194,7 @@ impl Context {
                 }
             }
             let (activity, native) = (self.heap.activity.clone(), self.native.clone());
-            EventPool::new(kind, device, activity, visible_to, Opaque::of(self), native)
+            EventPool::new(kind, device, activity, visible_to, self.id(), native)
         };
         self.event_pools.entry((device.native, kind)).or_insert_with(create).clone()
     }
@@ -234,6 +277,22 @@ impl Context {
 
     pub fn copy_now(&self, on: &'static Device, to: Address, from: Address, size: usize) -> Result {
         self.run_now(on, |list, sync| list.copy(to, from, size, sync))
+    }
+
+    /// Copies between two devices that can't reach each other's memory, and waits.
+    pub fn copy_through_host(
+        &self,
+        (writer, to): (&'static Device, Address),
+        (reader, from): (&'static Device, Address),
+        size: usize,
+    ) -> Result {
+        let staging = Block::new(&self.heap, Kind::Host, size.min(MOVE_STEP))?;
+        for offset in (0..size).step_by(MOVE_STEP) {
+            let size = MOVE_STEP.min(size - offset);
+            self.copy_now(reader, staging.start, from + offset, size)?;
+            self.copy_now(writer, to + offset, staging.start, size)?;
+        }
+        Ok(())
     }
 }
 

@@ -1,7 +1,9 @@
 //! USM pools. The memory of one shares no slab with that of another.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Context;
 use crate::abi::{Address, Counted, Header, Opaque, handle};
@@ -15,7 +17,9 @@ pub struct UsmPool {
     header: Header,
     id: PoolId,
     pub zeroes_memory: bool,
-    pub context: Opaque,
+    /// Weak, since a context holds its devices' pools.
+    context: Weak<Context>,
+    turn: Mutex<()>,
     heap: Arc<Heap>,
 }
 handle!(counted UsmPool => ur_usm_pool_handle_t_);
@@ -33,9 +37,22 @@ impl UsmPool {
             header: Header::default(),
             id: context.heap.add_pool(Opaque(this.as_ptr() as usize), settings),
             zeroes_memory,
-            context: Opaque::of(context),
+            context: Arc::downgrade(&context.share()),
+            turn: Mutex::default(),
             heap: context.heap.clone(),
         })
+    }
+
+    /// Null once the context is gone.
+    pub fn context(&self) -> Opaque {
+        let is_alive = self.context.strong_count() > 0;
+        if is_alive { Opaque(self.context.as_ptr() as usize) } else { Opaque::default() }
+    }
+
+    /// Held from a [request](Context::request) until its memory is counted, so that threads can't
+    /// pass the pool's maximum size together.
+    pub fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        self.with_accounts(|accounts| accounts.max_used != 0).then(|| self.turn.lock())
     }
 
     /// Reads or changes the pool's limits and statistics.
@@ -82,7 +99,9 @@ impl Context {
         size: usize,
         alignment: usize,
     ) -> Result<Address> {
+        let turn = pool.take_turn();
         let start = self.heap.allocate(self.request(pool, kind, size, alignment)?)?;
+        drop(turn);
         if pool.zeroes_memory {
             let device = kind.device().unwrap_or(self.devices[0]);
             self.run_now(device, |list, sync| list.fill(start, &[0], size, sync))
@@ -106,7 +125,11 @@ impl Context {
                 Kind::Host => Code::ERROR_OUT_OF_HOST_MEMORY,
                 _ => Code::ERROR_OUT_OF_DEVICE_MEMORY,
             };
-            return Err(Error::new(code, format!("the pool's maximum size is {max_used} bytes")));
+            let why = format!(
+                "{size} bytes and the {} in use pass the pool's maximum size of {max_used}",
+                used.current
+            );
+            return Err(Error::new(code, why));
         }
         Ok(Request { pool: pool.id, kind, size, alignment })
     }

@@ -29,6 +29,13 @@ pub struct Span {
     pub ended: u64,
 }
 
+impl Span {
+    /// Keeps the times in order around a submission time that the program already has.
+    pub fn submitted_at(self, submitted: u64) -> Self {
+        Self { submitted, started: self.started.max(submitted), ended: self.ended.max(submitted) }
+    }
+}
+
 impl Clock {
     pub fn new(device: ze::Device, properties: &ze_device_properties_t) -> Self {
         Self {
@@ -44,6 +51,11 @@ impl Clock {
     pub fn now(&self) -> Result<(u64, u64)> {
         let (host, ticks) = self.read()?;
         Ok((self.nanoseconds(ticks), host))
+    }
+
+    /// The device's time at a past moment of the host's.
+    pub fn time_at(&self, moment: Instant) -> Result<u64> {
+        self.ticks_at(moment).map(|ticks| self.nanoseconds(ticks))
     }
 
     /// The times of a command, from its kernel timestamps.

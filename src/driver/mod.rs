@@ -141,12 +141,14 @@ impl Capabilities {
             synchronize_devices: version >= Version(1, 13, 36015)
                 && api >= (1, 14)
                 && loader.zeDeviceSynchronize.is_some(),
-            launch_with_arguments: settings().launch_with_arguments && version >= Version(1, 14, 36035)
+            launch_with_arguments: settings().launch_with_arguments
+                && version >= Version(1, 14, 36035)
                 && api >= (1, 14)
                 && loader.zeCommandListAppendLaunchKernelWithArguments.is_some(),
             copy_offload_extension: copy_offload,
             copy_offload_flag: copy_offload && version >= Version(1, 14, 0),
-            core_counter_events: may_count && api >= (1, 15)
+            core_counter_events: may_count
+                && api >= (1, 15)
                 && loader.zeEventCounterBasedCreate.is_some()
                 && !(ze::checks_leaks() && intel_counter_events.is_some()),
             intel_counter_events,

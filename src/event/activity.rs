@@ -5,8 +5,8 @@ use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
-use super::{EventRef, Timeline};
-use crate::abi::Opaque;
+use super::{EventRef, Purpose, Timeline};
+use crate::abi::Id;
 use crate::device::Device;
 use crate::error::Result;
 use crate::lock::HotMutex;
@@ -14,22 +14,22 @@ use crate::lock::HotMutex;
 #[derive(Default)]
 pub struct Activity {
     /// The queues with work since their last finish. The others cost nothing.
-    unfinished: HotMutex<FxHashMap<usize, Weak<dyn Timeline>>>,
+    unfinished: HotMutex<FxHashMap<Id, Weak<dyn Timeline>>>,
     /// How many of them have work that isn't known to be done.
     busy: AtomicUsize,
 }
 
 impl Activity {
-    pub fn add(&self, queue: Opaque, timeline: Weak<dyn Timeline>) {
-        self.unfinished.lock().insert(queue.0, timeline);
+    pub fn add(&self, queue: Id, timeline: Weak<dyn Timeline>) {
+        self.unfinished.lock().insert(queue, timeline);
     }
 
-    pub fn remove(&self, queue: Opaque) {
-        self.unfinished.lock().remove(&queue.0);
+    pub fn remove(&self, queue: Id) {
+        self.unfinished.lock().remove(&queue);
     }
 
-    pub fn is_unfinished(&self, queue: Opaque) -> bool {
-        self.unfinished.lock().contains_key(&queue.0)
+    pub fn is_unfinished(&self, queue: Id) -> bool {
+        self.unfinished.lock().contains_key(&queue)
     }
 
     pub fn unfinished_queues(&self) -> usize {
@@ -53,26 +53,25 @@ impl Activity {
         self.timelines().iter().try_for_each(|timeline| timeline.flush())
     }
 
-    /// Events that, once all are complete, show everything enqueued so far to be done.
-    pub fn marks(&self) -> Result<Vec<EventRef>> {
-        let mut marks = Vec::new();
-        self.timelines().iter().try_for_each(|timeline| timeline.mark(&mut marks))?;
-        Ok(marks)
-    }
-
-    /// `None` if a queue can't be asked now.
-    pub fn try_marks(&self) -> Result<Option<Vec<EventRef>>> {
-        let mut marks = Vec::new();
+    /// Events that, once all are complete, show everything enqueued so far to be done; and whether
+    /// they also cover the native commands that are being appended right now.
+    pub fn marks(&self, purpose: Purpose) -> Result<(Vec<EventRef>, bool)> {
+        let (mut marks, mut covers_all) = (Vec::new(), true);
         for timeline in self.timelines() {
-            if !timeline.try_mark(&mut marks)? {
-                return Ok(None);
-            }
+            covers_all &= timeline.mark(&mut marks, purpose)?;
         }
-        Ok(Some(marks))
+        Ok((marks, covers_all))
     }
 
     pub fn wait(&self) -> Result {
-        self.marks()?.iter().try_for_each(|mark| mark.wait())
+        self.wait_for_users().map(drop)
+    }
+
+    /// Like `wait`, for memory that is freed already. Returns false if another thread is in a
+    /// native command, whose work may use what that thread freed.
+    pub fn wait_for_users(&self) -> Result<bool> {
+        let (marks, covers_all) = self.marks(Purpose::Wait)?;
+        marks.iter().try_for_each(|mark| mark.wait()).map(|()| covers_all)
     }
 
     /// Waits for the queues of a device and of its partitions.
@@ -84,15 +83,15 @@ impl Activity {
                 .lineage()
                 .any(|owner| owner == device || owner.card == Some(device))
             {
-                timeline.mark(&mut marks)?;
+                timeline.mark(&mut marks, Purpose::Wait)?;
             }
         }
         marks.iter().try_for_each(|mark| mark.wait())
     }
 
     /// `None` unless the queue is unfinished.
-    pub fn timeline(&self, queue: Opaque) -> Option<Arc<dyn Timeline>> {
-        self.unfinished.lock().get(&queue.0)?.upgrade()
+    pub fn timeline(&self, queue: Id) -> Option<Arc<dyn Timeline>> {
+        self.unfinished.lock().get(&queue)?.upgrade()
     }
 
     /// The unfinished queues. Copied out, so that none is entered under the map's lock.

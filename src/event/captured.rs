@@ -7,13 +7,13 @@ use std::sync::{Arc, Weak};
 use ur_l0_sys::ur::ur_command_t;
 
 use super::{Event, IS_CAPTURED, Place};
-use crate::abi::Opaque;
+use crate::abi::Id;
 use crate::error::{Code, Result, require};
 
 impl Event {
     pub fn assign_captured<Graph: Any + Send + Sync>(
         &self,
-        queue: Opaque,
+        queue: Id,
         command: ur_command_t,
         graph: Weak<Graph>,
     ) {

@@ -4,28 +4,42 @@ mod activity;
 mod captured;
 mod place;
 mod pool;
+mod profiling;
 mod reference;
 mod shared;
 mod watcher;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, LazyLock, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use activity::Activity;
 use dashmap::DashSet;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 pub use place::Place;
 pub use pool::{EventKind, EventPool};
+use profiling::Profile;
 pub use reference::EventRef;
 use ur_l0_sys::ur::{ur_command_t, ur_event_handle_t};
 pub use watcher::cancel_callbacks;
 
-use crate::abi::{Address, Handle, Header, Opaque, handle};
-use crate::device::{Device, Span};
-use crate::error::{Code, Error, Result, insist, require};
+use crate::abi::{Handle, Header, Id, handle};
+use crate::device::Device;
+use crate::error::{Result, insist};
 use crate::ze;
+
+/// Why a context asks about a queue's work. That decides whether an immediate list whose native
+/// handle the program has may be called: two threads must not use a list at once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// To reuse freed memory. The list is left alone.
+    Reuse,
+    /// To wait. The list is called only from within a native command's callback.
+    Wait,
+    /// For the adapter's last release, after which the program appends nothing.
+    Teardown,
+}
 
 /// A queue, as the layers below it see it. No lock of a queue or a kernel may be held by a caller.
 pub trait Timeline: Send + Sync {
@@ -41,9 +55,8 @@ pub trait Timeline: Send + Sync {
     fn flush_through(&self, place: Place) -> Result;
 
     /// Adds events that, once all are complete, show everything enqueued so far to be done.
-    fn mark(&self, marks: &mut Vec<EventRef>) -> Result;
-    /// The same, but false while a native command has the list, which no two threads may use.
-    fn try_mark(&self, marks: &mut Vec<EventRef>) -> Result<bool>;
+    /// Returns false if they leave out a native command that is being appended right now.
+    fn mark(&self, marks: &mut Vec<EventRef>, purpose: Purpose) -> Result<bool>;
 
     /// Takes note, if that needs no wait, that the command at this place is done.
     fn reach(&self, place: Place);
@@ -54,10 +67,10 @@ pub struct Event {
     header: Header,
     references: AtomicU32,
     pub native: ze::Event,
-    pub context: Opaque,
+    pub context: Id,
     pub kind: EventKind,
     /// Who signals the event. These change only between one use and the next.
-    queue: AtomicUsize,
+    queue: AtomicU64,
     command: AtomicU32,
     place: AtomicU64,
     /// Boxed at their first use, and kept.
@@ -79,20 +92,9 @@ enum Owner {
 #[derive(Default)]
 struct Extras {
     batch: Option<Weak<dyn Timeline>>,
-    submission: Option<Submission>,
-    /// The event at the start of a command of several steps, of which this one ends the last.
-    start: Option<EventRef>,
-    span: Option<Span>,
-    is_known_complete: bool,
+    profile: Option<Profile>,
     is_exported: bool,
     graph: Option<Weak<dyn std::any::Any + Send + Sync>>,
-}
-
-#[derive(Clone, Copy)]
-struct Submission {
-    device: &'static Device,
-    at: Instant,
-    is_stamp: bool,
 }
 
 /// Set in `Event::command` while the extras are in use.
@@ -112,14 +114,14 @@ impl Drop for Event {
 }
 
 impl Event {
-    fn new(native: ze::Event, context: Opaque, kind: EventKind, owner: Owner) -> Box<Self> {
+    fn new(native: ze::Event, context: Id, kind: EventKind, owner: Owner) -> Box<Self> {
         let event = Box::new(Self {
             header: Header::default(),
             references: AtomicU32::new(1),
             native,
             context,
             kind,
-            queue: AtomicUsize::new(0),
+            queue: AtomicU64::new(0),
             command: AtomicU32::new(ur_command_t::EVENTS_WAIT.0),
             place: AtomicU64::new(0),
             extras: Mutex::default(),
@@ -138,40 +140,34 @@ impl Event {
     }
 
     /// Wraps an event of the program's own, about which nothing is assumed.
-    pub fn adopt(native: ze::Event, context: Opaque, native_context: Arc<ze::Context>) -> EventRef {
+    pub fn adopt(native: ze::Event, context: Id, native_context: Arc<ze::Context>) -> EventRef {
         let owner = Owner::Program { _context: native_context };
         Self::new(native, context, EventKind::ORDINARY, owner).into()
     }
 
     /// Records which command signals the event.
     #[inline(always)]
-    pub fn assign(&self, queue: Opaque, command: ur_command_t, place: Place) {
-        let is_exported = self.has_extras() && self.clear_extras();
+    pub fn assign(&self, queue: Id, command: ur_command_t, place: Place) {
+        if self.has_extras() {
+            self.clear_extras();
+        }
+        // Another thread may be exporting a reusable event, so its flag is never taken off.
+        let flags = if self.kind.is_reusable { HAS_EXTRAS } else { 0 };
         self.queue.store(queue.0, Relaxed);
-        self.command.store(command.0 | if is_exported { HAS_EXTRAS } else { 0 }, Relaxed);
+        self.command.store(command.0 | flags, Relaxed);
         self.place.store(place.loose_if(self.kind.is_reusable).0, Relaxed);
     }
 
-    /// Returns whether the event is exported, which outlasts a use.
+    /// An export lasts as long as the program has the event.
     #[inline(never)]
-    fn clear_extras(&self) -> bool {
+    fn clear_extras(&self) {
         let extras = &mut *self.extras();
         *extras = Extras { is_exported: extras.is_exported, ..Extras::default() };
-        extras.is_exported
     }
 
     /// The command sits in an open batch, which must be flushed before anyone waits for it.
     pub fn set_batch(&self, timeline: Weak<dyn Timeline>) {
         self.use_extras().batch = Some(timeline);
-    }
-
-    pub fn set_submitted(&self, device: &'static Device, at: Instant, is_stamp: bool) {
-        self.use_extras().submission = Some(Submission { device, at, is_stamp });
-    }
-
-    /// `start` is timed, and is signalled before this event.
-    pub fn set_start(&self, start: EventRef) {
-        self.use_extras().start = Some(start);
     }
 
     fn use_extras(&self) -> MappedMutexGuard<'_, Extras> {
@@ -189,8 +185,8 @@ impl Event {
     }
 
     #[inline]
-    pub fn queue(&self) -> Opaque {
-        Opaque(self.queue.load(Relaxed))
+    pub fn queue(&self) -> Id {
+        Id(self.queue.load(Relaxed))
     }
 
     #[inline]
@@ -200,10 +196,6 @@ impl Event {
 
     pub fn command(&self) -> ur_command_t {
         ur_command_t(self.command.load(Relaxed) & !(HAS_EXTRAS | IS_CAPTURED))
-    }
-
-    pub fn stamp_address(&self) -> Address {
-        Address(self.stamp.as_ptr() as usize)
     }
 
     /// Makes sure that the event's command is on its way to the device.
@@ -260,8 +252,10 @@ impl Event {
         if !place.is_fixed() {
             return;
         }
-        if self.kind.is_timed {
-            self.use_extras().is_known_complete = true;
+        if self.kind.is_timed
+            && let Some(profile) = &mut self.extras().profile
+        {
+            profile.is_known_complete = true;
         }
         if let Some(timeline) = pool.activity.timeline(self.queue()) {
             timeline.reach(place);
@@ -271,30 +265,7 @@ impl Event {
     /// Whether the queue has been finished since the command. The driver isn't asked.
     pub fn is_finished(&self) -> bool {
         let Owner::Pool { pool, .. } = &self.owner else { return false };
-        let is_a_commands = self.place().is_fixed() && self.queue() != Opaque::default();
+        let is_a_commands = self.place().is_fixed() && self.queue() != Id::default();
         is_a_commands && !pool.activity.is_unfinished(self.queue())
-    }
-
-    /// Read once, so that every query about one command agrees with the others.
-    pub fn span(&self) -> Result<Span> {
-        const UNAVAILABLE: Code = Code::ERROR_PROFILING_INFO_NOT_AVAILABLE;
-        let (submission, is_known_complete) = match &*self.extras() {
-            Extras { span: Some(span), .. } => return Ok(*span),
-            Extras { submission, is_known_complete, .. } => (*submission, *is_known_complete),
-        };
-        let Submission { device, at, is_stamp } = submission
-            .ok_or_else(|| Error::new(UNAVAILABLE, "the event's queue doesn't profile"))?;
-        let span = if is_stamp {
-            // SYCL asks for a profiling tag's submission time without waiting first.
-            self.wait()?;
-            device.clock.moment(at, self.stamp.load(Relaxed))?
-        } else {
-            let is_complete = is_known_complete || self.is_finished() || self.is_complete()?;
-            require(is_complete, UNAVAILABLE, "the command is not complete")?;
-            let (own_start, end) = self.native.timestamps()?;
-            let first = self.extras().start.as_ref().map(|start| start.native.timestamps());
-            device.clock.span(at, (first.transpose()?.map_or(own_start, |times| times.0), end))?
-        };
-        Ok(*self.extras().span.get_or_insert(span))
     }
 }

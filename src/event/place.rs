@@ -1,6 +1,6 @@
 //! Where in its queue an event is signalled.
 
-use crate::abi::Opaque;
+use crate::abi::Id;
 
 const LANE_BITS: u32 = 8;
 /// Among the lane's bits: the place may change while someone has the event.
@@ -37,9 +37,9 @@ impl Place {
         self.0 & IS_LOOSE == 0
     }
 
-    /// Equal for places that are of one lane, and alike in being fixed. An address has 56 bits.
+    /// Equal for places that are of one lane, and alike in being fixed.
     #[inline]
-    pub fn lane_in(self, queue: Opaque) -> u64 {
-        (queue.0 as u64) << LANE_BITS | u64::from(self.0 as u8)
+    pub fn lane_in(self, queue: Id) -> u64 {
+        queue.0 << LANE_BITS | u64::from(self.0 as u8)
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use ur_l0_sys::ur::ur_command_t;
 
 use super::{Activity, Event, EventRef, Owner};
-use crate::abi::Opaque;
+use crate::abi::Id;
 use crate::device::Device;
 use crate::error::Result;
 use crate::ze;
@@ -46,7 +46,7 @@ pub struct EventPool {
     pub device: &'static Device,
     pub(super) activity: Arc<Activity>,
     visible_to: Vec<ze::Device>,
-    context: Opaque,
+    context: Id,
     /// One free event, as its box. A program that releases an event for each that it gets, as most
     /// do, never takes the lock below.
     spare: AtomicPtr<Event>,
@@ -64,7 +64,7 @@ impl EventPool {
         device: &'static Device,
         activity: Arc<Activity>,
         visible_to: Vec<ze::Device>,
-        context: Opaque,
+        context: Id,
         native_context: Arc<ze::Context>,
     ) -> Arc<Self> {
         let (free, slab) = (Mutex::new((!kind.is_reusable).then(Vec::new)), Mutex::new(None));
@@ -94,7 +94,7 @@ impl EventPool {
     /// An event of no queue, for the adapter's own use.
     pub fn take_mark(self: &Arc<Self>) -> Result<EventRef> {
         let mark = self.take()?;
-        mark.assign(Opaque::default(), ur_command_t::EVENTS_WAIT, Default::default());
+        mark.assign(Id::default(), ur_command_t::EVENTS_WAIT, Default::default());
         Ok(mark)
     }
 

@@ -3,17 +3,13 @@
 use std::sync::Arc;
 
 use super::{Event, EventKind, EventRef, Owner};
-use crate::abi::Opaque;
+use crate::abi::Id;
 use crate::device::Device;
 use crate::error::{Code, Result, require};
 use crate::ze::{self, IpcHandle};
 
 impl Event {
-    pub fn shareable(
-        device: &Device,
-        context: Opaque,
-        native: &Arc<ze::Context>,
-    ) -> Result<EventRef> {
+    pub fn shareable(device: &Device, context: Id, native: &Arc<ze::Context>) -> Result<EventRef> {
         let event = match device.driver.can.intel_counter_events.as_ref() {
             Some(intel) if !device.driver.can.core_counter_events => {
                 intel.create(native, device.native, ze::Counter::Shared)
@@ -23,13 +19,13 @@ impl Event {
         Ok(Self::shared(event?, context, native, false))
     }
 
-    pub fn open(handle: IpcHandle, context: Opaque, native: &Arc<ze::Context>) -> Result<EventRef> {
+    pub fn open(handle: IpcHandle, context: Id, native: &Arc<ze::Context>) -> Result<EventRef> {
         Ok(Self::shared(ze::Event::open(native, handle)?, context, native, true))
     }
 
     fn shared(
         event: ze::Event,
-        context: Opaque,
+        context: Id,
         native: &Arc<ze::Context>,
         is_opened: bool,
     ) -> EventRef {

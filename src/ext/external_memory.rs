@@ -37,7 +37,6 @@ impl ExternalMemory {
             Code::ERROR_UNSUPPORTED_FEATURE,
             "the device can't import that type of memory",
         )?;
-        require(size > 0, Code::ERROR_INVALID_VALUE, "the size is zero")?;
         Ok(Arc::new(Self {
             header: Header::default(),
             source: Arc::new(ForeignMemory::new(object, kind, size)?),
@@ -61,9 +60,10 @@ impl ExternalMemory {
     ) -> Result<Address> {
         let source = self.source_in(context)?;
         context.member_for(device)?;
-        let fits =
-            size > 0 && offset.checked_add(size).is_some_and(|end| end <= source.size as u64);
-        require(fits, Code::ERROR_INVALID_VALUE, "the range is empty, or passes the memory's end")?;
+        let fits = offset.checked_add(size).is_some_and(|end| end <= source.size as u64);
+        require(fits, Code::ERROR_INVALID_VALUE, "the range passes the memory's end")?;
+        let why = "the memory was imported with a size of zero";
+        require(source.size > 0, Code::ERROR_INVALID_VALUE, why)?;
 
         let mut mappings = self.mappings.lock();
         mappings.retain(|(_, whole)| whole.strong_count() > 0);

@@ -4,20 +4,19 @@ use std::sync::Arc;
 
 use ur_l0_sys::ur::*;
 
+use super::check_host_pointer;
 use super::storage::Storage;
-use super::{access_in, check_host_pointer};
 use crate::abi::Address;
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
 
-/// A whole buffer or a part of one.
+/// A whole buffer or a part of one. Level Zero has no use for its access flags, and SYCL doesn't keep
+/// to them: it takes writable parts of a read-only buffer.
 pub struct Buffer {
     pub(super) storage: Arc<Storage>,
     pub(super) offset: usize,
     pub size: usize,
-    /// One of `ACCESS_FLAGS`.
-    access: ur_mem_flags_t,
 }
 
 /// A buffer's memory, kept alive, and the address at which recorded commands expect its contents.
@@ -54,27 +53,24 @@ impl Buffer {
             let device = context.devices[0];
             context.copy_now(device, storage.prepare(device)?, contents, size)?;
         }
-        Ok(Self::whole(storage, access_in(flags).unwrap_or(UR_MEM_FLAG_READ_WRITE)))
+        Ok(Self::whole(storage))
     }
 
     /// Works in place on an allocation of the program's own.
     pub fn adopt(context: &Context, start: Address, is_owned: bool) -> Result<Self> {
-        Ok(Self::whole(Storage::adopt(context, start, is_owned)?, UR_MEM_FLAG_READ_WRITE))
+        Ok(Self::whole(Storage::adopt(context, start, is_owned)?))
     }
 
-    fn whole(storage: Storage, access: ur_mem_flags_t) -> Self {
+    fn whole(storage: Storage) -> Self {
         let (size, storage) = (storage.size, Arc::new(storage));
-        Self { storage, offset: 0, size, access }
+        Self { storage, offset: 0, size }
     }
 
-    pub fn part(&self, flags: ur_mem_flags_t, offset: usize, size: usize) -> Result<Self> {
-        let fits = size > 0 && self.check_range(offset, size).is_ok();
-        require(fits, Code::ERROR_INVALID_BUFFER_SIZE, "the region is empty, or passes the end")?;
-        let access = access_in(flags).unwrap_or(self.access);
-        let is_allowed = self.access == UR_MEM_FLAG_READ_WRITE || access == self.access;
-        require(is_allowed, Code::ERROR_INVALID_VALUE, "a part can't allow more than its buffer")?;
+    pub fn part(&self, offset: usize, size: usize) -> Result<Self> {
+        let fits = self.check_range(offset, size).is_ok();
+        require(fits, Code::ERROR_INVALID_BUFFER_SIZE, "the region passes the end of the buffer")?;
         let (storage, offset) = (self.storage.clone(), self.offset + offset);
-        Ok(Self { storage, offset, size, access })
+        Ok(Self { storage, offset, size })
     }
 
     pub fn context(&self) -> &Context {
@@ -86,8 +82,11 @@ impl Buffer {
         &self.storage
     }
 
+    /// A range may pass the end of a part, within the whole buffer. SYCL gives a sub-buffer the size
+    /// of its first accessor, and then adds that accessor's offset.
     pub fn check_range(&self, offset: usize, size: usize) -> Result {
-        let fits = offset.checked_add(size).is_some_and(|end| end <= self.size);
+        let room = self.storage.size - self.offset;
+        let fits = offset.checked_add(size).is_some_and(|end| end <= room);
         require(fits, Code::ERROR_INVALID_SIZE, "the range passes the end of the buffer")
     }
 

@@ -21,9 +21,6 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
 
-const ACCESS_FLAGS: ur_mem_flags_t =
-    UR_MEM_FLAG_READ_WRITE | UR_MEM_FLAG_READ_ONLY | UR_MEM_FLAG_WRITE_ONLY;
-
 /// What a `ur_mem_handle_t` names. A handler that takes only one kind asks for that.
 #[repr(C)]
 pub struct Memory {
@@ -97,14 +94,6 @@ impl FromC<ur_mem_handle_t> for &Image {
         // SAFETY: the caller's promise is passed on.
         let image = unsafe { <&Memory>::from_c(handle) }?.image();
         image.ok_or_else(|| Error::new(Code::ERROR_INVALID_MEM_OBJECT, "a buffer is no image"))
-    }
-}
-
-fn access_in(flags: ur_mem_flags_t) -> Option<ur_mem_flags_t> {
-    match flags & ACCESS_FLAGS {
-        0 => None,
-        one @ (UR_MEM_FLAG_READ_ONLY | UR_MEM_FLAG_WRITE_ONLY) => Some(one),
-        _ => Some(UR_MEM_FLAG_READ_WRITE),
     }
 }
 

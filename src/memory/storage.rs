@@ -16,9 +16,6 @@ use crate::device::Device;
 use crate::error::{Code, Error, Result, require};
 use crate::usm::{Block, Kind};
 
-/// The most host memory that a move between devices takes.
-pub const MOVE_STEP: usize = 64 << 20;
-
 pub struct Storage {
     pub size: usize,
     /// The program's memory, at which maps have to appear.
@@ -150,15 +147,8 @@ impl Storage {
     }
 
     fn move_contents(&self, from: &'static Device, to: &'static Device, target: Address) -> Result {
-        let (context, source) = (&self.context, self.address());
-        context.heap.activity.wait()?;
-        let stage = Block::new(&context.heap, Kind::Host, self.size.min(MOVE_STEP))?;
-        for offset in (0..self.size).step_by(MOVE_STEP) {
-            let size = MOVE_STEP.min(self.size - offset);
-            context.copy_now(from, stage.start, source + offset, size)?;
-            context.copy_now(to, target + offset, stage.start, size)?;
-        }
-        Ok(())
+        self.context.heap.activity.wait()?;
+        self.context.copy_through_host((to, target), (from, self.address()), self.size)
     }
 
     /// Leaves the contents in the program's allocation, or frees that if it was given to us.

@@ -90,7 +90,7 @@ impl Lanes {
             Ok(list)
         };
         let released = || Err(Error::new(Code::ERROR_INVALID_QUEUE, "the queue is released"));
-        self.with_first_lane(enter).unwrap_or_else(released)
+        self.lock().lanes.first_mut().map(enter).unwrap_or_else(released)
     }
 
     /// The caller has a reference to the graph, so this one isn't the last.

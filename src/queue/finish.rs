@@ -17,7 +17,7 @@ const PATIENCE_IN_COMPANY: Duration = Duration::from_millis(1);
 
 impl Lanes {
     pub fn finish(&self) -> Result {
-        let (mut state, mut index) = (self.state.lock(), 0);
+        let (mut state, mut index) = (self.lock(), 0);
         while index < state.lanes.len() {
             self.finish_lane(&mut state, index)?;
             index += 1;
@@ -27,13 +27,13 @@ impl Lanes {
 
     pub(super) fn finish_lane(&self, state: &mut HotGuard<State>, index: usize) -> Result {
         // A blocking command is enqueued by now, so its caller couldn't try again.
-        insist(|| run_dry(state, index))?;
+        insist(|| run_dry(self, state, index))?;
         self.take_stock(state);
         Ok(())
     }
 }
 
-fn run_dry(state: &mut HotGuard<State>, index: usize) -> Result {
+fn run_dry(lanes: &Lanes, state: &mut HotGuard<State>, index: usize) -> Result {
     // The wait under the lock spins.
     let is_hurried = state.has_company || settings().sleeping_waits;
     let patience = if is_hurried { PATIENCE_IN_COMPANY } else { PATIENCE_ALONE };
@@ -44,6 +44,7 @@ fn run_dry(state: &mut HotGuard<State>, index: usize) -> Result {
     state.has_company |= has_sleepers(state);
     let Some(mark) = mark else { return Ok(()) };
     HotGuard::unlocked(state, || mark.wait())?;
+    lanes.await_native_command(state);
     let Some(lane) = state.lanes.get_mut(index) else { return Ok(()) };
     // Also prints the kernels' output. The list is dry, or nearly, unless more has come.
     let is_unchanged = lane.appended == last;

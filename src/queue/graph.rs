@@ -219,16 +219,9 @@ impl Graph {
         waits.iter().copied().chain(event.as_deref()).for_each(|event| state.held.event(event));
         let waits: Vec<_> = waits.iter().map(|wait| wait.native.raw() as usize).collect();
         let signal = event.as_ref().map_or(std::ptr::null_mut(), |event| event.native.raw());
-        let mut recorder = Recorder {
-            list: &mut state.branches[index].list,
-            device: lanes.device,
-            heap: &lanes.context.heap,
-            held: &mut state.held,
-            anchor: None,
-            is_fenced: false,
-            sync: ze::Sync { waits: &waits, signal },
-            needs_barriers: false,
-        };
+        let (list, sync) = (&mut state.branches[index].list, ze::Sync { waits: &waits, signal });
+        let mut recorder =
+            Recorder::new(list, lanes.device, &lanes.context.heap, &mut state.held, sync);
         record(&mut recorder, event.as_deref())?;
         recorder.finish()?;
         Ok(event.inspect(|event| event.assign_captured(lanes.queue, command, Arc::downgrade(self))))

@@ -1,8 +1,6 @@
 //! A lane: commands that run in order, and what they need until they have.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::NativeQueue;
 use super::batches::Batches;
@@ -15,10 +13,6 @@ use crate::error::{Code, Error, Result, insist, require};
 use crate::event::{Event, EventPool, EventRef};
 use crate::usm::Heap;
 use crate::ze;
-
-/// Lanes number their commands from here. So where a queue has got a released one's address, its
-/// events still compare as later than that one's.
-static FIRST_NUMBER: AtomicU64 = AtomicU64::new(0);
 
 pub enum Stream {
     Immediate(ze::List),
@@ -49,6 +43,8 @@ pub struct Lane {
     pub joined: u64,
     /// The program has the native handle, and may add work that the lane doesn't see.
     pub is_exposed: bool,
+    /// The event of the last command, kept while the program has the immediate list.
+    pub tail: Option<EventRef>,
     /// The queue's latest barrier is on another lane, and this one hasn't waited for it yet.
     pub is_behind_barrier: bool,
     pub held: Held,
@@ -68,19 +64,19 @@ impl Lane {
         needs_barriers: bool,
         marks: Arc<EventPool>,
     ) -> Self {
-        let first = FIRST_NUMBER.load(Relaxed);
         Self {
             stream,
             staging: None,
             anchor: None,
             device,
             needs_barriers,
-            appended: first,
-            done: first,
-            submitted: first,
-            finished: first,
-            joined: first,
+            appended: 0,
+            done: 0,
+            submitted: 0,
+            finished: 0,
+            joined: 0,
             is_exposed: false,
+            tail: None,
             is_behind_barrier: true,
             held: Held::default(),
             retiring: Retiring::default(),
@@ -97,14 +93,41 @@ impl Lane {
         Ok(())
     }
 
-    pub fn end_numbering(&self) {
-        if self.appended > FIRST_NUMBER.load(Relaxed) {
-            FIRST_NUMBER.fetch_max(self.appended, Relaxed);
-        }
-    }
-
     pub fn is_busy(&self) -> bool {
         self.done != self.appended || self.is_exposed
+    }
+
+    /// Whether the program has the immediate list. It may append from any thread, and keeps that
+    /// apart only from its own calls on this queue. So no other call may touch the list.
+    pub fn shares_list(&self) -> bool {
+        self.is_exposed && matches!(self.stream, Stream::Immediate(_))
+    }
+
+    /// Like `is_busy`, but without what the program appends to a shared list.
+    pub fn has_pending_commands(&self) -> bool {
+        if self.shares_list() { self.done != self.appended } else { self.is_busy() }
+    }
+
+    /// For a shared list: the last command's event, unless that command is done.
+    pub fn pending_tail(&mut self) -> Result<Option<EventRef>> {
+        let Some(tail) = self.tail.as_ref().filter(|_| self.done != self.appended) else {
+            return Ok(None);
+        };
+        if !tail.native.is_signalled()? {
+            return Ok(Some(tail.share()));
+        }
+        self.reach(self.appended);
+        Ok(None)
+    }
+
+    /// Called before the program gets the native handle.
+    pub fn expose(&mut self) -> Result {
+        let is_immediate = matches!(self.stream, Stream::Immediate(_));
+        if is_immediate && !self.is_exposed && self.done != self.appended {
+            self.tail = Some(self.mark()?);
+        }
+        self.is_exposed = true;
+        Ok(())
     }
 
     pub fn is_unfinished(&self) -> bool {
@@ -127,7 +150,7 @@ impl Lane {
     ) -> Result<Recorder<'a>> {
         let (device, needs_barriers) = (self.device, self.needs_barriers);
         let (list, held, anchor) = self.next_command(may_stage)?;
-        Ok(Recorder { list, device, heap, held, sync, anchor, needs_barriers, is_fenced: false })
+        Ok(Recorder { anchor, needs_barriers, ..Recorder::new(list, device, heap, held, sync) })
     }
 
     #[inline]
@@ -202,6 +225,9 @@ impl Lane {
             held.event(&mark);
         }
         insist(|| list.barrier(ze::Sync { signal: mark.native.raw(), waits: anchor.as_slice() }))?;
+        if self.shares_list() {
+            self.tail = Some(mark.share());
+        }
         Ok(mark)
     }
 
@@ -320,7 +346,7 @@ impl Lane {
             self.staging.iter_mut().try_for_each(|staging| staging.ran_dry())?;
             self.held.clear();
             self.retiring.clear();
-            self.probe = None;
+            (self.probe, self.tail) = (None, None);
         }
         Ok(())
     }

@@ -2,16 +2,16 @@
 
 use std::sync::{Arc, Weak};
 
-use parking_lot::RwLock;
+use parking_lot::{ReentrantMutex, RwLock};
 
 use super::capture::Capture;
 use super::lane::{Lane, Stream};
 use super::{NativeQueue, Strategy};
-use crate::abi::{Counted, Opaque};
+use crate::abi::{Counted, Id};
 use crate::context::{Context, ListKind};
 use crate::device::Device;
 use crate::error::{Result, insist};
-use crate::event::{EventKind, EventPool, EventRef, Place, Timeline};
+use crate::event::{EventKind, EventPool, EventRef, Place, Purpose, Timeline};
 use crate::lock::{HotGuard, HotMutex};
 use crate::ze;
 
@@ -22,10 +22,12 @@ pub struct Lanes {
     pub is_routine: bool,
     /// As the strategy has it, until the queue is exposed. Its lock comes before the state's.
     is_staged: RwLock<bool>,
+    /// Held through a native command, whose callback appends without the state's lock.
+    native_turn: ReentrantMutex<()>,
     pub(super) events: Arc<EventPool>,
     pub(super) marks: Arc<EventPool>,
     pub capture: Capture,
-    pub queue: Opaque,
+    pub queue: Id,
     pub(super) this: Weak<Self>,
     pub device: &'static Device,
     pub context: Arc<Context>,
@@ -46,14 +48,14 @@ pub(super) struct State {
     /// The other lanes' marks among those, which must live until the append.
     pub joined: Vec<EventRef>,
     /// The native commands that are appending now, without the lock.
-    pub native_appenders: usize,
+    native_appenders: usize,
     /// A finish has kept another thread waiting for the lock.
     pub has_company: bool,
 }
 
 impl Lanes {
     pub fn new(
-        queue: Opaque,
+        queue: Id,
         context: &Context,
         device: &'static Device,
         strategy: Strategy,
@@ -68,6 +70,7 @@ impl Lanes {
                 && !(strategy.is_batched || strategy.blocks_always)
                 && !strategy.events.must_outlive_commands(),
             is_staged: strategy.is_staged.into(),
+            native_turn: ReentrantMutex::default(),
             events: match strategy.events.is_timed {
                 true => context.event_pool(device, strategy.events),
                 false => marks.clone(),
@@ -81,6 +84,36 @@ impl Lanes {
         })
     }
 
+    /// Locks the state for a call that may use a list.
+    #[inline]
+    pub(super) fn lock(&self) -> HotGuard<'_, State> {
+        let mut state = self.state.lock();
+        self.await_native_command(&mut state);
+        state
+    }
+
+    /// Waits until no other thread is in a native command of this queue.
+    #[inline]
+    pub(super) fn await_native_command(&self, state: &mut HotGuard<State>) {
+        while state.native_appenders > 0 && !self.native_turn.is_owned_by_current_thread() {
+            HotGuard::unlocked(state, || drop(self.native_turn.lock()));
+        }
+    }
+
+    /// Runs a native command's steps, and keeps other threads away from the lists meanwhile.
+    pub(super) fn natively(&self, steps: impl FnOnce() -> Result) -> Result {
+        let _turn = self.native_turn.lock();
+        let count = |change| {
+            let state = &mut *self.state.lock();
+            state.native_appenders = state.native_appenders.wrapping_add_signed(change);
+            self.take_stock(state);
+        };
+        count(1);
+        let outcome = steps();
+        count(-1);
+        outcome
+    }
+
     /// Tells the context, before a command is appended.
     pub(super) fn set_busy(&self, state: &mut State) {
         self.report(state, true, true);
@@ -88,8 +121,9 @@ impl Lanes {
 
     /// Tells the context, after commands were found done.
     pub(super) fn take_stock(&self, state: &mut State) {
-        let is_busy = state.lanes.iter().any(Lane::is_busy);
-        self.report(state, is_busy, state.lanes.iter().any(Lane::is_unfinished));
+        let is_busy =
+            state.native_appenders > 0 || state.lanes.iter().any(Lane::has_pending_commands);
+        self.report(state, is_busy, is_busy || state.lanes.iter().any(Lane::is_unfinished));
     }
 
     fn report(&self, state: &mut State, is_busy: bool, is_unfinished: bool) {
@@ -104,17 +138,8 @@ impl Lanes {
         }
     }
 
-    /// Adds a submitted mark for each lane that hasn't run dry.
-    fn mark_lanes(&self, state: &mut State, marks: &mut Vec<EventRef>) -> Result {
-        for lane in state.lanes.iter_mut().filter(|lane| lane.is_unfinished()) {
-            marks.extend(insist(|| lane.mark_unless_dry(0))?);
-        }
-        self.take_stock(state);
-        Ok(())
-    }
-
     pub fn is_empty(&self) -> Result<bool> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.lock();
         for lane in state.lanes.iter_mut().filter(|lane| lane.is_busy()) {
             if !lane.is_dry()? {
                 return Ok(false);
@@ -148,7 +173,8 @@ impl Lanes {
             state.lanes[0].unstage(self.strategy.open_command_queue(&self.context)?)?;
             *is_staged = false;
         }
-        state.lanes[0].is_exposed = true;
+        state.lanes[0].expose()?;
+        self.take_stock(state);
         Ok(state.lanes[0].native())
     }
 
@@ -163,7 +189,6 @@ impl Lanes {
         let state = &mut *guard;
         (state.barrier, state.joined) = (None, Vec::new());
         for lane in state.lanes.drain(..) {
-            lane.end_numbering();
             if let (Stream::Immediate(list), true) = (lane.stream, is_dry && !lane.is_exposed) {
                 self.context.lists.put_back(self.strategy.engine, ListKind::Immediate, list);
             }
@@ -193,19 +218,23 @@ impl Timeline for Lanes {
         insist(|| self.with_first_lane(|lane| lane.flush_through(place.number())).unwrap_or(Ok(())))
     }
 
-    fn mark(&self, marks: &mut Vec<EventRef>) -> Result {
-        self.mark_lanes(&mut self.state.lock(), marks)
-    }
-
-    fn try_mark(&self, marks: &mut Vec<EventRef>) -> Result<bool> {
+    fn mark(&self, marks: &mut Vec<EventRef>, purpose: Purpose) -> Result<bool> {
         let state = &mut *self.state.lock();
-        if state.native_appenders > 0 {
-            return Ok(false);
+        let may_use_shared_list = match purpose {
+            Purpose::Reuse if !state.is_busy => return Ok(true),
+            Purpose::Reuse if state.native_appenders > 0 => return Ok(false),
+            Purpose::Reuse => false,
+            Purpose::Wait => self.native_turn.is_owned_by_current_thread(),
+            Purpose::Teardown => true,
+        };
+        for lane in state.lanes.iter_mut().filter(|lane| lane.is_unfinished()) {
+            marks.extend(insist(|| match lane.shares_list() && !may_use_shared_list {
+                true => lane.pending_tail(),
+                false => lane.mark_unless_dry(0),
+            })?);
         }
-        if state.is_busy {
-            self.mark_lanes(state, marks)?;
-        }
-        Ok(true)
+        self.take_stock(state);
+        Ok(may_use_shared_list || state.native_appenders == 0)
     }
 
     fn reach(&self, place: Place) {

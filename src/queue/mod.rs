@@ -14,6 +14,7 @@ mod lane;
 mod lanes;
 mod operands;
 mod order;
+mod peer_copy;
 mod retiring;
 mod routine;
 mod segments;
@@ -30,6 +31,7 @@ use lanes::Lanes;
 use operands::Pin;
 pub use order::Order;
 use parking_lot::Mutex;
+use peer_copy::PeerCopies;
 use rustc_hash::FxHashMap;
 pub use segments::Segment;
 use staging::Staging;
@@ -37,7 +39,7 @@ pub use strategy::Strategy;
 use submission::Role;
 use ur_l0_sys::ur::*;
 
-use crate::abi::{Counted, Header, Opaque, handle};
+use crate::abi::{Counted, Header, Identity, Opaque, handle};
 use crate::command::Recorder;
 use crate::context::{Context, UsmPool};
 use crate::device::Device;
@@ -49,6 +51,7 @@ use crate::ze;
 #[repr(C)]
 pub struct Queue {
     header: Header,
+    _identity: Identity,
     pub flags: ur_queue_flags_t,
     default_pool: OnceLock<Arc<UsmPool>>,
     /// Apart from the queue, so that the context can reach them while its release waits.
@@ -57,6 +60,7 @@ pub struct Queue {
     relay: OnceLock<Arc<Queue>>,
     /// Runs regular lists, if this queue's immediate ones can't.
     executor: OnceLock<Arc<Queue>>,
+    peer_copies: Mutex<Option<PeerCopies>>,
     /// Other contexts whose objects were used here. A lane must not be the last to let go of one,
     /// as its deleters would run under the lock.
     siblings: Mutex<FxHashMap<usize, Arc<Context>>>,
@@ -80,7 +84,7 @@ impl Queue {
         context.member_for(device)?;
         let strategy = Strategy::choose(context.is_split(), device, flags, engine_index)?;
         let first = strategy.open_stream(context)?;
-        let queue = Self::with(context, device, flags, strategy, first);
+        let queue = Self::with(context, device, flags, strategy, first, None);
         if strategy.is_staged {
             queue.lanes.state.lock().lanes[0]
                 .stage(Staging::new(context.share(), strategy.engine))?;
@@ -101,26 +105,33 @@ impl Queue {
             true => Stream::Immediate(ze::List::adopt(native.handle, is_owned)),
             false => strategy.batch_onto(context, ze::CommandQueue::adopt(native.handle, is_owned)),
         };
-        let queue = Self::with(context, device, flags, strategy, first);
+        let queue = Self::with(context, device, flags, strategy, first, None);
         queue.lanes.expose()?;
         Ok(queue)
     }
 
+    /// The events of a helper queue name its `owner`, which is the queue that the program knows.
     fn with(
         context: &Context,
         device: &'static Device,
         flags: ur_queue_flags_t,
         strategy: Strategy,
         first: Stream,
+        owner: Option<&Self>,
     ) -> Arc<Self> {
-        Arc::new_cyclic(|this: &std::sync::Weak<Self>| Self {
-            header: Header::default(),
-            flags,
-            default_pool: OnceLock::new(),
-            relay: OnceLock::new(),
-            executor: OnceLock::new(),
-            siblings: Mutex::default(),
-            lanes: Lanes::new(Opaque(this.as_ptr() as usize), context, device, strategy, first),
+        Arc::new_cyclic(|this: &std::sync::Weak<Self>| {
+            let identity = Identity::new(owner.map_or(Opaque(this.as_ptr() as usize), Opaque::of));
+            Self {
+                header: Header::default(),
+                flags,
+                default_pool: OnceLock::new(),
+                relay: OnceLock::new(),
+                executor: OnceLock::new(),
+                peer_copies: Mutex::default(),
+                siblings: Mutex::default(),
+                lanes: Lanes::new(identity.id, context, device, strategy, first),
+                _identity: identity,
+            }
         })
     }
 
@@ -242,7 +253,7 @@ impl Queue {
         }
         let strategy = Strategy::for_relay(self.device());
         let stream = strategy.open_stream(self.context())?;
-        let relay = Self::with(self.context(), self.device(), 0, strategy, stream);
+        let relay = Self::with(self.context(), self.device(), 0, strategy, stream, Some(self));
         Ok(self.relay.get_or_init(|| relay))
     }
 
@@ -256,12 +267,13 @@ impl Queue {
                 |recorder, _| recorder.separate(),
             )
         };
-        step(Order::after(order.waits))?;
         self.native()?;
-        self.lanes.state.lock().native_appenders += 1;
-        add_work();
-        self.lanes.state.lock().native_appenders -= 1;
-        insist(|| step(Order { waits: &[], ..order }))?;
+        self.lanes.natively(|| {
+            step(Order::after(order.waits))?;
+            self.flush()?;
+            add_work();
+            insist(|| step(Order { waits: &[], ..order }))
+        })?;
         // The command is enqueued whatever happens here, and a later free tries again.
         let _ = self.context().heap.settle_if_crowded();
         Ok(())

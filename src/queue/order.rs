@@ -32,8 +32,8 @@ impl FromC<Arguments> for Order<'_> {
     unsafe fn from_c((count, first, event): Arguments) -> Result<Self> {
         // SAFETY: the caller's promise is passed on.
         unsafe {
-            let waits =
-                if count as usize | first as usize == 0 { &[] } else { wait_list(count, first)? };
+            // An empty vector may have an address.
+            let waits = if count == 0 { &[] } else { wait_list(count, first)? };
             Ok(Self { waits, event: FromC::from_c(event)?, is_blocking: false })
         }
     }
@@ -46,7 +46,6 @@ impl FromC<Arguments> for Order<'_> {
 unsafe fn wait_list<'a>(count: u32, first: *const ur_event_handle_t) -> Result<&'a [&'a Event]> {
     // SAFETY: the caller's promise is passed on.
     let list = unsafe { <&[&Event]>::from_c((count, first)) };
-    let why = "the wait list and its count disagree, or it holds a null event";
-    (list.ok().filter(|list| !list.is_empty()))
-        .ok_or_else(|| Error::new(Code::ERROR_INVALID_EVENT_WAIT_LIST, why))
+    let why = "the wait list is null, or holds a null event";
+    list.map_err(|_| Error::new(Code::ERROR_INVALID_EVENT_WAIT_LIST, why))
 }

@@ -82,7 +82,7 @@ impl Queue {
                 Err(error) => return Some(Err(error)),
             },
         };
-        let lane = state.lanes.get_mut(index)?;
+        let lane = state.lanes.get_mut(index).filter(|lane| !lane.is_exposed)?;
         let Stream::Immediate(list) = &mut lane.stream else { return None };
         let signal = event.map_or(std::ptr::null_mut(), |event| event.native.raw());
         let outcome = append(list, &mut lane.held, ze::Sync { waits, signal })?;

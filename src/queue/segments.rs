@@ -116,7 +116,7 @@ impl Queue {
             ..self.lanes.strategy
         };
         let stream = strategy.open_stream(self.context())?;
-        let executor = Self::with(self.context(), self.device(), 0, strategy, stream);
+        let executor = Self::with(self.context(), self.device(), 0, strategy, stream, Some(self));
         Ok(self.executor.get_or_init(|| executor))
     }
 }

@@ -96,7 +96,7 @@ impl Lanes {
         let is_timed = event.is_some_and(|event| event.kind.is_timed) || role == Role::Stamp;
         let submitted = is_timed.then(Instant::now);
 
-        let mut guard = self.state.lock();
+        let mut guard = self.lock();
         let state = &mut *guard;
         self.capture.forbid("the command can't be captured")?;
         if !state.is_busy {
@@ -107,8 +107,8 @@ impl Lanes {
             false => (self.route(state, role, order.waits)?, &state.waits[..]),
         };
         let lane = &mut state.lanes[index];
-        let mark =
-            (event.is_none() && lane.is_due()).then(|| self.marks.take_mark()).transpose()?;
+        let needs_mark = event.is_none() && (lane.is_due() || lane.shares_list());
+        let mark = needs_mark.then(|| self.marks.take_mark()).transpose()?;
         let signalled = event.or(mark.as_deref());
         let signal = signalled.map_or(std::ptr::null_mut(), |event| event.native.raw());
         // A batch arms its counter-based events when it is submitted.
@@ -118,8 +118,17 @@ impl Lanes {
         }
         let mut recorder =
             lane.recorder(&self.context.heap, ze::Sync { waits, signal }, is_batched)?;
-        record(&mut recorder, event)?;
-        recorder.finish()?;
+        recorder.timed_events = event.filter(|event| event.kind.is_timed).map(|_| &self.events);
+        let outcome = record(&mut recorder, event).and_then(|()| recorder.finish());
+        let first_step = recorder.first_step;
+        if lane.shares_list() {
+            match signalled.filter(|event| outcome.is_ok() && !event.kind.is_reusable) {
+                Some(event) => lane.tail = Some(event.share()),
+                // The command's own outcome is what the caller needs to know.
+                None => drop(lane.mark()),
+            }
+        }
+        outcome?;
 
         lane.is_behind_barrier = false;
         if let Some(event) = event {
@@ -130,6 +139,7 @@ impl Lanes {
             if let Some(at) = submitted {
                 event.set_submitted(self.device, at, role == Role::Stamp);
             }
+            first_step.into_iter().for_each(|start| event.set_start(start));
         }
         lane.tidy(signalled);
         if role.joins_lanes() && order.waits.is_empty() {

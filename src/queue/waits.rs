@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::lane::Lane;
 use super::lanes::Lanes;
-use crate::abi::Opaque;
+use crate::abi::Id;
 use crate::error::Result;
 use crate::event::{Event, Place};
 
@@ -40,7 +40,7 @@ fn keep_latest<'a>(mut waits: &[&'a Event], kept: &mut Waits<'a>) {
     // From the end, where the latest tend to be.
     while let [rest @ .., event] = waits {
         let (queue, place) = (event.queue(), event.place());
-        if queue != Opaque::default() && place.is_fixed() && count < MOST_LANES {
+        if queue != Id::default() && place.is_fixed() && count < MOST_LANES {
             lanes[count] = Latest { lane: place.lane_in(queue), place, event: Some(*event) };
             count += 1;
         } else {
@@ -85,7 +85,7 @@ impl Lanes {
     /// Among the events of its own context, a queue meets only those that it can wait for.
     #[inline]
     fn may_not_reach(&self, event: &Event) -> bool {
-        event.kind.is_reusable || event.context != Opaque::of(&*self.context)
+        event.kind.is_reusable || event.context != self.context.id()
     }
 
     /// Submits other queues' batches, which takes their locks. What the device can't wait for, the
@@ -127,7 +127,7 @@ impl Lanes {
         lane: &mut Lane,
         to: &mut Vec<usize>,
     ) {
-        // A lane's order already has it. So has a released queue's, whose address we may have got.
+        // The lane's order already has it.
         if self.place_of(event).is_some_and(|place| place.lane() == index) {
             return;
         }

@@ -96,7 +96,8 @@ impl Settings {
                 & !switch("UR_L0_V2_FORCE_DISABLE_COPY_OFFLOAD"),
             launch_with_arguments: !switch("UR_L0_V2_DISABLE_ZE_LAUNCH_KERNEL_WITH_ARGS"),
             in_order_lists: read("UR_L0_USE_DRIVER_INORDER_LISTS", parse::switch),
-            counter_events: read("UR_L0_USE_DRIVER_COUNTER_BASED_EVENTS", parse::switch).unwrap_or(true),
+            counter_events: read("UR_L0_USE_DRIVER_COUNTER_BASED_EVENTS", parse::switch)
+                .unwrap_or(true),
             expose_slices: switch("UR_L0_EXPOSE_CSLICE_IN_AFFINITY_PARTITIONING"),
             legacy_sysman: switch("ZES_ENABLE_SYSMAN"),
             relaxed_allocation_limits: switch("UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS"),

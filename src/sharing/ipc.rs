@@ -42,11 +42,13 @@ struct Slab {
 }
 
 impl OpenedMemory {
+    /// `on_new_slab` gets the start and the size of a slab that wasn't open yet.
     pub fn open(
         &self,
         context: &Arc<ze::Context>,
         on: ze::Device,
         ticket: Ticket,
+        on_new_slab: impl FnOnce(Address, usize),
     ) -> Result<Address> {
         let origin = (Ticket { extent: 0, ..ticket }, on);
         let mut slabs = self.0.lock();
@@ -62,6 +64,7 @@ impl OpenedMemory {
         let mut slab =
             Slab { origin, addresses: Vec::new(), region: Unpooled::open(context, on, native)? };
         let address = slab.lend(ticket.extent)?;
+        on_new_slab(slab.region.start, slab.region.size);
         slabs.insert(slab.region.start, slab);
         Ok(address)
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::slabs::{Class, Freed};
-use crate::abi::Opaque;
+use crate::abi::Id;
 use crate::event::EventRef;
 
 #[derive(Default)]
@@ -13,7 +13,7 @@ pub struct Deferred {
     /// By serial number, so oldest first.
     entries: BTreeMap<u64, Entry>,
     /// The queue, class, size and serial number of each entry.
-    index: BTreeSet<(usize, Class, usize, u64)>,
+    index: BTreeSet<(Id, Class, usize, u64)>,
     /// The serial numbers of those without an event.
     unmarked: BTreeSet<u64>,
     next_serial: u64,
@@ -23,13 +23,13 @@ pub struct Entry {
     pub freed: Freed,
     /// Complete no earlier than the free. A queue of one lane leaves it out until someone asks.
     pub event: Option<EventRef>,
-    key: (usize, Class, usize, u64),
+    key: (Id, Class, usize, u64),
 }
 
 impl Deferred {
-    pub fn add(&mut self, freed: Freed, class: Class, queue: Opaque, event: Option<EventRef>) {
+    pub fn add(&mut self, freed: Freed, class: Class, queue: Id, event: Option<EventRef>) {
         self.next_serial += 1;
-        let key = (queue.0, class, freed.size, self.next_serial);
+        let key = (queue, class, freed.size, self.next_serial);
         if let Some(older) = self.newest.replace(Entry { freed, event, key }) {
             self.put_back(older);
         }
@@ -46,10 +46,10 @@ impl Deferred {
     }
 
     /// The best fit among what this queue freed. Another queue's would make it wait for that one.
-    pub fn take_fit(&mut self, queue: Opaque, class: Class, size: usize) -> Option<Entry> {
+    pub fn take_fit(&mut self, queue: Id, class: Class, size: usize) -> Option<Entry> {
         const SMALLEST_CHUNK: usize = 512;
         let largest = size.saturating_mul(2).max(SMALLEST_CHUNK);
-        let fits = (queue.0, class, size, 0)..=(queue.0, class, largest, u64::MAX);
+        let fits = (queue, class, size, 0)..=(queue, class, largest, u64::MAX);
         let listed = self.index.range(fits.clone()).next().copied();
         let is_best = |newest: &mut Entry| {
             fits.contains(&newest.key) && listed.is_none_or(|listed| newest.key < listed)
@@ -65,7 +65,7 @@ impl Deferred {
     }
 
     /// Those without an event, by queue.
-    pub fn take_unmarked(&mut self) -> BTreeMap<usize, Vec<Entry>> {
+    pub fn take_unmarked(&mut self) -> BTreeMap<Id, Vec<Entry>> {
         if let Some(newest) = self.newest.take_if(|newest| newest.event.is_none()) {
             self.put_back(newest);
         }

@@ -25,7 +25,7 @@ use slabs::{Freed, Slabs};
 use source::Source;
 pub use source::{require_alignment, too_large};
 
-use crate::abi::{Address, Opaque};
+use crate::abi::{Address, Id, Opaque};
 use crate::device::Device;
 use crate::error::{Code, Error, Result, insist, require};
 use crate::event::{Activity, EventRef};
@@ -170,6 +170,11 @@ impl Heap {
         devices.iter().try_for_each(|device| self.source.make_resident(device, start, size))
     }
 
+    /// Whether `user` can reach the memory of `owner`. The driver is asked once.
+    pub fn is_reachable(&self, owner: &Device, user: &Device) -> Result<bool> {
+        Ok(user.overlaps(owner) || self.source.peers(owner)?.iter().any(|peer| user.overlaps(peer)))
+    }
+
     fn reuse_or_grow(&self, request: Request) -> Result<Address> {
         let mut plan = {
             let slabs = &mut self.state.lock().slabs;
@@ -242,13 +247,13 @@ impl Heap {
     fn free_in_use(&self, freed: Freed) -> Result {
         let ready = match self.source.waits_when_freeing() {
             // The driver can only wait for commands that it has been given.
-            true => self.activity.flush(),
-            false => self.activity.wait(),
+            true => self.activity.flush().map(|()| true),
+            false => self.activity.wait_for_users(),
         };
         let mut state = self.state.lock();
-        if ready.is_err() {
+        if !matches!(ready, Ok(true)) {
             state.quarantine.admit(freed);
-            return ready;
+            return ready.map(drop);
         }
         let spare = state.slabs.recycle(freed);
         drop(state);
@@ -276,7 +281,7 @@ impl Heap {
     }
 
     /// Frees the memory once the event is complete, or without one all that the queue has so far.
-    pub fn free_after(&self, start: Address, queue: Opaque, event: Option<EventRef>) {
+    pub fn free_after(&self, start: Address, queue: Id, event: Option<EventRef>) {
         let State { slabs, deferred, .. } = &mut *self.state.lock();
         if let Some(freed) = slabs.end_use(start) {
             let class = slabs.class_of(&freed);
@@ -285,7 +290,7 @@ impl Heap {
     }
 
     /// Memory that the queue has freed, and any event that its next use must wait for.
-    pub fn revive(&self, request: Request, queue: Opaque) -> Option<(Address, Option<EventRef>)> {
+    pub fn revive(&self, request: Request, queue: Id) -> Option<(Address, Option<EventRef>)> {
         let State { slabs, deferred, .. } = &mut *self.state.lock();
         let class = slabs::class_of(request.pool, request.kind);
         let entry = (request.size > 0).then(|| deferred.take_fit(queue, class, request.size))??;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::slabs::Freed;
 use crate::error::Result;
-use crate::event::{Activity, EventRef};
+use crate::event::{Activity, EventRef, Purpose};
 
 /// So much may gather before a free, and not only an allocation, goes to ask the queues.
 const CROWDED_BYTES: usize = 16 << 20;
@@ -92,10 +92,10 @@ impl Quarantine {
         if self.recent.is_empty() {
             return Ok(());
         }
-        match activity.try_marks()? {
-            None => {}
-            Some(marks) if marks.is_empty() => cleared.extend(std::mem::take(self).into_all()),
-            Some(marks) => {
+        match activity.marks(Purpose::Reuse)? {
+            (_, false) => {}
+            (marks, true) if marks.is_empty() => cleared.extend(std::mem::take(self).into_all()),
+            (marks, true) => {
                 let patience = if is_crowded { PATIENCE } else { Duration::ZERO };
                 let chunks = std::mem::take(&mut self.recent);
                 self.recent_bytes = 0;

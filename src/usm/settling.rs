@@ -4,9 +4,9 @@ use super::Heap;
 use super::deferred::Entry;
 use super::quarantine::Quarantine;
 use super::slabs::{Freed, Slabs};
-use crate::abi::{Address, Opaque};
+use crate::abi::{Address, Id};
 use crate::error::Result;
-use crate::event::EventRef;
+use crate::event::{EventRef, Purpose};
 
 /// Asking the queues takes driver calls, so the heap rather grows until it has this many chunks to
 /// ask about, or with many queues so many for each.
@@ -66,15 +66,16 @@ impl Heap {
         let waiting = state.quarantine.take();
         let frees: Vec<_> = std::iter::from_fn(|| state.deferred.take_oldest()).collect();
         drop(state);
-        if (waiting.is_some() || !frees.is_empty())
-            && let Err(error) = self.activity.wait()
-        {
+        let is_empty = waiting.is_none() && frees.is_empty();
+        let is_unused = if is_empty { Ok(true) } else { self.activity.wait_for_users() };
+        if matches!(is_unused, Ok(true)) {
+            self.recycle(waiting.map(Quarantine::into_all).unwrap_or_default());
+            self.recycle(frees.into_iter().map(|free| free.freed));
+        } else {
             self.state.lock().quarantine.put_back(waiting.unwrap_or_default());
             self.put_back(frees);
-            return Err(error);
+            is_unused?;
         }
-        self.recycle(waiting.map(Quarantine::into_all).unwrap_or_default());
-        frees.into_iter().for_each(|free| self.recycle([free.freed]));
         let idle = self.state.lock().slabs.trim(None, 0);
         self.source.give_back(idle);
         Ok(())
@@ -85,7 +86,7 @@ impl Heap {
             return Ok(());
         }
         let unmarked = self.state.lock().deferred.take_unmarked();
-        let marked = unmarked.into_iter().map(|(queue, frees)| self.mark(Opaque(queue), frees));
+        let marked = unmarked.into_iter().map(|(queue, frees)| self.mark(queue, frees));
         // Even after a failure, every queue's frees have to go back.
         marked.collect::<Vec<_>>().into_iter().collect::<Result>()?;
         while let Some(free) = { self.state.lock().deferred.take_oldest() } {
@@ -101,9 +102,12 @@ impl Heap {
     }
 
     /// Gives a queue's frees one event at its end, unless it has run dry.
-    fn mark(&self, queue: Opaque, mut frees: Vec<Entry>) -> Result {
+    fn mark(&self, queue: Id, mut frees: Vec<Entry>) -> Result {
         let mut marks = Vec::new();
-        let is_asked = self.activity.timeline(queue).map_or(Ok(true), |it| it.try_mark(&mut marks));
+        let is_asked = self
+            .activity
+            .timeline(queue)
+            .map_or(Ok(true), |it| it.mark(&mut marks, Purpose::Reuse));
         if matches!(is_asked, Ok(true)) && marks.is_empty() {
             self.recycle(frees.into_iter().map(|free| free.freed));
         } else {

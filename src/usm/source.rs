@@ -95,9 +95,8 @@ impl Source {
             (_, None) => self.devices.clone(),
             (Residency::Device, Some(owner)) => vec![owner],
             (Residency::DeviceAndPeers, Some(owner)) => {
-                let peers =
-                    self.peers.entry(owner.id).or_try_insert_with(|| self.peers_of(owner))?;
-                let wanted = peers.iter().copied().filter(|peer| peer.wants_to_reach(owner));
+                let wanted =
+                    self.peers(owner)?.into_iter().filter(|peer| peer.wants_to_reach(owner));
                 std::iter::once(owner).chain(wanted).collect()
             }
         };
@@ -107,10 +106,12 @@ impl Source {
         Ok(devices)
     }
 
-    fn peers_of(&self, owner: &Device) -> Result<Vec<&'static Device>> {
+    /// The context's devices that can reach the memory of `owner`.
+    pub fn peers(&self, owner: &Device) -> Result<Vec<&'static Device>> {
         let reaching =
             |peer: &&'static Device| peer.can_reach(owner).map(|can| can.then_some(*peer));
-        self.devices.iter().filter_map(|peer| reaching(peer).transpose()).collect()
+        let ask = || self.devices.iter().filter_map(|peer| reaching(peer).transpose()).collect();
+        Ok(self.peers.entry(owner.id).or_try_insert_with::<Error>(ask)?.clone())
     }
 
     pub fn free(&self, start: Address) -> Result {

@@ -1,12 +1,13 @@
 //! Bindless images: their memory, handles and copies.
 
+use std::os::fd::AsRawFd;
 use std::ptr::{null, null_mut};
 
 use testkit::open_descriptors;
 use ur_l0_sys::ur::{ur_exp_image_copy_input_types_t as Kinds, ur_result_t as Code, *};
 use ur_l0_sys::ze::ze_result_t;
 
-use crate::common::external::{contents, import_memory, memory_file};
+use crate::common::external::{OPAQUE_FD, contents, import_memory, memory_file, try_import_memory};
 use crate::common::images::*;
 use crate::common::rig::Argument::{Image, Int, Sampler};
 use crate::common::rig::{IN_ORDER, OLD_DRIVER, Queue, Rig, is_complete, on_each_queue, with_rig};
@@ -451,5 +452,34 @@ fn the_last_release_frees_what_the_program_left() {
         assert_eq!(soft_gpu::all_live(), 0);
         destroy(&rig, handle);
         free(&rig, image);
+    });
+}
+
+#[test]
+fn an_import_needs_no_size_a_copy_no_width_and_a_missing_dimension_is_one() {
+    with_rig(&[], |rig| {
+        let (context, device, queue) = (rig.context, rig.gpu.device, rig.queue(IN_ORDER));
+        let (file, shape) = (memory_file(&[0; 4096]), description(Kind::IMAGE1D, [4, 0, 0]));
+        let external = try_import_memory(rig, file.as_raw_fd(), OPAQUE_FD, 0).unwrap();
+        let memory =
+            get!(urBindlessImagesMapExternalArrayExp(context, device, &INTS, &shape, external));
+        let range =
+            [ur_image_info_t::WIDTH, ur_image_info_t::HEIGHT, ur_image_info_t::DEPTH].map(|name| {
+                let mut side = usize::MAX;
+                ok!(urBindlessImagesImageGetInfoExp(
+                    context,
+                    memory,
+                    name,
+                    (&raw mut side).cast(),
+                    null_mut()
+                ));
+                side
+            });
+        assert_eq!(range, [4, 1, 1]);
+        let host = rig.host(&[7; 4]);
+        copy(queue, Side::memory(host.0, shape, 0), Side::image(memory, shape), [0, 1, 1]);
+        assert_eq!(host.read(), [7; 4]);
+        ok!(urBindlessImagesImageFreeExp(context, device, memory));
+        ok!(urBindlessImagesReleaseExternalMemoryExp(context, device, external));
     });
 }

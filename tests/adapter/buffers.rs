@@ -335,6 +335,30 @@ fn native_memory_keeps_its_contents_and_is_freed_only_if_owned() {
 }
 
 #[test]
+fn parts_are_taken_as_sycl_makes_them() {
+    static CONSTANT: [i32; 4] = [1, 2, 3, 4];
+    for preset in ["bmg", "tgllp"] {
+        with_rig(&[("SOFT_GPU_PRESET", preset)], |rig| {
+            let host = buffer_properties(CONSTANT.as_ptr().cast_mut().cast());
+            let flags = UR_MEM_FLAG_READ_ONLY | UR_MEM_FLAG_USE_HOST_POINTER;
+            let whole = get!(urMemBufferCreate(rig.context, flags, 16, &host));
+            let [short, empty] = [(4, 4), (16, 0)]
+                .map(|(origin, size)| part(whole, UR_MEM_FLAG_READ_WRITE, origin, size).unwrap());
+            let queue = rig.queue(IN_ORDER);
+            queue.run(rig.kernel(c"add"), 1, &[Buffer(short), Int(10)]);
+            // A part has the size of one accessor's range, and is read at that accessor's offset.
+            assert_eq!(queue.read_buffer::<i32>(short, 3), [12, 3, 4]);
+            let to = rig.host(&[0]).start();
+            fails!(
+                ERROR_INVALID_SIZE,
+                urEnqueueMemBufferRead(queue.0, empty, true, 0, 4, to, 0, null(), null_mut())
+            );
+            [short, empty, whole].into_iter().for_each(|buffer| ok!(urMemRelease(buffer)));
+        });
+    }
+}
+
+#[test]
 fn bad_buffers_and_ranges_are_refused() {
     with_rig(&[], |rig| {
         let (buffer, queue, host) =
@@ -354,12 +378,6 @@ fn bad_buffers_and_ranges_are_refused() {
             urMemBufferCreate(rig.context, 0, 8, &buffer_properties(host), out)
         );
         assert_eq!(part(buffer, 0, 4, 8), Err(ur_result_t::ERROR_INVALID_BUFFER_SIZE));
-        let read_only = part(buffer, UR_MEM_FLAG_READ_ONLY, 0, 8).unwrap();
-        assert_eq!(
-            part(read_only, UR_MEM_FLAG_WRITE_ONLY, 0, 4),
-            Err(ur_result_t::ERROR_INVALID_VALUE)
-        );
-        ok!(urMemRelease(read_only));
         fails!(
             ERROR_INVALID_SIZE,
             urEnqueueMemBufferRead(

@@ -329,3 +329,122 @@ fn an_event_that_another_queue_awaits_is_not_recycled_and_only_a_reusable_one_is
         gate.open();
     });
 }
+
+#[test]
+fn an_event_names_no_queue_or_context_that_came_after_its_own() {
+    on_gpu(&[], |gpu| {
+        let create = || {
+            let context = get!(urContextCreate(1, &gpu.device, null()));
+            (context, get!(urQueueCreate(context, gpu.device, null())))
+        };
+        let release = |(context, queue)| {
+            ok!(urQueueRelease(queue));
+            ok!(urContextRelease(context));
+        };
+        let own = create();
+        let event = get!(urEnqueueEventsWait(own.1, 0, null()));
+        let owners = || {
+            let context = info!(urEventGetInfo(event, ur_event_info_t::CONTEXT)).value();
+            (context, info!(urEventGetInfo(event, ur_event_info_t::COMMAND_QUEUE)).value())
+        };
+        assert_eq!(owners(), own);
+        release(own);
+        let later = create();
+        assert_eq!(owners(), (null_mut(), null_mut()));
+        ok!(urEventRelease(event));
+        release(later);
+    });
+}
+
+#[test]
+fn a_reusable_event_names_the_queue_that_it_was_given_to() {
+    with_rig(&[("SOFT_GPU_PRESET", "tgllp")], |rig| {
+        let mut event =
+            rig.keep(get!(urEventCreateExp(rig.context, rig.gpu.device, &Default::default())));
+        let queue = rig.queue(IN_ORDER);
+        ok!(urEnqueueEventsWaitWithBarrierExt(queue.0, null(), 0, null(), &mut event));
+        assert_eq!(queue.0, info!(urEventGetInfo(event, ur_event_info_t::COMMAND_QUEUE)).value());
+    });
+}
+
+#[test]
+fn a_signal_does_not_erase_another_threads_export() {
+    use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::SeqCst};
+
+    with_rig(&[("SOFT_GPU_IDLE", "on")], |rig| {
+        let queue = rig.queue(IN_ORDER);
+        let create = || get!(urEventCreateExp(rig.context, rig.gpu.device, &Default::default()));
+        let events: Vec<_> = (0..2000).map(|_| AtomicPtr::new(create())).collect();
+        let exported = AtomicUsize::new(0);
+        let natives: Vec<usize> = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let queue = &queue;
+                while let Some(event) = events.get(exported.load(SeqCst)) {
+                    let mut event = event.load(SeqCst);
+                    ok!(urEnqueueEventsWaitWithBarrierExt(queue.0, null(), 0, null(), &mut event));
+                }
+            });
+            let export = |(index, event): (usize, &AtomicPtr<_>)| {
+                (0..index % 1000).for_each(|_| std::hint::spin_loop());
+                let native = get!(urEventGetNativeHandle(event.load(SeqCst)));
+                exported.fetch_add(1, SeqCst);
+                native
+            };
+            events.iter().enumerate().map(export).collect()
+        });
+        queue.finish();
+        events.iter().for_each(|event| ok!(urEventRelease(event.load(SeqCst))));
+        // These get the addresses of the released events.
+        let others: Vec<_> = events.iter().map(|_| rig.keep(create())).collect();
+        for native in natives {
+            let wrapped =
+                rig.keep(get!(urEventCreateWithNativeHandle(native, rig.context, null())));
+            assert!(!others.contains(&wrapped));
+        }
+    });
+}
+
+#[test]
+fn the_submission_time_of_a_pending_command_comes_at_once_and_stays() {
+    on_each_strategy(|rig| {
+        let (gate, queue) = (rig.gate(), rig.queue(UR_QUEUE_FLAG_PROFILING_ENABLE));
+        let commands =
+            get!(urCommandBufferCreateExp(rig.context, rig.gpu.device, &Default::default()));
+        rig.defer(move || ok!(urCommandBufferReleaseExp(commands)));
+        ok!(urCommandBufferFinalizeExp(commands));
+        let before = device_time(rig);
+        let events = [
+            get!(urEnqueueEventsWait(queue.0, 1, &gate.event)),
+            get!(urEnqueueTimestampRecordingExp(queue.0, false, 0, null())),
+            get!(urEnqueueCommandBufferExp(queue.0, commands, 0, null())),
+        ];
+        let ask = |event, name| info!(urEventGetProfilingInfo(event, name)).value::<u64>();
+        let submitted = events.map(|event| ask(rig.keep(event), Time::COMMAND_SUBMIT));
+        // SYCL asks this for a graph's submission time.
+        assert!(ask(events[2], Time::COMMAND_START) >= before);
+        let_work_run();
+        let opened = device_time(rig);
+        gate.open();
+        queue.finish();
+        for (event, submitted) in events.into_iter().zip(submitted) {
+            let [again, started, ended] = times(event);
+            assert!(again == submitted && submitted < opened, "{again} {submitted} {opened}");
+            assert!(submitted <= started && started <= ended && opened <= ended);
+        }
+    });
+}
+
+#[test]
+fn a_command_of_several_steps_is_profiled_from_its_first() {
+    on_each_strategy(|rig| {
+        let queue = rig.queue(UR_QUEUE_FLAG_PROFILING_ENABLE);
+        let (bytes, pattern) = (rig.host(&[0u8; 3000]), [1u8, 2, 3]);
+        let (start, pattern) = (bytes.start(), pattern.as_ptr().cast());
+        let event = rig.keep(get!(urEnqueueUSMFill(queue.0, start, 3, pattern, 3000, 0, null())));
+        queue.finish();
+        let before = soft_gpu::calls("zeEventQueryKernelTimestamp");
+        let [submitted, started, ended] = times(event);
+        assert_eq!(soft_gpu::calls("zeEventQueryKernelTimestamp") - before, 2);
+        assert!(submitted <= started && started < ended);
+    });
+}

@@ -69,7 +69,6 @@ fn bad_input_is_refused() {
         let (context, device, file) = (rig.context, rig.gpu.device, memory_file(&[0; 16]));
         for (descriptor, kind, size, code) in [
             (-1, OPAQUE_FD, 16, Code::ERROR_INVALID_VALUE),
-            (file.as_raw_fd(), OPAQUE_FD, 0, Code::ERROR_INVALID_VALUE),
             (file.as_raw_fd(), Type::DMA_BUF, 16, Code::ERROR_UNSUPPORTED_FEATURE),
             (file.as_raw_fd(), Type::WIN32_NT, 16, Code::ERROR_UNSUPPORTED_FEATURE),
             (file.as_raw_fd(), ur_exp_external_mem_type_t(9), 16, Code::ERROR_INVALID_ENUMERATION),
@@ -84,7 +83,6 @@ fn bad_input_is_refused() {
 
         let (memory, other) = (import_memory(rig, &file), Rig::new(rig.gpu));
         for (context, offset, size, code) in [
-            (context, 0, 0, Code::ERROR_INVALID_VALUE),
             (context, 9, 8, Code::ERROR_INVALID_VALUE),
             (context, u64::MAX, 2, Code::ERROR_INVALID_VALUE),
             (other.context, 0, 8, Code::ERROR_INVALID_CONTEXT),

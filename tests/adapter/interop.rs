@@ -146,3 +146,80 @@ fn a_native_command_that_runs_out_of_memory_gets_what_it_freed() {
         assert!(churn_natively(rig, rig.queue(IN_ORDER)) > 0);
     });
 }
+
+/// The calls that use an immediate list from outside a command.
+fn calls_into_lists() -> u64 {
+    soft_gpu::calls("zeCommandListHostSynchronize") + soft_gpu::calls("zeCommandListAppendBarrier")
+}
+
+#[test]
+fn no_call_outside_a_queue_touches_the_list_that_the_program_holds() {
+    for vars in [&STRATEGIES[0], &STRATEGIES[3]] {
+        with_rig(&[*vars, &[("SOFT_GPU_MEMORY", "96M")]].concat(), |rig| {
+            let (gate, queue, kernel) = (rig.gate(), rig.queue(IN_ORDER), rig.kernel(c"add"));
+            let allocate = |size| {
+                get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), null_mut(), size))
+            };
+            let _: usize = get!(urQueueGetNativeHandle(queue.0, null_mut()));
+            let used = allocate(1 << 20);
+            let (arguments, waits) = ([Argument::Pointer(used), Argument::Int(1)], &[gate.event]);
+            let arguments = &c_arguments(&arguments);
+            let launch = Launch { kernel, arguments, global: 1, waits, ..Launch::default() };
+            assert_eq!(queue.try_launch(launch, null_mut()), ur_result_t::SUCCESS);
+
+            let before = calls_into_lists();
+            ok!(urUSMFree(rig.context, used));
+            for _ in 0..40 {
+                let start = allocate(1 << 20);
+                assert_ne!(start, used, "a pending command still uses it");
+                ok!(urUSMFree(rig.context, start));
+            }
+            gate.open();
+            // Far more than the card has, so freed memory must come back without a finish.
+            (0..500).for_each(|_| ok!(urUSMFree(rig.context, allocate(1 << 20))));
+            ok!(urDeviceWaitExp(rig.gpu.device));
+            assert_eq!(calls_into_lists(), before);
+        });
+    }
+}
+
+#[test]
+fn another_thread_waits_for_a_native_commands_callback() {
+    use std::sync::Barrier;
+
+    unsafe extern "C" fn linger(_: ur_queue_handle_t, data: *mut std::ffi::c_void) {
+        // SAFETY: the caller gives this pair, and waits.
+        let (meeting, calls) = unsafe { &mut *data.cast::<(&Barrier, u64)>() };
+        *calls = soft_gpu::calls_during(|| {
+            meeting.wait();
+            let_work_run();
+        });
+    }
+    with_rig(&[], |rig| {
+        let (queue, bytes, meeting) = (rig.queue(IN_ORDER), rig.host(&[1u8, 0]), Barrier::new(2));
+        let mut pair = (&meeting, u64::MAX);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let (queue, bytes) = (&queue, &bytes);
+                let (to, from) = (bytes.start().wrapping_add(1), bytes.start());
+                meeting.wait();
+                ok!(urEnqueueUSMMemcpy(queue.0, false, to, from, 1, 0, null(), null_mut()));
+                queue.finish();
+            });
+            let (callback, data) = (Some(linger as _), (&raw mut pair).cast());
+            let none = null();
+            ok!(urEnqueueNativeCommandExp(
+                queue.0,
+                callback,
+                data,
+                0,
+                null(),
+                null(),
+                0,
+                none,
+                null_mut()
+            ));
+        });
+        assert_eq!((pair.1, bytes.read()), (0, vec![1, 1]));
+    });
+}

@@ -15,6 +15,7 @@ mod capabilities;
 mod command_buffers;
 mod device_sanitizers;
 mod devices;
+mod empty;
 mod events;
 mod examples;
 mod exports;

@@ -1,9 +1,10 @@
 //! One device's access to the memory of another.
 
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 use ur_l0_sys::ur::{ur_exp_peer_info_t as Info, *};
 
+use crate::common::rig::*;
 use crate::common::*;
 
 /// The first card reaches the second, but not the reverse.
@@ -61,5 +62,68 @@ fn devices_of_two_drivers_have_no_access_to_each_other() {
         // SYCL of 2025.3 passes these on, and Intel's v1 takes them.
         ok!(urUsmP2PEnablePeerAccessExp(a, b));
         ok!(urUsmP2PDisablePeerAccessExp(a, b));
+    });
+}
+
+/// Runs `body` with memory on each of three cards without peer access, the first of which holds the
+/// bytes that it is given.
+fn on_unlinked_cards(body: impl Fn(&Rig, [*mut std::ffi::c_void; 3], &[u8])) {
+    let bytes: Vec<u8> = (0..9 << 20 | 5).map(|index| (index % 251) as u8).collect();
+    for vars in &STRATEGIES[..2] {
+        let cards = [("SOFT_GPU_CARDS", "3"), ("SOFT_GPU_PEERS", "none")];
+        with_rig(&[*vars, &cards].concat(), |rig| {
+            let size = bytes.len();
+            let memory = [0, 1, 2].map(|card| {
+                let device = rig.gpu.devices[card];
+                rig.owned(get!(urUSMDeviceAlloc(rig.context, device, null(), null_mut(), size)))
+            });
+            ok!(urUSMContextMemcpyExp(rig.context, memory[0], bytes.as_ptr().cast(), size));
+            body(rig, memory, &bytes);
+        });
+    }
+}
+
+#[test]
+fn a_copy_between_cards_without_peer_access_keeps_its_place_and_does_not_block() {
+    on_unlinked_cards(|rig, [first, second, third], bytes| {
+        for (card, flags) in [(0, IN_ORDER), (1, OUT_OF_ORDER), (2, UR_QUEUE_FLAG_PROFILING_ENABLE)]
+        {
+            let (gate, queue) = (rig.gate(), rig.queue_on(rig.gpu.devices[card], flags));
+            let (size, zero) = (bytes.len(), [0u8].as_ptr().cast());
+            let mut last = gate.event;
+            for to in [second, third] {
+                last = rig.keep(get!(urEnqueueUSMFill(queue.0, to, 1, zero, size, 1, &last)));
+            }
+            for (to, from) in [(second, first), (third, second)] {
+                last = rig.keep(get!(urEnqueueUSMMemcpy(queue.0, false, to, from, size, 1, &last)));
+            }
+            assert!(!is_complete(last));
+            gate.open();
+            assert!(queue.read::<u8>(third, size) == bytes);
+        }
+    });
+}
+
+#[test]
+fn so_are_rows_copied_and_the_contexts_own_copy() {
+    on_unlinked_cards(|rig, [first, second, third], bytes| {
+        let (queue, width, height) = (rig.queue(IN_ORDER), 4099, 1100);
+        let none = null_mut();
+        ok!(urEnqueueUSMMemcpy2D(
+            queue.0,
+            true,
+            second,
+            width,
+            first,
+            8000,
+            width,
+            height,
+            0,
+            null(),
+            none
+        ));
+        ok!(urUSMContextMemcpyExp(rig.context, third, second, width * height));
+        let rows = bytes.chunks(8000).take(height).flat_map(|row| &row[..width]);
+        assert!(queue.read::<u8>(third, width * height).iter().eq(rows));
     });
 }

@@ -228,3 +228,45 @@ fn all_that_a_queue_is_past_comes_back_though_it_never_runs_dry() {
         assert_eq!(live, 2);
     });
 }
+
+#[test]
+fn threads_cant_pass_a_pools_maximum_size_together() {
+    with_rig(&[], |rig| {
+        let (context, device) = (rig.context as usize, rig.gpu.device as usize);
+        for _ in 0..50 {
+            let (pool, start) = (new_pool(rig) as usize, std::sync::Barrier::new(4));
+            set(pool as _, Info::MAXIMUM_SIZE_EXP, 40 * MIB);
+            let allocate = || {
+                let mut memory = null_mut();
+                start.wait();
+                ur!(urUSMDeviceAlloc(
+                    context as _,
+                    device as _,
+                    null(),
+                    pool as _,
+                    32 * MIB,
+                    &mut memory
+                ));
+                memory as usize
+            };
+            let given = std::thread::scope(|scope| {
+                [(); 4].map(|()| scope.spawn(allocate)).map(|thread| thread.join().unwrap())
+            });
+            assert_eq!(figure(pool as _, Info::USED_HIGH_EXP), 32 * MIB);
+            ok!(urUSMFree(rig.context, given.into_iter().max().unwrap() as _));
+            ok!(urUSMPoolRelease(pool as _));
+        }
+    });
+}
+
+#[test]
+fn a_pool_that_outlives_its_context_names_none() {
+    on_gpu(&[], |gpu| {
+        let rig = Rig::new(gpu);
+        let pool = new_pool(&rig);
+        assert_eq!(figure(pool, Info::CONTEXT), rig.context as usize);
+        drop(rig);
+        assert_eq!(figure(pool, Info::CONTEXT), 0);
+        ok!(urUSMPoolRelease(pool));
+    });
+}

@@ -80,7 +80,11 @@ fn where_one_source_of_free_memory_fails_the_other_answers_for_that_once() {
         for error in [ze_result_t::ERROR_INSUFFICIENT_PERMISSIONS, ze_result_t::ERROR_UNKNOWN] {
             on_gpu(&SHARED_CARD, |gpu| {
                 soft_gpu::inject(function, 1, error);
-                assert_eq!([(); 2].map(|()| free_mebibytes(gpu)), [from_the_other, 16], "{function}");
+                assert_eq!(
+                    [(); 2].map(|()| free_mebibytes(gpu)),
+                    [from_the_other, 16],
+                    "{function}"
+                );
             });
         }
     }

@@ -97,7 +97,9 @@ fn each_variable_in_intels_adapters_is_in_the_manual_or_gets_a_line_in_the_log()
     let libraries = ["lib/libur_adapter_level_zero.so.0", "lib/libur_adapter_level_zero_v2.so.0"]
         .map(|file| std::fs::read(testkit::oneapi_prefix().join(file)).unwrap());
     let is_variable = |text: &&str| {
-        ["UR_L0_", "SYCL_", "UR_LOADER_USE_", "ZE_MAX_NUMBER_"].iter().any(|it| text.starts_with(it))
+        ["UR_L0_", "SYCL_", "UR_LOADER_USE_", "ZE_MAX_NUMBER_"]
+            .iter()
+            .any(|it| text.starts_with(it))
             && text.chars().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == '_')
             && !NOT_THE_ADAPTERS.contains(text)
     };
@@ -122,8 +124,12 @@ fn the_log_goes_to_the_very_file_that_is_named() {
         isolated(&[("BEFORE", before)], || {
             let folder = tempfile::TempDir::new().unwrap();
             let file = folder.path().join(std::ffi::OsStr::from_bytes(b"a:b,\xe9.log"));
-            let parts =
-                ["level:info;output:file,".as_ref(), before.as_ref(), file.as_os_str(), after.as_ref()];
+            let parts = [
+                "level:info;output:file,".as_ref(),
+                before.as_ref(),
+                file.as_os_str(),
+                after.as_ref(),
+            ];
             let setting: std::ffi::OsString = parts.into_iter().collect();
             // SAFETY: nothing else runs in this process yet.
             unsafe { std::env::set_var("UR_LOG_LEVEL_ZERO", setting) };

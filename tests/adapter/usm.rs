@@ -388,6 +388,33 @@ fn host_memory_is_imported_and_copied_outside_any_queue() {
 }
 
 #[test]
+fn imports_and_advice_are_hints_that_never_fail() {
+    let without = [("SOFT_GPU_EXTENSIONS", "-ZEX_driver_import_host_pointer")];
+    for (vars, imports) in [(&[][..], 1), (&without, 0)] {
+        with_rig(vars, |rig| {
+            let (mut bytes, context) = (vec![0u8; 4 << 12], rig.context);
+            let start: *mut c_void = bytes.as_mut_ptr().cast();
+            let page = |index: usize| start.wrapping_byte_add(index << 12);
+            ok!(urUSMImportExp(context, null_mut(), 0));
+            ok!(urUSMImportExp(context, page(0), 0));
+            ok!(urUSMImportExp(context, page(1), 2 << 12));
+            // Across its start, within it, and across its end.
+            for (first, size) in [(0, 2 << 12), (2, 16), (2, 2 << 12)] {
+                ok!(urUSMImportExp(context, page(first), size));
+                ok!(urUSMReleaseExp(context, page(first)));
+                assert_eq!(soft_gpu::live("imported pointer"), imports);
+            }
+            for start in [page(1), page(1), null_mut(), rig.host(&[0]).start()] {
+                ok!(urUSMReleaseExp(context, start));
+                assert_eq!(soft_gpu::live("imported pointer"), 0);
+            }
+            let (queue, memory) = (rig.queue(IN_ORDER), rig.device_memory(64));
+            ok!(urEnqueueUSMAdvise(queue.0, memory, 64, 1 << 30, null_mut()));
+        });
+    }
+}
+
+#[test]
 fn bad_requests_are_refused_and_harm_nothing() {
     with_rig(&[], |rig| {
         let (start, queue, byte) =
@@ -419,10 +446,6 @@ fn bad_requests_are_refused_and_harm_nothing() {
         );
         fails!(
             ERROR_INVALID_SIZE,
-            urEnqueueUSMMemcpy(queue.0, true, start, start, 0, 0, null(), null_mut())
-        );
-        fails!(
-            ERROR_INVALID_SIZE,
             urEnqueueUSMMemcpy2D(
                 queue.0,
                 true,
@@ -436,10 +459,6 @@ fn bad_requests_are_refused_and_harm_nothing() {
                 null(),
                 null_mut()
             )
-        );
-        fails!(
-            ERROR_INVALID_ENUMERATION,
-            urEnqueueUSMAdvise(queue.0, start, 64, 1 << 30, null_mut())
         );
         fill(queue, start, &[2], 64);
         assert_eq!(queue.read::<u8>(start, 64), [2; 64]);

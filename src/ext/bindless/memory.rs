@@ -31,7 +31,12 @@ pub fn allocate(
     let shape = shape_on(device, format, description, Backing::Opaque)?;
     if let Pixels::Foreign(memory) = pixels {
         let why = "the image is larger than the external memory";
-        require(shape.size() <= memory.size, Code::ERROR_INVALID_IMAGE_SIZE, why)?;
+        // The driver doesn't need the size for an image, so a program may leave it out.
+        require(
+            memory.size == 0 || shape.size() <= memory.size,
+            Code::ERROR_INVALID_IMAGE_SIZE,
+            why,
+        )?;
     }
     let (description, is_srgb) = (shape.native(ZE_IMAGE_FLAG_KERNEL_WRITE), shape.format.is_srgb());
     let image = BindlessImage { description, is_srgb, pixels, sampler: None };

@@ -129,7 +129,12 @@ impl CommandBuffer {
                 functions.next_id(recorder.list, mutations, &natives)
             };
             let id = functions.map(next_id).transpose()?;
-            recorder.launch(&Launch { range: shape.range, ..launch })?;
+            let launch = Launch { range: shape.range, ..launch };
+            match id {
+                // An update may give it a size.
+                Some(_) => recorder.launch_even_if_empty(&launch),
+                None => recorder.launch(&launch),
+            }?;
             Ok(Some(Mutable { id, choices, chosen: 0, shape }))
         })
     }
@@ -147,9 +152,11 @@ impl Choice {
     }
 
     /// Judges a launch of the kernel with these arguments.
-    pub fn rehearse(&self, device: &Device, dimensions: usize, range: Range) -> Result<Shape> {
-        let why = "a launch that can be updated needs a global size above zero";
-        require(!range.is_empty(), Code::ERROR_INVALID_WORK_DIMENSION, why)?;
+    pub fn rehearse(&self, device: &Device, dimensions: usize, mut range: Range) -> Result<Shape> {
+        if range.is_empty() && range.local.is_none() {
+            // `zeKernelSuggestGroupSize` has no answer for an empty range.
+            range.local = self.kernel.variant_for(device)?.facts.required_group.or(Some([1; 3]));
+        }
         let given = self.arguments.iter().enumerate();
         let given = given.filter_map(|(index, bound)| Some((index, &bound.as_ref()?.value)));
         let (group, counts) = self.kernel.rehearse(device, &range, given)?;

@@ -18,7 +18,7 @@ use recording::Recording;
 pub use request::UpdateList;
 use ur_l0_sys::ur::*;
 
-use crate::abi::{Counted, Handle, Header, handle};
+use crate::abi::{Address, Counted, Handle, Header, handle};
 use crate::command::Recorder;
 use crate::context::Context;
 use crate::device::Device;
@@ -130,6 +130,13 @@ impl CommandBuffer {
             anchors.iter().for_each(|anchor| recorder.held.shared(anchor));
             record(recorder).map(|()| None)
         })
+    }
+
+    /// A recorded command runs on one device, so it can't pass its bytes through the host.
+    pub fn require_reachable(&self, address: Address) -> Result {
+        let why = "the memory is on a card without peer access; copy it outside the graph";
+        let is_reached = self.context.device_reaching(address, self.device)? == self.device;
+        require(is_reached, Code::ERROR_UNSUPPORTED_FEATURE, why)
     }
 
     /// Lets the program append to the native list, as one command.

@@ -34,9 +34,9 @@ impl FromC<Arguments> for Node<'_> {
         (count, after, wait_count, waits, sync_point, event, command): Arguments,
     ) -> Result<Self> {
         require(
-            (count == 0) == after.is_null(),
+            count == 0 || !after.is_null(),
             Code::ERROR_INVALID_COMMAND_BUFFER_SYNC_POINT_WAIT_LIST_EXP,
-            "the list of sync points and its count disagree",
+            "the list of sync points is null",
         )?;
         // SAFETY: the caller's promise is passed on.
         unsafe {

@@ -101,14 +101,15 @@ impl Recording {
         }
         self.is_blank = false;
         let outcome = record(&mut Recorder {
-            list: &mut segment.list,
-            device: self.device,
-            heap: &self.context.heap,
-            held: &mut self.held,
-            sync: Sync::NONE,
-            anchor: None,
             needs_barriers,
             is_fenced: true,
+            ..Recorder::new(
+                &mut segment.list,
+                self.device,
+                &self.context.heap,
+                &mut self.held,
+                Sync::NONE,
+            )
         })?;
         segment.waits.extend(waits.iter().map(|wait| wait.share()));
         segment.signal = signal.map(Event::share);

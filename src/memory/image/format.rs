@@ -90,15 +90,14 @@ fn unpacked(order: Order, channel: Channel) -> Option<Translation> {
     // For a kernel's red, green, blue and alpha, each select names a channel by its place in
     // memory: R is the first, and A the fourth.
     let (count, selects) = match order {
-        Order::R => (1, [R, ZERO, ZERO, ONE]),
+        // As in SYCL and OpenCL, the x of RX and RGX takes no memory.
+        Order::R | Order::RX => (1, [R, ZERO, ZERO, ONE]),
         Order::A => (1, [ZERO, ZERO, ZERO, R]),
         Order::INTENSITY if reads_as_float => (1, [R, R, R, R]),
         Order::LUMINANCE if reads_as_float => (1, [R, R, R, ONE]),
-        Order::RG => (2, [R, G, ZERO, ONE]),
+        Order::RG | Order::RGX => (2, [R, G, ZERO, ONE]),
         Order::RA => (2, [R, ZERO, ZERO, G]),
-        Order::RX => (2, [R, ZERO, ZERO, ONE]),
         Order::RGB => (3, [R, G, B, ONE]),
-        Order::RGX => (3, [R, G, ZERO, ONE]),
         Order::RGBA => (4, [R, G, B, A]),
         Order::SRGBA if channel == Channel::UNORM_INT8 => (4, [R, G, B, A]),
         Order::RGBX => (4, [R, G, B, ONE]),

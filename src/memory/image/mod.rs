@@ -12,12 +12,11 @@ pub use format::Format;
 use parking_lot::Mutex;
 pub use shape::{Shape, Window};
 use ur_l0_sys::ur::*;
-use ur_l0_sys::ze::{ZE_IMAGE_FLAG_KERNEL_WRITE, ze_image_flags_t, ze_result_t};
+use ur_l0_sys::ze::{ZE_IMAGE_FLAG_KERNEL_WRITE, ze_result_t};
 
-use super::storage::MOVE_STEP;
-use super::{access_in, check_host_pointer, devices_with_images};
+use super::{check_host_pointer, devices_with_images};
 use crate::abi::{Address, Counted};
-use crate::context::Context;
+use crate::context::{Context, MOVE_STEP};
 use crate::device::Device;
 use crate::error::{Code, Result, require};
 use crate::usm::{Block, Kind};
@@ -25,7 +24,6 @@ use crate::ze::{self, Direction};
 
 pub struct Image {
     pub shape: Shape,
-    flags: ze_image_flags_t,
     /// The first place is the program's own image, which has to hold the pixels in the end.
     is_borrowed: bool,
     places: Mutex<Places>,
@@ -57,11 +55,7 @@ impl Image {
         host: Option<Address>,
     ) -> Result<Self> {
         let invalid = Code::ERROR_INVALID_IMAGE_FORMAT_DESCRIPTOR;
-        let is_tagged = description.stype == ur_structure_type_t::IMAGE_DESC;
-        require(is_tagged, invalid, "the description has another structure's type")?;
         let (row_pitch, slice_pitch) = (description.rowPitch, description.slicePitch);
-        let is_pitched = (row_pitch, slice_pitch) != (0, 0);
-        require(host.is_some() || !is_pitched, invalid, "a pitch needs a host pointer")?;
         check_host_pointer(flags, host)?;
         let shape = Shape::new(format, description)?;
         let window = |host| shape.window(shape.whole(), host, row_pitch, slice_pitch);
@@ -69,11 +63,9 @@ impl Image {
         let contents =
             contents.map_err(|error| error.explained(invalid, "the pitches don't fit"))?;
 
-        let is_read_only = access_in(flags) == Some(UR_MEM_FLAG_READ_ONLY);
-        let flags = if is_read_only { 0 } else { ZE_IMAGE_FLAG_KERNEL_WRITE };
         // One device of the context that can hold it is enough.
         let devices = devices_with_images(context)?;
-        let create = |device| Place::create(context, device, &shape, flags);
+        let create = |device| Place::create(context, device, &shape);
         let first = create(devices[0]);
         let place =
             devices[1..].iter().fold(first, |so_far, next| so_far.or_else(|_| create(next)))?;
@@ -81,7 +73,7 @@ impl Image {
             place.transfer_now(context, Direction::ToImage, contents)?;
         }
         let places = Mutex::new(Places { all: vec![place], home: 0, has_pixels: host.is_some() });
-        Ok(Self { shape, flags, is_borrowed: false, places, context: context.share() })
+        Ok(Self { shape, is_borrowed: false, places, context: context.share() })
     }
 
     /// Level Zero doesn't tell an image's device, so it is taken to be the context's first.
@@ -90,7 +82,6 @@ impl Image {
             Place::new(devices_with_images(context)?[0], ze::Image::adopt(native, is_owned));
         Ok(Self {
             shape,
-            flags: ZE_IMAGE_FLAG_KERNEL_WRITE,
             is_borrowed: !is_owned,
             places: Mutex::new(Places { all: vec![place], home: 0, has_pixels: true }),
             context: context.share(),
@@ -101,8 +92,7 @@ impl Image {
     pub fn around(context: &Context, on: &'static Device, shape: Shape, native: ze::Image) -> Self {
         let places =
             Mutex::new(Places { all: vec![Place::new(on, native)], home: 0, has_pixels: true });
-        let flags = ZE_IMAGE_FLAG_KERNEL_WRITE;
-        Self { shape, flags, is_borrowed: false, places, context: context.share() }
+        Self { shape, is_borrowed: false, places, context: context.share() }
     }
 
     /// Puts the pixels on the device. Images must be [pinned](Context::pin_images), and no lock of
@@ -114,7 +104,7 @@ impl Image {
             let known = places.all.iter().position(|place| user.overlaps(place.device));
             let index = known.unwrap_or(places.all.len());
             if known.is_none() {
-                places.all.push(Place::create(&self.context, user, &self.shape, self.flags)?);
+                places.all.push(Place::create(&self.context, user, &self.shape)?);
             }
             if places.has_pixels {
                 self.move_pixels(places.home(), &places.all[index])?;
@@ -172,12 +162,7 @@ impl Place {
         Self { device, argument: native.as_argument(), native: Arc::new(native) }
     }
 
-    fn create(
-        context: &Context,
-        device: &'static Device,
-        shape: &Shape,
-        flags: ze_image_flags_t,
-    ) -> Result<Self> {
+    fn create(context: &Context, device: &'static Device, shape: &Shape) -> Result<Self> {
         let (limits, is_srgb) = (device.native.image_limits()?, shape.format.is_srgb());
         let unsupported = Code::ERROR_UNSUPPORTED_IMAGE_FORMAT;
         let has_images = limits.maxImageDims1D > 0;
@@ -185,7 +170,9 @@ impl Place {
         let why = "the image passes the device's limits";
         require(shape.fits(&limits), Code::ERROR_INVALID_IMAGE_SIZE, why)?;
         require(!is_srgb || device.driver.can.srgb_images, unsupported, "the driver has no sRGB")?;
-        match ze::Image::new(&context.native, device.native, shape.native(flags), is_srgb) {
+        // SYCL's kernels may write an image that it created as read-only, over `const` pixels.
+        let description = shape.native(ZE_IMAGE_FLAG_KERNEL_WRITE);
+        match ze::Image::new(&context.native, device.native, description, is_srgb) {
             Ok(native) => Ok(Self::new(device, native)),
             Err(error) if error.driver_result() == Some(ze_result_t::ERROR_UNSUPPORTED_FEATURE) => {
                 Err(error.explained(unsupported, "the driver lacks the format"))

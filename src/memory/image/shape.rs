@@ -121,9 +121,9 @@ impl Shape {
         }
         let fits = |axis: usize| {
             let end = origin[axis].checked_add(extent[axis]);
-            extent[axis] > 0 && end.is_some_and(|end| end <= self.extent[axis].into())
+            end.is_some_and(|end| end <= self.extent[axis].into())
         };
-        let why = "the region is empty, or passes an edge of the image";
+        let why = "the region passes an edge of the image";
         require((0..3).all(fits), Code::ERROR_INVALID_SIZE, why)?;
         Ok(region(origin.map(|index| index as u32), extent.map(|side| side as u32)))
     }
@@ -166,7 +166,7 @@ impl Shape {
 }
 
 impl Window {
-    /// One transfer, or one for each row if the driver can't take the pitches.
+    /// One transfer, or one for each row if the driver can't take the pitches. None without pixels.
     pub fn transfers(
         self,
         direction: Direction,
@@ -178,7 +178,8 @@ impl Window {
         let pitches = u32::try_from(row_pitch).ok().zip(u32::try_from(slice_pitch).ok());
         let pitches = pitches.filter(|_| driver_takes_pitches && !is_packed);
         let is_one = is_packed || pitches.is_some();
-        (0..if is_one { 1 } else { height * depth }).map(move |row| {
+        let rows = if row_size == 0 { 0 } else { height * depth };
+        (0..if is_one { rows.min(1) } else { rows }).map(move |row| {
             let (y, z) = (row % height, row / height);
             let origin = [whole.originX, whole.originY + y as u32, whole.originZ + z as u32];
             let region = if is_one { whole } else { region(origin, [whole.width, 1, 1]) };

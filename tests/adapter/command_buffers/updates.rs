@@ -80,7 +80,6 @@ fn an_update_of_several_commands_applies_whole_or_not_at_all() {
             Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE,
         );
         refused(Update { local: Some(3), ..none }, Code::ERROR_INVALID_WORK_GROUP_SIZE);
-        refused(Update { global: Some(0), ..none }, Code::ERROR_INVALID_WORK_DIMENSION);
         refused(Update { kernel: other, ..none }, Code::ERROR_INVALID_VALUE);
         refused(Update { kernel: reverse, ..none }, Code::ERROR_INVALID_KERNEL_ARGS);
         let too_much = [(0, Pointer(data.start())), (1, Local(1 << 30))];

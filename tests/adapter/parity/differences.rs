@@ -119,8 +119,17 @@ fn fails(reply: &Reply, code: Code) -> bool {
 }
 
 impl Difference {
-    pub(super) fn explains(&self, adapter: Intels, query: &str, ours: &Reply, intels: &Reply) -> bool {
-        [adapter, Intels::Both].contains(&self.from) && self.queries.contains(&query) && self.ours.1(ours) && self.intels.1(intels)
+    pub(super) fn explains(
+        &self,
+        adapter: Intels,
+        query: &str,
+        ours: &Reply,
+        intels: &Reply,
+    ) -> bool {
+        [adapter, Intels::Both].contains(&self.from)
+            && self.queries.contains(&query)
+            && self.ours.1(ours)
+            && self.intels.1(intels)
     }
 
     /// As docs/devices.md has it.

@@ -113,7 +113,11 @@ fn print_objects(gpu: &Gpu) {
     ask_all!("queue", urQueueGetInfo(queue), ur_queue_info_t);
     ask_all!("kernel", urKernelGetInfo(kernel), ur_kernel_info_t);
     ask_all!("kernel_group", urKernelGetGroupInfo(kernel, device), ur_kernel_group_info_t);
-    ask_all!("kernel_sub_group", urKernelGetSubGroupInfo(kernel, device), ur_kernel_sub_group_info_t);
+    ask_all!(
+        "kernel_sub_group",
+        urKernelGetSubGroupInfo(kernel, device),
+        ur_kernel_sub_group_info_t
+    );
 }
 
 pub fn records(output: &str) -> Vec<Record> {

@@ -46,7 +46,10 @@ fn check_name(name: &str, known: &[&str], adapter: &Description) -> Option<Findi
             format!("{name} is no setting, and has no effect"),
             format!("Did you mean {meant}?"),
         )),
-        None => adapter.settings_without_effect.iter().any(|it| it == name)
+        None => adapter
+            .settings_without_effect
+            .iter()
+            .any(|it| it == name)
             .then(|| Finding::Note(format!("{name} has no effect on this adapter"))),
     }
 }

@@ -62,7 +62,8 @@ fn a_file_that_is_not_ours_is_neither_replaced_nor_removed() {
 #[test]
 fn a_folder_that_the_loader_cannot_be_told_of_is_refused() {
     let user = User::new();
-    for (folder, cause) in [("a,b", "has a comma"), ("$LIB/a", "$LIB"), ("a${ORIGIN}b", "$ORIGIN")] {
+    for (folder, cause) in [("a,b", "has a comma"), ("$LIB/a", "$LIB"), ("a${ORIGIN}b", "$ORIGIN")]
+    {
         said(&mut user.ur_l0_rs(&["install", folder])).fails(1, cause);
         assert!(!user.path(folder).exists());
     }

@@ -1,0 +1,131 @@
+//! When an event's command was submitted, started and ended.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use ur_l0_sys::ur::ur_command_t;
+
+use super::{Event, EventRef};
+use crate::abi::Address;
+use crate::device::{Device, Span};
+use crate::error::{Code, Error, Result};
+
+const UNAVAILABLE: Code = Code::ERROR_PROFILING_INFO_NOT_AVAILABLE;
+
+/// Each time is kept once it is known, so that all queries about one command agree.
+pub(super) struct Profile {
+    submission: Submission,
+    /// The event of the first step of a command that has several.
+    first_step: Option<EventRef>,
+    /// The submission time, if it was asked for while the command was pending.
+    submitted: Option<u64>,
+    span: Option<Span>,
+    pub is_known_complete: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Submission {
+    device: &'static Device,
+    at: Instant,
+    /// The command only writes the device's global timestamp.
+    is_stamp: bool,
+}
+
+impl Event {
+    pub fn set_submitted(&self, device: &'static Device, at: Instant, is_stamp: bool) {
+        self.use_extras().profile = Some(Profile {
+            submission: Submission { device, at, is_stamp },
+            first_step: None,
+            submitted: None,
+            span: None,
+            is_known_complete: false,
+        });
+    }
+
+    /// Makes the command count from `start`, a timed event that is signalled before this one.
+    pub fn set_start(&self, start: EventRef) {
+        let earlier = start.extras().profile.as_ref().map(|profile| profile.submission.at);
+        if let Some(profile) = &mut self.extras().profile {
+            profile.submission.at = earlier.unwrap_or(profile.submission.at);
+            profile.first_step = Some(start);
+        }
+    }
+
+    /// Where the device writes a recorded timestamp.
+    pub fn stamp_address(&self) -> Address {
+        Address(self.stamp.as_ptr() as usize)
+    }
+
+    /// Never waits for the command.
+    pub fn submit_time(&self) -> Result<u64> {
+        if let Some(span) = self.span_if_complete()? {
+            return Ok(span.submitted);
+        }
+        let submission = self.with_profile(|profile| profile.submission)?;
+        let estimate = submission.device.clock.time_at(submission.at)?;
+        self.with_profile(|profile| match profile.span {
+            _ if profile.submission != submission => estimate,
+            Some(span) => span.submitted,
+            None => *profile.submitted.get_or_insert(estimate),
+        })
+    }
+
+    pub fn start_time(&self) -> Result<u64> {
+        use ur_command_t as Command;
+        // For a graph's submission time, SYCL asks for its start without waiting, and takes that as
+        // an upper bound. While the graph is pending, the present is one.
+        let is_graph = matches!(
+            self.command(),
+            Command::ENQUEUE_COMMAND_BUFFER_EXP | Command::ENQUEUE_GRAPH_EXP
+        );
+        if is_graph && self.span_if_complete()?.is_none() {
+            let device = self.with_profile(|profile| profile.submission.device)?;
+            return Ok(device.clock.now()?.0);
+        }
+        Ok(self.span()?.started)
+    }
+
+    pub fn span(&self) -> Result<Span> {
+        if self.with_profile(|profile| profile.submission.is_stamp && profile.span.is_none())? {
+            self.wait()?;
+            self.with_profile(|profile| profile.is_known_complete = true)?;
+        }
+        self.span_if_complete()?
+            .ok_or_else(|| Error::new(UNAVAILABLE, "the command is not complete"))
+    }
+
+    fn span_if_complete(&self) -> Result<Option<Span>> {
+        let (submission, span, is_known_complete, first_step) = self.with_profile(|it| {
+            (
+                it.submission,
+                it.span,
+                it.is_known_complete,
+                it.first_step.as_deref().map(Self::share),
+            )
+        })?;
+        if span.is_some() || !(is_known_complete || self.is_finished() || self.is_complete()?) {
+            return Ok(span);
+        }
+        let Submission { device, at, is_stamp } = submission;
+        let span = if is_stamp {
+            device.clock.moment(at, self.stamp.load(Relaxed))?
+        } else {
+            let (own_start, end) = self.native.timestamps()?;
+            let first = first_step.map(|event| event.native.timestamps()).transpose()?;
+            device.clock.span(at, (first.map_or(own_start, |(start, _)| start), end))?
+        };
+        self.with_profile(|profile| match profile.submission == submission {
+            true => {
+                let span = profile.submitted.map_or(span, |time| span.submitted_at(time));
+                Some(*profile.span.get_or_insert(span))
+            }
+            // Another thread has signalled this reusable event again, for another command.
+            false => Some(span),
+        })
+    }
+
+    fn with_profile<T>(&self, act: impl FnOnce(&mut Profile) -> T) -> Result<T> {
+        let answer = self.extras().profile.as_mut().map(act);
+        answer.ok_or_else(|| Error::new(UNAVAILABLE, "the event's queue doesn't profile"))
+    }
+}
