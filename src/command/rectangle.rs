@@ -68,7 +68,10 @@ impl Layout {
         let row_pitch = if row_pitch == 0 { extent.width } else { row_pitch };
         let packed_slice = row_pitch.checked_mul(extent.height).ok_or_else(too_large)?;
         let slice_pitch = if slice_pitch == 0 { packed_slice } else { slice_pitch };
-        let are_apart = row_pitch >= extent.width && slice_pitch >= packed_slice;
+        // A pitch that no row or slice follows only places the origin. Between accessors of
+        // different dimensions, SYCL gives the target's pitches with the source's region.
+        let are_apart = (row_pitch >= extent.width || (extent.height, extent.depth) == (1, 1))
+            && (slice_pitch >= packed_slice || extent.depth == 1);
         require(are_apart, Code::ERROR_INVALID_SIZE, "a pitch is smaller than the region")?;
 
         let offset = |x: usize, y: usize, z: usize| {

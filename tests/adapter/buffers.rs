@@ -467,3 +467,38 @@ fn a_blocking_read_of_memory_that_can_move_lets_other_threads_use_theirs() {
         },
     );
 }
+
+/// As SYCL copies to an accessor of more dimensions.
+#[test]
+fn a_lone_row_or_slice_may_be_longer_than_its_pitch() {
+    with_rig(&[], |rig| {
+        let (queue, source) = (rig.queue(IN_ORDER), rig.buffer(&[1u8, 2, 3, 4, 5, 6]));
+        let (zero, second_row) = (images::origin([0; 3]), images::origin([0, 1, 0]));
+        let copy = |size, [row, slice]: [usize; 2]| {
+            let (target, size) = (rig.buffer(&[0u8; 12]), images::region(size));
+            let code = ur!(urEnqueueMemBufferCopyRect(
+                queue.0,
+                source,
+                target,
+                zero,
+                second_row,
+                size,
+                0,
+                0,
+                row,
+                slice,
+                0,
+                null(),
+                null_mut()
+            ));
+            (code, queue.read_buffer::<u8>(target, 11))
+        };
+        let (done, refused) =
+            (ur_result_t::SUCCESS, (ur_result_t::ERROR_INVALID_SIZE, vec![0; 11]));
+        assert_eq!(copy([6, 1, 1], [2, 0]), (done, vec![0, 0, 1, 2, 3, 4, 5, 6, 0, 0, 0]));
+        assert_eq!(copy([2, 3, 1], [3, 6]), (done, vec![0, 0, 0, 1, 2, 0, 3, 4, 0, 5, 6]));
+        assert_eq!(copy([3, 2, 1], [2, 0]), refused);
+        assert_eq!(copy([3, 1, 2], [2, 0]), refused);
+        assert_eq!(copy([1, 3, 2], [1, 2]), refused);
+    });
+}
