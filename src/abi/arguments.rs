@@ -199,11 +199,12 @@ from_either_pointer!(const mut);
 pub struct Address(pub usize);
 
 impl Address {
-    /// The start of `size` bytes. It may be null if there are none, as an empty vector's is.
+    /// The start of `size` bytes. With none it is null, whatever the program gave, so that no
+    /// check of where the memory lies applies.
     #[inline]
     pub fn of_range(start: Option<Self>, size: usize) -> Result<Self> {
         require(size <= MAX_BYTES, Code::ERROR_INVALID_SIZE, "the size is more than any memory")?;
-        start.or((size == 0).then_some(Self(0))).ok_or_else(null_pointer)
+        if size == 0 { Ok(Self(0)) } else { start.ok_or_else(null_pointer) }
     }
 
     pub fn pointer(self) -> *mut c_void {

@@ -143,7 +143,8 @@ impl Context {
         address: Address,
         user: &'static Device,
     ) -> Result<&'static Device> {
-        match self.is_split().then(|| self.owner_of(address)).transpose()?.flatten() {
+        let may_be_remote = self.is_split() && address != Address(0);
+        match may_be_remote.then(|| self.owner_of(address)).transpose()?.flatten() {
             Some(owner) if !self.heap.is_reachable(owner, user)? => self.member_for(owner),
             _ => Ok(user),
         }
@@ -159,7 +160,7 @@ impl Context {
         })
     }
 
-    /// Lets kernels on its device's peers reach memory that was mapped, or opened from an IPC handle.
+    /// Lets kernels on its device's peers reach memory that was opened from an IPC handle.
     /// The owner can use the memory even if the driver refuses that, so a refusal is no error.
     pub fn share_with_peers(&self, start: Address, size: usize) {
         if self.devices.len() > 1

@@ -483,3 +483,19 @@ fn an_import_needs_no_size_a_copy_no_width_and_a_missing_dimension_is_one() {
         ok!(urBindlessImagesReleaseExternalMemoryExp(context, device, external));
     });
 }
+
+#[test]
+fn pitched_memory_is_copied_between_cards_without_peer_access() {
+    with_rig(&[("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_PEERS", "none")], |rig| {
+        let (queue, shape) = (rig.queue(IN_ORDER), description(Kind::IMAGE2D, [2, 2, 0]));
+        let [near, far] = [0, 1].map(|card| {
+            let device = rig.gpu.devices[card];
+            rig.owned(get!(urUSMDeviceAlloc(rig.context, device, null(), null_mut(), 32)))
+        });
+        let host = Side::memory(rig.host(&[1, 2, 3, 4]).0, shape, 8);
+        let sides =
+            [host, Side::memory(far.cast(), shape, 16), Side::memory(near.cast(), shape, 8)];
+        sides.windows(2).for_each(|pair| copy(queue, pair[1], pair[0], [2, 2, 1]));
+        assert_eq!(queue.read::<i32>(near, 4), [1, 2, 3, 4]);
+    });
+}

@@ -4,6 +4,7 @@ use std::ptr::{null, null_mut};
 
 use ur_l0_sys::ur::{ur_exp_peer_info_t as Info, *};
 
+use crate::command_buffers::support::PLAIN;
 use crate::common::rig::*;
 use crate::common::*;
 
@@ -125,5 +126,48 @@ fn so_are_rows_copied_and_the_contexts_own_copy() {
         ok!(urUSMContextMemcpyExp(rig.context, third, second, width * height));
         let rows = bytes.chunks(8000).take(height).flat_map(|row| &row[..width]);
         assert!(queue.read::<u8>(third, width * height).iter().eq(rows));
+    });
+}
+
+#[test]
+fn an_empty_command_may_name_memory_that_its_device_cannot_reach() {
+    on_unlinked_cards(|rig, [first, second, _], bytes| {
+        let (queue, commands, zero) = (rig.queue(IN_ORDER), rig.commands(PLAIN), [0u8].as_ptr());
+        for (width, height) in [(0, 2), (2, 0)] {
+            ok!(urEnqueueUSMMemcpy2D(
+                queue.0,
+                true,
+                first,
+                4,
+                second,
+                4,
+                width,
+                height,
+                0,
+                null(),
+                null_mut()
+            ));
+        }
+        ok!(urEnqueueUSMFill(queue.0, null_mut(), 1, zero.cast(), 0, 0, null(), null_mut()));
+        let record_copy = |size| {
+            ur!(urCommandBufferAppendUSMMemcpyExp(
+                commands.0,
+                first,
+                second,
+                size,
+                0,
+                null(),
+                0,
+                null(),
+                null_mut(),
+                null_mut(),
+                null_mut()
+            ))
+        };
+        let codes = [ur_result_t::SUCCESS, ur_result_t::ERROR_UNSUPPORTED_FEATURE];
+        assert_eq!([0, 4].map(record_copy), codes);
+        commands.fill(second, &[0], 0);
+        commands.finalize().run(queue);
+        assert_eq!(queue.read::<u8>(first, 8), bytes[..8]);
     });
 }

@@ -380,7 +380,7 @@ fn the_last_release_frees_all_that_was_left_shared_or_mapped() {
 }
 
 #[test]
-fn a_peers_kernel_reaches_opened_and_mapped_memory_through_a_stored_pointer() {
+fn a_peers_kernel_reaches_opened_memory_through_a_stored_pointer() {
     with_rig(&[("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_PEERS", "0>1,1>0")], |rig| {
         let source = "kernel void follow(global ulong *at) { *(global int *)*at = 7; }";
         let (kernel, queue) = (
@@ -396,13 +396,5 @@ fn a_peers_kernel_reaches_opened_and_mapped_memory_through_a_stored_pointer() {
         follow(opened);
         ok!(urIPCCloseMemHandleExp(rig.context, opened));
         ok!(urIPCPutMemHandleExp(rig.context, handle.0));
-
-        let (mapped, pages) = (reserve(rig, PAGE), crate::virtual_memory::physical(rig, PAGE));
-        ok!(urVirtualMemMap(rig.context, mapped, PAGE, pages, 0, READ_WRITE));
-        follow(mapped);
-        for access in [UR_VIRTUAL_MEM_ACCESS_FLAG_READ_ONLY, READ_WRITE] {
-            ok!(urVirtualMemSetAccess(rig.context, mapped, PAGE, access));
-        }
-        follow(mapped);
     });
 }

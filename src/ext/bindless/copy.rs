@@ -30,6 +30,9 @@ pub fn copy(queue: &Queue, to: Side, from: Side, size: ur_rect_region_t, order: 
     let (image, memory, direction) = match (to.is_image, from.is_image) {
         (false, false) => {
             let (to, from) = (to.layout(extent)?, from.layout(extent)?);
+            if extent.depth == 1 {
+                return queue.copy_usm(COMMAND, order, (to, from), extent);
+            }
             return queue
                 .enqueue(COMMAND, order, |recorder| recorder.copy_rectangle(to, from, extent));
         }
@@ -66,7 +69,7 @@ impl Side<'_> {
             given => given,
         };
         let slice = if slice == 0 { row.saturating_mul(height.max(extent.height)) } else { slice };
-        Layout::new(self.origin, extent, row, slice).map(|layout| layout.within(self.start))
+        Layout::new(self.origin, extent, row, slice)?.at(Some(self.start))
     }
 
     fn region(
