@@ -9,6 +9,7 @@ use crate::abi::{Address, Counted, ExternalObject, Header, handle};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Code, Result, require};
+use crate::limits::require_bytes;
 use crate::sharing::WholeMapping;
 use crate::ze::ForeignMemory;
 
@@ -60,19 +61,20 @@ impl ExternalMemory {
     ) -> Result<Address> {
         let source = self.source_in(context)?;
         context.member_for(device)?;
-        let fits = offset.checked_add(size).is_some_and(|end| end <= source.size as u64);
-        require(fits, Code::ERROR_INVALID_VALUE, "the range passes the memory's end")?;
-        let why = "the memory was imported with a size of zero";
-        require(source.size > 0, Code::ERROR_INVALID_VALUE, why)?;
+        let end = offset.saturating_add(size) as usize;
+        // Intel's adapters never read the import's size, so a program may leave it out.
+        let whole_size = if source.size == 0 { end } else { source.size };
+        require(end <= whole_size, Code::ERROR_INVALID_VALUE, "the range passes the memory's end")?;
+        require_bytes(whole_size)?;
 
         let mut mappings = self.mappings.lock();
         mappings.retain(|(_, whole)| whole.strong_count() > 0);
-        let known =
-            mappings.iter().find(|(on, _)| *on == device).and_then(|(_, whole)| whole.upgrade());
+        let known = (mappings.iter().filter(|(on, _)| *on == device))
+            .find_map(|(_, whole)| whole.upgrade().filter(|whole| whole.region.size >= end));
         let whole = match known {
             Some(whole) => whole,
             None => {
-                let region = source.map(&context.native, device.native)?;
+                let region = source.map(&context.native, device.native, whole_size)?;
                 context.heap.make_reachable(device, region.start, region.size)?;
                 let whole = Arc::new(WholeMapping { region, _source: source.clone() });
                 mappings.push((device, Arc::downgrade(&whole)));

@@ -78,13 +78,13 @@ impl ForeignMemory {
         outcome
     }
 
-    /// All of it, as device memory.
-    pub fn map(&self, context: &Arc<Context>, on: Device) -> Result<Unpooled> {
+    /// Its first `size` bytes, as device memory.
+    pub fn map(&self, context: &Arc<Context>, on: Device, size: usize) -> Result<Unpooled> {
         self.linked(&self.object, null(), |import| {
             let local = ze_device_mem_alloc_desc_t { pNext: import, ..Tagged::new() };
             // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
-            Unpooled::allocate(context, self.size, |start| unsafe {
-                call!(zeMemAllocDevice(context.raw(), &local, self.size, 0, on.raw(), start))
+            Unpooled::allocate(context, size, |start| unsafe {
+                call!(zeMemAllocDevice(context.raw(), &local, size, 0, on.raw(), start))
             })
         })
     }

@@ -63,6 +63,36 @@ fn exported_memory_can_be_imported_again() {
 }
 
 #[test]
+fn memory_that_was_imported_without_a_size_is_mapped_as_far_as_asked() {
+    with_rig(&[], |rig| {
+        let (context, device, file) = (rig.context, rig.gpu.device, memory_file(&[1; 12]));
+        let memory = try_import_memory(rig, file.as_raw_fd(), OPAQUE_FD, 0).unwrap();
+        let parts = [0, 8].map(|offset| {
+            get!(urBindlessImagesMapExternalLinearMemoryExp(context, device, offset, 4, memory))
+        });
+        for size in [0, u64::MAX] {
+            fails!(
+                ERROR_INVALID_SIZE,
+                urBindlessImagesMapExternalLinearMemoryExp(
+                    context,
+                    device,
+                    0,
+                    size,
+                    memory,
+                    &mut null_mut()
+                )
+            );
+        }
+        for (part, amount) in parts.into_iter().zip([1, 2]) {
+            rig.queue(IN_ORDER).run(rig.kernel(c"add"), 1, &[Pointer(part), Int(amount)]);
+            ok!(urBindlessImagesFreeMappedLinearMemoryExp(context, device, part));
+        }
+        assert_eq!(contents(&file), [2, 1, 1, 1, 1, 1, 1, 1, 3, 1, 1, 1]);
+        ok!(urBindlessImagesReleaseExternalMemoryExp(context, device, memory));
+    });
+}
+
+#[test]
 fn bad_input_is_refused() {
     use {ur_exp_external_mem_type_t as Type, ur_result_t as Code};
     with_rig(&[], |rig| {
