@@ -3,6 +3,7 @@
 mod lists;
 mod pool;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -51,6 +52,8 @@ pub struct Context {
     pub mapped: MappedMemory,
     pub exportable: Regions,
     pub registered: Regions,
+    /// Released external semaphores whose signals the driver may still be delivering, oldest first.
+    pub signalled_semaphores: Arc<Mutex<VecDeque<Arc<ze::Semaphore>>>>,
     pub heap: Arc<Heap>,
     pub native: Arc<ze::Context>,
 }
@@ -116,6 +119,7 @@ impl Context {
             mapped: MappedMemory::default(),
             exportable: Regions::default(),
             registered: Regions::default(),
+            signalled_semaphores: Arc::default(),
             heap: Heap::new(native.clone(), &devices),
             devices,
             native,

@@ -1,7 +1,9 @@
 //! Semaphores imported from another API or process, which queues wait for and signal.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use ur_l0_sys::ur::ur_command_t;
 use ur_l0_sys::ze::*;
 
@@ -12,12 +14,35 @@ use crate::error::{Code, Error, Result, require};
 use crate::queue::{Order, Queue};
 use crate::ze::{self, Operation};
 
+const QUARANTINE_LENGTH: usize = 16;
+
+/// Puts a semaphore in its context's quarantine, once the program and all signal commands let go.
+///
+/// Intel's driver delivers a signal from a thread of its own, after the command's event completes.
+/// `zeDeviceReleaseExternalSemaphoreExt` would free the semaphore under that thread, and no call
+/// tells when the thread is done.
+struct Signalled {
+    native: Arc<ze::Semaphore>,
+    quarantine: Arc<Mutex<VecDeque<Arc<ze::Semaphore>>>>,
+}
+
+impl Drop for Signalled {
+    fn drop(&mut self) {
+        let mut quarantine = self.quarantine.lock();
+        quarantine.push_back(self.native.clone());
+        if quarantine.len() > QUARANTINE_LENGTH {
+            quarantine.pop_front();
+        }
+    }
+}
+
 #[repr(C)]
 pub struct Semaphore {
     header: Header,
     is_timeline: bool,
     /// Shared with the commands that use it.
     native: Arc<ze::Semaphore>,
+    signalled: OnceLock<Arc<Signalled>>,
     context: Arc<Context>,
 }
 handle!(counted Semaphore => ur_exp_external_semaphore_handle_t_);
@@ -47,7 +72,13 @@ impl Semaphore {
             ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_FD | ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_WIN32;
         let is_timeline = kind & binary == 0;
         let (header, native) = (Header::default(), Arc::new(native));
-        Ok(Arc::new(Self { header, is_timeline, native, context: context.share() }))
+        Ok(Arc::new(Self {
+            header,
+            is_timeline,
+            native,
+            signalled: OnceLock::new(),
+            context: context.share(),
+        }))
     }
 
     /// A binary semaphore has no use for the value.
@@ -67,7 +98,14 @@ impl Semaphore {
             Operation::Signal => ur_command_t::EXTERNAL_SEMAPHORE_SIGNAL_EXP,
         };
         queue.enqueue_immediately(command, order, |recorder| {
-            recorder.held.shared(&self.native);
+            let signalled = || {
+                let quarantine = self.context.signalled_semaphores.clone();
+                Arc::new(Signalled { native: self.native.clone(), quarantine })
+            };
+            match operation {
+                Operation::Wait => recorder.held.shared(&self.native),
+                Operation::Signal => recorder.held.shared(self.signalled.get_or_init(signalled)),
+            }
             recorder.append(|list, sync| self.native.append(list, operation, value, sync))
         })
     }

@@ -168,7 +168,8 @@ fn both_kinds_order_work_on_every_queue_through_both_extensions() {
                     work_waits_and_then_signals(rig, queue, Type::OPAQUE_FD);
                     work_waits_and_then_signals(rig, queue, Type::TIMELINE_FD);
                 }
-                assert_eq!(functions.map(soft_gpu::calls), [8, 8, 4, 4]);
+                // The four that were signalled are still in quarantine.
+                assert_eq!(functions.map(soft_gpu::calls), [8, 4, 4, 4]);
             });
         }
     }
@@ -217,7 +218,23 @@ fn play(
     ok!(urBindlessImagesFreeMappedLinearMemoryExp(context, device, data));
     ok!(urBindlessImagesReleaseExternalMemoryExp(context, device, memory));
     queue.finish();
-    assert_eq!((open_descriptors(), soft_gpu::live("semaphore")), (descriptors, 0));
+    // The one that this player signalled is in quarantine.
+    assert_eq!((open_descriptors(), soft_gpu::live("semaphore")), (descriptors, 1));
+}
+
+/// Intel's driver may still be delivering their signals.
+#[test]
+fn the_latest_signalled_semaphores_outlast_their_release() {
+    with_rig(&[], |rig| {
+        let queue = rig.queue(IN_ORDER);
+        for round in 1..=20 {
+            let semaphore = Semaphore::new(rig, Type::OPAQUE_FD);
+            ok!(urEventRelease(semaphore.signal(queue, 0, &[])));
+            queue.finish();
+            drop((semaphore, Semaphore::new(rig, Type::OPAQUE_FD)));
+            assert_eq!(soft_gpu::live("semaphore"), round.min(16));
+        }
+    });
 }
 
 #[track_caller]
