@@ -9,18 +9,26 @@ use crate::queue::Segment;
 
 impl Command {
     pub fn renew_signal(&self) -> Result<EventRef> {
-        self.with_segment(|buffer, entry, segment| {
+        self.with_segments(|buffer, entry, segments| {
             let why = "the command was appended without an event";
-            let old = segment.signal.as_mut().filter(|_| entry.has_signal);
-            let signal = old.ok_or_else(|| Error::new(Code::ERROR_INVALID_OPERATION, why))?;
-            *signal = buffer.new_signal(signal.command())?;
-            Ok(signal.share())
+            let old = segments[0].signal.as_ref().filter(|_| entry.has_signal);
+            let command =
+                old.ok_or_else(|| Error::new(Code::ERROR_INVALID_OPERATION, why))?.command();
+            let signal = buffer.new_signal(command)?;
+            if entry.is_profiled {
+                // The old event keeps the old start event, and so its times.
+                let start = buffer.new_signal(command)?;
+                segments[1].waits = vec![start.share()];
+                segments[0].signal = Some(start);
+            }
+            segments[usize::from(entry.is_profiled)].signal = Some(signal.share());
+            Ok(signal)
         })
     }
 
     pub fn set_waits(&self, waits: &[&Event]) -> Result {
-        self.with_segment(|_, entry, segment| {
-            let own = if entry.has_waits { &mut segment.waits[..] } else { &mut [] };
+        self.with_segments(|_, entry, segments| {
+            let own = if entry.has_waits { &mut segments[0].waits[..] } else { &mut [] };
             let why = "the command was appended with another number of events";
             require(own.len() == waits.len(), Code::ERROR_INVALID_EVENT_WAIT_LIST, why)?;
             own.iter_mut().zip(waits).for_each(|(place, wait)| *place = wait.share());
@@ -28,9 +36,10 @@ impl Command {
         })
     }
 
-    fn with_segment<T>(
+    /// Gives `change` the command's one segment, or a profiled command's two.
+    fn with_segments<T>(
         &self,
-        change: impl FnOnce(&CommandBuffer, &Entry, &mut Segment) -> Result<T>,
+        change: impl FnOnce(&CommandBuffer, &Entry, &mut [Segment]) -> Result<T>,
     ) -> Result<T> {
         let buffer = self.buffer.upgrade();
         let buffer =
@@ -40,6 +49,7 @@ impl Command {
         let state = &mut *buffer.state.lock();
         buffer.require_updatable(state)?;
         let entry = &state.entries[self.index];
-        change(&buffer, entry, &mut state.recording.segments[entry.segment])
+        let first = entry.segment - usize::from(entry.is_profiled);
+        change(&buffer, entry, &mut state.recording.segments[first..=entry.segment])
     }
 }

@@ -80,9 +80,11 @@ enum Stage {
 struct Entry {
     _handle: Arc<Command>,
     segment: usize,
-    /// Whether the segment's waits and its signal are this command's.
+    /// Whether the command's segments have waits and a signal that are its own.
     has_waits: bool,
     has_signal: bool,
+    /// If so, the segment before `segment` has the command's waits and its start event.
+    is_profiled: bool,
     launch: Option<launch::Mutable>,
 }
 
@@ -134,7 +136,7 @@ impl CommandBuffer {
 
     /// A recorded command runs on one device, so it can't pass its bytes through the host.
     pub fn require_reachable(&self, address: Address) -> Result {
-        let why = "the memory is on a card without peer access; copy it outside the graph";
+        let why = "the memory is on a card without peer access; run the command outside the graph";
         let is_reached = self.context.device_reaching(address, self.device)? == self.device;
         require(is_reached, Code::ERROR_UNSUPPORTED_FEATURE, why)
     }
@@ -168,8 +170,10 @@ impl CommandBuffer {
     ) -> Result {
         let Order { waits, event, .. } = node.order;
         let signal = event.is_some().then(|| self.new_signal(command)).transpose()?;
+        let is_profiled = event.is_some() && self.options.is_profiled;
+        let start = is_profiled.then(|| self.new_signal(command)).transpose()?;
         let (sync_point, launch) =
-            state.recording.add(node.after, waits, signal.as_deref(), record)?;
+            state.recording.add(node.after, waits, start, signal.as_deref(), record)?;
         if let Some(out) = node.command {
             let (buffer, index) = (Arc::downgrade(&self.share()), state.entries.len());
             let handle = Arc::new(Command { header: Header::default(), buffer, index });
@@ -179,6 +183,7 @@ impl CommandBuffer {
                 segment: state.recording.segments.len() - 1,
                 has_waits: !waits.is_empty(),
                 has_signal: signal.is_some(),
+                is_profiled,
                 launch,
             });
         }
@@ -224,6 +229,7 @@ impl CommandBuffer {
         state.wait()?;
         let _pinned = state.operands.restore(self)?;
         let end = queue.run_segments(&state.recording.segments, order.waits)?;
+        state.recording.link_start_times();
         order.event.inspect(|out| out.put(end.share()));
         state.running = Some(end);
         Ok(())

@@ -8,14 +8,16 @@ use crate::command::{Held, Recorder};
 use crate::context::{Context, ListKind};
 use crate::device::Device;
 use crate::error::{Code, Result, require};
-use crate::event::Event;
+use crate::event::{Event, EventRef};
 use crate::queue::Segment;
 use crate::ze::{self, Sync};
 
 pub struct Recording {
     /// At least one. They run one after another.
     pub segments: Vec<Segment>,
-    /// How many of them are closed.
+    /// The indices of those that hold a profiled command.
+    profiled: Vec<usize>,
+    /// How many segments are closed.
     closed: usize,
     /// The commands so far, each of which has its number as its sync point.
     count: SyncPoint,
@@ -42,6 +44,7 @@ impl Recording {
         engine.in_order &= is_in_order;
         let mut recording = Self {
             segments: Vec::new(),
+            profiled: Vec::new(),
             closed: 0,
             count: 0,
             fenced: 0,
@@ -82,14 +85,22 @@ impl Recording {
     }
 
     /// Commands overlap unless one follows another since the last barrier, which then adds the next.
+    ///
+    /// A profiled command has a `start` event. The segment before the command's own then takes the
+    /// waits, and signals that event.
     pub fn add<T>(
         &mut self,
         after: &[SyncPoint],
         waits: &[&Event],
+        start: Option<EventRef>,
         signal: Option<&Event>,
         record: impl FnOnce(&mut Recorder) -> Result<T>,
     ) -> Result<(SyncPoint, T)> {
-        let index = self.open_segment(!waits.is_empty())?;
+        let first = self.open_segment(!waits.is_empty())?;
+        if start.is_some() {
+            self.start_segment()?;
+        }
+        let index = self.segments.len() - 1;
         let (segment, needs_barriers) = (&mut self.segments[index], !self.engine.in_order);
         let follows_unfenced = match self.is_in_order {
             true => self.count > self.fenced,
@@ -111,10 +122,26 @@ impl Recording {
                 Sync::NONE,
             )
         })?;
-        segment.waits.extend(waits.iter().map(|wait| wait.share()));
         segment.signal = signal.map(Event::share);
+        self.segments[first].waits.extend(waits.iter().map(|wait| wait.share()));
+        if let Some(start) = start {
+            // A queue may signal the start event on another list than the one that runs segments.
+            self.segments[index].waits.push(start.share());
+            self.segments[first].signal = Some(start);
+            self.profiled.push(index);
+        }
         self.count += 1;
         Ok((self.count - 1, outcome))
+    }
+
+    /// After a submission, makes each profiled command's event count from its start event.
+    pub fn link_start_times(&self) {
+        for index in &self.profiled {
+            let [start, end] = [index - 1, *index].map(|it| self.segments[it].signal.as_deref());
+            if let Some((start, end)) = start.zip(end) {
+                end.set_start(start.share());
+            }
+        }
     }
 
     pub fn close(&mut self) -> Result {

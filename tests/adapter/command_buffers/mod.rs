@@ -6,6 +6,8 @@ mod updates;
 
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::SeqCst;
 
 use support::*;
 use ur_l0_sys::ur::{ur_result_t as Code, *};
@@ -185,6 +187,56 @@ fn a_native_command_runs_between_its_neighbours() {
             assert_eq!(pair.read(), [5, 5]);
         }
     });
+}
+
+#[test]
+fn a_single_commands_times_lie_around_its_work_and_after_its_wait() {
+    const SLOW: &str = "kernel void slow(volatile global int *n) { while (n[0] == 0) n[1] = 1; }";
+    let times = |event| {
+        [ur_profiling_info_t::COMMAND_START, ur_profiling_info_t::COMMAND_END]
+            .map(|name| info!(urEventGetProfilingInfo(event, name)).value::<u64>())
+    };
+    for vars in &STRATEGIES[..2] {
+        with_rig(vars, |rig| {
+            let now = || {
+                let mut time = 0;
+                ok!(urDeviceGetGlobalTimestamps(rig.gpu.device, &mut time, null_mut()));
+                time
+            };
+            let commands = rig.commands(Kind { is_profiled: true, ..UPDATABLE });
+            let (kernel, flags) = (rig.kernel_of(rig.built(SLOW), c"slow"), rig.host(&[0; 2]));
+            // SAFETY: both are in host memory that the rig keeps, and are aligned.
+            let [may_end, has_begun] =
+                [0, 1].map(|it| unsafe { AtomicI32::from_ptr(flags.0.add(it)) });
+            let (gates, queue) = ([rig.gate(), rig.gate()], rig.queue(IN_ORDER));
+            let ties = Ties { waits: &[gates[0].event], signals: true, ..Ties::default() };
+            let launch = commands.launch(kernel, 1, &[Pointer(flags.start())], ties);
+            commands.finalize();
+            // Gives the device's times at the end of the wait, and while the kernel runs.
+            let run = |gate: usize| {
+                [may_end, has_begun].iter().for_each(|flag| flag.store(0, SeqCst));
+                commands.submit(queue);
+                ok!(urQueueFlush(queue.0));
+                let opened = now();
+                gates[gate].open();
+                while has_begun.load(SeqCst) == 0 {
+                    std::thread::yield_now();
+                }
+                let running = now();
+                may_end.store(1, SeqCst);
+                queue.finish();
+                [opened, running]
+            };
+            let first = run(0);
+            let renewed = get!(urCommandBufferUpdateSignalEventExp(launch.command));
+            ok!(urCommandBufferUpdateWaitEventsExp(launch.command, 1, &gates[1].event));
+            for (event, [opened, running]) in [(launch.event, first), (renewed, run(1))] {
+                let [start, end] = times(rig.keep(event));
+                let order = [opened, start, running, end];
+                assert!(order.is_sorted(), "{order:?}");
+            }
+        });
+    }
 }
 
 #[test]
