@@ -2,27 +2,10 @@
 
 use std::sync::LazyLock;
 
-use crate::config::settings;
+use crate::config::{NANOSECONDS_PER_SECOND, settings};
 use crate::os::host_nanoseconds;
 
-const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
-
-#[derive(Clone, Copy)]
-pub struct Timer {
-    pub hertz: u64,
-    pub global_bits: u32,
-    pub kernel_bits: u32,
-    /// The count when the timer is first read.
-    pub start: u64,
-}
-
-impl Timer {
-    pub fn nanoseconds_per_tick(&self) -> u64 {
-        NANOSECONDS_PER_SECOND / self.hertz
-    }
-}
-
-/// A reading of the timer, before it is cut to its valid bits.
+/// A reading of the device's timer, in all 64 bits. A timestamp keeps only the valid low bits.
 #[derive(Clone, Copy, Default)]
 pub struct Ticks(u64);
 

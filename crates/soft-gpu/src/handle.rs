@@ -5,21 +5,30 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
+use ur_l0_sys::ze::ze_handle_t;
 
-use crate::abi::dispatch;
 use crate::error::{Result, error};
-use crate::process::LiveObject;
-use crate::report::refusal;
+use crate::report::{LiveObject, refusal};
 
-/// So many handles are destroyed before the first is used again.
+/// A destroyed handle is reused only after this many more have been destroyed.
 const QUARANTINE: usize = 4096;
 
 static REGISTRY: RwLock<BTreeMap<usize, Entry>> = RwLock::new(BTreeMap::new());
 static FREE_HEADERS: Mutex<VecDeque<usize>> = Mutex::new(VecDeque::new());
+static NEW_HEADER: OnceLock<fn() -> ze_handle_t> = OnceLock::new();
+
+/// Called once, when the library is loaded.
+pub fn set_header_constructor(constructor: fn() -> ze_handle_t) {
+    NEW_HEADER.get_or_init(|| constructor);
+}
+
+pub fn new_header() -> ze_handle_t {
+    NEW_HEADER.get().expect("the constructor is set when the library is loaded")()
+}
 
 struct Entry {
     object: Arc<dyn Any + Send + Sync>,
@@ -27,7 +36,7 @@ struct Entry {
     owned_by_caller: bool,
 }
 
-/// Names an object or an allocation, and is never used again.
+/// Identifies an object or an allocation. Unlike a handle or an address, an id is never reused.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id(u64);
 
@@ -52,7 +61,7 @@ impl Identity {
     pub fn new() -> Self {
         let mut free = FREE_HEADERS.lock();
         let reused = if free.len() > QUARANTINE { free.pop_front() } else { None };
-        let fresh = || Box::into_raw(Box::new(dispatch::handle_header())) as usize;
+        let fresh = || Box::into_raw(Box::new(new_header())) as usize;
         Self { id: Id::new(), address: reused.unwrap_or_else(fresh) }
     }
 }
@@ -78,7 +87,7 @@ pub trait Object: Any + Send + Sync + Sized {
         self.identity().address as *mut Self::Raw
     }
 
-    /// For reports, such as `event 0x5581c0`.
+    /// The object's name in reports, such as `event 0x5581c0`.
     fn label(&self) -> String {
         format!("{} {:p}", Self::KIND, self.handle())
     }
@@ -93,7 +102,7 @@ pub trait Object: Any + Send + Sync + Sized {
         register(self, false)
     }
 
-    /// Invalidates the handle. Commands in flight keep what they need.
+    /// Invalidates the handle. The object lives on while commands in flight hold it.
     fn retire(&self) -> Result {
         let mut registry = REGISTRY.write();
         let address = self.identity().address;
@@ -118,7 +127,7 @@ pub trait Object: Any + Send + Sync + Sized {
 /// An object or an allocation that a command depends on.
 pub trait Resource: Send + Sync {
     fn key(&self) -> Id;
-    /// Its label, if the program has destroyed or freed it.
+    /// The resource's name in reports, if the program has destroyed or freed it.
     fn gone(&self) -> Option<String>;
 }
 
@@ -132,7 +141,8 @@ impl<T: Object> Resource for T {
     }
 }
 
-/// `object!(Event, _ze_event_handle_t, "event")`, for a structure with an `identity` field.
+/// Implements [`Object`] for a structure with an `identity` field:
+/// `object!(Event, _ze_event_handle_t, "event")`.
 macro_rules! object {
     ($type:ty, $raw:ident, $kind:literal) => {
         impl $crate::handle::Object for $type {

@@ -1,4 +1,5 @@
-//! Functions for tests, which open this library beside the loader.
+//! The `softGpu*` exports, through which tests observe the driver and inject faults. A test opens
+//! this library itself to find them, since the loader knows nothing of them.
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::panic::{UnwindSafe, catch_unwind};
@@ -6,8 +7,7 @@ use std::sync::LazyLock;
 
 use ur_l0_sys::ze::{ze_image_handle_t, ze_result_t};
 
-use crate::abi::dispatch::ENTRIES;
-use crate::abi::function::{Fault, Function};
+use crate::function::{Fault, Function, entries};
 use crate::object::bindless;
 use crate::{engine, process, report};
 
@@ -77,7 +77,7 @@ pub unsafe extern "C" fn softGpuLiveObjects(kind: *const c_char) -> u64 {
         if let Some(kind) = kind.as_deref().filter(|kind| !OBJECT_KINDS.contains(kind)) {
             return Err(format!("`{kind}` is no kind of object: {}", OBJECT_KINDS.join(", ")));
         }
-        let wanted = |live: &&process::LiveObject| kind.as_ref().is_none_or(|k| k == live.kind);
+        let wanted = |live: &&report::LiveObject| kind.as_ref().is_none_or(|k| k == live.kind);
         Ok(process::live_objects().iter().filter(wanted).count() as u64)
     })
 }
@@ -123,12 +123,12 @@ pub unsafe extern "C" fn softGpuLoseDevice(function: *const c_char, nth_from_now
 #[unsafe(no_mangle)]
 pub extern "C" fn softGpuFunctionName(index: u64) -> *const c_char {
     static NAMES: LazyLock<Vec<CString>> = LazyLock::new(|| {
-        ENTRIES.iter().filter_map(|entry| CString::new(entry.function.name).ok()).collect()
+        entries().iter().filter_map(|entry| CString::new(entry.function.name).ok()).collect()
     });
     NAMES.get(index as usize).map_or(std::ptr::null(), |name| name.as_ptr())
 }
 
-/// The image that a kernel would find through a bindless handle, or null if none is resident there.
+/// The image that a kernel would find through a bindless handle, or null if none is resident.
 #[unsafe(no_mangle)]
 pub extern "C" fn softGpuBindlessImage(offset: u64) -> ze_image_handle_t {
     bindless::image_at(offset as usize).unwrap_or(0) as _

@@ -1,10 +1,13 @@
 //! A Level Zero driver that executes on the CPU and checks how it is used.
 //!
 //! A call enters through [`abi`], which turns C arguments into Rust ones, and lands in [`api`].
-//! That works on the [`object`]s, and hands commands to the [`engine`], whose thread runs them.
-//! Kernels are built and run by the [`compiler`]. `docs/soft-gpu.md` is the manual.
+//! The function there works on [`object`]s, and hands commands to the [`engine`], whose thread
+//! runs them. The [`compiler`] builds and runs kernels. `docs/soft-gpu.md` is the manual.
+//!
+//! Outside `object`, no files import one another in a circle. Where a lower layer needs something
+//! of a higher one, [`lifecycle`] hands it in when the library is loaded.
 
-#![cfg_attr(windows, allow(dead_code, reason = "nothing can run at exit there"))]
+#![cfg_attr(windows, allow(dead_code, reason = "on Windows, the driver runs nothing at exit"))]
 
 mod abi;
 mod api;
@@ -13,8 +16,10 @@ mod compiler;
 mod config;
 mod engine;
 mod error;
+mod function;
 mod handle;
 mod hooks;
+mod lifecycle;
 mod object;
 mod os;
 mod process;

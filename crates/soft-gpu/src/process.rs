@@ -1,13 +1,8 @@
-//! What the process has left alive in the driver.
+//! Lists all that the program has created in the driver and not yet destroyed.
 
 use crate::handle;
 use crate::object::{export, memory, virtual_memory};
-
-/// Something that the program created and has yet to destroy.
-pub struct LiveObject {
-    pub kind: &'static str,
-    pub text: String,
-}
+use crate::report::LiveObject;
 
 pub fn live_objects() -> Vec<LiveObject> {
     let mut objects = handle::live_objects();

@@ -1,14 +1,22 @@
-//! Breaches, leaks and notes, each a line on stderr or in the file `SOFT_GPU_REPORT`.
+//! Reports breaches (misuses of Level Zero) and leaks, each as a line on stderr or in the file
+//! `SOFT_GPU_REPORT`.
 
 use std::fmt::Display;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::abi::function::Function;
 use crate::error::Error;
+use crate::function::Function;
 
 static BREACHES: AtomicU64 = AtomicU64::new(0);
+
+/// Something that the program created and has yet to destroy.
+pub struct LiveObject {
+    pub kind: &'static str,
+    /// How a leak report names the object.
+    pub text: String,
+}
 
 /// Reports a misuse that a real driver would let through.
 macro_rules! breach {
@@ -41,12 +49,12 @@ pub fn leak(object: impl Display) {
     write(&format!("soft-gpu: leak: {object}\n"));
 }
 
-/// Tells the user of a problem with the set-up, which no report file should hide.
+/// Tells the user of a problem with the set-up. Always on stderr, where the user will see it.
 pub fn complain(message: impl Display) {
     to_stderr(&format!("soft-gpu: {message}\n"));
 }
 
-/// One write for a line, so that the lines of several processes don't mix.
+/// Writes the line in one call, so that the lines of several processes don't mix.
 fn write(line: &str) {
     let Some(path) = std::env::var_os("SOFT_GPU_REPORT").filter(|path| !path.is_empty()) else {
         return to_stderr(line);

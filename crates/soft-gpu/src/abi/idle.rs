@@ -1,22 +1,25 @@
 //! Idle mode: the driver describes its devices as usual, but does no work and checks nothing, so
 //! that a benchmark sees only the cost of the layers above it.
 //!
-//! Lists, events and kernels are bare handles, and device memory is bare addresses.
+//! Lists, events and kernels are bare handles, with no object in the registry. Device memory is
+//! addresses with no pages behind them.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use ur_l0_sys::ze::*;
 
-use super::dispatch::{ENTRIES, handle_header};
 use crate::compiler::{Interface, Parameter, Signature};
 use crate::config::settings;
+use crate::function::entries;
+use crate::handle;
 
 const SUCCESS: ze_result_t = ze_result_t::SUCCESS;
 /// Past what a process can map, as the addresses of device memory are on hardware.
 const DEVICE_MEMORY: usize = 0xffff_8000_0000_0000;
 const PAGE: usize = 1 << 16;
 
+/// A function whose name starts with one of these just succeeds.
 const DOING_NOTHING: &[&str] = &[
     "zeCommandListAppend",
     "zeCommandListClose",
@@ -37,7 +40,8 @@ const DOING_NOTHING: &[&str] = &[
     "zeModuleGetProperties",
 ];
 
-/// What stands in for a function. One that isn't named here refuses the bare handles.
+/// The address of the function that replaces `name` in idle mode. A function without a stand-in
+/// works as usual, and so refuses bare handles.
 pub fn stand_in(name: &str) -> Option<usize> {
     let function = match name {
         "zeEventCreate" | "zeFenceCreate" => create_third as *const (),
@@ -80,7 +84,7 @@ struct Bare<T = ()>(ze_handle_t, T);
 type Out<'a, T = ()> = &'a mut *mut Bare<T>;
 
 fn create<T>(contents: T, out: Out<T>) -> ze_result_t {
-    *out = Box::into_raw(Box::new(Bare(handle_header(), contents)));
+    *out = Box::into_raw(Box::new(Bare(handle::new_header(), contents)));
     SUCCESS
 }
 
@@ -134,10 +138,10 @@ extern "C" fn allocate(
     SUCCESS
 }
 
-/// Calls the working function, for host and shared memory.
+/// Calls a function's real implementation, which still serves host and shared memory.
 macro_rules! working {
     ($name:ident($($argument:expr),*)) => {{
-        let entry = ENTRIES.iter().find(|entry| entry.function.name == stringify!($name));
+        let entry = entries().iter().find(|entry| entry.function.name == stringify!($name));
         // SAFETY: the bindings name each function's type after it, and the arguments are the caller's.
         entry.map_or(ze_result_t::ERROR_UNKNOWN, |entry| unsafe {
             std::mem::transmute::<usize, $name>(entry.address)($($argument),*)

@@ -3,7 +3,7 @@
 pub mod argument;
 pub mod chain;
 pub mod dispatch;
-pub mod function;
+pub mod header;
 mod idle;
 mod shim;
 pub mod tables;

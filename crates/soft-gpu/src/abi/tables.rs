@@ -6,12 +6,19 @@ use std::mem::offset_of;
 use ur_l0_sys::intel_semaphores::*;
 use ur_l0_sys::ze::*;
 
-use super::dispatch::{self, Entry, Slot, Table};
-use super::function::Function;
+use super::dispatch;
 use super::shim::{Marker, Shim};
 use crate::api::graph::zeGraphGetIdExt;
 use crate::api::semaphore::{INTEL, STANDARD};
 use crate::api::*;
+use crate::function::{Entry, Function, Slot};
+
+/// A dispatch table, and the offset of the pointer to it in a `*_dditable_driver_t`.
+pub struct Table {
+    pub getter: &'static str,
+    pub layout: Layout,
+    pub offset_in_parent: usize,
+}
 
 macro_rules! entry {
     ($name:ident, $body:path, $slot:expr) => {{
@@ -96,7 +103,7 @@ pub fn entries() -> Vec<Entry> {
         entry!(zexDriverReleaseImportedPointer, memory::release_import, None),
         entry!(zexDriverGetHostPointerBaseAddress, memory::import_base, None),
     ]);
-    // Intel's driver offered this one by name before it had a slot.
+    // Intel's driver offered this function by name before it had a slot.
     let host_function =
         entries.iter().find(|e| e.function.name == "zeCommandListAppendHostFunction");
     entries.extend(host_function.map(|&Entry { function, address, .. }| Entry {

@@ -7,14 +7,14 @@ use std::{env, fs, io};
 
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Source, native, program};
+use super::{Source, native};
 use crate::config::settings;
 use crate::{os, report};
 
 pub struct Entry(PathBuf);
 
 impl Entry {
-    /// None if there is no cache.
+    /// None if `SOFT_GPU_CACHE` is not set.
     pub fn of(sources: &[&Source], runtime: &str) -> Option<Self> {
         let folder = settings().cache.as_ref()?;
         let mut key = Xxh3::new();
@@ -25,7 +25,7 @@ impl Entry {
         };
         env::vars_os().filter(is_tuning).for_each(|variable| variable.hash(&mut key));
         for source in sources {
-            (&source.spirv, &source.constants, program::options(source)).hash(&mut key);
+            (&source.spirv, &source.constants, source.opencl_options()).hash(&mut key);
         }
         Some(Self(folder.join(format!("{:032x}", key.digest128()))))
     }
@@ -56,7 +56,7 @@ impl Entry {
     }
 }
 
-/// Virtual machines give one name to processors with different instructions.
+/// Part of the cache key, as virtual machines give one name to CPUs with different instructions.
 fn processor_features() -> [u32; 4] {
     let (basic, extended) = (std::arch::x86_64::__cpuid(1), std::arch::x86_64::__cpuid_count(7, 0));
     [basic.eax, basic.ecx, extended.ebx, extended.ecx]

@@ -1,19 +1,19 @@
 //! Intel's OpenCL CPU runtime, loaded when the first module is built.
 //!
-//! It is called directly and not through the ICD loader, so what SYCL's own OpenCL back end is
-//! set up to see makes no difference.
+//! The runtime is called directly, so the ICD loader's settings, which a program may change for
+//! SYCL's own OpenCL back end, make no difference.
 
 use std::ffi::{c_char, c_void};
 use std::path::Path;
 use std::ptr::{null, null_mut};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{LazyLock, OnceLock};
 
 use libloading::Library;
 
 use crate::config::settings;
 use crate::error::{Result, error};
-use crate::{os, report};
+use crate::report;
 
 const LIBRARY: &str = "libintelocl.so";
 const DEVICE_TYPE_CPU: u64 = 2;
@@ -106,8 +106,15 @@ pub struct Runtime {
 }
 
 static CLOSED: AtomicBool = AtomicBool::new(false);
+static AFTER_LOAD: OnceLock<fn()> = OnceLock::new();
 
-/// Called before the runtime's own exit handlers, after which it must not be entered.
+/// Has `callback` run once the OpenCL runtime is loaded and has registered its exit handlers.
+pub fn after_load(callback: fn()) {
+    AFTER_LOAD.get_or_init(|| callback);
+}
+
+/// Makes [`runtime`] fail from now on. The OpenCL runtime must not be called after its own exit
+/// handlers have run.
 pub fn close() {
     CLOSED.store(true, SeqCst);
 }
@@ -174,7 +181,9 @@ fn load() -> Result<Runtime> {
         let fingerprint = info(DRIVER_VERSION) + &info(DEVICE_NAME);
         Runtime { cl, device, context, queue, fingerprint }
     };
-    os::quiesce_at_exit();
+    if let Some(callback) = AFTER_LOAD.get() {
+        callback();
+    }
     Ok(runtime)
 }
 

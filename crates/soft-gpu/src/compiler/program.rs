@@ -1,6 +1,6 @@
 //! Builds SPIR-V into code for the CPU.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::ptr::{null, null_mut};
 
 use super::opencl::{self, Raw, Status, check, runtime};
@@ -11,19 +11,9 @@ const PROGRAM_BINARY_SIZES: u32 = 0x1165;
 const PROGRAM_BINARIES: u32 = 0x1166;
 const PROGRAM_BUILD_LOG: u32 = 0x1183;
 
-/// The options that change a kernel's results. The others tune the GPU's compiler.
-const OPTIONS: [(&str, &str); 6] = [
-    ("-ze-fp32-correctly-rounded-divide-sqrt", "-cl-fp32-correctly-rounded-divide-sqrt"),
-    ("-cl-fp32-correctly-rounded-divide-sqrt", "-cl-fp32-correctly-rounded-divide-sqrt"),
-    ("-ze-denorms-are-zero", "-cl-denorms-are-zero"),
-    ("-cl-denorms-are-zero", "-cl-denorms-are-zero"),
-    ("-ze-fast-relaxed-math", "-cl-fast-relaxed-math"),
-    ("-cl-fast-relaxed-math", "-cl-fast-relaxed-math"),
-];
-
 pub struct Program(pub(super) Raw);
 
-/// A variable of a program, in the host's memory like everything else.
+/// A program's global variable. Its address is in the host's memory.
 #[derive(Clone, Copy)]
 pub struct Global {
     pub address: usize,
@@ -33,7 +23,7 @@ pub struct Global {
 impl Program {
     /// Builds and links `sources`. The message of a build failure is the compiler's log.
     pub fn build(sources: &[&Source]) -> Result<Self> {
-        // Before the cache, which is no judge of what may run.
+        // Checked before the cache is read, so that a cached binary can't let a refused module run.
         sources.iter().try_for_each(|source| for_cpu(source).map(drop))?;
         let entry = cache::Entry::of(sources, &runtime()?.fingerprint);
         let cached = entry.as_ref().and_then(cache::Entry::read);
@@ -41,7 +31,7 @@ impl Program {
             return Ok(program);
         }
         let program = match sources {
-            [source] => Self::from_spirv(source)?.built(&options(source))?,
+            [source] => Self::from_spirv(source)?.built(&source.opencl_options())?,
             _ => Self::linked(sources)?,
         };
         if let Some(entry) = entry {
@@ -123,7 +113,7 @@ impl Program {
 
     fn compiled(self, options: &CStr) -> Result<Self> {
         let opencl::Runtime { cl, device, .. } = runtime()?;
-        // SAFETY: as for a build, and there are no headers.
+        // SAFETY: the program is live and has no headers; without a callback the call blocks.
         let status = unsafe {
             (cl.clCompileProgram)(
                 self.0,
@@ -142,7 +132,8 @@ impl Program {
 
     fn linked(sources: &[&Source]) -> Result<Self> {
         let opencl::Runtime { cl, device, context, .. } = runtime()?;
-        let compile = |source: &&Source| Self::from_spirv(source)?.compiled(&options(source));
+        let compile =
+            |source: &&Source| Self::from_spirv(source)?.compiled(&source.opencl_options());
         let objects = sources.iter().map(compile).collect::<Result<Vec<_>>>()?;
         let inputs: Vec<Raw> = objects.iter().map(|object| object.0).collect();
         let (count, inputs, mut status) = (inputs.len() as u32, inputs.as_ptr(), 0);
@@ -202,13 +193,6 @@ impl Drop for Program {
             unsafe { (runtime.cl.clReleaseProgram)(self.0) };
         }
     }
-}
-
-/// The options for the OpenCL runtime.
-pub(super) fn options(source: &Source) -> CString {
-    let wanted = OPTIONS.iter().filter(|(given, _)| source.has_option(given));
-    let options: Vec<_> = wanted.map(|&(_, option)| option).collect();
-    CString::new(options.join(" ")).unwrap_or_default()
 }
 
 fn for_cpu(source: &Source) -> Result<Vec<u8>> {

@@ -3,6 +3,7 @@
 pub mod extensions;
 mod parse;
 mod preset;
+mod values;
 
 use std::env;
 use std::path::PathBuf;
@@ -13,8 +14,8 @@ use ur_l0_sys::ze::ze_api_version_t;
 use self::extensions::Extensions;
 use self::preset::PRESETS;
 pub use self::preset::Preset;
-use crate::abi::function::{Fault, Function};
-use crate::clock::Timer;
+pub use self::values::{DriverVersion, Hierarchy, MaskEntry, NANOSECONDS_PER_SECOND, Timer};
+use crate::function::{Fault, Function};
 use crate::report;
 
 /// The release of Intel's driver that the presets were read from.
@@ -22,7 +23,7 @@ const API_MINOR: u32 = 15;
 const DRIVER_BUILD: u32 = 39122;
 
 pub struct Settings {
-    /// With the settings for cards, tiles, copy engines and memory applied.
+    /// The preset, changed by the variables for cards, tiles, copy engines and memory.
     pub gpu: Preset,
     pub max_allocation: Option<u64>,
     pub compute_engines: u32,
@@ -30,14 +31,15 @@ pub struct Settings {
     pub memory_of_others: u64,
     pub hierarchy: Hierarchy,
     pub affinity_mask: Option<Vec<MaskEntry>>,
-    /// Each card that reaches the memory of another, and that other. None if all do.
+    /// In each pair, the first card can access the memory of the second. None if all cards can.
     pub peers: Option<Vec<(u32, u32)>>,
     pub timer: Timer,
     pub api_minor: u32,
     pub driver_version: DriverVersion,
     pub extensions: Extensions,
+    /// The functions that `SOFT_GPU_MISSING` takes out of the driver.
     missing: Vec<&'static str>,
-    /// Set in adversarial mode.
+    /// The seed of adversarial mode, which delays and reorders commands. None if the mode is off.
     pub seed: Option<u64>,
     pub is_idle: bool,
     /// Whether the host's waits keep a core busy, as those of Intel's driver do.
@@ -47,35 +49,7 @@ pub struct Settings {
     pub opencl: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Hierarchy {
-    Flat,
-    Composite,
-    Combined,
-}
-
-pub struct MaskEntry {
-    pub device: u32,
-    pub tile: Option<u32>,
-}
-
-pub struct DriverVersion {
-    pub text: String,
-    /// Major, minor and build. None for a developer's driver, which is newer than any release.
-    pub release: Option<[u32; 3]>,
-}
-
-impl DriverVersion {
-    pub fn is_before(&self, release: [u32; 3]) -> bool {
-        self.release.is_some_and(|own| own < release)
-    }
-
-    pub fn packed(&self) -> u32 {
-        self.release.map_or(u32::MAX, |[major, minor, build]| major << 24 | minor << 16 | build)
-    }
-}
-
-/// None, after a complaint, if a setting is bad. The loader then gets no table.
+/// None if a setting is bad, which is reported once on stderr. The loader then gets no table.
 pub fn load() -> Option<&'static Settings> {
     static SETTINGS: LazyLock<Option<Settings>> =
         LazyLock::new(|| Settings::read().inspect_err(|cause| report::complain(cause)).ok());
@@ -119,7 +93,7 @@ impl Settings {
             hertz: 12_000_000,
             global_bits: gpu.global_timestamp_bits,
             kernel_bits: gpu.kernel_timestamp_bits,
-            // A machine has been up for a while, and to some callers a zero means no timestamp.
+            // Not zero, which some callers take for "no timestamp".
             start: 12_000_000,
         };
 

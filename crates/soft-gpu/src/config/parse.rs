@@ -1,12 +1,11 @@
-//! The forms that the values of settings take. An error says what is wrong with the value.
+//! Parsers for the values of settings. An error says what is wrong with the value.
 
 use std::ops::RangeInclusive;
 
 use ur_l0_sys::ze::ze_result_t;
 
-use super::{DriverVersion, MaskEntry};
-use crate::abi::function::Function;
-use crate::clock::Timer;
+use super::values::{DriverVersion, MaskEntry, Timer};
+use crate::function::Function;
 
 type Parsed<T> = Result<T, String>;
 
@@ -48,7 +47,7 @@ pub fn major_minor(text: &str) -> Parsed<(u32, u32)> {
     Ok((count(major, 0..=0xffff)?, count(minor, 0..=0xffff)?))
 }
 
-/// Bytes, or with a binary unit: `512M`, `16 GiB`.
+/// A number of bytes, with an optional binary unit: `512M`, `16 GiB`.
 pub fn size(text: &str) -> Parsed<u64> {
     let (digits, unit) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));

@@ -5,11 +5,11 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use ur_l0_sys::ze::{ze_kernel_timestamp_data_t, ze_kernel_timestamp_result_t};
 
-use super::graph::TaskId;
+use super::task_id::TaskId;
 use crate::clock::Ticks;
 
-/// An ordinary event has one flag for life. A counter-based event gets a new one for each command
-/// that signals it, so that a wait keeps the state that it saw when it was appended.
+/// An ordinary event has one flag for life. A counter-based event gets a new flag for each command
+/// that signals it, so that a later signal doesn't affect a wait that is already appended.
 pub struct Flag {
     pub(super) counter_based: bool,
     /// Changed only under the engine's lock, which is taken first.
@@ -23,6 +23,7 @@ pub(super) struct FlagState {
     pub signaller: Option<TaskId>,
     /// Whether a reset was submitted after the latest signal.
     pub reset_submitted: bool,
+    /// The tasks that wait for nothing but flags, and for this flag first.
     pub parked: Vec<TaskId>,
     pub times: [Ticks; 2],
     /// Alive while the signal sits in a regular list that has yet to be submitted.
@@ -47,7 +48,7 @@ impl Flag {
         self.state.lock().set
     }
 
-    /// Runs `action`, which takes no lock, as soon as the flag is set.
+    /// Runs `action` as soon as the flag is set. `action` runs under locks, and must take none.
     pub fn when_set(&self, action: impl FnOnce() + Send + 'static) {
         let mut state = self.state.lock();
         if state.set { action() } else { state.when_set.push(Box::new(action)) }

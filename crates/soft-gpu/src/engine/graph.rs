@@ -5,24 +5,25 @@ use std::mem;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
+use super::task_id::TaskId;
 use super::{Command, Flag, Work};
 use crate::clock::Ticks;
 use crate::handle::Id;
 
-/// Grows with each submission. A task is finished once the graph no longer holds it.
-pub type TaskId = u64;
-
 /// One execution of a command.
 pub struct Task {
     pub command: Arc<Command>,
+    /// The tasks that must finish before this one starts.
     after: Vec<TaskId>,
+    /// How many tasks of `after` have yet to finish.
     unfinished_before: usize,
     dependents: Vec<TaskId>,
-    /// Looked at only when the tasks before are done, as an engine polls an event on reaching it.
+    /// The flags that the task waits for and has not yet seen set. They are read only once `after`
+    /// has finished, since a GPU too polls an event only on reaching the wait.
     unseen_flags: Vec<Arc<Flag>>,
     /// Whether the host is waiting for this task, or for one that depends on it.
     pub wanted: bool,
-    /// Until when the adversary may hold the task back.
+    /// Until when adversarial mode may hold the task back.
     pub due: Option<Instant>,
 }
 
@@ -65,7 +66,8 @@ impl Graph {
         let mut unseen_flags = Vec::new();
         for flag in &command.waits {
             let state = flag.state.lock();
-            // A regular list that runs again re-arms its flags, which must not hold this task up.
+            // A regular list that runs again clears its counter-based flags. That must not hold
+            // this task up, so it waits for the signalling task and not for the flag.
             if flag.counter_based && (state.set || state.signaller.is_some()) {
                 after.extend(state.signaller);
             } else {
@@ -124,7 +126,7 @@ impl Graph {
         }
     }
 
-    /// Moves on tasks that no other task holds up: each parks on a flag, or becomes ready.
+    /// Takes tasks whose `after` has finished. Each parks on an unset flag, or becomes ready.
     fn advance(&mut self, mut unblocked: Vec<TaskId>) {
         while let Some(id) = unblocked.pop() {
             let Some(task) = self.tasks.get_mut(&id) else { continue };
@@ -139,7 +141,7 @@ impl Graph {
         }
     }
 
-    /// Gives the tasks that waited for nothing else.
+    /// Removes a finished task and sets its signal flag. Returns the tasks that this unblocks.
     fn remove(&mut self, id: TaskId, times: [Ticks; 2]) -> Vec<TaskId> {
         let Some(Task { command, mut dependents, .. }) = self.tasks.remove(&id) else {
             return Vec::new();
@@ -169,7 +171,7 @@ impl Graph {
     }
 }
 
-/// Sets `flag`, and gives the tasks that were parked on it.
+/// Sets `flag`, and returns the tasks that were parked on it.
 fn raise(flag: &Flag, times: [Ticks; 2]) -> Vec<TaskId> {
     let mut state = flag.state.lock();
     state.set = true;

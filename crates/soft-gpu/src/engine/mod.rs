@@ -1,4 +1,4 @@
-//! Runs commands behind the program's back, on one thread for all devices.
+//! Runs commands asynchronously, on one worker thread for all devices.
 //!
 //! Lock order: a list or a queue, an event, the engine, a flag.
 
@@ -6,76 +6,35 @@ mod command;
 mod flag;
 mod graph;
 mod policy;
+mod state;
 mod stream;
+mod task_id;
 mod worker;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::MutexGuard;
 
 pub use self::command::{Command, Order, Rows, Work};
 pub use self::flag::Flag;
-use self::graph::{Graph, TaskId};
+use self::graph::Graph;
 use self::policy::Policy;
+use self::state::{PROGRESS, STATE, TURN, WORK};
 pub use self::stream::Stream;
+use self::task_id::TaskId;
 use crate::config;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result};
 use crate::handle::{Id, Resource};
 
 pub const FOREVER: u64 = u64::MAX;
 
-/// Past so many commands in flight, a submission gives the device a moment to catch up.
+/// Past this many commands in flight, a submission gives the device a moment to catch up.
 const BACKLOG: usize = 4096;
 const BACKLOG_PATIENCE: Duration = Duration::from_millis(10);
-/// A kernel may never end, and the process must.
+/// How long the exit waits for commands in flight, since a kernel may never end.
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
-
-static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
-    Mutex::new(State {
-        graph: Graph::default(),
-        policy: Policy::new(config::load().and_then(|settings| settings.seed)),
-        paused: false,
-        started: false,
-        busy: false,
-        lost: None,
-    })
-});
-/// Wakes the worker.
-static WORK: Condvar = Condvar::new();
-/// Wakes the host's waits.
-static PROGRESS: Condvar = Condvar::new();
-/// Held by the worker while it is in a command.
-static TURN: Mutex<()> = Mutex::new(());
-
-struct State {
-    graph: Graph,
-    policy: Policy,
-    paused: bool,
-    started: bool,
-    /// Whether the worker is in a command.
-    busy: bool,
-    /// Why the devices are lost, once a command has failed.
-    lost: Option<String>,
-}
-
-impl State {
-    fn status(&self) -> Result {
-        self.lost.as_ref().map_or(Ok(()), |cause| Err(error!(ERROR_DEVICE_LOST, "{cause}")))
-    }
-
-    fn is_progressing(&self) -> bool {
-        self.busy || (!self.paused && !self.graph.ready.is_empty())
-    }
-
-    fn want(&mut self, tasks: Vec<TaskId>) {
-        if matches!(self.policy, Policy::Adversarial(_)) {
-            self.graph.want(tasks);
-            WORK.notify_one();
-        }
-    }
-}
 
 /// Puts `command` in flight at the end of `stream`.
 pub fn submit(stream: &mut Stream, command: Arc<Command>) -> Result {
@@ -117,7 +76,7 @@ pub fn clear_flag(flag: &Flag) {
 }
 
 pub fn wait_for_flag(flag: &Flag, timeout: u64) -> Result {
-    // The flag of a regular list may be re-armed before this thread wakes to see it set.
+    // A regular list that runs again may clear the flag before this thread wakes to see it set.
     let signaller = flag.state.lock().signaller.filter(|_| flag.counter_based);
     if let Some(signaller) = signaller {
         return wait_for_tasks(vec![signaller], timeout);
@@ -145,7 +104,7 @@ pub fn wait_for_users(objects: &[Id]) -> Result {
 }
 
 /// Holds `resource` until the commands now in flight that use any of `objects` are done, and tells
-/// whether there are any.
+/// whether there are such commands.
 pub fn keep_for_users(objects: &[Id], resource: Arc<dyn Resource>) -> bool {
     let mut state = STATE.lock();
     let users = state.graph.users_of(objects);
@@ -155,8 +114,8 @@ pub fn keep_for_users(objects: &[Id], resource: Arc<dyn Resource>) -> bool {
     any
 }
 
-/// Waits for up to `timeout` nanoseconds. `missing` gives None when the wait is over, and else
-/// tasks that it needs.
+/// Waits for up to `timeout` nanoseconds. `missing` returns None when the wait is over, and
+/// otherwise the tasks that adversarial mode must stop holding back.
 fn wait(timeout: u64, mut missing: impl FnMut(&Graph) -> Option<Vec<TaskId>>) -> Result {
     let deadline = (timeout != FOREVER).then(|| Instant::now() + Duration::from_nanos(timeout));
     let mut state = STATE.lock();
@@ -188,7 +147,7 @@ pub fn pause(paused: bool) {
     WORK.notify_one();
 }
 
-/// Loses the devices, once whatever can run has.
+/// Runs every command that can run, then marks the devices as lost.
 pub fn lose() {
     let mut state = STATE.lock();
     let all = state.graph.tasks.keys().copied().collect();

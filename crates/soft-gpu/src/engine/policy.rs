@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use super::graph::{Graph, TaskId};
+use super::graph::Graph;
+use super::task_id::TaskId;
 
-/// How long the adversary holds work that nobody waits for: long enough for the program to run
-/// ahead, short enough for one that polls memory.
+/// How long adversarial mode holds work that nobody waits for: long enough for the program to run
+/// ahead, short enough for a program that polls memory.
 const HOLD_MICROSECONDS: std::ops::Range<u64> = 5_000..40_000;
 
 pub enum Policy {
@@ -28,7 +29,7 @@ impl Policy {
         seed.map_or(Self::Prompt, |seed| Self::Adversarial(Rng::with_seed(seed)))
     }
 
-    /// For a command that is submitted now.
+    /// Until when a command that is submitted now may be held back.
     pub fn due(&mut self) -> Option<Instant> {
         let Self::Adversarial(rng) = self else { return None };
         Some(Instant::now() + Duration::from_micros(rng.u64(HOLD_MICROSECONDS)))
@@ -46,7 +47,7 @@ impl Policy {
         let Self::Adversarial(rng) = self else {
             return graph.ready.first().map_or(Choice::Sleep, |&oldest| Choice::Run(oldest));
         };
-        // What the host waits for goes first and alone: the rest is left undone behind its back.
+        // While the host waits, only the tasks that it needs run. A missing wait then shows.
         let ready = || graph.ready.iter().copied();
         let mut candidates: Vec<_> = ready().filter(|id| graph.tasks[id].wanted).collect();
         if candidates.is_empty() {

@@ -3,18 +3,19 @@
 use std::mem;
 
 use super::Order;
-use super::graph::{Graph, TaskId};
+use super::graph::Graph;
+use super::task_id::TaskId;
 
 #[derive(Default)]
 pub struct Stream {
-    /// What every later command waits for.
+    /// The latest gate or barrier, which every later command waits for.
     gate: Option<TaskId>,
     /// The commands since the latest barrier that nothing later waits for.
     free: Vec<TaskId>,
 }
 
 impl Stream {
-    /// Adds a task through `add`, which is told what the task comes after.
+    /// Adds a task through `add`, which gets the tasks that the new task must wait for.
     pub(super) fn push(
         &mut self,
         graph: &mut Graph,
@@ -35,7 +36,7 @@ impl Stream {
         self.free.push(task);
     }
 
-    /// All the stream's work is done when these are.
+    /// The last tasks: when they have finished, so has all the stream's work.
     pub fn ends(&self) -> Vec<TaskId> {
         self.free.iter().copied().chain(self.gate).collect()
     }

@@ -4,12 +4,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread;
 
-use super::graph::TaskId;
 use super::policy::Choice;
-use super::{Command, PROGRESS, STATE, TURN, WORK, Work};
-use crate::abi::function::Function;
+use super::state::{PROGRESS, STATE, TURN, WORK};
+use super::task_id::TaskId;
+use super::{Command, Work};
 use crate::clock::Ticks;
 use crate::error::{Result, error};
+use crate::function::Function;
 use crate::report;
 
 /// Kernels run on this thread too, with their private and local memory on its stack.
@@ -29,7 +30,7 @@ fn run() {
     loop {
         let (task, command) = next();
         if let Work::HostFunction { .. } | Work::AwaitSemaphores(_) = command.work {
-            // It may block for as long as it likes, while other lists go on.
+            // These commands may block for any time, and must not hold up other lists.
             if let Err(error) = spawn("soft-gpu-host", move || execute(task, &command)) {
                 complete(task, Ticks::now(), Err(error));
             }

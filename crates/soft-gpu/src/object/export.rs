@@ -1,4 +1,4 @@
-//! Device memory that was given out, as IPC handles or as a descriptor.
+//! Device memory that was exported, as IPC handles or as a descriptor.
 
 use std::collections::BTreeMap;
 
@@ -9,17 +9,16 @@ use crate::engine;
 use crate::error::{Result, error};
 use crate::os::memory_file::{self, MemoryFile};
 use crate::os::{Descriptor, Locator};
-use crate::process::LiveObject;
-use crate::report::refusal;
+use crate::report::{LiveObject, refusal};
 
-/// By the number of the allocation's id.
+/// The exported allocations, keyed by their ids.
 static EXPORTS: Mutex<BTreeMap<u64, Export>> = Mutex::new(BTreeMap::new());
 
 struct Export {
     memory: MemoryFile,
-    /// The IPC handles that have not been put back.
+    /// How many IPC handles the program has yet to pass to `zeMemPutIpcHandle`.
     handles: usize,
-    /// What the program was given. As with Intel's driver, it closes with the allocation.
+    /// The descriptor that the program got. As with Intel's driver, `zeMemFree` closes it.
     descriptor: Option<Descriptor>,
 }
 
@@ -76,7 +75,7 @@ pub fn end(allocation: &Allocation) -> bool {
 }
 
 impl Export {
-    /// None if the program closed it, as an import into Vulkan does.
+    /// None if the program has closed the descriptor, as an import into Vulkan does.
     fn take_descriptor(&mut self) -> Option<Descriptor> {
         self.descriptor.take().filter(|number| self.memory.is_behind(*number))
     }

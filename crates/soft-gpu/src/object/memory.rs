@@ -15,8 +15,7 @@ use crate::handle::{Id, Resource};
 use crate::os::mapping::Mapping;
 pub use crate::os::mapping::PAGE_SIZE;
 use crate::os::memory_file::MemoryFile;
-use crate::process::LiveObject;
-use crate::report::refusal;
+use crate::report::{LiveObject, refusal};
 
 pub const DEVICE_PAGE_SIZE: usize = 64 << 10;
 
@@ -47,11 +46,11 @@ pub enum Kind {
 /// Where an allocation's pages come from.
 pub enum Backing {
     Own(Mapping),
-    /// The program's own memory was adopted.
+    /// The program's own memory, registered as a host allocation.
     Program,
-    /// An exporter's, through an IPC handle.
+    /// Exported memory, opened through an IPC handle.
     Opened(Mapping),
-    /// An exporter's, through a descriptor.
+    /// Exported memory, imported through a descriptor.
     Imported(Mapping),
     /// Physical memory, at addresses that stay reserved while commands hold the allocation.
     Physical {
@@ -66,7 +65,7 @@ pub struct Allocation {
     pub size: usize,
     pub backing: Backing,
     freed: AtomicBool,
-    /// The cards on which the program made it resident.
+    /// The cards on which the program made the allocation resident.
     resident: Mutex<Vec<u32>>,
 }
 
@@ -146,7 +145,8 @@ impl Allocation {
         self.start + self.size
     }
 
-    /// None where more memory may follow without a gap.
+    /// The allocation's own mapping. None for the program's memory and for virtual memory, where a
+    /// command may run on into the memory that follows.
     fn pages(&self) -> Option<&Mapping> {
         match &self.backing {
             Backing::Own(pages) | Backing::Opened(pages) | Backing::Imported(pages) => Some(pages),
@@ -176,7 +176,7 @@ impl Allocation {
         self.resident.lock().contains(&device.card)
     }
 
-    /// With `in_use`, the contents stay as they are for the commands in flight.
+    /// `in_use` says that commands in flight use the allocation, so it must not be poisoned.
     pub fn free(&self, in_use: bool) -> Result {
         if self.freed.swap(true, Relaxed) {
             return Err(refusal!(ERROR_INVALID_ARGUMENT, "{self} is freed twice"));

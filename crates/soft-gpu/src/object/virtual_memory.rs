@@ -16,21 +16,20 @@ use crate::engine;
 use crate::error::{Result, error};
 use crate::handle::{Id, Object};
 use crate::os::mapping::{Mapping, NO_ACCESS, READ_ONLY, READ_WRITE};
-use crate::process::LiveObject;
-use crate::report::{breach, refusal};
+use crate::report::{LiveObject, breach, refusal};
 
 const LARGE_PAGE_SIZE: usize = 2 << 20;
 
 static SPACE: RwLock<Space> =
     RwLock::new(Space { reservations: BTreeMap::new(), views: BTreeMap::new() });
 
-/// Both by their starts.
+/// Both maps are keyed by start address.
 struct Space {
     reservations: BTreeMap<usize, Arc<Mapping>>,
     views: BTreeMap<usize, View>,
 }
 
-/// Physical memory at an address.
+/// The result of one `zeVirtualMemMap`: physical memory at a reserved address.
 struct View {
     allocation: Arc<Allocation>,
     reservation: Arc<Mapping>,
@@ -99,7 +98,8 @@ impl Space {
 }
 
 impl View {
-    /// If so, the pages are left as they are, for the commands to finish without a fault.
+    /// Whether commands in flight use the view, which makes `change` a breach. The caller then
+    /// leaves the pages as they are, so that the commands finish without a fault.
     fn is_disturbed_by(&self, change: &str) -> bool {
         let is_in_use = engine::is_using(self.allocation.id);
         if is_in_use {
@@ -175,7 +175,7 @@ pub fn map(
     if let Some(View { allocation, .. }) = space.views_in(start, size).next() {
         return Err(refusal!(ERROR_INVALID_ARGUMENT, "the range overlaps {allocation}"));
     }
-    // Intel's driver keeps one address for each piece of a device's memory.
+    // Intel's driver maps a device's physical memory at only one address at a time.
     if space.views.values().any(|view| view.physical == physical.id()) {
         return Err(error!(ERROR_INVALID_ARGUMENT, "{} is mapped already", physical.label()));
     }
@@ -218,8 +218,8 @@ pub fn access(start: usize, size: usize) -> Result<(Access, usize)> {
     })
 }
 
-/// The mappings behind a range that a command reads or writes. There are none unless it starts in
-/// a reservation, and then they must cover it.
+/// The mappings behind a range that a command reads or writes. Empty unless the range starts in a
+/// reservation, and then the mappings must cover the range.
 pub fn mappings_for(start: usize, size: usize, needed: Access) -> Result<Vec<Arc<Allocation>>> {
     let space = SPACE.read();
     if size == 0 || space.reservation(start, 1).is_none() {

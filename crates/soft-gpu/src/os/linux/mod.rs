@@ -11,21 +11,21 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-pub use life::{ThreadId, quiesce_at_exit, refuses_calls, thread_id, watch_for_fork};
+pub use life::{ThreadId, exit_has_ended_threads, is_forked_child, thread_id, watch_for_fork};
 
 pub const USES_WIN32_HANDLES: bool = false;
 
-/// The loader exports the functions.
+/// Exports nothing: on Linux, the real loader exports the `ze*` functions.
 macro_rules! export_as_loader {
     ($($name:ident)+) => {};
 }
 pub(crate) use export_as_loader;
 
-/// A Rust thread-local of a loaded library allocates when first touched, which
-/// `softGpuInsideDriver` must not.
+/// A pthread key, since a Rust thread-local of a `dlopen`ed library allocates when first touched,
+/// and `softGpuInsideDriver` must not allocate.
 static SLOT: OnceLock<libc::pthread_key_t> = OnceLock::new();
 
-/// A pointer of the thread's own, null at first.
+/// A thread-local pointer, null at first.
 pub fn thread_slot() -> *const c_void {
     // SAFETY: the key exists.
     SLOT.get().map_or(ptr::null(), |key| unsafe { libc::pthread_getspecific(*key) })
@@ -42,7 +42,7 @@ pub fn set_thread_slot(value: *const c_void) {
     unsafe { libc::pthread_setspecific(*key, value) };
 }
 
-/// The clock that Intel's driver pairs with the device's.
+/// The host's clock that Intel's driver reports in `zeDeviceGetGlobalTimestamps`.
 pub fn host_nanoseconds() -> u64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `now` is valid for the write.
@@ -50,7 +50,7 @@ pub fn host_nanoseconds() -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
-/// Sleeps until a word of shared memory is woken, unless it no longer holds `seen`.
+/// A futex wait: if the address `word` holds `seen`, sleeps until [`wake_all`] or `limit`.
 pub fn wait_on(word: usize, seen: u32, limit: Option<Duration>) {
     let limit = limit.map(|limit| libc::timespec {
         tv_sec: limit.as_secs() as _,

@@ -6,22 +6,11 @@ pub mod memory_file;
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use ur_l0_sys::ze::ze_result_t;
-use windows_sys::Win32::Foundation::{HINSTANCE, TRUE};
-use windows_sys::Win32::System::LibraryLoader::{
-    GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
-};
 use windows_sys::Win32::System::Performance::{QueryPerformanceCounter, QueryPerformanceFrequency};
-use windows_sys::Win32::System::SystemServices::DLL_PROCESS_ATTACH;
 use windows_sys::Win32::System::Threading::GetCurrentThreadId;
-use windows_sys::core::BOOL;
-
-use crate::abi::{dispatch, tables};
-use crate::config;
-use crate::report::breach;
 
 pub const USES_WIN32_HANDLES: bool = true;
 
@@ -38,6 +27,7 @@ pub struct Export {
     pub target: &'static AtomicUsize,
 }
 
+/// Exports each function under its own name, as the loader does. `DllMain` sets the targets.
 macro_rules! export_as_loader {
     ($($name:ident)+) => {
         pub static EXPORTS: &[$crate::os::Export] = &[$({
@@ -53,48 +43,20 @@ macro_rules! export_as_loader {
 }
 pub(crate) use export_as_loader;
 
-#[unsafe(no_mangle)]
-extern "system" fn DllMain(mut this: HINSTANCE, reason: u32, _: *mut c_void) -> BOOL {
-    if reason != DLL_PROCESS_ATTACH {
-        return TRUE;
-    }
-    for Export { name, target } in tables::EXPORTS {
-        let address = config::load().and_then(|_| dispatch::address_of(name));
-        target.store(address.unwrap_or_else(|| stand_in_for(name) as usize), Relaxed);
-    }
-    // The device's thread outlives whoever loaded us.
-    let flags = GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS;
-    // SAFETY: an address in this library, and room for the answer.
-    unsafe { GetModuleHandleExW(flags, this.cast(), &mut this) }
+/// `ExitProcess` ends all other threads before it detaches DLLs. A call after that is a breach: a
+/// real driver is loaded late, and so is detached early.
+pub fn exit_has_ended_threads() -> bool {
+    RtlDllShutdownInProgress() != 0
 }
 
-/// What a loader answers for a function that its driver lacks.
-fn stand_in_for(name: &str) -> extern "C" fn() -> usize {
-    extern "C" fn answer<const VALUE: u32>() -> usize {
-        VALUE as usize
-    }
-    match config::load() {
-        _ if name == "zeDriverGetDefaultContext" => answer::<0>,
-        Some(_) => answer::<{ ze_result_t::ERROR_UNSUPPORTED_FEATURE.0 }>,
-        None => answer::<{ ze_result_t::ERROR_UNINITIALIZED.0 }>,
-    }
-}
-
-/// An exit ends the device's thread, and a real driver, which is loaded late, is detached early.
-pub fn refuses_calls() -> bool {
-    let is_exiting = RtlDllShutdownInProgress() != 0;
-    if is_exiting {
-        breach!("the driver is called after the exit has ended its threads");
-    }
-    is_exiting
+pub fn is_forked_child() -> bool {
+    false
 }
 
 pub fn watch_for_fork() {}
 
-pub fn quiesce_at_exit() {}
-
 pub fn thread_id() -> ThreadId {
-    // SAFETY: it has no preconditions.
+    // SAFETY: `GetCurrentThreadId` has no preconditions.
     unsafe { GetCurrentThreadId() }
 }
 
@@ -102,7 +64,7 @@ thread_local! {
     static SLOT: Cell<*const c_void> = const { Cell::new(std::ptr::null()) };
 }
 
-/// A pointer of the thread's own, null at first.
+/// A thread-local pointer, null at first.
 pub fn thread_slot() -> *const c_void {
     SLOT.get()
 }
@@ -111,7 +73,7 @@ pub fn set_thread_slot(value: *const c_void) {
     SLOT.set(value);
 }
 
-/// The clock that Intel's driver pairs with the device's.
+/// The host's clock that Intel's driver reports in `zeDeviceGetGlobalTimestamps`.
 pub fn host_nanoseconds() -> u64 {
     let (mut count, mut hertz) = (0, 1);
     // SAFETY: both are valid for the writes.
@@ -122,7 +84,7 @@ pub fn host_nanoseconds() -> u64 {
     (count as u128 * 1_000_000_000 / hertz as u128) as u64
 }
 
-/// No wait on an address reaches across views of a section, so the caller soon looks again.
+/// `WaitOnAddress` doesn't work across views of a section, so this sleeps, and the caller polls.
 pub fn wait_on(_word: usize, _seen: u32, _limit: Option<Duration>) {
     std::thread::sleep(Duration::from_millis(1));
 }
