@@ -7,6 +7,7 @@
 //! Outside `object`, no files import one another in a circle. Where a lower layer needs something
 //! of a higher one, [`lifecycle`] hands it in when the library is loaded.
 
+#![allow(rustdoc::private_intra_doc_links, reason = "a cdylib is documented with private items")]
 #![cfg_attr(windows, allow(dead_code, reason = "on Windows, the driver runs nothing at exit"))]
 
 mod abi;
