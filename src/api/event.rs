@@ -20,6 +20,7 @@ pub fn event_release(_: EventRef) -> Result {
 }
 
 pub fn event_wait(events: &[&Event]) -> Result {
+    require(!events.is_empty(), Code::ERROR_INVALID_VALUE, "there is no event to wait for")?;
     // All batches first, so that they run side by side.
     events.iter().try_for_each(|event| event.flush())?;
     events.iter().try_for_each(|event| event.wait().map(|()| event.note_complete()))

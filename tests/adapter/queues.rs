@@ -390,7 +390,7 @@ fn bad_queues_and_wait_lists_are_refused() {
         fails!(ERROR_INVALID_EVENT_WAIT_LIST, urEnqueueEventsWait(queue.0, 1, null(), null_mut()));
         // An empty vector may have an address.
         ok!(urEnqueueEventsWait(queue.0, 0, &event, null_mut()));
-        ok!(urEventWait(0, &event));
+        fails!(ERROR_INVALID_VALUE, urEventWait(0, &event));
         fails!(
             ERROR_INVALID_EVENT_WAIT_LIST,
             urEnqueueEventsWait(queue.0, 1, &null_mut(), null_mut())
