@@ -130,8 +130,11 @@ impl Recorder<'_> {
         if to.is_packed(extent) && from.is_packed(extent) {
             return self.copy(to.start, from.start, extent.width * extent.height * extent.depth);
         }
-        let (target, source) = (to.region(extent)?, from.region(extent)?);
-        if self.driver_copies(to, extent)? && self.driver_copies(from, extent)? {
+        let (target, source) = (self.region_of(to, extent)?, self.region_of(from, extent)?);
+        if let (Some(target), Some(source)) = (target, source)
+            && self.driver_copies(to, extent)?
+            && self.driver_copies(from, extent)?
+        {
             return self.append_step(|list, sync| list.copy_region(&target, &source, sync));
         }
         let (mut front, mut back) = (extent, extent);
@@ -150,6 +153,16 @@ impl Recorder<'_> {
         };
         self.early(|this| this.copy_rectangle(to, from, front))?;
         self.copy_rectangle(rest(to), rest(from), back)
+    }
+
+    /// `None` if a size or pitch passes 32 bits, which is refused unless the region is in one
+    /// allocation. On Intel's adapters, SYCL copies such a region with a kernel.
+    fn region_of(&self, side: Layout, extent: Extent) -> Result<Option<ze::Region>> {
+        side.region(extent).map(Some).or_else(|refusal| {
+            let last = side.span_of(extent) - 1;
+            let is_inside = self.heap.offset_in_slab(side.start + last)? >= last;
+            if is_inside { Ok(None) } else { Err(refusal) }
+        })
     }
 
     fn driver_copies(&self, side: Layout, extent: Extent) -> Result<bool> {
