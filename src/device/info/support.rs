@@ -60,7 +60,13 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
         Info::COMMAND_BUFFER_EVENT_SUPPORT_EXP => device.has_command_events(),
         Info::COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP => false,
         Info::DEVICE_WAIT_SUPPORT_EXP => features::DEVICE_WAIT,
-        Info::ENQUEUE_HOST_TASK_SUPPORT_EXP => features::HOST_TASKS && can.host_tasks.is_some(),
+        // With the claim, SYCL gives `experimental::host_task` to the driver, where the task may not
+        // throw or call SYCL. Programs for earlier GPUs may do both, since Intel's v1 has no claim.
+        Info::ENQUEUE_HOST_TASK_SUPPORT_EXP => {
+            features::HOST_TASKS
+                && can.host_tasks.is_some()
+                && device.properties.is_battlemage_or_newer()
+        }
         // `urEnqueueNativeCommandExp` works. But with the claim, SYCL runs each host task that takes
         // an `interop_handle` inside that call, where the task's exception would end the process.
         Info::ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP => false,

@@ -24,8 +24,38 @@ struct Shape(&'static str, fn(&Reply) -> bool);
 
 const FALSE: Shape = Shape("false", |reply| is(reply, &[0]));
 const TRUE: Shape = Shape("true", |reply| is(reply, &[1]));
+const ANSWER: fn(&Reply) -> bool = |reply| reply.value.is_ok();
+
+const V2_NAME: &[u8] = b"Intel(R) oneAPI Unified Runtime over Level-Zero V2\0";
 
 pub const DIFFERENCES: &[Difference] = &[
+    Difference {
+        queries: &["UR_CONTEXT_INFO_USM_MEMCPY2D_SUPPORT"],
+        from: Intels::Both,
+        ours: TRUE,
+        intels: FALSE,
+        why: "The driver copies rectangles, so SYCL needs no kernel for that.",
+    },
+    Difference {
+        queries: &[
+            "IPC_PHYSICAL_MEMORY_SUPPORT_EXP",
+            "PER_EVENT_PROFILING_SUPPORT_EXP",
+            "REUSABLE_EVENTS_SUPPORT_EXP",
+            "USM_HOST_ALLOC_REGISTER_SUPPORT_EXP",
+        ],
+        from: Intels::V1,
+        ours: TRUE,
+        intels: FALSE,
+        why: "We have these wherever v2 has.",
+    },
+    Difference {
+        queries: &["ENQUEUE_HOST_TASK_SUPPORT_EXP"],
+        from: Intels::V2,
+        ours: FALSE,
+        intels: TRUE,
+        why: "Before Battlemage, as on v1. SYCL then runs each host task on its own thread, where \
+              it may throw.",
+    },
     Difference {
         queries: &["COMMAND_BUFFER_EVENT_SUPPORT_EXP"],
         from: Intels::Both,
@@ -64,7 +94,7 @@ pub const DIFFERENCES: &[Difference] = &[
     Difference {
         queries: &["QUEUE_ON_HOST_PROPERTIES"],
         from: Intels::Both,
-        ours: Shape("the flags that queues take", |reply| reply.value.is_ok()),
+        ours: Shape("the flags that queues take", ANSWER),
         intels: Shape("0", |reply| is(reply, &[0; 4])),
         why: "Intel's queues take those flags too.",
     },
@@ -90,7 +120,7 @@ pub const DIFFERENCES: &[Difference] = &[
         queries: &["COMPOSITE_DEVICE"],
         from: Intels::Both,
         ours: Shape("null", |reply| is(reply, &[0; 8])),
-        intels: Shape("the card", |reply| reply.value.is_ok()),
+        intels: Shape("the card", ANSWER),
         why: "For a tile or slice in the COMPOSITE hierarchy. Both adapters say that its card has \
               no components, so it is none.",
     },
@@ -102,6 +132,27 @@ pub const DIFFERENCES: &[Difference] = &[
         }),
         intels: Shape("UNSUPPORTED_FEATURE", |reply| fails(reply, Code::ERROR_UNSUPPORTED_FEATURE)),
         why: "`ur_api.h` names this code for a query without an answer.",
+    },
+    Difference {
+        queries: &["NAME", "UR_ADAPTER_INFO_VERSION"],
+        from: Intels::V1,
+        ours: Shape("v2's", |reply| is(reply, V2_NAME) || is(reply, &2_u32.to_ne_bytes())),
+        intels: Shape("its own", ANSWER),
+        why: "The platform has one name on every GPU.",
+    },
+    Difference {
+        queries: &["UR_KERNEL_INFO_NUM_REGS"],
+        from: Intels::Both,
+        ours: Shape("the registers", ANSWER),
+        intels: Shape("the number of arguments", ANSWER),
+        why: "The driver tells the registers.",
+    },
+    Difference {
+        queries: &["UR_KERNEL_GROUP_INFO_GLOBAL_WORK_SIZE"],
+        from: Intels::Both,
+        ours: Shape("group size times group count", ANSWER),
+        intels: Shape("the same, cut to 32 bits", ANSWER),
+        why: "The product needs 64 bits.",
     },
 ];
 

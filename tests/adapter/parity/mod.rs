@@ -55,7 +55,12 @@ fn print_replies(
                 let known = handles.iter().position(|handle| handle.to_ne_bytes() == *word);
                 known.expect("a known handle").to_ne_bytes()
             };
-            bytes = bytes.as_chunks().0.iter().flat_map(position).collect();
+            let mut positions: Vec<_> = bytes.as_chunks().0.iter().map(position).collect();
+            // Intel's v2 sorts these by address.
+            if query.name == "UR_CONTEXT_INFO_DEVICES" {
+                positions.sort();
+            }
+            bytes = positions.concat();
         }
         let bytes: String = bytes.iter().map(|byte| format!(" {byte}")).collect();
         println!("{object} {} {probe} {probed} {code}{bytes}", query.name);
