@@ -52,10 +52,10 @@ fn an_integrated_gpus_free_memory_comes_from_the_extension() {
 }
 
 /// Another process holds 48 of the card's 64 MiB.
-const SHARED_CARD: [(&str, &str); 2] =
+pub const SHARED_CARD: [(&str, &str); 2] =
     [("SOFT_GPU_MEMORY", "64M"), ("SOFT_GPU_MEMORY_OF_OTHERS", "48M")];
 
-fn free_mebibytes(gpu: &Gpu) -> u64 {
+pub fn free_mebibytes(gpu: &Gpu) -> u64 {
     let (mut free, name) = (0_u64, Info::GLOBAL_MEM_FREE);
     ok!(urDeviceGetInfo(gpu.device, name, 8, (&raw mut free).cast(), null_mut()));
     free / MIB

@@ -62,3 +62,6 @@ pub const UNLOCKED_WAIT: Guard = Guard { cases: &["long "], calls: |_| 3 };
 /// On a command queue, that mark is a batch of its own.
 pub const BATCH_OF_A_MARK: Guard =
     Guard { cases: &["long finish of a native handle, batched"], calls: |_| 5 };
+
+/// Sysman lists the memory modules in two calls, and describes the one module in two more.
+pub const MEMORY_OF_OTHERS: Guard = Guard { cases: &["GLOBAL_MEM_FREE"], calls: |_| 4 };

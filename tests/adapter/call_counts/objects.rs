@@ -5,6 +5,7 @@ use std::ptr::{null, null_mut};
 use ur_l0_sys::ur::*;
 
 use super::compare;
+use super::guards::MEMORY_OF_OTHERS;
 use crate::common::header;
 use crate::common::images::{self, INTS, Kind};
 use crate::common::rig::*;
@@ -67,7 +68,7 @@ fn lives_of_objects() {
 
 #[test]
 fn queries_of_the_device() {
-    compare(&[], |meter| {
+    compare(&[MEMORY_OF_OTHERS], |meter| {
         let gpu = meter.rig.gpu;
         for query in header::queries("platform") {
             let name = ur_platform_info_t(query.value);

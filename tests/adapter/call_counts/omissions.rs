@@ -13,6 +13,7 @@ use ur_l0_sys::ze::{ze_device_mem_alloc_desc_t, ze_structure_type_t};
 use super::on_both;
 use crate::common::rig::{Argument::*, *};
 use crate::common::soft_gpu;
+use crate::sensors::{SHARED_CARD, free_mebibytes};
 
 #[track_caller]
 fn only_ours(is_right: impl Fn(&Rig) -> bool) {
@@ -184,4 +185,9 @@ fn a_batched_queue_has_a_command_queue_for_the_program() {
         let _: usize = get!(urQueueGetNativeHandle(queue.0, &mut description));
         is_immediate == 0 && soft_gpu::live("command queue") == 1
     });
+}
+
+#[test]
+fn free_memory_is_not_what_another_process_holds() {
+    only_ours_with(&SHARED_CARD, |rig| free_mebibytes(rig.gpu) == 16);
 }
