@@ -1,4 +1,4 @@
-// Asynchronous allocation and virtual memory. There is no device code here.
+// Asynchronous allocation and virtual memory. SYCL fills with a kernel, which g++ can't build, so these use memset.
 // compilers: icpx g++
 
 #include "cases.hpp"
@@ -32,7 +32,7 @@ QUEUE_CASE(odd_sizes_are_allocated_asynchronously) {
 QUEUE_CASE(nothing_is_allocated_asynchronously) {
   needs_pools(queue);
   Usm<int> number{queue, {0}};
-  auto filled = queue.fill(number.data, 1, 1);
+  auto filled = queue.memset(number.data, 1, 1);
   void *memory = nullptr;
   auto allocated = queue.submit([&](sycl::handler &handler) {
     handler.depends_on(filled);
@@ -46,16 +46,16 @@ QUEUE_CASE(nothing_is_allocated_asynchronously) {
 CASE(freed_memory_is_not_reused_while_another_queue_reads_it) {
   sycl::queue queues[] = {cases::queue(sycl::property::queue::in_order{}), cases::queue(sycl::property::queue::in_order{})};
   needs_pools(queues[0]);
-  Usm<int> out{queues[0], std::vector<int>(20)};
+  Usm<uint8_t> out{queues[0], std::vector<uint8_t>(20)};
   for (int i = 0; i < 20; i++) {
     auto &queue = queues[i % 2];
-    auto *scratch = static_cast<int *>(ext::async_malloc(queue, alloc::device, 4096));
-    queue.fill(scratch, i, 1024);
-    queue.copy(scratch + 1023, out.data + i, 1);
+    auto *scratch = static_cast<uint8_t *>(ext::async_malloc(queue, alloc::device, 4096));
+    queue.memset(scratch, i, 4096);
+    queue.copy(scratch + 4095, out.data + i, 1);
     ext::async_free(queue, scratch);
   }
   queues[1].wait();
-  CHECK_SAME(out.read(), counting(20));
+  CHECK_SAME(out.read(), counting<uint8_t>(20));
 }
 
 QUEUE_CASE(a_pool_counts_its_memory) {
@@ -83,12 +83,13 @@ CASE(a_graph_allocates_and_frees) {
   auto queue = cases::queue(sycl::property::queue::in_order{});
   needs_pools(queue);
   NEEDS(queue.get_device().has(sycl::aspect::ext_oneapi_limited_graph));
-  Usm<int> out{queue, {0, 0}};
+  // SYCL would make the allocation depend on an earlier command of `queue`, which a graph refuses.
+  Usm<uint8_t> out{cases::queue(), {0, 0}};
   ext::command_graph graph{queue};
   graph.begin_recording(queue);
   for (int i : {0, 1}) {
-    auto *scratch = static_cast<int *>(ext::async_malloc(queue, alloc::device, 12));
-    queue.fill(scratch, i + 5, 3);
+    auto *scratch = static_cast<uint8_t *>(ext::async_malloc(queue, alloc::device, 3));
+    queue.memset(scratch, i + 5, 3);
     queue.copy(scratch + 2, out.data + i, 1);
     ext::async_free(queue, scratch);
   }
@@ -133,10 +134,10 @@ QUEUE_CASE(physical_memory_keeps_its_bytes_at_another_address) {
   Reservation range{queue};
   ext::physical_mem memory{queue, range.page};
   void *mapping = range.map(memory, 0);
-  queue.fill(mapping, 7, range.page / sizeof(int)).wait();
+  queue.memset(mapping, 7, range.page).wait();
   ext::unmap(mapping, range.page, range.context);
   mapping = range.map(memory, 2);
-  int last = 0;
+  char last = 0;
   queue.memcpy(&last, static_cast<char *>(mapping) + range.page - sizeof last, sizeof last).wait();
   CHECK(last == 7);
   ext::unmap(mapping, range.page, range.context);

@@ -1,4 +1,4 @@
-// Buffers, sub-buffers and accessors.
+// Buffers, sub-buffers, accessors and device globals.
 
 #include "cases.hpp"
 
@@ -72,6 +72,7 @@ QUEUE_CASE(a_host_task_has_an_accessor) {
   CHECK_SAME(read(buffer), {123});
 }
 
+// SYCL itself crashes on fills and copies of an empty accessor, so there are none here.
 QUEUE_CASE(an_empty_buffer_and_an_empty_accessor_are_arguments) {
   sycl::buffer<int> empty{sycl::range{0}}, sizes{sycl::range{3}};
   queue.submit([&](sycl::handler &handler) {
@@ -133,18 +134,6 @@ QUEUE_CASE(a_range_is_filled_with_each_type) {
   check_fill<int64_t>(queue, 0x0102030405060708);
   check_fill<std::array<char, 3>>(queue, {1, 2, 3});
   check_fill<std::array<int, 32>>(queue, {1, 2, 3});
-}
-
-QUEUE_CASE(an_empty_range_is_filled_and_copied) {
-  std::vector<int> values{1, 2};
-  sycl::buffer buffer{values};
-  int untouched = 7;
-  auto nothing = [&](sycl::handler &handler) { return sycl::accessor{buffer, handler, sycl::range{0}, sycl::id{1}}; };
-  queue.submit([&](sycl::handler &handler) { handler.fill(nothing(handler), 9); });
-  queue.submit([&](sycl::handler &handler) { handler.copy(&untouched, nothing(handler)); });
-  queue.submit([&](sycl::handler &handler) { handler.copy(nothing(handler), &untouched); }).wait();
-  CHECK(untouched == 7);
-  CHECK_SAME(read(buffer), {1, 2});
 }
 
 QUEUE_CASE(a_rectangle_goes_from_the_host_through_two_buffers_and_back) {
@@ -220,6 +209,8 @@ QUEUE_CASE(overlapping_sub_buffers_are_ordered) {
 }
 
 QUEUE_CASE(a_sub_buffer_is_filled_and_copied) {
+  // Intel's v2 hangs on a copy within one parent.
+  NEEDS(!is_battlemage(queue));
   size_t offset = step(queue);
   std::vector<int> values(2 * offset + 4), right = values;
   sycl::buffer parent{values};
@@ -240,4 +231,21 @@ QUEUE_CASE(a_sub_buffer_of_const_data_is_read) {
   }();
   sycl::buffer<int> parent{constants.data(), constants.size()}, part{parent, 1024, 3};
   CHECK_SAME(read_by_kernel(queue, part), {1024, 1025, 1026});
+}
+
+ext::device_global<int[3]> indirect;
+ext::device_global<int, decltype(ext::properties{ext::device_image_scope})> in_image;
+
+QUEUE_CASE(a_device_global_is_written_and_read) {
+  int in[] = {1, 2, 3}, out[3] = {};
+  auto ran = queue.single_task(queue.copy(in, indirect), [] { indirect[1] += 10; });
+  queue.copy(indirect, out, 2, 1, ran).wait();
+  CHECK(out[0] == 12 && out[1] == 3 && out[2] == 0);
+}
+
+QUEUE_CASE(a_device_global_of_the_image_is_written_and_read) {
+  int in = 4, out = 0;
+  auto ran = queue.single_task(queue.copy(&in, in_image), [] { in_image.get() += 10; });
+  queue.copy(in_image, &out, 1, 0, ran).wait();
+  CHECK(out == 14);
 }

@@ -98,13 +98,13 @@ inline void run(const Case &one) {
 
 #define CASE(name) \
   static void name(); \
-  static const bool name##_added = cases::add(#name, name); \
+  [[maybe_unused]] static const bool name##_added = cases::add(#name, name); \
   static void name()
 
 // Two cases: with an in-order `queue`, and with an out-of-order one.
 #define QUEUE_CASE(name) \
   static void name(sycl::queue &); \
-  static const bool name##_added = cases::add_on_queues(#name, name); \
+  [[maybe_unused]] static const bool name##_added = cases::add_on_queues(#name, name); \
   static void name(sycl::queue &queue)
 
 #define CHECK(...) cases::check(bool(__VA_ARGS__), __LINE__, #__VA_ARGS__)
@@ -121,6 +121,11 @@ inline std::optional<sycl::exception> thrown_by(const std::function<void()> &bod
     return error;
   }
   return {};
+}
+
+// Intel's default adapter is v2 there.
+inline bool is_battlemage(const sycl::queue &queue) {
+  return queue.get_device().ext_oneapi_architecture_is(ext::architecture::intel_gpu_bmg_g21);
 }
 
 template <typename T = int> std::vector<T> counting(size_t count, T first = 0) {

@@ -119,11 +119,10 @@ QUEUE_CASE(a_graph_holds_empty_hints) {
   check_node(queue, [&](sycl::handler &handler) { handler.mem_advise(numbers.data, 0, 0); });
 }
 
-QUEUE_CASE(a_graph_holds_an_empty_copy_and_fill) {
+QUEUE_CASE(a_graph_holds_an_empty_copy_and_memset) {
   Usm<int> numbers{queue, {1, 2}};
   check_node(queue, [&](sycl::handler &handler) { handler.memcpy(numbers.data, numbers.data + 1, 0); });
   check_node(queue, [&](sycl::handler &handler) { handler.memset(numbers.data, 9, 0); });
-  check_node(queue, [&](sycl::handler &handler) { handler.fill(numbers.data, 9, 0); });
   CHECK_SAME(numbers.read(), {1, 2});
 }
 

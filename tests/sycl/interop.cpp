@@ -145,6 +145,23 @@ CASE(the_submission_time_of_a_pending_command_comes_at_once) {
   CHECK(0 < submitted && submitted <= pending.get_profiling_info<command_start>());
 }
 
+CASE(so_does_that_of_a_pending_tag_and_graph) {
+  using namespace sycl::info::event_profiling;
+  auto queue = cases::queue({sycl::property::queue::enable_profiling{}, in_order{}});
+  // Intel's v2 hangs.
+  NEEDS(!is_battlemage(queue) && queue.get_device().has(sycl::aspect::ext_oneapi_limited_graph));
+  Gate gate{queue};
+  Usm<int> number{queue, {0}};
+  ext::command_graph graph{queue};
+  graph.add([&](sycl::handler &handler) { handler.parallel_for(sycl::range{1}, ShiftIn{number.data, 2}); });
+  auto executable = graph.finalize(ext::property::graph::enable_profiling{});
+  shift_in(queue, number, 1, {*gate.event});
+  for (auto pending : {ext::submit_profiling_tag(queue), queue.ext_oneapi_graph(executable)})
+    CHECK(0 < pending.get_profiling_info<command_submit>());
+  gate.open();
+  CHECK_SAME(number.read(), {12});
+}
+
 QUEUE_CASE(the_host_waits_for_an_events_handle) {
   Usm<int> number{queue, {1}, alloc::host};
   auto event = shift_in(queue, number, 2);
@@ -183,6 +200,14 @@ QUEUE_CASE(a_host_task_writes_a_buffers_native_memory) {
   }
   ZE(zeCommandListDestroy(list));
   CHECK_SAME(values, {7, 2});
+}
+
+QUEUE_CASE(an_interop_tasks_exception_is_reported) {
+  queue.submit([](sycl::handler &handler) {
+    handler.host_task([](sycl::interop_handle) { throw sycl::exception{sycl::errc::accessor}; });
+  });
+  auto error = thrown_by([&] { queue.wait_and_throw(); });
+  CHECK(error && error->code() == sycl::errc::accessor);
 }
 
 extern "C" SYCL_EXTERNAL SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((ext::nd_range_kernel<1>)) void add(int *number, int amount) {

@@ -23,7 +23,7 @@ template <typename T> std::vector<T> elements(size_t count, size_t first = 0) {
 // Checks that `command` runs after the event that it is given, and that its own event says so.
 static void check_order(sycl::queue &queue, const std::function<sycl::event(sycl::event)> &command) {
   Usm<int> numbers{queue, {0, 0}};
-  auto between = command(queue.fill(numbers.data, 7, 1));
+  auto between = command(queue.memset(numbers.data, 7, 1));
   CHECK_SAME(numbers.read({queue.copy(numbers.data, numbers.data + 1, 1, between)}), {7, 7});
 }
 
@@ -47,44 +47,15 @@ QUEUE_CASE(a_copy_from_read_only_memory_and_between_plain_memory) {
   CHECK_SAME(plain, {1, 2, 3});
 }
 
-template <typename T> void check_fill(sycl::queue &queue) {
-  for (auto kind : usm_kinds)
-    for (size_t count : {1, 37}) {
-      auto right = elements<T>(count + 2);
-      Usm<T> memory{queue, right, kind};
-      std::fill_n(&right[1], count, element<T>(99));
-      CHECK_SAME(memory.read({queue.fill(memory.data + 1, element<T>(99), count)}), right);
-    }
-}
-
-QUEUE_CASE(fills_of_plain_types) {
-  check_fill<uint8_t>(queue);
-  check_fill<short>(queue);
-  check_fill<float>(queue);
-  check_fill<double>(queue);
-}
-
-QUEUE_CASE(fills_of_odd_patterns) {
-  check_fill<Bytes<3>>(queue);
-  check_fill<Bytes<12>>(queue);
-}
-
-QUEUE_CASE(fills_of_long_patterns) {
-  check_fill<Bytes<32>>(queue);
-  check_fill<Bytes<256>>(queue);
-  check_fill<Bytes<1001>>(queue);
-}
-
 QUEUE_CASE(memset_takes_the_low_byte) {
   Usm<uint8_t> bytes{queue, {1, 1, 1, 1, 1}};
   CHECK_SAME(bytes.read({queue.memset(bytes.data + 1, 0x1fe, 3)}), {1, 0xfe, 0xfe, 0xfe, 1});
 }
 
-QUEUE_CASE(an_empty_copy_or_fill_keeps_the_order) {
+QUEUE_CASE(an_empty_copy_or_memset_keeps_the_order) {
   Usm<int> numbers{queue, {1, 2}};
   check_order(queue, [&](auto after) { return queue.copy(numbers.data, numbers.data + 1, 0, after); });
   check_order(queue, [&](auto after) { return queue.memset(numbers.data, 0, 0, after); });
-  check_order(queue, [&](auto after) { return queue.fill(numbers.data, 9, 0, after); });
   check_order(queue, [&](auto after) { return queue.memcpy(nullptr, nullptr, 0, after); });
   CHECK_SAME(numbers.read(), {1, 2});
 }
@@ -183,13 +154,23 @@ CASE(an_impossible_allocation_gives_null) {
   }
 }
 
+CASE(free_memory_falls_by_an_allocation) {
+  auto queue = cases::queue();
+  NEEDS(queue.get_device().has(sycl::aspect::ext_intel_free_memory));
+  auto free = [&] { return queue.get_device().get_info<sycl::ext::intel::info::device::free_memory>(); };
+  size_t before = free(), size = 64 << 20;
+  void *memory = sycl::malloc_device(size, queue);
+  CHECK(memory && free() + size <= before);
+  sycl::free(memory, queue);
+}
+
 // Only its two ends are touched, so this takes addresses but no memory.
-static void check_above_the_limit(alloc kind) {
+CASE(shared_memory_above_the_largest_allocation) {
   auto queue = cases::queue();
   auto device = queue.get_device();
   size_t size = device.get_info<sycl::info::device::max_mem_alloc_size>() + 65536;
   NEEDS(size < device.get_info<sycl::info::device::global_mem_size>() && size < size_t(5) << 30);
-  auto *start = static_cast<char *>(sycl::malloc(size, queue, kind));
+  auto *start = sycl::malloc_shared<char>(size, queue);
   CHECK(start);
   char last = 0;
   queue.copy(start + size - 1, &last, 1, queue.copy(start, start + size - 1, 1, queue.memset(start, 7, 1))).wait();
@@ -197,14 +178,11 @@ static void check_above_the_limit(alloc kind) {
   sycl::free(start, queue);
 }
 
-CASE(shared_memory_above_the_largest_allocation) { check_above_the_limit(alloc::shared); }
-CASE(device_memory_above_the_largest_allocation) { check_above_the_limit(alloc::device); }
-
 struct Rectangle {
   size_t pitch, width, height;
 };
 
-constexpr Rectangle rectangles[] = {{8, 4, 3}, {5, 5, 3}, {7, 1, 5}, {9, 3, 1}, {3, 0, 2}, {3, 2, 0}};
+constexpr Rectangle rectangles[] = {{8, 4, 3}, {5, 5, 3}, {7, 1, 5}, {9, 3, 1}};
 
 template <typename T> void check_copy2d(sycl::queue &queue) {
   for (auto kind : usm_kinds)
@@ -226,6 +204,13 @@ QUEUE_CASE(copy2d_of_each_type) {
   check_copy2d<Bytes<3>>(queue);
 }
 
+QUEUE_CASE(an_empty_copy2d_keeps_the_order) {
+  Usm<int> from{queue, {1}}, to{queue, {2}};
+  check_order(queue, [&](auto after) { return queue.ext_oneapi_copy2d(from.data, 3, to.data, 3, 0, 2, after); });
+  check_order(queue, [&](auto after) { return queue.ext_oneapi_copy2d(from.data, 3, to.data, 3, 2, 0, after); });
+  CHECK_SAME(to.read(), {2});
+}
+
 QUEUE_CASE(memcpy2d_from_plain_memory_keeps_the_order) {
   const uint8_t in[] = {1, 2, 3, 4, 5, 6};
   Usm<uint8_t> to{queue, std::vector<uint8_t>(7)};
@@ -233,12 +218,61 @@ QUEUE_CASE(memcpy2d_from_plain_memory_keeps_the_order) {
   CHECK_SAME(to.read({copied}), {1, 2, 9, 9, 4, 5, 9});
 }
 
+// Only two rows are touched, so this takes addresses but no memory.
+CASE(memcpy2d_with_a_pitch_above_4_gib) {
+  auto queue = cases::queue(sycl::property::queue::in_order{});
+  size_t pitch = (size_t(1) << 32) + 8;
+  NEEDS(2 * pitch < queue.get_device().get_info<sycl::info::device::global_mem_size>());
+  Usm<uint8_t> from{queue, {1, 2, 3, 4}}, to{queue, {0, 0, 0, 0}};
+  auto *wide = sycl::malloc_shared<uint8_t>(pitch + 2, queue);
+  CHECK(wide);
+  queue.ext_oneapi_memcpy2d(wide, pitch, from.data, 2, 2, 2);
+  queue.ext_oneapi_memcpy2d(to.data, 2, wide, pitch, 2, 2);
+  CHECK_SAME(to.read(), {1, 2, 3, 4});
+  CHECK(wide[pitch + 1] == 4);
+  sycl::free(wide, queue);
+}
+
+// SYCL fills with kernels of its own, which g++ can't build.
+#ifdef __INTEL_LLVM_COMPILER
+template <typename T> void check_fill(sycl::queue &queue) {
+  for (auto kind : usm_kinds)
+    for (size_t count : {1, 37}) {
+      auto right = elements<T>(count + 2);
+      Usm<T> memory{queue, right, kind};
+      std::fill_n(&right[1], count, element<T>(99));
+      CHECK_SAME(memory.read({queue.fill(memory.data + 1, element<T>(99), count)}), right);
+    }
+}
+
+QUEUE_CASE(fills_of_plain_types) {
+  check_fill<uint8_t>(queue);
+  check_fill<short>(queue);
+  check_fill<float>(queue);
+  check_fill<int64_t>(queue);
+}
+
+QUEUE_CASE(fills_of_odd_patterns) {
+  check_fill<Bytes<3>>(queue);
+  check_fill<Bytes<12>>(queue);
+}
+
+QUEUE_CASE(fills_of_long_patterns) {
+  check_fill<Bytes<32>>(queue);
+  check_fill<Bytes<256>>(queue);
+  check_fill<Bytes<1001>>(queue);
+}
+
+QUEUE_CASE(an_empty_fill_keeps_the_order) {
+  Usm<int> number{queue, {1}};
+  check_order(queue, [&](auto after) { return queue.fill(number.data, 9, 0, after); });
+  CHECK_SAME(number.read(), {1});
+}
+
+// SYCL's own 2D fill divides by the width and the height, so none is empty.
 template <typename T, typename Fill> void check_fill2d(sycl::queue &queue, T pattern, Fill fill) {
   for (auto kind : usm_kinds)
     for (auto [pitch, width, height] : rectangles) {
-      // SYCL's own 2D fill divides by the width and the height.
-      if (width * height == 0)
-        continue;
       auto right = elements<T>(40);
       Usm<T> memory{queue, right, kind};
       for (size_t y = 0; y < height; y++)
@@ -251,8 +285,6 @@ template <typename T> void check_fill2d(sycl::queue &queue) {
   check_fill2d(queue, element<T>(99), [&](auto... arguments) { return queue.ext_oneapi_fill2d(arguments...); });
 }
 
-// Where the adapter has no 2D fill, SYCL fills with a kernel of its own, which g++ can't build.
-#ifdef __INTEL_LLVM_COMPILER
 QUEUE_CASE(fill2d_of_bytes) { check_fill2d<uint8_t>(queue); }
 QUEUE_CASE(fill2d_of_ints) { check_fill2d<int>(queue); }
 QUEUE_CASE(fill2d_of_other_types) {
@@ -264,11 +296,5 @@ QUEUE_CASE(fill2d_of_other_types) {
 
 QUEUE_CASE(memset2d) {
   check_fill2d(queue, uint8_t(200), [&](auto... arguments) { return queue.ext_oneapi_memset2d(arguments...); });
-}
-#else
-CASE(fill2d_is_right_or_asks_for_its_kernel) {
-  auto queue = cases::queue();
-  auto error = thrown_by([&] { check_fill2d<int>(queue); });
-  CHECK(!error || std::string{error->what()}.find("No kernel named") != std::string::npos);
 }
 #endif

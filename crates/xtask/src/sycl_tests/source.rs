@@ -75,7 +75,10 @@ impl Source {
             }
         };
         let folder = self.path.parent().context("a file has a folder")?;
-        command.args(["-std=c++17", "-Wall"]).args(self.path.file_name()).args(&self.flags);
+        command
+            .args(["-std=c++17", "-Wall", "-Werror"])
+            .args(self.path.file_name())
+            .args(&self.flags);
         command.arg("-isystem").arg(level_zero::headers(&stack.cache)?);
         command.arg(level_zero::loader(&stack.cache)?.join("libze_loader.so.1"));
         command.args((compiler == Compiler::Gcc).then_some("-lsycl"));
