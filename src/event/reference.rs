@@ -83,14 +83,15 @@ impl Deref for EventRef {
 impl Drop for EventRef {
     #[inline]
     fn drop(&mut self) {
-        // The sole owner of a plain event can race with nobody, and is spared the atomic subtraction.
-        if self.references.load(Acquire) != 1 || self.has_extras() {
-            if self.references.fetch_sub(1, AcqRel) != 1 {
-                return;
-            }
-            if self.has_extras() {
-                self.withdraw_export();
-            }
+        match self.references.load(Acquire) {
+            // SYCL can release an event twice when it initialises device globals. The event is then
+            // idle in its pool, which must not get it again.
+            0 => return,
+            // The sole owner of a plain event can race with nobody, and is spared the subtraction.
+            1 if !self.has_extras() => self.references.store(0, Relaxed),
+            _ if self.references.fetch_sub(1, AcqRel) != 1 => return,
+            _ if self.has_extras() => self.withdraw_export(),
+            _ => {}
         }
         // SAFETY: the event came from a box, and this was its last reference.
         let event = unsafe { Box::from_raw(self.0.as_ptr()) };

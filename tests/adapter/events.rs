@@ -448,3 +448,18 @@ fn a_command_of_several_steps_is_profiled_from_its_first() {
         assert!(submitted <= started && started < ended);
     });
 }
+
+/// As SYCL does if the first of a device global's two initialising commands is seen to end alone.
+#[test]
+fn an_event_that_is_released_twice_is_handed_out_once() {
+    with_rig(&[], |rig| {
+        let (queue, kernel, number) = (rig.queue(IN_ORDER), rig.kernel(c"add"), rig.host(&[0]));
+        let launch = || queue.launch(kernel, 1, &[Pointer(number.start()), Int(1)], &[]);
+        let event = launch();
+        queue.finish();
+        ok!(urEventRelease(event));
+        ok!(urEventRelease(event));
+        assert_ne!(rig.keep(launch()), rig.keep(launch()));
+        queue.finish();
+    });
+}
