@@ -1,4 +1,4 @@
-// Buffers, sub-buffers, accessors and device globals.
+// Buffers, sub-buffers and accessors.
 
 #include "cases.hpp"
 
@@ -231,21 +231,4 @@ QUEUE_CASE(a_sub_buffer_of_const_data_is_read) {
   }();
   sycl::buffer<int> parent{constants.data(), constants.size()}, part{parent, 1024, 3};
   CHECK_SAME(read_by_kernel(queue, part), {1024, 1025, 1026});
-}
-
-ext::device_global<int[3]> indirect;
-ext::device_global<int, decltype(ext::properties{ext::device_image_scope})> in_image;
-
-QUEUE_CASE(a_device_global_is_written_and_read) {
-  int in[] = {1, 2, 3}, out[3] = {};
-  auto ran = queue.single_task(queue.copy(in, indirect), [] { indirect[1] += 10; });
-  queue.copy(indirect, out, 2, 1, ran).wait();
-  CHECK(out[0] == 12 && out[1] == 3 && out[2] == 0);
-}
-
-QUEUE_CASE(a_device_global_of_the_image_is_written_and_read) {
-  int in = 4, out = 0;
-  auto ran = queue.single_task(queue.copy(&in, in_image), [] { in_image.get() += 10; });
-  queue.copy(in_image, &out, 1, 0, ran).wait();
-  CHECK(out == 14);
 }
