@@ -10,8 +10,8 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::Ident;
 
-use crate::shims;
-use crate::source::{self, CFunction};
+use super::shims;
+use super::source::{self, CFunction};
 
 /// In a table, in place of a function.
 pub const UNUSED_SLOT: &str = "-";

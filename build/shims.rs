@@ -4,8 +4,9 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
 use syn::{Ident, Type};
 
-use crate::source::{CFunction, Handler};
-use crate::traced;
+use super::rules::{self, Takes};
+use super::source::{CFunction, Handler};
+use super::traced;
 
 /// The private twin of an export. Tables hold this one, because the exported name may resolve to
 /// the loader's function of the same name, which would then call itself for ever.
@@ -14,30 +15,24 @@ pub fn private_name(function: &str) -> Ident {
 }
 
 pub fn unsupported(function: &CFunction) -> TokenStream {
-    shim(function, quote!(Err(crate::error::Error::not_implemented())))
+    shim(function, quote!(Err(crate::base::error::Error::not_implemented())))
 }
 
 /// Hands the C arguments to the handler's parameters in order. What the handler returns goes to
 /// the one that is left.
 pub fn calling(function: &CFunction, handler: &Handler) -> TokenStream {
     let mut left: Vec<&Ident> = function.parameters.iter().map(|(name, _)| name).collect();
-    let takes_order = handler.parameters.iter().any(|parameter| type_name(parameter) == "Order");
-    let order = takes_order.then(|| take_order(&mut left));
-
+    let parameters: Vec<Takes> = handler.parameters.iter().map(takes).collect();
+    let events = parameters.contains(&Takes::Events).then(|| take_events(&mut left));
     let mut arguments = Vec::new();
-    for parameter in &handler.parameters {
-        let count = match (type_name(parameter).as_str(), parameter) {
-            ("Order", _) => {
-                arguments.push(order.to_token_stream());
+    for parameter in &parameters {
+        let count = match *parameter {
+            Takes::Events => {
+                arguments.push(events.to_token_stream());
                 continue;
             }
-            ("InfoOut" | "ListOut", _) => 3,
-            ("SizelessInfoOut", _) => 2,
-            ("Node", _) => left.len(),
-            ("WaitList" | "UpdateList", _) => 2,
-            (name, _) if name.ends_with("Callback") => 2,
-            (_, Type::Reference(to)) if matches!(*to.elem, Type::Slice(_)) => 2,
-            _ => 1,
+            Takes::Next(count) | Takes::Answer(count) => count,
+            Takes::Rest => left.len(),
         };
         assert!(count <= left.len(), "{} takes more than {} has", handler.name, function.name);
         let taken = left.drain(..count);
@@ -46,18 +41,20 @@ pub fn calling(function: &CFunction, handler: &Handler) -> TokenStream {
 
     let Handler { module, name, .. } = handler;
     let call = quote!(crate::api::#module::#name(#(FromC::from_c(#arguments)?),*)?);
-    let output = handler.output.to_token_stream().to_string();
+    let is_query = parameters.iter().any(|parameter| matches!(parameter, Takes::Answer(_)));
     let body = match left[..] {
-        [] if output.contains("Written") => quote!(let _: crate::abi::Written = #call;),
+        [] if is_query => quote!(let _: crate::abi::Written = #call;),
         [] => quote!(let () = #call;),
         [out] => quote!(let out: Out<_> = FromC::from_c(#out)?; out.put(#call);),
         _ => panic!("{} ignores {left:?}", handler.name),
     };
-    shim(function, quote!({ #body Ok(()) }))
+    let starts_driver = rules::STARTING_DRIVER.contains(&function.name.as_str());
+    let after = starts_driver.then(|| quote!(crate::entry::intercept::start();));
+    shim(function, quote!({ #body #after Ok(()) }))
 }
 
 /// The wait list and the event, wherever they stand. A few commands have no wait list.
-fn take_order(left: &mut Vec<&Ident>) -> TokenStream {
+fn take_events(left: &mut Vec<&Ident>) -> TokenStream {
     let waits = left.iter().any(|name| *name == "phEventWaitList");
     left.retain(|name| {
         !["numEventsInWaitList", "phEventWaitList", "phEvent"].iter().any(|taken| *name == taken)
@@ -68,33 +65,36 @@ fn take_order(left: &mut Vec<&Ident>) -> TokenStream {
     }
 }
 
-fn type_name(of: &Type) -> String {
-    let Type::Path(path) = of else { return String::new() };
-    path.path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default()
+fn takes(parameter: &Type) -> Takes {
+    match parameter {
+        Type::Reference(to) if matches!(*to.elem, Type::Slice(_)) => Takes::Next(2),
+        Type::Path(path) => {
+            let name = &path.path.segments.last().expect("a path has a segment").ident;
+            let listed = rules::PARAMETERS.iter().find(|(listed, _)| name == listed);
+            listed.map_or(Takes::Next(1), |(_, takes)| *takes)
+        }
+        _ => Takes::Next(1),
+    }
 }
 
 fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
     let name = &function.name;
     let private = private_name(name);
     let (names, types): (Vec<_>, Vec<_>) = function.parameters.iter().cloned().unzip();
-    let only_releases = !name.starts_with("urEnqueue")
-        && ["Release", "Free", "Destroy", "TearDown", "Unmap", "Unregister", "IPCPut", "IPCClose"]
-            .iter()
-            .any(|verb| name.contains(verb));
     let kind = match name.as_str() {
-        "urAdapterGetLastError" => quote!(Diagnostic),
-        _ if only_releases => quote!(Release),
+        name if rules::DIAGNOSTIC.contains(&name) => quote!(Diagnostic),
+        name if rules::RELEASING.contains(&name) => quote!(Release),
         _ => quote!(Ordinary),
     };
-    let (direct, detour) = (format_ident!("direct_{name}"), format_ident!("detour_{name}"));
+    let (direct, guarded) = (format_ident!("direct_{name}"), format_ident!("guarded_{name}"));
     let traced = traced::call(function, &direct);
     // The shim is one jump. A second call in it would make the usual case copy every argument.
     // Inlined, it would equal its export, and the compiler would merge the two under that name.
     quote! {
         #[inline(never)]
         pub(super) unsafe extern "C" fn #private(#(#names: #types),*) -> ur_result_t {
-            let way = if crate::lifecycle::is_plainly_running() { #direct } else { #detour };
-            unsafe { way(#(#names),*) }
+            let target = if crate::base::lifecycle::is_plainly_running() { #direct } else { #guarded };
+            unsafe { target(#(#names),*) }
         }
         #[inline(never)]
         unsafe extern "C" fn #direct(#(#names: #types),*) -> ur_result_t {
@@ -102,10 +102,10 @@ fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
         }
         #[cold]
         #[inline(never)]
-        unsafe extern "C" fn #detour(#(#names: #types),*) -> ur_result_t {
+        unsafe extern "C" fn #guarded(#(#names: #types),*) -> ur_result_t {
             match boundary::turn_away(#name, boundary::Call::#kind) {
                 Some(code) => code,
-                None if crate::trace::is_on() => unsafe { #traced },
+                None if crate::entry::intercept::is_on() => unsafe { #traced },
                 None => unsafe { #direct(#(#names),*) },
             }
         }

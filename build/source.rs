@@ -7,7 +7,9 @@ use std::path::Path;
 use heck::ToSnakeCase;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident};
-use syn::{FnArg, Ident, Item, ReturnType, Type, Visibility};
+use syn::{FnArg, Ident, Item, Type, Visibility};
+
+use super::rules::HANDLER_NAMES;
 
 pub struct CFunction {
     pub name: String,
@@ -15,9 +17,10 @@ pub struct CFunction {
 }
 
 impl CFunction {
-    /// `urEnqueueUSMFill2D` is handled by `enqueue_usm_fill_2d`.
+    /// `urQueueFinish` is handled by `queue_finish`.
     pub fn handler_name(&self) -> String {
-        self.name["ur".len()..].replace("2D", "_2d").replace("P2P", "P2p").to_snake_case()
+        let listed = HANDLER_NAMES.iter().find(|(function, _)| *function == self.name);
+        listed.map_or_else(|| self.name["ur".len()..].to_snake_case(), |(_, name)| (*name).into())
     }
 }
 
@@ -26,7 +29,6 @@ pub struct Handler {
     pub module: TokenStream,
     pub name: Ident,
     pub parameters: Vec<Type>,
-    pub output: ReturnType,
 }
 
 pub fn read(path: &Path) -> String {
@@ -67,12 +69,8 @@ pub fn handlers_in(file: &Path, module: TokenStream) -> BTreeMap<String, Handler
             FnArg::Typed(parameter) => Some(*parameter.ty),
             FnArg::Receiver(_) => None,
         });
-        let handler = Handler {
-            module: module.clone(),
-            name: sig.ident,
-            parameters: parameters.collect(),
-            output: sig.output,
-        };
+        let handler =
+            Handler { module: module.clone(), name: sig.ident, parameters: parameters.collect() };
         Some((handler.name.to_string(), handler))
     };
     items(file).into_iter().filter_map(as_handler).collect()

@@ -6,8 +6,8 @@ use std::ffi::CString;
 use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use crate::releases::{Release, UNUSED_SLOT};
-use crate::shims;
+use super::releases::{Release, UNUSED_SLOT};
+use super::shims;
 
 pub fn generate(releases: &[Release]) -> TokenStream {
     let mut by_entry_points = BTreeMap::<_, Vec<_>>::new();
@@ -77,6 +77,6 @@ fn getter(table: &str) -> TokenStream {
             unsafe { get_table(#name, #table, version, table, caller) }
         }
 
-        crate::os::export_with_caller!(#export => #private);
+        crate::base::os::export_with_caller!(#export => #private);
     }
 }

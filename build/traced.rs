@@ -4,10 +4,8 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::Ident;
 
-use crate::source::CFunction;
-
-/// Commands with these in their names only order others, or their event means something else.
-const NO_WORK: [&str; 5] = ["EventsWait", "Timestamp", "AllocExp", "FreeExp", "Semaphore"];
+use super::rules::UNTIMED_COMMANDS;
+use super::source::CFunction;
 
 pub fn call(function: &CFunction, direct: &Ident) -> TokenStream {
     let label = &function.name;
@@ -15,15 +13,15 @@ pub fn call(function: &CFunction, direct: &Ident) -> TokenStream {
     let find = |wanted: &str| names.iter().find(|name| **name == wanted);
     let optional = |wanted| find(wanted).map_or(quote!(None), |name| quote!(Some(#name)));
     let is_work = find("hQueue").and(find("phEvent")).is_some()
-        && !NO_WORK.iter().any(|part| label.contains(part));
+        && !UNTIMED_COMMANDS.contains(&label.as_str());
     if is_work {
         let (kernel, bytes) = (optional("hKernel"), optional("size"));
         quote! {
             let command =
-                crate::trace::Command { queue: hQueue, kernel: #kernel, bytes: #bytes, event: phEvent };
-            crate::trace::command(#label, command, |phEvent| #direct(#(#names),*))
+                crate::entry::intercept::Command { queue: hQueue, kernel: #kernel, bytes: #bytes, event: phEvent };
+            crate::entry::intercept::command(#label, command, |phEvent| #direct(#(#names),*))
         }
     } else {
-        quote!(crate::trace::call(#label, || #direct(#(#names),*)))
+        quote!(crate::entry::intercept::call(#label, || #direct(#(#names),*)))
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::handle::Epoch;
 use super::{Counted, Handle};
-use crate::error::{Code, Error, Result, require};
-use crate::limits::MAX_BYTES;
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::limits::MAX_BYTES;
 
 /// A handler's parameter, made from one C argument or a tuple of them.
 pub trait FromC<C>: Sized {
@@ -58,7 +58,7 @@ impl<T: Handle> FromC<*mut T::Raw> for &T {
         // SAFETY: a live handle is the address of its object.
         match unsafe { handle.cast::<T>().as_ref() } {
             None => Err(null_handle()),
-            Some(object) if object.is_retired() => Err(Error::retired()),
+            Some(object) if object.is_stale() => Err(Error::retired()),
             Some(object) => Ok(object),
         }
     }

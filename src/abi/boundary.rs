@@ -6,8 +6,8 @@ use std::ffi::c_char;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::error::{Code, Error, Result};
-use crate::lifecycle::{self, Phase};
+use crate::base::error::{Code, Error, Result};
+use crate::base::lifecycle::{self, Phase};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Call {
@@ -41,7 +41,7 @@ pub fn enter(name: &'static str, call: Call, body: impl FnOnce() -> Result) -> C
 pub fn run(name: &'static str, call: Call, body: impl FnOnce() -> Result) -> Code {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => Code::SUCCESS,
-        Ok(Err(error)) if call == Call::Release && error.is_retired() => Code::SUCCESS,
+        Ok(Err(error)) if call == Call::Release && error.is_stale() => Code::SUCCESS,
         Ok(Err(error)) => report(name, error),
         Err(panic) => report(name, from_panic(panic)),
     }

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use ur_l0_sys::ur::{ur_event_handle_t, ur_execution_info_t, ur_queue_handle_t};
 
 use super::FromC;
-use crate::error::{Code, Error, Result};
+use crate::base::error::{Code, Error, Result};
 
 /// A function, and the data to pass as its last argument.
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ impl EventCallback {
 }
 
 impl QueueCallback {
-    pub fn lend(self, queue: ur_queue_handle_t) {
+    pub fn call_with(self, queue: ur_queue_handle_t) {
         // SAFETY: the program gave us the function to be called with a queue and this data.
         unsafe { (self.function)(queue, self.data as _) }
     }

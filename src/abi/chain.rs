@@ -6,7 +6,7 @@ use ur_l0_sys::ur::*;
 
 use super::FromC;
 use super::arguments::non_null;
-use crate::error::{Code, Result, require};
+use crate::base::error::{Code, Result, require};
 
 /// No real chain comes near this, so a longer one is taken for a loop.
 const MAX_LINKS: usize = 64;

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use ur_l0_sys::ur::*;
 
 use super::{FromC, Unsized};
-use crate::error::{Code, Result, require};
+use crate::base::error::{Code, Result, require};
 
 /// The one property that `urDevicePartition` was given.
 pub struct PartitionRequest {

@@ -6,9 +6,9 @@ use ur_l0_sys::ur::{ur_exp_file_descriptor_t, ur_exp_win32_handle_t, ur_exp_win3
 
 use super::arguments::non_null;
 use super::{Chain, FromC};
-use crate::error::{Code, Error, Result, require};
-use crate::os::USES_WIN32_HANDLES;
-use crate::os::descriptor::Number;
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::os::USES_WIN32_HANDLES;
+use crate::base::os::descriptor::Number;
 
 #[derive(Clone)]
 pub enum ExternalObject {

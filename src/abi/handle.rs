@@ -1,8 +1,7 @@
 //! What makes a Rust object a UR handle.
 
-use std::mem::ManuallyDrop;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 
 /// The `ur_dditable_t` of the loader's release, with room for the largest. It is filled when the
 /// loader asks for its first table, which may be after a directly linked runtime made handles.
@@ -22,22 +21,23 @@ impl Epoch {
     }
 }
 
-/// The start of every handle.
+/// The start of every handle. A [`Counted`] object keeps a `Weak` to itself in `this`.
 #[repr(C)]
-pub struct Header {
+pub struct Header<This = ()> {
     /// Word zero, through which the loader dispatches.
     dispatch: &'static [AtomicUsize; 512],
     epoch: Epoch,
+    pub this: This,
 }
 
-impl Default for Header {
-    fn default() -> Self {
-        Self { dispatch: &DISPATCH, epoch: Epoch::current() }
+impl<This: Clone> Header<This> {
+    pub fn new(this: &This) -> Self {
+        Self { dispatch: &DISPATCH, epoch: Epoch::current(), this: this.clone() }
     }
 }
 
 /// From now on, the handles that exist are turned away, but for those that are `static`.
-pub fn retire_handles() {
+pub fn invalidate_handles() {
     EPOCH.fetch_add(1, Ordering::Relaxed);
 }
 
@@ -52,7 +52,7 @@ pub unsafe trait Handle: Send + Sync + Sized {
     const IS_STATIC: bool;
 
     #[inline]
-    fn is_retired(&self) -> bool {
+    fn is_stale(&self) -> bool {
         self.is_before(Epoch::current())
     }
 
@@ -63,19 +63,18 @@ pub unsafe trait Handle: Send + Sync + Sized {
         !Self::IS_STATIC && header.epoch != epoch
     }
 
-    fn handle(&self) -> *mut Self::Raw {
-        std::ptr::from_ref(self).cast_mut().cast()
-    }
+    fn handle(&self) -> *mut Self::Raw;
 }
 
-/// A handle whose retain and release are those of an [`Arc`].
+/// A handle whose retain and release are those of an [`Arc`]. Its constructor is `Arc::new_cyclic`.
 ///
-/// # Safety
-///
-/// Every value of the type lives in an `Arc`.
-pub unsafe trait Counted: Handle {
+/// The program owns one count for each of its references. A release rebuilds the `Arc` from the raw
+/// handle. A `&Self` could not be used for that, as it doesn't cover the counts in front of the object.
+pub trait Counted: Handle {
+    fn this(&self) -> &Weak<Self>;
+
     fn share(&self) -> Arc<Self> {
-        Arc::clone(&borrow_arc(self))
+        self.this().upgrade().expect("the object is used during its destruction")
     }
 
     /// Adds a reference that the program owns.
@@ -85,35 +84,40 @@ pub unsafe trait Counted: Handle {
 
     /// The program's references, and those of objects that depend on this one.
     fn reference_count(&self) -> u32 {
-        Arc::strong_count(&borrow_arc(self)) as u32
+        self.this().strong_count() as u32
     }
 }
 
-fn borrow_arc<T: Counted>(object: &T) -> ManuallyDrop<Arc<T>> {
-    // SAFETY: a `Counted` lives in an `Arc`, whose count this copy never lowers.
-    ManuallyDrop::new(unsafe { Arc::from_raw(object) })
-}
-
 /// Declares a type's handle, and who owns it: `static` objects are never freed, `pooled` ones
-/// count their own references, and `counted` ones must only ever be built straight into an `Arc`.
+/// count their own references, and `counted` ones live in an `Arc`.
 macro_rules! handle {
     (static $object:ty => $raw:ident) => {
-        $crate::abi::handle!(@ true, $object, $raw);
+        $crate::abi::handle!(@ true, $object, $raw, |object| std::ptr::from_ref(object));
     };
     (pooled $object:ty => $raw:ident) => {
-        $crate::abi::handle!(@ false, $object, $raw);
+        $crate::abi::handle!(@ false, $object, $raw, |object| object.as_ptr());
     };
     (counted $object:ty => $raw:ident) => {
-        $crate::abi::handle!(@ false, $object, $raw);
-        // SAFETY: the header field is private, and the type's constructors return an `Arc`.
-        unsafe impl $crate::abi::Counted for $object {}
+        $crate::abi::handle!(@ false, $object, $raw, |object| object.header.this.as_ptr());
+        impl $crate::abi::Counted for $object {
+            fn this(&self) -> &std::sync::Weak<Self> {
+                &self.header.this
+            }
+        }
     };
-    (@ $is_static:literal, $object:ty, $raw:ident) => {
+    (@ $is_static:literal, $object:ty, $raw:ident, |$this:ident| $pointer:expr) => {
         const _: () = assert!(std::mem::offset_of!($object, header) == 0);
+        #[allow(unsafe_code)]
         // SAFETY: the header comes first, as just asserted, and each C type is declared once.
         unsafe impl $crate::abi::Handle for $object {
             type Raw = ur_l0_sys::ur::$raw;
             const IS_STATIC: bool = $is_static;
+
+            #[inline]
+            fn handle(&self) -> *mut Self::Raw {
+                let $this = self;
+                $pointer as *mut Self::Raw
+            }
         }
     };
 }

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 
 use super::{FromC, Handle, Out};
-use crate::error::{Code, Error, Result, require};
+use crate::base::error::{Code, Error, Result, require};
 
 /// Proof that a query was answered. Only an [`InfoOut`] makes one.
 pub struct Written(());

@@ -17,7 +17,7 @@ pub use chain::Chain;
 pub use device::{Binary, PartitionRequest};
 pub use external::{DescriptorOut, ExternalObject};
 pub(crate) use handle::handle;
-pub use handle::{Counted, Handle, Header, Opaque, retire_handles};
+pub use handle::{Counted, Handle, Header, Opaque, invalidate_handles};
 pub use identity::{Id, Identity};
 pub use info::{InfoOut, SizelessInfoOut, Written};
 pub use release::{Entry, Layout, Releases};

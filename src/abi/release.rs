@@ -9,13 +9,13 @@ use std::ffi::CStr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
-use parking_lot::Mutex;
 use ur_l0_sys::ur::ur_api_version_t;
 
 use super::handle::DISPATCH;
-use crate::error::{Code, Error, Result};
-use crate::os::Module;
-use crate::settings::tell_user;
+use crate::base::error::{Code, Error, Result};
+use crate::base::lock_order::{Mutex, TABLE};
+use crate::base::os::Module;
+use crate::base::settings::tell_user;
 
 pub struct Releases {
     /// "2025.3, 2026.0" and so on.
@@ -47,7 +47,8 @@ unsafe impl Sync for Entry {}
 static IN_USE: OnceLock<&Layout> = OnceLock::new();
 
 /// The caller that was judged last: a loader asks for some two dozen tables in a row.
-static VERDICT: Mutex<Option<(Module, ur_api_version_t, Result<&Layout>)>> = Mutex::new(None);
+static VERDICT: Mutex<Option<(Module, ur_api_version_t, Result<&Layout>)>, TABLE> =
+    Mutex::new(None);
 
 impl Releases {
     /// The table that the loader whose code is at `caller` expects.

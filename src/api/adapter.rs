@@ -6,8 +6,9 @@ use ur_l0_sys::ur::*;
 
 use crate::abi::{InfoOut, ListOut, Out, Written, boundary};
 use crate::adapter::Adapter;
-use crate::error::{Code, Error, Result, require, require_known_flags};
-use crate::{log, teardown};
+use crate::api::teardown;
+use crate::base::error::{Code, Error, Result, require, require_known_flags};
+use crate::base::log;
 
 /// Programs and the conformance suite take this to mean the behaviour of Intel's v2 adapter.
 const ADAPTER_VERSION: u32 = 2;

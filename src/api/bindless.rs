@@ -7,14 +7,14 @@ use ur_l0_sys::ur::*;
 use super::memory::mem_image_get_info;
 use super::usm::{Description, alignment};
 use crate::abi::{Address, Chain, Out, SizelessInfoOut, Written};
+use crate::base::error::{Error, Result, require_known_flags};
 use crate::context::{Context, UsmPool};
 use crate::device::Device;
-use crate::error::{Error, Result, require_known_flags};
-use crate::ext::ExternalMemory;
-use crate::ext::bindless::{self, Backing, Side};
+use crate::ext::Pixels;
+use crate::interop::ExternalMemory;
+use crate::interop::bindless::{self, Backing, Side};
 use crate::memory::Modes;
-use crate::queue::{Order, Queue};
-use crate::ze::Pixels;
+use crate::queue::{Dependencies, Queue};
 
 pub fn usm_pitched_alloc_exp(
     context: &Context,
@@ -151,7 +151,7 @@ pub fn bindless_images_image_copy_exp(
     region: Chain<ur_exp_image_copy_region_t>,
     flags: ur_exp_image_copy_flags_t,
     kinds: ur_exp_image_copy_input_types_t,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     use ur_exp_image_copy_input_types_t as Kinds;
     require_known_flags(flags, UR_EXP_IMAGE_COPY_FLAGS_MASK)?;
@@ -171,7 +171,7 @@ pub fn bindless_images_image_copy_exp(
     };
     let from = side(from, from_image, region.srcOffset, from_format, from_description);
     let to = side(to, to_image, region.dstOffset, to_format, to_description);
-    bindless::copy(queue, to, from, region.copyExtent, order)
+    bindless::copy(queue, to, from, region.copyExtent, deps)
 }
 
 pub fn bindless_images_get_image_memory_handle_type_support_exp(

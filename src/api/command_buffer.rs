@@ -5,13 +5,13 @@ use std::sync::Arc;
 use ur_l0_sys::ur::*;
 
 use crate::abi::{Callback, Counted, FromC, InfoOut, Unsized, Written};
+use crate::base::error::{Code, Error, Result, require};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
 use crate::event::EventRef;
-use crate::ext::command_buffer::{Command, CommandBuffer, Node, Options, UpdateList, WaitList};
+use crate::graph::command_buffer::{Command, CommandBuffer, Node, Options, UpdateList, WaitList};
 use crate::program::{Argument, Kernel, Launch, Sizes};
-use crate::queue::{Order, Queue};
+use crate::queue::{Dependencies, Queue};
 
 pub fn command_buffer_create_exp(
     context: &Context,
@@ -58,7 +58,9 @@ pub fn command_buffer_get_info_exp(
     }
 }
 
-pub fn command_buffer_get_native_handle_exp(buffer: &CommandBuffer) -> Result<usize> {
+pub fn command_buffer_get_native_handle_exp(
+    buffer: &CommandBuffer,
+) -> Result<crate::ze::ListHandle> {
     buffer.native()
 }
 
@@ -117,11 +119,15 @@ pub fn command_buffer_append_native_command_exp(
     _child: Option<&CommandBuffer>,
     node: Node,
 ) -> Result {
-    buffer.lend(node, || add_work.call())
+    buffer.append_native(node, || add_work.call())
 }
 
-pub fn enqueue_command_buffer_exp(queue: &Queue, buffer: &CommandBuffer, order: Order) -> Result {
-    buffer.enqueue(queue, order)
+pub fn enqueue_command_buffer_exp(
+    queue: &Queue,
+    buffer: &CommandBuffer,
+    deps: Dependencies,
+) -> Result {
+    buffer.enqueue(queue, deps)
 }
 
 pub fn command_buffer_update_kernel_launch_exp(

@@ -5,9 +5,9 @@ use ur_l0_sys::ur::*;
 use super::enqueue_buffer::rectangle;
 use super::enqueue_usm::check_pattern;
 use crate::abi::Address;
+use crate::base::error::{Result, require_known_flags};
 use crate::command::{Extent, Layout};
-use crate::error::{Result, require_known_flags};
-use crate::ext::command_buffer::{CommandBuffer, Node};
+use crate::graph::command_buffer::{CommandBuffer, Node};
 use crate::memory::Buffer;
 
 pub fn command_buffer_append_usm_memcpy_exp(

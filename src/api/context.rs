@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use ur_l0_sys::ur::*;
 
-use super::native;
 use crate::abi::{Callback, Counted, InfoOut, Written};
 use crate::adapter::Adapter;
+use crate::base::error::{Error, Result, require_known_flags};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Error, Result, require_known_flags};
+use crate::ze::{self, Adopted};
 
 pub fn context_create(
     devices: &[&'static Device],
@@ -45,17 +45,17 @@ pub fn context_get_info(
     }
 }
 
-pub fn context_get_native_handle(context: &Context) -> Result<ur_native_handle_t> {
-    Ok(context.native.raw() as usize)
+pub fn context_get_native_handle(context: &Context) -> Result<ze::ContextHandle> {
+    Ok(context.native.handle())
 }
 
 pub fn context_create_with_native_handle(
-    handle: ur_native_handle_t,
+    native: Adopted<ze::ContextHandle>,
     _: &Adapter,
     devices: &[&'static Device],
     properties: Option<&ur_context_native_properties_t>,
 ) -> Result<Arc<Context>> {
-    Context::adopt(devices, native(handle)?, properties.is_some_and(|p| p.isNativeHandleOwned))
+    Context::adopt(devices, native.owned_if(properties.is_some_and(|p| p.isNativeHandleOwned)))
 }
 
 pub fn context_set_extended_deleter(context: &Context, deleter: Callback) -> Result {

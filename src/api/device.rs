@@ -4,12 +4,12 @@ use ur_l0_sys::ur::*;
 
 use crate::abi::{Binary, InfoOut, ListOut, Out, PartitionRequest, Written};
 use crate::adapter::Adapter;
+use crate::base::error::retry_on_oom;
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::os;
+use crate::base::settings::settings;
 use crate::device::{Device, info};
-use crate::error::insist;
-use crate::error::{Code, Error, Result, require};
-use crate::os;
 use crate::platform::Platform;
-use crate::settings::settings;
 use crate::usm::Heap;
 
 pub fn device_get(
@@ -63,8 +63,8 @@ pub fn device_select_binary(_: &Device, binaries: &[Binary]) -> Result<u32> {
         .ok_or_else(|| Error::new(Code::ERROR_INVALID_BINARY, "none is for spir64_gen or spir64"))
 }
 
-pub fn device_get_native_handle(device: &Device) -> Result<ur_native_handle_t> {
-    Ok(device.native.raw() as usize)
+pub fn device_get_native_handle(device: &Device) -> Result<crate::ze::Device> {
+    Ok(device.native)
 }
 
 /// A driver owns its devices, so there is no ownership to take.
@@ -106,11 +106,11 @@ pub fn device_wait_exp(device: &Device) -> Result {
     // The driver's own wait leaves out a card's tiles, and takes in a slice's neighbours.
     let is_whole = !device.spans_tiles() && device.slice.is_none();
     if is_whole && device.driver.can.synchronize_devices && !settings().sleeping_waits {
-        heaps.iter().try_for_each(|heap| heap.activity.flush())?;
-        match insist(|| device.native.synchronize()) {
+        heaps.iter().try_for_each(|heap| heap.tracker.flush())?;
+        match retry_on_oom(|| device.native.synchronize()) {
             Err(error) if error.is_missing_function() => {}
             outcome => return outcome,
         }
     }
-    heaps.iter().try_for_each(|heap| heap.activity.wait_for(device))
+    heaps.iter().try_for_each(|heap| heap.tracker.wait_for(device))
 }

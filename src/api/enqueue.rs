@@ -5,11 +5,11 @@ use std::ffi::CStr;
 use ur_l0_sys::ur::*;
 
 use crate::abi::{Address, Callback, Chain, FromC, Handle, Out, QueueCallback, Unsized};
-use crate::error::{Code, Result, require, require_known_flags};
+use crate::base::error::{Code, Result, require, require_known_flags};
 use crate::event::Event;
 use crate::memory::Memory;
 use crate::program::{Argument, Kernel, Launch, Program, Sizes};
-use crate::queue::{Order, Queue};
+use crate::queue::{Dependencies, Queue, Role, fast_path, operands};
 
 #[inline(always)]
 pub fn enqueue_kernel_launch_with_args_exp(
@@ -21,20 +21,21 @@ pub fn enqueue_kernel_launch_with_args_exp(
     local: Option<Unsized<usize>>,
     arguments: &[Argument],
     properties: Option<Chain<ur_kernel_launch_ext_properties_t>>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     // SAFETY: each of these arrays has an entry for each dimension.
     let sizes = unsafe { Sizes::new(dimensions, offset, global, local) }?;
     if properties.is_none()
-        && kernel.is_routine()
+        && kernel.takes_fast_path()
         && std::ptr::eq(&*kernel.context, queue.context())
-        && let Some(outcome) = queue.enqueue_routine(
+        && let Some(outcome) = fast_path::try_enqueue(
+            queue,
             ur_command_t::KERNEL_LAUNCH,
-            order,
+            deps,
             #[inline(always)]
-            |list, held, sync| {
-                held.object(kernel);
-                kernel.append_routine(queue.device(), sizes, arguments, list, sync)
+            |list, keep_alive, events| {
+                keep_alive.object(kernel);
+                kernel.append_fast(queue.device(), sizes, arguments, list, events)
             },
         )
     {
@@ -45,8 +46,8 @@ pub fn enqueue_kernel_launch_with_args_exp(
     launch(
         queue,
         &Launch { kernel, range: sizes.range()?, arguments, is_cooperative },
-        order.waits,
-        order.event,
+        deps.waits,
+        deps.event,
     )
 }
 
@@ -58,16 +59,20 @@ fn launch(
     waits: &[&Event],
     event: Option<Out<ur_event_handle_t>>,
 ) -> Result {
-    let order = Order { event, ..Order::after(waits) };
+    let deps = Dependencies { event, ..Dependencies::after(waits) };
     queue.require_context(&launch.kernel.context)?;
     if !launch.range.is_empty() {
         launch.kernel.fit_to(queue.context(), queue.device())?;
     }
     let enqueue =
-        || queue.enqueue(ur_command_t::KERNEL_LAUNCH, order, |recorder| recorder.launch(launch));
+        || queue.enqueue(ur_command_t::KERNEL_LAUNCH, deps, |recorder| recorder.launch(launch));
     let names_objects = Argument::name_objects(launch.arguments);
-    launch.kernel.expect_routine(!names_objects);
-    if names_objects { queue.with_arguments(launch.arguments, enqueue) } else { enqueue() }
+    launch.kernel.expect_fast_path(!names_objects);
+    if names_objects {
+        operands::with_arguments(queue, launch.arguments, enqueue)
+    } else {
+        enqueue()
+    }
 }
 
 fn is_cooperative(properties: Chain<ur_kernel_launch_ext_properties_t>) -> Result<bool> {
@@ -80,28 +85,28 @@ fn is_cooperative(properties: Chain<ur_kernel_launch_ext_properties_t>) -> Resul
     Ok(properties.flags & UR_KERNEL_LAUNCH_FLAG_COOPERATIVE != 0)
 }
 
-pub fn enqueue_events_wait(queue: &Queue, order: Order) -> Result {
-    queue.marker(order)
+pub fn enqueue_events_wait(queue: &Queue, deps: Dependencies) -> Result {
+    queue.marker(deps)
 }
 
-pub fn enqueue_events_wait_with_barrier(queue: &Queue, order: Order) -> Result {
-    queue.barrier(order)
+pub fn enqueue_events_wait_with_barrier(queue: &Queue, deps: Dependencies) -> Result {
+    queue.barrier(deps)
 }
 
 pub fn enqueue_events_wait_with_barrier_ext(
     queue: &Queue,
     properties: Option<&ur_exp_enqueue_ext_properties_t>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     // The one flag is a hint for low-power events.
     require_known_flags(properties.map_or(0, |p| p.flags), UR_EXP_ENQUEUE_EXT_FLAGS_MASK)?;
     // SAFETY: here the event argument is `[in,out]`. Unless it holds a reusable event, it is only out.
-    match order.event.as_ref().map(|event| unsafe { event.get() }) {
+    match deps.event.as_ref().map(|event| unsafe { event.get() }) {
         Some(handle) if Event::is_reusable_handle(handle) => {
             // SAFETY: the handle was just found to be a live event's.
-            queue.signal(unsafe { FromC::from_c(handle) }?, order.waits)
+            queue.signal(unsafe { FromC::from_c(handle) }?, deps.waits)
         }
-        _ => queue.barrier(order),
+        _ => queue.barrier(deps),
     }
 }
 
@@ -109,10 +114,12 @@ pub fn enqueue_host_task_exp(
     queue: &Queue,
     task: Callback,
     properties: Option<&ur_exp_host_task_properties_t>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     require_known_flags(properties.map_or(0, |p| p.flags), UR_EXP_HOST_TASK_FLAGS_MASK)?;
-    queue.enqueue_promptly(ur_command_t::HOST_TASK_EXP, order, |recorder| recorder.call_host(task))
+    queue.enqueue_as(Role::Unbatched, ur_command_t::HOST_TASK_EXP, deps, |recorder| {
+        recorder.call_host(task)
+    })
 }
 
 pub fn enqueue_native_command_exp(
@@ -120,18 +127,23 @@ pub fn enqueue_native_command_exp(
     add_work: QueueCallback,
     memory: &[&Memory],
     properties: Option<&ur_exp_enqueue_native_command_properties_t>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     require_known_flags(
         properties.map_or(0, |p| p.flags),
         UR_EXP_ENQUEUE_NATIVE_COMMAND_FLAGS_MASK,
     )?;
-    queue
-        .with_memory(memory.iter().copied(), || queue.lend(order, || add_work.lend(queue.handle())))
+    operands::with_memory(queue, memory.iter().copied(), || {
+        queue.run_native_command(deps, || add_work.call_with(queue.handle()))
+    })
 }
 
-pub fn enqueue_timestamp_recording_exp(queue: &Queue, blocking: bool, order: Order) -> Result {
-    queue.record_timestamp(order.blocking(blocking))
+pub fn enqueue_timestamp_recording_exp(
+    queue: &Queue,
+    blocking: bool,
+    deps: Dependencies,
+) -> Result {
+    queue.record_timestamp(deps.blocking(blocking))
 }
 
 pub fn enqueue_device_global_variable_write(
@@ -142,18 +154,14 @@ pub fn enqueue_device_global_variable_write(
     size: usize,
     offset: usize,
     from: Option<Address>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let from = Address::of_range(from, size)?;
     let to = global_part(queue, program, name, offset, size)?;
-    queue.enqueue(
-        ur_command_t::DEVICE_GLOBAL_VARIABLE_WRITE,
-        order.blocking(blocking),
-        |recorder| {
-            recorder.held.object(program);
-            recorder.copy(to, from, size)
-        },
-    )
+    queue.enqueue(ur_command_t::DEVICE_GLOBAL_VARIABLE_WRITE, deps.blocking(blocking), |recorder| {
+        recorder.keep_alive.object(program);
+        recorder.copy(to, from, size)
+    })
 }
 
 pub fn enqueue_device_global_variable_read(
@@ -164,12 +172,12 @@ pub fn enqueue_device_global_variable_read(
     size: usize,
     offset: usize,
     to: Option<Address>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let to = Address::of_range(to, size)?;
     let from = global_part(queue, program, name, offset, size)?;
-    queue.enqueue(ur_command_t::DEVICE_GLOBAL_VARIABLE_READ, order.blocking(blocking), |recorder| {
-        recorder.held.object(program);
+    queue.enqueue(ur_command_t::DEVICE_GLOBAL_VARIABLE_READ, deps.blocking(blocking), |recorder| {
+        recorder.keep_alive.object(program);
         recorder.copy(to, from, size)
     })
 }

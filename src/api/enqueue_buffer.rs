@@ -4,20 +4,20 @@ use ur_l0_sys::ur::*;
 
 use super::enqueue_usm::check_pattern;
 use crate::abi::Address;
+use crate::base::error::{Result, require_known_flags};
 use crate::command::{Extent, Layout, Recorder};
-use crate::error::{Result, require_known_flags};
 use crate::memory::Buffer;
-use crate::queue::{Order, Queue};
+use crate::queue::{Dependencies, Queue, operands};
 
 fn enqueue(
     queue: &Queue,
     command: ur_command_t,
     buffers: &[&Buffer],
-    order: Order,
+    deps: Dependencies,
     record: impl FnOnce(&mut Recorder) -> Result,
 ) -> Result {
-    queue.with_buffers(buffers.iter().copied(), |pin| {
-        queue.enqueue_pinned(command, order, pin, record)
+    operands::with_buffers(queue, buffers.iter().copied(), |guard| {
+        queue.enqueue(command, deps, operands::then_release(guard, record))
     })
 }
 
@@ -28,11 +28,11 @@ pub fn enqueue_mem_buffer_read(
     offset: usize,
     size: usize,
     to: Option<Address>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let to = Address::of_range(to, size)?;
     buffer.check_range(offset, size)?;
-    enqueue(queue, ur_command_t::MEM_BUFFER_READ, &[buffer], order.blocking(blocking), |recorder| {
+    enqueue(queue, ur_command_t::MEM_BUFFER_READ, &[buffer], deps.blocking(blocking), |recorder| {
         recorder.copy(to, buffer.address() + offset, size)
     })
 }
@@ -44,17 +44,13 @@ pub fn enqueue_mem_buffer_write(
     offset: usize,
     size: usize,
     from: Option<Address>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let from = Address::of_range(from, size)?;
     buffer.check_range(offset, size)?;
-    enqueue(
-        queue,
-        ur_command_t::MEM_BUFFER_WRITE,
-        &[buffer],
-        order.blocking(blocking),
-        |recorder| recorder.copy(buffer.address() + offset, from, size),
-    )
+    enqueue(queue, ur_command_t::MEM_BUFFER_WRITE, &[buffer], deps.blocking(blocking), |recorder| {
+        recorder.copy(buffer.address() + offset, from, size)
+    })
 }
 
 pub fn enqueue_mem_buffer_copy(
@@ -64,11 +60,11 @@ pub fn enqueue_mem_buffer_copy(
     from_offset: usize,
     to_offset: usize,
     size: usize,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     from.check_range(from_offset, size)?;
     to.check_range(to_offset, size)?;
-    enqueue(queue, ur_command_t::MEM_BUFFER_COPY, &[from, to], order, |recorder| {
+    enqueue(queue, ur_command_t::MEM_BUFFER_COPY, &[from, to], deps, |recorder| {
         recorder.copy(to.address() + to_offset, from.address() + from_offset, size)
     })
 }
@@ -79,11 +75,11 @@ pub fn enqueue_mem_buffer_fill(
     pattern: &[u8],
     offset: usize,
     size: usize,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     check_pattern(pattern, size)?;
     buffer.check_range(offset, size)?;
-    enqueue(queue, ur_command_t::MEM_BUFFER_FILL, &[buffer], order, |recorder| {
+    enqueue(queue, ur_command_t::MEM_BUFFER_FILL, &[buffer], deps, |recorder| {
         recorder.fill(buffer.address() + offset, pattern, size)
     })
 }
@@ -112,7 +108,7 @@ pub fn enqueue_mem_buffer_read_rect(
     host_row_pitch: usize,
     host_slice_pitch: usize,
     host: Option<Address>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let extent = Extent::new(region)?;
     let from = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
@@ -121,7 +117,7 @@ pub fn enqueue_mem_buffer_read_rect(
         queue,
         ur_command_t::MEM_BUFFER_READ_RECT,
         &[buffer],
-        order.blocking(blocking),
+        deps.blocking(blocking),
         |recorder| recorder.copy_rectangle(to, from.within(buffer.address()), extent),
     )
 }
@@ -138,7 +134,7 @@ pub fn enqueue_mem_buffer_write_rect(
     host_row_pitch: usize,
     host_slice_pitch: usize,
     host: Option<Address>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let extent = Extent::new(region)?;
     let to = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
@@ -147,7 +143,7 @@ pub fn enqueue_mem_buffer_write_rect(
         queue,
         ur_command_t::MEM_BUFFER_WRITE_RECT,
         &[buffer],
-        order.blocking(blocking),
+        deps.blocking(blocking),
         |recorder| recorder.copy_rectangle(to.within(buffer.address()), from, extent),
     )
 }
@@ -163,12 +159,12 @@ pub fn enqueue_mem_buffer_copy_rect(
     from_slice_pitch: usize,
     to_row_pitch: usize,
     to_slice_pitch: usize,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let extent = Extent::new(region)?;
     let from = rectangle(source, from_origin, extent, from_row_pitch, from_slice_pitch)?;
     let to = rectangle(target, to_origin, extent, to_row_pitch, to_slice_pitch)?;
-    enqueue(queue, ur_command_t::MEM_BUFFER_COPY_RECT, &[source, target], order, |recorder| {
+    enqueue(queue, ur_command_t::MEM_BUFFER_COPY_RECT, &[source, target], deps, |recorder| {
         recorder.copy_rectangle(to.within(target.address()), from.within(source.address()), extent)
     })
 }
@@ -180,27 +176,33 @@ pub fn enqueue_mem_buffer_map(
     flags: ur_map_flags_t,
     offset: usize,
     size: usize,
-    order: Order,
+    deps: Dependencies,
 ) -> Result<Address> {
     require_known_flags(flags, UR_MAP_FLAGS_MASK)?;
     buffer.check_range(offset, size)?;
-    queue.with_buffers([buffer].into_iter(), |pin| {
+    operands::with_buffers(queue, [buffer].into_iter(), |guard| {
         let mapping = buffer.new_mapping(flags, offset, size)?;
         let (host, size) = (mapping.host, mapping.bytes_to_host());
-        queue.enqueue_pinned(
+        queue.enqueue(
             ur_command_t::MEM_BUFFER_MAP,
-            order.blocking(blocking),
-            pin,
-            |recorder| recorder.copy(host, buffer.mapped_address(&mapping), size),
+            deps.blocking(blocking),
+            operands::then_release(guard, |recorder| {
+                recorder.copy(host, buffer.mapped_address(&mapping), size)
+            }),
         )?;
         buffer.add_mapping(mapping);
         Ok(host)
     })
 }
 
-pub fn enqueue_mem_unmap(queue: &Queue, buffer: &Buffer, host: Address, order: Order) -> Result {
+pub fn enqueue_mem_unmap(
+    queue: &Queue,
+    buffer: &Buffer,
+    host: Address,
+    deps: Dependencies,
+) -> Result {
     let mapping = buffer.take_mapping(host)?;
-    let outcome = enqueue(queue, ur_command_t::MEM_UNMAP, &[buffer], order, |recorder| {
+    let outcome = enqueue(queue, ur_command_t::MEM_UNMAP, &[buffer], deps, |recorder| {
         recorder.copy(buffer.mapped_address(&mapping), host, mapping.bytes_back())
     });
     match outcome {

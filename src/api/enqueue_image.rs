@@ -3,9 +3,9 @@
 use ur_l0_sys::ur::*;
 
 use crate::abi::Address;
-use crate::error::{Code, Result, require};
+use crate::base::error::{Code, Result, require};
 use crate::memory::{Image, Window};
-use crate::queue::{Order, Queue};
+use crate::queue::{Dependencies, Queue, operands};
 use crate::ze::Direction;
 
 fn transfer(
@@ -13,16 +13,20 @@ fn transfer(
     image: &Image,
     direction: Direction,
     window: Window,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let command = match direction {
         Direction::ToImage => ur_command_t::MEM_IMAGE_WRITE,
         Direction::FromImage => ur_command_t::MEM_IMAGE_READ,
     };
-    queue.with_images([image].into_iter(), |pin| {
-        queue.enqueue_pinned(command, order, pin, |recorder| {
-            recorder.transfer_image(image, direction, window)
-        })
+    operands::with_images(queue, [image].into_iter(), |guard| {
+        queue.enqueue(
+            command,
+            deps,
+            operands::then_release(guard, |recorder| {
+                recorder.transfer_image(image, direction, window)
+            }),
+        )
     })
 }
 
@@ -40,11 +44,11 @@ pub fn enqueue_mem_image_read(
     row_pitch: usize,
     slice_pitch: usize,
     to: Option<Address>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let (region, to) = (image.shape.region(origin, region)?, pixels_at(to, region)?);
     let window = image.shape.window(region, to, row_pitch, slice_pitch)?;
-    transfer(queue, image, Direction::FromImage, window, order.blocking(blocking))
+    transfer(queue, image, Direction::FromImage, window, deps.blocking(blocking))
 }
 
 pub fn enqueue_mem_image_write(
@@ -56,11 +60,11 @@ pub fn enqueue_mem_image_write(
     row_pitch: usize,
     slice_pitch: usize,
     from: Option<Address>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let (region, from) = (image.shape.region(origin, region)?, pixels_at(from, region)?);
     let window = image.shape.window(region, from, row_pitch, slice_pitch)?;
-    transfer(queue, image, Direction::ToImage, window, order.blocking(blocking))
+    transfer(queue, image, Direction::ToImage, window, deps.blocking(blocking))
 }
 
 pub fn enqueue_mem_image_copy(
@@ -70,7 +74,7 @@ pub fn enqueue_mem_image_copy(
     from_origin: ur_rect_offset_t,
     to_origin: ur_rect_offset_t,
     region: ur_rect_region_t,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let (from, to) =
         (source.shape.region(from_origin, region)?, target.shape.region(to_origin, region)?);
@@ -78,9 +82,13 @@ pub fn enqueue_mem_image_copy(
     require(from.height == to.height, Code::ERROR_INVALID_SIZE, why)?;
     let are_alike = source.shape.format.pixel_size == target.shape.format.pixel_size;
     require(are_alike, Code::ERROR_INVALID_MEM_OBJECT, "the images' pixels differ in size")?;
-    queue.with_images([source, target].into_iter(), |pin| {
-        queue.enqueue_pinned(ur_command_t::MEM_IMAGE_COPY, order, pin, |recorder| {
-            recorder.copy_image((target, to), (source, from))
-        })
+    operands::with_images(queue, [source, target].into_iter(), |guard| {
+        queue.enqueue(
+            ur_command_t::MEM_IMAGE_COPY,
+            deps,
+            operands::then_release(guard, |recorder| {
+                recorder.copy_image((target, to), (source, from))
+            }),
+        )
     })
 }

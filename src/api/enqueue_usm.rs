@@ -3,10 +3,10 @@
 use ur_l0_sys::ur::*;
 
 use crate::abi::Address;
+use crate::base::error::{Code, Result, require, require_known_flags};
 use crate::command::{Extent, Layout};
 use crate::context::UsmPool;
-use crate::error::{Code, Result, require, require_known_flags};
-use crate::queue::{Order, Queue};
+use crate::queue::{Dependencies, Queue, allocation, fast_path, peer_copy};
 use crate::usm::Kind;
 
 pub(super) fn check_pattern(pattern: &[u8], size: usize) -> Result {
@@ -21,32 +21,33 @@ pub fn enqueue_usm_memcpy(
     to: Option<Address>,
     from: Option<Address>,
     size: usize,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let (to, from) = (Address::of_range(to, size)?, Address::of_range(from, size)?);
     if !blocking
         && size > 0
-        && let Some(outcome) = queue.enqueue_routine(
+        && let Some(outcome) = fast_path::try_enqueue(
+            queue,
             ur_command_t::USM_MEMCPY,
-            order,
+            deps,
             #[inline(always)]
-            |list, _, sync| Some(list.copy(to, from, size, sync)),
+            |list, _, events| Some(list.copy(to, from, size, events)),
         )
     {
         return outcome;
     }
     std::hint::cold_path();
-    copy(queue, to, from, size, order.blocking(blocking))
+    copy(queue, to, from, size, deps.blocking(blocking))
 }
 
 #[inline(never)]
-fn copy(queue: &Queue, to: Address, from: Address, size: usize, order: Order) -> Result {
+fn copy(queue: &Queue, to: Address, from: Address, size: usize, deps: Dependencies) -> Result {
     if size == 0 || !queue.context().is_split() {
-        return queue.enqueue(ur_command_t::USM_MEMCPY, order, |it| it.copy(to, from, size));
+        return queue.enqueue(ur_command_t::USM_MEMCPY, deps, |it| it.copy(to, from, size));
     }
     let extent = Extent::flat(size, 1)?;
     let sides = (rows(Some(to), size, extent)?, rows(Some(from), size, extent)?);
-    queue.copy_usm(ur_command_t::USM_MEMCPY, order, sides, extent)
+    peer_copy::copy(queue, ur_command_t::USM_MEMCPY, deps, sides, extent)
 }
 
 pub fn enqueue_usm_fill(
@@ -54,11 +55,13 @@ pub fn enqueue_usm_fill(
     to: Option<Address>,
     pattern: &[u8],
     size: usize,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let to = Address::of_range(to, size)?;
     check_pattern(pattern, size)?;
-    queue.enqueue_at(to, ur_command_t::USM_FILL, order, |recorder| recorder.fill(to, pattern, size))
+    peer_copy::fill(queue, to, ur_command_t::USM_FILL, deps, |recorder| {
+        recorder.fill(to, pattern, size)
+    })
 }
 
 fn rows(start: Option<Address>, pitch: usize, extent: Extent) -> Result<Layout> {
@@ -75,11 +78,11 @@ pub fn enqueue_usm_memcpy_2d(
     from_pitch: usize,
     width: usize,
     height: usize,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let extent = Extent::flat(width, height)?;
     let (to, from) = (rows(to, to_pitch, extent)?, rows(from, from_pitch, extent)?);
-    queue.copy_usm(ur_command_t::USM_MEMCPY_2D, order.blocking(blocking), (to, from), extent)
+    peer_copy::copy(queue, ur_command_t::USM_MEMCPY_2D, deps.blocking(blocking), (to, from), extent)
 }
 
 pub fn enqueue_usm_fill_2d(
@@ -89,12 +92,12 @@ pub fn enqueue_usm_fill_2d(
     pattern: &[u8],
     width: usize,
     height: usize,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let extent = Extent::flat(width, height)?;
     let to = rows(to, pitch, extent)?;
     check_pattern(pattern, width * height)?;
-    queue.enqueue_at(to.start, ur_command_t::USM_FILL_2D, order, |recorder| {
+    peer_copy::fill(queue, to.start, ur_command_t::USM_FILL_2D, deps, |recorder| {
         recorder.fill_rows(to, pattern, extent)
     })
 }
@@ -104,11 +107,11 @@ pub fn enqueue_usm_prefetch(
     start: Option<Address>,
     size: usize,
     flags: ur_usm_migration_flags_t,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     require_known_flags(flags, UR_USM_MIGRATION_FLAGS_MASK)?;
     let start = Address::of_range(start, size)?;
-    queue.enqueue(ur_command_t::USM_PREFETCH, order, |recorder| match flags {
+    queue.enqueue(ur_command_t::USM_PREFETCH, deps, |recorder| match flags {
         // A hint, which UR lets be ignored: Level Zero migrates to the host only on a fault.
         UR_USM_MIGRATION_FLAG_DEVICE_TO_HOST => Ok(()),
         _ => recorder.prefetch(start, size),
@@ -120,10 +123,10 @@ pub fn enqueue_usm_advise(
     start: Option<Address>,
     size: usize,
     advice: ur_usm_advice_flags_t,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let start = Address::of_range(start, size)?;
-    queue.enqueue(ur_command_t::USM_ADVISE, order, |recorder| recorder.advise(start, size, advice))
+    queue.enqueue(ur_command_t::USM_ADVISE, deps, |recorder| recorder.advise(start, size, advice))
 }
 
 pub fn enqueue_usm_host_alloc_exp(
@@ -131,10 +134,10 @@ pub fn enqueue_usm_host_alloc_exp(
     pool: Option<&UsmPool>,
     size: usize,
     properties: Option<&ur_exp_async_usm_alloc_properties_t>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result<Address> {
     check_allocation(properties)?;
-    queue.allocate(pool, Kind::Host, size, order)
+    allocation::allocate(queue, pool, Kind::Host, size, deps)
 }
 
 pub fn enqueue_usm_device_alloc_exp(
@@ -142,10 +145,10 @@ pub fn enqueue_usm_device_alloc_exp(
     pool: Option<&UsmPool>,
     size: usize,
     properties: Option<&ur_exp_async_usm_alloc_properties_t>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result<Address> {
     check_allocation(properties)?;
-    queue.allocate(pool, Kind::Device(queue.device()), size, order)
+    allocation::allocate(queue, pool, Kind::Device(queue.device()), size, deps)
 }
 
 pub fn enqueue_usm_shared_alloc_exp(
@@ -153,10 +156,10 @@ pub fn enqueue_usm_shared_alloc_exp(
     pool: Option<&UsmPool>,
     size: usize,
     properties: Option<&ur_exp_async_usm_alloc_properties_t>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result<Address> {
     check_allocation(properties)?;
-    queue.allocate(pool, Kind::Shared(queue.device()), size, order)
+    allocation::allocate(queue, pool, Kind::Shared(queue.device()), size, deps)
 }
 
 fn check_allocation(properties: Option<&ur_exp_async_usm_alloc_properties_t>) -> Result {
@@ -167,7 +170,7 @@ pub fn enqueue_usm_free_exp(
     queue: &Queue,
     _: Option<&UsmPool>,
     start: Option<Address>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
-    queue.free(start, order)
+    allocation::free(queue, start, deps)
 }

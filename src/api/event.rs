@@ -2,10 +2,10 @@
 
 use ur_l0_sys::ur::*;
 
-use crate::abi::{EventCallback, InfoOut, Written};
+use crate::abi::{EventCallback, FromC, InfoOut, Written};
+use crate::base::error::{Code, Error, Result, require, require_known_flags};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require, require_known_flags};
 use crate::event::{Event, EventRef};
 use crate::ze;
 
@@ -60,7 +60,7 @@ pub fn event_get_profiling_info(
     out.value(time)
 }
 
-pub fn event_get_native_handle(event: &Event) -> Result<ur_native_handle_t> {
+pub fn event_get_native_handle(event: &Event) -> Result<ze::EventHandle> {
     // The program may wait on the handle, where we can't see it.
     if !event.is_captured() {
         event.flush()?;
@@ -73,14 +73,16 @@ pub fn event_create_with_native_handle(
     context: &Context,
     properties: Option<&ur_event_native_properties_t>,
 ) -> Result<EventRef> {
-    if handle == 0 {
-        // SYCL's way of asking for an event that is already complete.
+    // SAFETY: the program promises a live event, or null.
+    let Ok(native) = (unsafe { ze::Adopted::from_c(handle) }) else {
+        // Null is SYCL's way of asking for an event that is already complete.
         return context.complete_event();
-    }
-    if let Some(ours) = Event::exported_as(handle) {
+    };
+    if let Some(ours) = Event::exported_as(native.handle()) {
         return Ok(ours);
     }
-    let native = ze::Event::adopt(handle, properties.is_some_and(|p| p.isNativeHandleOwned));
+    let native =
+        ze::Event::adopt(native.owned_if(properties.is_some_and(|p| p.isNativeHandleOwned)));
     Ok(Event::adopt(native, context.id(), context.native.clone()))
 }
 

@@ -4,12 +4,12 @@ use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::*;
 
 use crate::abi::{Address, DescriptorOut};
+use crate::base::error::{Code, Error, Result, require, require_known_flags};
+use crate::base::limits::MAX_BYTES;
+use crate::base::os::USES_WIN32_HANDLES;
+use crate::base::settings::settings;
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require, require_known_flags};
-use crate::limits::MAX_BYTES;
-use crate::os::USES_WIN32_HANDLES;
-use crate::settings::settings;
 use crate::usm::{require_alignment, too_large};
 use crate::ze::Unpooled;
 
@@ -58,7 +58,7 @@ pub fn memory_export_alloc_exportable_memory_exp(
     }
     let relaxed = settings().relaxed_allocation_limits
         && size as u64 > device.properties.core.maxMemAllocSize;
-    let region = context.heap.making_room(|| {
+    let region = context.heap.with_reclaim(|| {
         let region =
             Unpooled::exportable(&context.native, device.native, size, alignment, kind, relaxed)?;
         require_alignment(region.start, alignment)?;
@@ -72,7 +72,7 @@ pub fn memory_export_free_exportable_memory_exp(
     _: &Device,
     start: Address,
 ) -> Result {
-    context.exportable.remove(&context.heap.activity, start)
+    context.exportable.remove(&context.heap.tracker, start)
 }
 
 pub fn memory_export_export_memory_handle_exp(
@@ -110,7 +110,7 @@ pub fn usm_host_alloc_register_exp(
 
 pub fn usm_host_alloc_unregister_exp(context: &Context, start: Address) -> Result {
     require_registration(context)?;
-    context.registered.remove(&context.heap.activity, start)
+    context.registered.remove(&context.heap.tracker, start)
 }
 
 fn require_registration(context: &Context) -> Result {

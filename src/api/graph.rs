@@ -7,10 +7,11 @@ use std::sync::Arc;
 use ur_l0_sys::ur::*;
 
 use crate::abi::{Callback, Out};
+use crate::base::error::{Code, Error, Result};
 use crate::context::Context;
-use crate::error::{Code, Error, Result};
-use crate::ext::ExecutableGraph;
-use crate::queue::{Graph, Order, Queue};
+use crate::graph::ExecutableGraph;
+use crate::queue::{Dependencies, Graph, Queue};
+use crate::ze;
 
 pub fn graph_create_exp(context: &Context) -> Result<ur_exp_graph_handle_t> {
     Ok(Graph::new(context)?.hand_over())
@@ -41,7 +42,7 @@ pub fn graph_dump_contents_exp(graph: &Graph, path: &CStr) -> Result {
     graph.dump(path)
 }
 
-pub fn graph_get_native_handle_exp(graph: &Graph) -> Result<ur_native_handle_t> {
+pub fn graph_get_native_handle_exp(graph: &Graph) -> Result<ze::GraphHandle> {
     graph.native()
 }
 
@@ -55,8 +56,8 @@ pub fn graph_executable_graph_destroy_exp(_: Arc<ExecutableGraph>) -> Result {
 
 pub fn graph_executable_graph_get_native_handle_exp(
     executable: &ExecutableGraph,
-) -> Result<ur_native_handle_t> {
-    Ok(executable.native.raw())
+) -> Result<ze::ExecutableGraphHandle> {
+    Ok(executable.native.handle)
 }
 
 pub fn queue_begin_graph_capture_exp(queue: &Queue) -> Result {
@@ -84,6 +85,10 @@ pub fn queue_get_graph_exp(queue: &Queue, out: Out<ur_exp_graph_handle_t>) -> Re
     graph.map(drop).ok_or_else(idle)
 }
 
-pub fn enqueue_graph_exp(queue: &Queue, executable: &ExecutableGraph, order: Order) -> Result {
-    executable.replay(queue, order)
+pub fn enqueue_graph_exp(
+    queue: &Queue,
+    executable: &ExecutableGraph,
+    deps: Dependencies,
+) -> Result {
+    executable.replay(queue, deps)
 }

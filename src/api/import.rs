@@ -7,12 +7,12 @@ use ur_l0_sys::ze::*;
 
 use super::external::{native_type, require_system};
 use crate::abi::{Address, Chain};
+use crate::base::error::{Code, Error, Result};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result};
-use crate::ext::{ExternalMemory, Semaphore};
-use crate::queue::{Order, Queue};
-use crate::ze::Operation;
+use crate::ext::Operation;
+use crate::interop::{ExternalMemory, Semaphore};
+use crate::queue::{Dependencies, Queue};
 
 pub fn bindless_images_supports_importing_handle_type_exp(
     device: &Device,
@@ -50,7 +50,7 @@ pub fn bindless_images_free_mapped_linear_memory_exp(
     _: &Device,
     start: Address,
 ) -> Result {
-    context.mapped.remove(&context.heap.activity, start)
+    context.mapped.remove(&context.heap.tracker, start)
 }
 
 pub fn bindless_images_release_external_memory_exp(
@@ -94,9 +94,9 @@ pub fn bindless_images_wait_external_semaphore_exp(
     semaphore: &Semaphore,
     has_value: bool,
     value: u64,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
-    semaphore.enqueue(queue, Operation::Wait, has_value.then_some(value), order)
+    semaphore.enqueue(queue, Operation::Wait, has_value.then_some(value), deps)
 }
 
 pub fn bindless_images_signal_external_semaphore_exp(
@@ -104,7 +104,7 @@ pub fn bindless_images_signal_external_semaphore_exp(
     semaphore: &Semaphore,
     has_value: bool,
     value: u64,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
-    semaphore.enqueue(queue, Operation::Signal, has_value.then_some(value), order)
+    semaphore.enqueue(queue, Operation::Signal, has_value.then_some(value), deps)
 }

@@ -4,12 +4,12 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use crate::abi::{Address, Out};
+use crate::base::error::{Code, Result, require};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Result, require};
 use crate::event::{Event, EventRef};
 use crate::memory::PhysicalMemory;
-use crate::sharing::{self, Subject, Ticket};
+use crate::usm::sharing::{self, IpcPayload, Subject};
 
 /// Without a place for the handle, it only answers the size.
 pub fn ipc_get_mem_handle_exp(
@@ -21,26 +21,26 @@ pub fn ipc_get_mem_handle_exp(
     let has_target = data.is_some() || size.is_some();
     require(has_target, Code::ERROR_INVALID_NULL_POINTER, "the answer has nowhere to go")?;
     if let Some(data) = data {
-        let (ticket, backing) = sharing::export_memory(&context.native, address)?;
-        data.put(ticket.issue(backing));
+        let (payload, backing) = sharing::export_memory(&context.native, address)?;
+        data.put(payload.issue(backing));
     }
-    size.inspect(|size| size.put(Ticket::SIZE));
+    size.inspect(|size| size.put(IpcPayload::SIZE));
     Ok(())
 }
 
 pub fn ipc_put_mem_handle_exp(_: &Context, data: Address) -> Result {
-    Ticket::put_back(Subject::Memory, data)
+    IpcPayload::put_back(Subject::Memory, data)
 }
 
 pub fn ipc_open_mem_handle_exp(context: &Context, device: &Device, data: &[u8]) -> Result<Address> {
     context.member_for(device)?;
-    let ticket = Ticket::decode(Subject::Memory, data)?;
+    let payload = IpcPayload::decode(Subject::Memory, data)?;
     let share = |start, size| context.share_with_peers(start, size);
-    context.opened.open(&context.native, device.native, ticket, share)
+    context.opened.open(&context.native, device.native, payload, share)
 }
 
 pub fn ipc_close_mem_handle_exp(context: &Context, address: Address) -> Result {
-    context.opened.close(&context.heap.activity, address)
+    context.opened.close(&context.heap.tracker, address)
 }
 
 pub fn ipc_get_phys_mem_handle_exp(
@@ -48,13 +48,13 @@ pub fn ipc_get_phys_mem_handle_exp(
     physical: &PhysicalMemory,
     data: Out<*mut c_void>,
 ) -> Result<usize> {
-    let (ticket, backing) = physical.export()?;
-    data.put(ticket.issue(backing));
-    Ok(Ticket::SIZE)
+    let (payload, backing) = physical.export()?;
+    data.put(payload.issue(backing));
+    Ok(IpcPayload::SIZE)
 }
 
 pub fn ipc_put_phys_mem_handle_exp(_: &Context, data: Address) -> Result {
-    Ticket::put_back(Subject::PhysicalMemory, data)
+    IpcPayload::put_back(Subject::PhysicalMemory, data)
 }
 
 pub fn ipc_open_phys_mem_handle_exp(
@@ -62,7 +62,7 @@ pub fn ipc_open_phys_mem_handle_exp(
     device: &'static Device,
     data: &[u8],
 ) -> Result<Arc<PhysicalMemory>> {
-    PhysicalMemory::open(context, device, Ticket::decode(Subject::PhysicalMemory, data)?)
+    PhysicalMemory::open(context, device, IpcPayload::decode(Subject::PhysicalMemory, data)?)
 }
 
 pub fn ipc_close_phys_mem_handle_exp(_: &Context, _: Arc<PhysicalMemory>) -> Result {
@@ -71,18 +71,20 @@ pub fn ipc_close_phys_mem_handle_exp(_: &Context, _: Arc<PhysicalMemory>) -> Res
 
 pub fn ipc_get_event_handle_exp(event: &Event, data: Out<*mut c_void>) -> Result<usize> {
     // The driver's handle lasts as long as the event, and is never put back.
-    data.put(Ticket { native: event.ipc_handle()?, ..Ticket::blank(Subject::Event) }.issue(()));
-    Ok(Ticket::SIZE)
+    data.put(
+        IpcPayload { native: event.ipc_handle()?, ..IpcPayload::blank(Subject::Event) }.issue(()),
+    );
+    Ok(IpcPayload::SIZE)
 }
 
 pub fn ipc_put_event_handle_exp(_: &Context, data: Address) -> Result {
-    Ticket::put_back(Subject::Event, data)
+    IpcPayload::put_back(Subject::Event, data)
 }
 
 pub fn ipc_open_event_handle_exp(context: &Context, data: &[u8]) -> Result<EventRef> {
-    let ticket = Ticket::decode(Subject::Event, data)?;
+    let payload = IpcPayload::decode(Subject::Event, data)?;
     context.devices.iter().try_for_each(|device| require_shared_events(device))?;
-    Event::open(ticket.native, context.id(), &context.native)
+    Event::open(payload.native, context.id(), &context.native)
 }
 
 pub(super) fn require_shared_events(device: &Device) -> Result {

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::{ZE_CACHE_CONFIG_FLAG_LARGE_DATA, ZE_CACHE_CONFIG_FLAG_LARGE_SLM};
 
-use super::native;
 use crate::abi::{Counted, FromC, InfoOut, Opaque, Out, Unsized, Written};
+use crate::base::error::{Code, Error, Result};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result};
 use crate::program::{Argument, Kernel, Program, Range};
 use crate::queue::Queue;
-use crate::ze;
+use crate::ze::{self, Adopted};
 
 pub fn kernel_create(program: &Program, name: &CStr) -> Result<Arc<Kernel>> {
     Kernel::new(program, name)
@@ -185,12 +184,12 @@ pub fn kernel_suggest_max_cooperative_group_count(
     kernel.max_cooperative_groups(device, Range::group_size(local)?, local_bytes)
 }
 
-pub fn kernel_get_native_handle(kernel: &Kernel) -> Result<ur_native_handle_t> {
+pub fn kernel_get_native_handle(kernel: &Kernel) -> Result<ze::KernelHandle> {
     Ok(kernel.export())
 }
 
 pub fn kernel_create_with_native_handle(
-    handle: ur_native_handle_t,
+    native: Adopted<ze::KernelHandle>,
     context: &Context,
     program: Option<&Program>,
     properties: Option<&ur_kernel_native_properties_t>,
@@ -198,7 +197,6 @@ pub fn kernel_create_with_native_handle(
     Kernel::adopt(
         context,
         program,
-        native(handle)?,
-        properties.is_some_and(|p| p.isNativeHandleOwned),
+        native.owned_if(properties.is_some_and(|p| p.isNativeHandleOwned)),
     )
 }

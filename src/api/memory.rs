@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use ur_l0_sys::ur::*;
 
-use super::native;
 use crate::abi::{Address, Counted, InfoOut, Written};
+use crate::base::error::{Code, Error, Result, require, require_known_flags};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Error, Result, require_known_flags};
 use crate::memory::{Buffer, Image, Memory, Object, Shape};
+use crate::ze::{self, Adopted};
 
 pub fn mem_buffer_create(
     context: &Context,
@@ -96,17 +96,18 @@ pub fn mem_buffer_create_with_native_handle(
     properties: Option<&ur_mem_native_properties_t>,
 ) -> Result<Arc<Memory>> {
     let is_owned = properties.is_some_and(|p| p.isNativeHandleOwned);
-    Ok(Memory::new(Object::Buffer(Buffer::adopt(context, Address(native(handle)?), is_owned)?)))
+    require(handle != 0, Code::ERROR_INVALID_NULL_HANDLE, "the native handle is null")?;
+    Ok(Memory::new(Object::Buffer(Buffer::adopt(context, Address(handle), is_owned)?)))
 }
 
 pub fn mem_image_create_with_native_handle(
-    handle: ur_native_handle_t,
+    native: Adopted<ze::ImageHandle>,
     context: &Context,
     format: &ur_image_format_t,
     description: &ur_image_desc_t,
     properties: Option<&ur_mem_native_properties_t>,
 ) -> Result<Arc<Memory>> {
     let is_owned = properties.is_some_and(|p| p.isNativeHandleOwned);
-    let image = Image::adopt(context, Shape::new(format, description)?, native(handle)?, is_owned)?;
+    let image = Image::adopt(context, Shape::new(format, description)?, native.owned_if(is_owned))?;
     Ok(Memory::new(Object::Image(image)))
 }

@@ -7,14 +7,16 @@
 //! | `&T`, `Option<&T>` | a handle or a pointer, which for `&T` isn't null |
 //! | `Arc<T>` | a handle whose reference the program gives up |
 //! | `&[T]` | a count and an array |
+//! | `Adopted<H>` | a native handle that the program gives us |
 //! | `Callback` | a function and its data |
 //! | `Chain<T>` | a descriptor with its `pNext` chain |
 //! | `InfoOut`, `ListOut` | the three arguments of a query or a listing |
-//! | `Order` | the wait list and the event of a command |
+//! | `Dependencies` | the wait list and the event of a command |
 //! | `Node` | the rest of an append to a command buffer |
 //! | `WaitList`, `UpdateList` | a count and an array |
 //!
-//! What the handler returns is written to the one C argument that is left.
+//! What the handler returns is written to the one C argument that is left. `build/rules.rs` has
+//! the generator's side of this table.
 
 #![allow(clippy::too_many_arguments, reason = "the handlers follow UR's signatures")]
 
@@ -42,13 +44,6 @@ pub mod pool;
 pub mod program;
 pub mod queue;
 pub mod sampler;
+pub mod teardown;
 pub mod usm;
 pub mod virtual_memory;
-
-use crate::error::{Code, Result, require};
-
-/// A native handle to adopt.
-fn native(handle: usize) -> Result<usize> {
-    require(handle != 0, Code::ERROR_INVALID_NULL_HANDLE, "the native handle is null")
-        .map(|()| handle)
-}

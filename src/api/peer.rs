@@ -6,9 +6,9 @@ use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS;
 
 use crate::abi::{InfoOut, Written};
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::settings::settings;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
-use crate::settings::settings;
 use crate::usm::Heap;
 
 pub fn usm_p2p_enable_peer_access_exp(device: &Device, owner: &Device) -> Result {

@@ -6,10 +6,11 @@ use ur_l0_sys::ur::*;
 
 use crate::abi::{InfoOut, ListOut, Written};
 use crate::adapter::Adapter;
-use crate::driver::OPENCL_EXTENSIONS;
-use crate::error::{Code, Error, Result, require};
+use crate::api::teardown;
+use crate::base::error::{Code, Error, Result, require};
+use crate::ext::OPENCL_EXTENSIONS;
 use crate::platform::{self, Platform};
-use crate::{teardown, trace};
+use crate::ze;
 
 /// Programs match on this name.
 const NAME: &str = "Intel(R) oneAPI Unified Runtime over Level-Zero V2";
@@ -18,7 +19,6 @@ pub fn platform_get(adapter: &Adapter, out: ListOut<Platform>) -> Result {
     require(!out.asks_for_nothing(), Code::ERROR_INVALID_VALUE, "both outputs are null")?;
     out.put(adapter.platforms()?);
     teardown::prepare_for_exit();
-    trace::start();
     Ok(())
 }
 
@@ -44,8 +44,8 @@ pub fn platform_get_api_version(_: &Platform) -> Result<ur_api_version_t> {
     Ok(ur_api_version_t::CURRENT)
 }
 
-pub fn platform_get_native_handle(platform: &Platform) -> Result<ur_native_handle_t> {
-    Ok(platform.driver.native.raw() as usize)
+pub fn platform_get_native_handle(platform: &Platform) -> Result<ze::Driver> {
+    Ok(platform.driver.native)
 }
 
 pub fn platform_create_with_native_handle(
@@ -55,7 +55,7 @@ pub fn platform_create_with_native_handle(
 ) -> Result<&'static Platform> {
     let mut platforms = adapter.platforms()?.iter().copied();
     platforms
-        .find(|platform| platform.driver.native.raw() as usize == native)
+        .find(|platform| platform.driver.native.native() == native)
         .ok_or_else(|| Error::new(Code::ERROR_INVALID_VALUE, "the handle is no driver with a GPU"))
 }
 

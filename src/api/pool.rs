@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use ur_l0_sys::ur::{ur_usm_pool_info_t as Info, *};
 
-use crate::abi::{Chain, Counted, FromC, Handle, InfoOut, Written};
+use crate::abi::{Chain, Counted, FromC, Handle, InfoOut, SizelessInfoOut, Written};
+use crate::base::error::{Code, Error, Result, require_known_flags};
+use crate::base::settings::settings;
 use crate::context::{Context, UsmPool};
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require_known_flags};
-use crate::settings::settings;
 
 pub fn usm_pool_create(
     context: &Context,
@@ -79,16 +79,8 @@ pub fn usm_pool_get_info(pool: &UsmPool, name: Info, out: InfoOut) -> Result<Wri
     }
 }
 
-pub fn usm_pool_get_info_exp(
-    pool: &UsmPool,
-    name: Info,
-    value: *mut c_void,
-    size: *mut usize,
-) -> Result<Written> {
-    // This query has no capacity: the program has room for the answer's type.
-    let capacity = if value.is_null() { 0 } else { size_of::<usize>() };
-    // SAFETY: the pointers are null, or have room for what is written through them.
-    usm_pool_get_info(pool, name, unsafe { InfoOut::from_c((capacity, value, size)) }?)
+pub fn usm_pool_get_info_exp(pool: &UsmPool, name: Info, out: SizelessInfoOut) -> Result<Written> {
+    usm_pool_get_info(pool, name, out.0)
 }
 
 pub fn usm_pool_set_info_exp(

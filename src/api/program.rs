@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use ur_l0_sys::ur::*;
 
-use super::native;
 use crate::abi::{Address, Counted, FromC, InfoOut, Out, Unsized, Written};
+use crate::base::error::{Code, Error, Result, require, require_known_flags};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require, require_known_flags};
 use crate::program::{Goal, Program};
-use crate::ze;
+use crate::ze::{self, Adopted};
 
 /// The properties hold only metadata, which is for back ends whose code doesn't describe its kernels.
 pub fn program_create_with_il(
@@ -185,15 +184,15 @@ pub fn program_get_global_variable_pointer(
     Ok(address)
 }
 
-pub fn program_get_native_handle(program: &Program) -> Result<ur_native_handle_t> {
+pub fn program_get_native_handle(program: &Program) -> Result<ze::ModuleHandle> {
     program.export()
 }
 
 pub fn program_create_with_native_handle(
-    handle: ur_native_handle_t,
+    native: Adopted<ze::ModuleHandle>,
     context: &Context,
     properties: Option<&ur_program_native_properties_t>,
 ) -> Result<Arc<Program>> {
     let is_owned = properties.is_some_and(|properties| properties.isNativeHandleOwned);
-    Ok(Program::adopt(context, ze::Module::adopt(native(handle)?, is_owned)))
+    Ok(Program::adopt(context, ze::Module::adopt(native.owned_if(is_owned))))
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use ur_l0_sys::ur::*;
 
-use super::native;
 use crate::abi::{Chain, Counted, FromC, InfoOut, Out, Written};
+use crate::base::error::{Error, Result};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Error, Result};
-use crate::queue::{NativeQueue, Queue};
+use crate::queue::{AdoptedQueue, NativeQueue, Queue};
+use crate::ze::Adopted;
 
 pub fn queue_create(
     context: &Context,
@@ -56,11 +56,14 @@ pub fn queue_get_native_handle(
     queue: &Queue,
     description: Option<Chain<ur_queue_native_desc_t>>,
 ) -> Result<ur_native_handle_t> {
-    let native = queue.native()?;
+    let (handle, is_immediate_list) = match queue.native()? {
+        NativeQueue::ImmediateList(list) => (list.native(), true),
+        NativeQueue::CommandQueue(queue) => (queue.native(), false),
+    };
     if let Some(flag) = description.as_deref().and_then(is_immediate_flag) {
-        flag.put(i32::from(native.is_immediate_list));
+        flag.put(i32::from(is_immediate_list));
     }
-    Ok(native.handle)
+    Ok(handle)
 }
 
 pub fn queue_create_with_native_handle(
@@ -75,9 +78,15 @@ pub fn queue_create_with_native_handle(
     // SAFETY: here the program has set the flag.
     let is_immediate_list = flag.map(|flag| unsafe { flag.get() } == 1);
     let is_immediate_list = is_immediate_list.unwrap_or_else(|| !context.has_command_queue(handle));
-    let queue = NativeQueue { handle: native(handle)?, is_immediate_list };
     let is_owned = properties.is_some_and(|properties| properties.isNativeHandleOwned);
-    Queue::adopt(context, device.unwrap_or(context.devices[0]), flags, queue, is_owned)
+    // SAFETY: the program promises a live handle of the kind that the flag names.
+    let native = unsafe {
+        match is_immediate_list {
+            true => AdoptedQueue::ImmediateList(Adopted::from_c(handle)?.owned_if(is_owned)),
+            false => AdoptedQueue::CommandQueue(Adopted::from_c(handle)?.owned_if(is_owned)),
+        }
+    };
+    Queue::adopt(context, device.unwrap_or(context.devices[0]), flags, native)
 }
 
 fn is_immediate_flag(description: &ur_queue_native_desc_t) -> Option<Out<i32>> {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use ur_l0_sys::ur::*;
 
-use super::native;
 use crate::abi::{Counted, InfoOut, Written};
+use crate::base::error::{Error, Result};
 use crate::context::Context;
-use crate::error::{Error, Result};
 use crate::memory::Sampler;
+use crate::ze::{self, Adopted};
 
 pub fn sampler_create(context: &Context, description: &ur_sampler_desc_t) -> Result<Arc<Sampler>> {
     Sampler::new(context, description)
@@ -40,14 +40,14 @@ pub fn sampler_get_info(
     }
 }
 
-pub fn sampler_get_native_handle(sampler: &Sampler) -> Result<ur_native_handle_t> {
+pub fn sampler_get_native_handle(sampler: &Sampler) -> Result<ze::SamplerHandle> {
     Ok(sampler.export())
 }
 
 pub fn sampler_create_with_native_handle(
-    handle: ur_native_handle_t,
+    native: Adopted<ze::SamplerHandle>,
     context: &Context,
     properties: Option<&ur_sampler_native_properties_t>,
 ) -> Result<Arc<Sampler>> {
-    Ok(Sampler::adopt(context, native(handle)?, properties.is_some_and(|p| p.isNativeHandleOwned)))
+    Ok(Sampler::adopt(context, native.owned_if(properties.is_some_and(|p| p.isNativeHandleOwned))))
 }

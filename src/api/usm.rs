@@ -4,11 +4,11 @@ use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::ze_memory_type_t;
 
 use crate::abi::{Address, Chain, InfoOut, Opaque, Written};
+use crate::base::error::{Code, Error, Result, require, require_known_flags};
 use crate::context::{Context, UsmPool};
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require, require_known_flags};
-use crate::sharing;
 use crate::usm::Kind;
+use crate::usm::sharing;
 
 pub(super) type Description<'a> = Option<Chain<'a, ur_usm_desc_t>>;
 
@@ -103,7 +103,7 @@ fn drivers_view(
         ze_memory_type_t::SHARED => ur_usm_type_t::SHARED,
         _ => ur_usm_type_t::UNKNOWN,
     };
-    Ok((kind, device.and_then(|device| context.tree.with_native_handle(device.raw() as usize))))
+    Ok((kind, device.and_then(|device| context.tree.with_native_handle(device.native()))))
 }
 
 pub fn usm_context_memcpy_exp(

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use ur_l0_sys::ur::*;
 
 use crate::abi::{Address, Counted, InfoOut, Written};
+use crate::base::error::{Code, Error, Result, require, require_known_flags};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require, require_known_flags};
 use crate::memory::PhysicalMemory;
 use crate::ze::{Access, Origin, View};
 
@@ -54,7 +54,7 @@ pub fn virtual_mem_reserve(
 }
 
 pub fn virtual_mem_free(context: &Context, start: Address, size: usize) -> Result {
-    context.address_space.holding(start).free(&context.heap.activity, start, size)
+    context.address_space.holding(start).free(&context.heap.tracker, start, size)
 }
 
 pub fn virtual_mem_map(
@@ -69,7 +69,7 @@ pub fn virtual_mem_map(
 }
 
 pub fn virtual_mem_unmap(context: &Context, start: Address, size: usize) -> Result {
-    context.address_space.holding(start).unmap(&context.heap.activity, start, size)
+    context.address_space.holding(start).unmap(&context.heap.tracker, start, size)
 }
 
 pub fn virtual_mem_set_access(
@@ -79,7 +79,7 @@ pub fn virtual_mem_set_access(
     flags: ur_virtual_mem_access_flags_t,
 ) -> Result {
     let space = context.address_space.holding(start);
-    space.set_access(&context.heap.activity, start, size, access(flags)?)
+    space.set_access(&context.heap.tracker, start, size, access(flags)?)
 }
 
 pub fn virtual_mem_get_info(

@@ -2,7 +2,7 @@
 
 use super::{Extent, Layout, Recorder};
 use crate::abi::Address;
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// Intel's driver counts the elements of a fill in 32 bits, unless the pattern is one byte.
 const LONGEST_FILL: usize = 1 << 31;
@@ -30,11 +30,11 @@ impl Recorder<'_> {
             let count = piece.map_or((done - phase).min(size - done), <[u8]>::len);
             let step = |this: &mut Self| match piece {
                 Some(piece) => {
-                    this.append_step(|list, sync| list.fill(to + done, piece, count, sync))
+                    this.append_step(|list, events| list.fill(to + done, piece, count, events))
                 }
                 None => this.copy(to + done, to + phase, count),
             };
-            if done + count < size { self.early(step) } else { self.insist(step) }?;
+            if done + count < size { self.early(step) } else { self.retry_on_oom(step) }?;
             done += count;
         }
         Ok(())
@@ -45,7 +45,7 @@ impl Recorder<'_> {
             self.early(|this| this.fill_directly(to, pattern, LONGEST_FILL))?;
             (to, size) = (to + LONGEST_FILL, size - LONGEST_FILL);
         }
-        self.append_step(|list, sync| list.fill(to, pattern, size, sync))
+        self.append_step(|list, events| list.fill(to, pattern, size, events))
     }
 
     /// As much of the front as the engine takes for a pattern.

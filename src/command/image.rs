@@ -6,10 +6,10 @@ use ur_l0_sys::ze::{ze_image_region_t, ze_result_t};
 
 use super::Recorder;
 use crate::abi::Counted;
-use crate::context::{Context, ListKind, Loan};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::context::{BorrowedList, Context, ListKind};
 use crate::memory::{Image, Window};
-use crate::ze::{self, Direction, Sync, Transfer};
+use crate::ze::{self, Direction, EventArgs, Transfer};
 
 impl Recorder<'_> {
     pub fn copy_image(
@@ -21,7 +21,9 @@ impl Recorder<'_> {
             return Ok(());
         }
         let (to, from) = (self.hold_image(to), self.hold_image(from));
-        self.append(|list, sync| list.copy_image((&to, &to_region), (&from, &from_region), sync))
+        self.append(|list, events| {
+            list.copy_image((&to, &to_region), (&from, &from_region), events)
+        })
     }
 
     pub fn transfer_image(
@@ -33,7 +35,7 @@ impl Recorder<'_> {
         let mut transfers = window.transfers(direction, self.device.driver.can.pitched_images);
         while let Some(transfer) = transfers.next() {
             match transfers.len() {
-                0 => self.insist(|this| this.transfer(image, &transfer))?,
+                0 => self.retry_on_oom(|this| this.transfer(image, &transfer))?,
                 _ => self.early(|this| this.transfer(image, &transfer))?,
             }
         }
@@ -42,21 +44,22 @@ impl Recorder<'_> {
 
     pub(super) fn hold_image(&mut self, image: &Image) -> Arc<ze::Image> {
         let native = image.native();
-        self.held.shared(&native);
+        self.keep_alive.shared(&native);
         native
     }
 
     /// Only the driver knows whether it would give this copy to a copy engine. Those can't convert
     /// three-channel pixels, and it then refuses before it has appended anything.
     fn transfer(&mut self, image: &Image, transfer: &Transfer) -> Result {
-        let (native, sync) = (self.hold_image(image), self.sync);
-        let copy = |list: &mut ze::List, sync: Sync| list.transfer(&native, transfer, sync);
+        let (native, events) = (self.hold_image(image), self.events);
+        let copy =
+            |list: &mut ze::List, events: EventArgs| list.transfer(&native, transfer, events);
         match self.append_step(copy) {
             Err(error)
                 if image.shape.format.has_three_channels()
                     && error.driver_result() == Some(ze_result_t::ERROR_UNSUPPORTED_FEATURE) =>
             {
-                self.sync = sync;
+                self.events = events;
                 self.on_compute_engine(&image.context, copy)
             }
             outcome => outcome,
@@ -67,25 +70,25 @@ impl Recorder<'_> {
     fn on_compute_engine(
         &mut self,
         context: &Context,
-        command: impl FnOnce(&mut ze::List, Sync) -> Result,
+        command: impl FnOnce(&mut ze::List, EventArgs) -> Result,
     ) -> Result {
         let (start, end) =
-            (context.ordinary_event(self.device)?, context.ordinary_event(self.device)?);
-        self.held.event(&start);
-        self.held.event(&end);
+            (context.unsignalled_event(self.device)?, context.unsignalled_event(self.device)?);
+        self.keep_alive.event(&start);
+        self.keep_alive.event(&end);
         self.early(|this| {
-            this.sync.signal = start.native.raw();
+            this.events.signal = Some(start.native.handle());
             this.finish()
         })?;
 
         let engine = self.device.engine_without_offload();
         let mut list = context.lists.take(engine, ListKind::Immediate)?;
-        let (start, end) = (start.native.raw(), end.native.raw());
-        let outcome = command(&mut list, Sync { waits: &[start as usize], signal: end });
-        self.held.shared(&Arc::new(Loan::new(context.share(), engine, list)));
+        let (start, end) = (start.native.handle(), end.native.handle());
+        let outcome = command(&mut list, EventArgs { waits: &[start], signal: Some(end) });
+        self.keep_alive.shared(&Arc::new(BorrowedList::new(context.share(), engine, list)));
         outcome?;
-        self.insist(|this| {
-            this.append(|list, sync| list.barrier(Sync { waits: &[end as usize], ..sync }))
+        self.retry_on_oom(|this| {
+            this.append(|list, events| list.barrier(EventArgs { waits: &[end], ..events }))
         })
     }
 }

@@ -4,26 +4,25 @@
 //! list and the last signals the event.
 
 mod fill;
-mod held;
 mod image;
+mod keep_alive;
 mod rectangle;
 
-use std::ptr::null_mut;
 use std::sync::Arc;
 
-pub use held::Held;
+pub use keep_alive::KeepAlive;
 pub use rectangle::{Extent, Layout};
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::ze_memory_advice_t as Advice;
 
 use crate::abi::{Address, Callback};
+use crate::base::error::{Error, Result, retry_on_oom};
 use crate::device::Device;
-use crate::error::{Error, Result, insist};
 use crate::event::{EventPool, EventRef};
 use crate::memory::Memory;
 use crate::program::Launch;
 use crate::usm::Heap;
-use crate::ze::{self, Sync};
+use crate::ze::{self, EventArgs};
 
 /// UR's advice is a set of flags, and Level Zero's one value at a time. UR lets the rest be ignored,
 /// and SYCL passes on whatever number the program gives as advice.
@@ -54,13 +53,13 @@ pub struct Recorder<'a> {
     pub list: &'a mut ze::List,
     pub device: &'static Device,
     pub heap: &'a Heap,
-    pub held: &'a mut Held,
+    pub keep_alive: &'a mut KeepAlive,
     /// What no append has taken yet.
-    pub sync: Sync<'a>,
+    pub events: EventArgs<'a>,
     /// A complete event, for a barrier that has no other to wait for. Intel's driver skips one without
     /// waits, and gives its counter-based event the list's count so far. In a batch that may be
     /// zero, and the event is then complete before the earlier batches are.
-    pub anchor: Option<usize>,
+    pub completed_event: Option<ze::EventHandle>,
     /// The list doesn't order its commands by itself.
     pub needs_barriers: bool,
     /// The next append needs none, as its caller has seen to its order.
@@ -77,17 +76,18 @@ impl<'a> Recorder<'a> {
         list: &'a mut ze::List,
         device: &'static Device,
         heap: &'a Heap,
-        held: &'a mut Held,
-        sync: Sync<'a>,
+        keep_alive: &'a mut KeepAlive,
+        events: EventArgs<'a>,
     ) -> Self {
-        let (anchor, needs_barriers, is_fenced, timed_events, first_step) = Default::default();
+        let (completed_event, needs_barriers, is_fenced, timed_events, first_step) =
+            Default::default();
         Self {
             list,
             device,
             heap,
-            held,
-            sync,
-            anchor,
+            keep_alive,
+            events,
+            completed_event,
             needs_barriers,
             is_fenced,
             timed_events,
@@ -97,59 +97,61 @@ impl<'a> Recorder<'a> {
 
     /// Appends a copy or a fill, which may be one of several steps of the command.
     #[inline]
-    fn append_step(&mut self, step: impl FnOnce(&mut ze::List, Sync) -> Result) -> Result {
-        let Some(events) = self.timed_events.filter(|_| self.sync.signal.is_null()) else {
+    fn append_step(&mut self, step: impl FnOnce(&mut ze::List, EventArgs) -> Result) -> Result {
+        let Some(pool) = self.timed_events.filter(|_| self.events.signal.is_none()) else {
             return self.append(step);
         };
-        let start = events.take_mark()?;
-        self.held.event(&start);
-        self.append(|list, sync| step(list, Sync { signal: start.native.raw(), ..sync }))?;
+        let start = pool.take_marker()?;
+        self.keep_alive.event(&start);
+        self.append(|list, events| {
+            step(list, EventArgs { signal: Some(start.native.handle()), ..events })
+        })?;
         (self.timed_events, self.first_step) = (None, Some(start));
         Ok(())
     }
 
     /// Appends a command that takes the waits and the signal.
     #[inline]
-    pub fn append(&mut self, command: impl FnOnce(&mut ze::List, Sync) -> Result) -> Result {
+    pub fn append(&mut self, command: impl FnOnce(&mut ze::List, EventArgs) -> Result) -> Result {
         if self.needs_barriers && !std::mem::take(&mut self.is_fenced) {
-            self.list.barrier(Sync::NONE)?;
+            self.list.barrier(EventArgs::NONE)?;
         }
-        command(self.list, std::mem::replace(&mut self.sync, Sync::NONE))
+        command(self.list, std::mem::replace(&mut self.events, EventArgs::NONE))
     }
 
     /// For a part of a command. One that stopped half way would run on with no event to wait for.
-    fn insist(&mut self, mut steps: impl FnMut(&mut Self) -> Result) -> Result {
-        let sync = self.sync;
-        insist(|| {
-            self.sync = sync;
+    fn retry_on_oom(&mut self, mut steps: impl FnMut(&mut Self) -> Result) -> Result {
+        let events = self.events;
+        retry_on_oom(|| {
+            self.events = events;
             steps(self)
         })
     }
 
     /// Records steps that aren't the last, and so must not signal.
     fn early(&mut self, steps: impl FnMut(&mut Self) -> Result) -> Result {
-        let signal = std::mem::replace(&mut self.sync.signal, null_mut());
-        self.insist(steps)?;
-        self.sync.signal = signal;
+        let signal = self.events.signal.take();
+        self.retry_on_oom(steps)?;
+        self.events.signal = signal;
         Ok(())
     }
 
     /// Appends whatever waits and signal are left.
     #[inline]
     pub fn finish(&mut self) -> Result {
-        match self.sync {
-            Sync { waits: [], signal } if signal.is_null() => Ok(()),
-            _ => self.insist(Self::append_sync),
+        match self.events {
+            EventArgs { waits: [], signal: None } => Ok(()),
+            _ => self.retry_on_oom(Self::append_sync),
         }
     }
 
     fn append_sync(&mut self) -> Result {
-        match self.sync {
-            Sync { waits, signal } if signal.is_null() => self.append(|list, _| list.wait(waits)),
+        match self.events {
+            EventArgs { waits, signal: None } => self.append(|list, _| list.wait(waits)),
             // With no wait list, a barrier itself comes after everything before it.
-            Sync { waits: [], signal } => {
-                self.sync = Sync::NONE;
-                self.list.barrier(Sync { waits: self.anchor.as_slice(), signal })
+            EventArgs { waits: [], signal } => {
+                self.events = EventArgs::NONE;
+                self.list.barrier(EventArgs { waits: self.completed_event.as_slice(), signal })
             }
             _ => self.append(ze::List::barrier),
         }
@@ -160,7 +162,7 @@ impl<'a> Recorder<'a> {
         if size == 0 {
             Ok(())
         } else {
-            self.append_step(|list, sync| list.copy(to, from, size, sync))
+            self.append_step(|list, events| list.copy(to, from, size, events))
         }
     }
 
@@ -172,16 +174,16 @@ impl<'a> Recorder<'a> {
     /// An empty range needs a local size, and goes to the driver as a launch of no groups.
     #[inline]
     pub fn launch_even_if_empty(&mut self, launch: &Launch) -> Result {
-        self.held.object(launch.kernel);
+        self.keep_alive.object(launch.kernel);
         for argument in launch.arguments {
             if let Some(image) = argument.memory().and_then(Memory::image) {
                 self.hold_image(image);
             } else if let Some(sampler) = argument.sampler() {
-                self.held.object(sampler);
+                self.keep_alive.object(sampler);
             }
         }
         let device = self.device;
-        self.append(|list, sync| launch.append(device, list, sync))
+        self.append(|list, events| launch.append(device, list, events))
     }
 
     /// Keeps the commands before this point apart from native ones after it, or the reverse.
@@ -194,7 +196,7 @@ impl<'a> Recorder<'a> {
         let functions = self.device.driver.can.host_tasks.as_ref();
         let functions =
             functions.ok_or_else(|| Error::unsupported("the driver has no host functions"))?;
-        self.append(|list, sync| functions.append(list, task, sync))
+        self.append(|list, events| functions.append(list, task, events))
     }
 
     /// Prefetch and advice take no events, so the waits go before them and the signal after.

@@ -5,8 +5,8 @@ use ur_l0_sys::ze::ze_copy_region_t;
 
 use super::Recorder;
 use crate::abi::Address;
-use crate::error::{Code, Error, Result, require};
-use crate::limits::MAX_BYTES;
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::limits::MAX_BYTES;
 use crate::ze;
 
 /// Bytes by rows by slices.
@@ -135,7 +135,7 @@ impl Recorder<'_> {
             && self.driver_copies(to, extent)?
             && self.driver_copies(from, extent)?
         {
-            return self.append_step(|list, sync| list.copy_region(&target, &source, sync));
+            return self.append_step(|list, events| list.copy_region(&target, &source, events));
         }
         let (mut front, mut back) = (extent, extent);
         let (rows, slices) = if extent.depth > 1 {

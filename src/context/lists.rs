@@ -6,7 +6,7 @@ use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
 
 use super::Context;
-use crate::error::{Result, insist};
+use crate::base::error::{Result, retry_on_oom};
 use crate::ze;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -67,23 +67,23 @@ impl Lists {
 }
 
 /// An immediate list that goes back to its context. It is dropped once its commands are done.
-pub struct Loan {
+pub struct BorrowedList {
     list: Option<ze::List>,
     engine: ze::Engine,
     context: Arc<Context>,
 }
 
-impl Loan {
+impl BorrowedList {
     pub fn new(context: Arc<Context>, engine: ze::Engine, list: ze::List) -> Self {
         Self { list: Some(list), engine, context }
     }
 }
 
-impl Drop for Loan {
+impl Drop for BorrowedList {
     fn drop(&mut self) {
         // Synchronising prints the kernels' output, and makes the driver let go of the host's memory.
         if let Some(mut list) = self.list.take()
-            && insist(|| list.finish()).is_ok()
+            && retry_on_oom(|| list.finish()).is_ok()
         {
             self.context.lists.put_back(self.engine, ListKind::Immediate, list);
         }

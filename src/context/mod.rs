@@ -4,13 +4,12 @@ mod lists;
 mod pool;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
 
 use dashmap::DashMap;
 use lists::Lists;
-pub use lists::{ListKind, Loan};
-use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
+pub use lists::{BorrowedList, ListKind};
 use pool::DevicePools;
 pub use pool::UsmPool;
 use rustc_hash::FxBuildHasher;
@@ -18,30 +17,33 @@ use ur_l0_sys::ze::ze_command_queue_priority_t;
 
 use crate::abi::{Address, Callback, Header, Id, Identity, Opaque, handle};
 use crate::adapter::Adapter;
-use crate::address_space::AddressSpace;
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::lock_order::{
+    BUFFER_MIGRATION, IMAGE_MIGRATION, Mutex, ReentrantGuard, ReentrantMutex, TABLE,
+};
+use crate::base::settings::settings;
 use crate::device::{Device, Tree};
-use crate::error::{Code, Error, Result, require};
 use crate::event::{EventKind, EventPool, EventRef};
-use crate::settings::settings;
-use crate::sharing::{MappedMemory, OpenedMemory, Regions};
+use crate::usm::sharing::{MappedMemory, OpenedMemory, Regions};
+use crate::usm::virtual_memory::AddressSpace;
 use crate::usm::{Block, Heap, Kind};
-use crate::ze;
+use crate::{ext, ze};
 
 /// The most host memory that a move between devices takes.
 pub const MOVE_STEP: usize = 64 << 20;
 
 #[repr(C)]
 pub struct Context {
-    header: Header,
+    header: Header<Weak<Self>>,
     identity: Identity,
     pub devices: Vec<&'static Device>,
     pub tree: &'static Tree,
     /// Present if some device can't reach another's memory, so that buffers have to move.
-    migration: Option<ReentrantMutex<()>>,
+    migration: Option<ReentrantMutex<BUFFER_MIGRATION>>,
     /// Present if there are several devices, between which images have to move.
-    image_migration: Option<ReentrantMutex<()>>,
+    image_migration: Option<ReentrantMutex<IMAGE_MIGRATION>>,
     pub lists: Lists,
-    anchor: Mutex<Option<EventRef>>,
+    completed_event: Mutex<Option<EventRef>, TABLE>,
     event_pools: DashMap<(ze::Device, EventKind), Arc<EventPool>, FxBuildHasher>,
     /// By a device's id, the pools of allocations that its queues make.
     device_pools: DashMap<usize, DevicePools, FxBuildHasher>,
@@ -53,7 +55,7 @@ pub struct Context {
     pub exportable: Regions,
     pub registered: Regions,
     /// Released external semaphores whose signals the driver may still be delivering, oldest first.
-    pub signalled_semaphores: Arc<Mutex<VecDeque<Arc<ze::Semaphore>>>>,
+    pub signalled_semaphores: Arc<Mutex<VecDeque<Arc<ext::Semaphore>>>>,
     pub heap: Arc<Heap>,
     pub native: Arc<ze::Context>,
 }
@@ -73,8 +75,11 @@ impl Context {
         })
     }
 
-    pub fn adopt(devices: &[&'static Device], native: usize, is_owned: bool) -> Result<Arc<Self>> {
-        Self::with(devices, |_| Ok(ze::Context::adopt(native, is_owned)))
+    pub fn adopt(
+        devices: &[&'static Device],
+        native: ze::Adopted<ze::ContextHandle>,
+    ) -> Result<Arc<Self>> {
+        Self::with(devices, |_| Ok(ze::Context::adopt(native)))
     }
 
     fn with(
@@ -103,7 +108,7 @@ impl Context {
         let tree = Adapter::get().platform_of(devices[0]).devices()?;
         let native = Arc::new(native(tree)?);
         Ok(Arc::new_cyclic(|this| Self {
-            header: Header::default(),
+            header: Header::new(this),
             identity: Identity::new(Opaque(this.as_ptr() as usize)),
             tree,
             migration: is_split.then(ReentrantMutex::default),
@@ -111,7 +116,7 @@ impl Context {
             lists: Lists::new(native.clone()),
             event_pools: DashMap::default(),
             device_pools: DashMap::default(),
-            anchor: Mutex::default(),
+            completed_event: Mutex::default(),
             has_set_a_pool: AtomicBool::new(false),
             deleters: Mutex::default(),
             address_space: AddressSpace::new(devices[0].driver.native),
@@ -137,7 +142,7 @@ impl Context {
             return Ok(allocation.kind.device());
         }
         let (_, device) = self.native.memory_at(address)?;
-        Ok(device.and_then(|device| self.tree.with_native_handle(device.raw() as usize)))
+        Ok(device.and_then(|device| self.tree.with_native_handle(device.native())))
     }
 
     /// The device that has to copy from or to `address` for `user`: `user` itself, unless the
@@ -169,7 +174,7 @@ impl Context {
     pub fn share_with_peers(&self, start: Address, size: usize) {
         if self.devices.len() > 1
             && let Ok((_, Some(owner))) = self.native.memory_at(start)
-            && let Some(owner) = self.tree.with_native_handle(owner.raw() as usize)
+            && let Some(owner) = self.tree.with_native_handle(owner.native())
         {
             let _ = self.heap.make_reachable(owner, start, size);
         }
@@ -181,12 +186,12 @@ impl Context {
 
     /// Keeps buffers where they are, from finding their address until the command is enqueued.
     #[inline]
-    pub fn pin_buffers(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
+    pub fn pin_buffers(&self) -> Option<ReentrantGuard<'_, BUFFER_MIGRATION>> {
         self.migration.as_ref().map(ReentrantMutex::lock)
     }
 
     /// The same for images.
-    pub fn pin_images(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
+    pub fn pin_images(&self) -> Option<ReentrantGuard<'_, IMAGE_MIGRATION>> {
         self.image_migration.as_ref().map(ReentrantMutex::lock)
     }
 
@@ -198,20 +203,21 @@ impl Context {
                     visible_to.push(member.native);
                 }
             }
-            let (activity, native) = (self.heap.activity.clone(), self.native.clone());
-            EventPool::new(kind, device, activity, visible_to, self.id(), native)
+            let (tracker, native) = (self.heap.tracker.clone(), self.native.clone());
+            EventPool::new(kind, device, tracker, visible_to, self.id(), native)
         };
         self.event_pools.entry((device.native, kind)).or_insert_with(create).clone()
     }
 
     /// An unsignalled event of no queue.
-    pub fn ordinary_event(&self, device: &'static Device) -> Result<EventRef> {
-        self.event_pool(device, EventKind::ORDINARY).take_mark()
+    pub fn unsignalled_event(&self, device: &'static Device) -> Result<EventRef> {
+        self.event_pool(device, EventKind::ORDINARY).take_marker()
     }
 
     /// The same, for the host to signal.
     pub fn host_event(&self, device: &'static Device) -> Result<EventRef> {
-        self.event_pool(device, EventKind { is_for_host: true, ..EventKind::ORDINARY }).take_mark()
+        self.event_pool(device, EventKind { is_for_host: true, ..EventKind::ORDINARY })
+            .take_marker()
     }
 
     pub fn complete_event(&self) -> Result<EventRef> {
@@ -219,11 +225,11 @@ impl Context {
         event.native.signal().map(|()| event)
     }
 
-    /// A complete event that all staged lanes share, for `Recorder::anchor`.
-    pub fn anchor(&self) -> Result<EventRef> {
-        let mut anchor = self.anchor.lock();
-        let event = anchor.take().map_or_else(|| self.complete_event(), Ok)?;
-        Ok(anchor.insert(event).share())
+    /// One complete event for all the context's queues: see `Recorder::completed_event`.
+    pub fn shared_complete_event(&self) -> Result<EventRef> {
+        let mut shared = self.completed_event.lock();
+        let event = shared.take().map_or_else(|| self.complete_event(), Ok)?;
+        Ok(shared.insert(event).share())
     }
 
     pub fn reusable_event(&self, device: &'static Device, is_timed: bool) -> Result<EventRef> {
@@ -247,14 +253,19 @@ impl Context {
     /// Whether a native handle is the command queue of one of our queues, which counts as busy
     /// from the moment that the program has its handle.
     pub fn has_command_queue(&self, handle: usize) -> bool {
-        self.heap.activity.timelines().iter().any(|queue| queue.command_queue() == Some(handle))
+        self.heap
+            .tracker
+            .queues()
+            .iter()
+            .filter_map(|it| it.command_queue())
+            .any(|it| it.native() == handle)
     }
 
     /// Runs one command outside any queue, and waits for it.
     pub fn run_now(
         &self,
         device: &'static Device,
-        append: impl FnOnce(&mut ze::List, ze::Sync) -> Result,
+        append: impl FnOnce(&mut ze::List, ze::EventArgs) -> Result,
     ) -> Result {
         self.run_now_on(device, device.engine(ze_command_queue_priority_t::NORMAL, None), append)
     }
@@ -263,17 +274,17 @@ impl Context {
         &self,
         device: &'static Device,
         engine: ze::Engine,
-        append: impl FnOnce(&mut ze::List, ze::Sync) -> Result,
+        append: impl FnOnce(&mut ze::List, ze::EventArgs) -> Result,
     ) -> Result {
         // A synchronous list spins through its wait.
         let may_spin = !settings().sleeping_waits;
         let kind = if may_spin { ListKind::Synchronous } else { ListKind::Immediate };
         let mut list = self.lists.take(engine, kind)?;
         if may_spin {
-            append(&mut list, ze::Sync::NONE)?;
+            append(&mut list, ze::EventArgs::NONE)?;
         } else {
-            let done = self.ordinary_event(device)?;
-            append(&mut list, ze::Sync { signal: done.native.raw(), ..ze::Sync::NONE })?;
+            let done = self.unsignalled_event(device)?;
+            append(&mut list, ze::EventArgs { signal: Some(done.native.handle()), waits: &[] })?;
             done.wait()?;
         }
         self.lists.put_back(engine, kind, list);
@@ -281,7 +292,7 @@ impl Context {
     }
 
     pub fn copy_now(&self, on: &'static Device, to: Address, from: Address, size: usize) -> Result {
-        self.run_now(on, |list, sync| list.copy(to, from, size, sync))
+        self.run_now(on, |list, events| list.copy(to, from, size, events))
     }
 
     /// Copies between two devices that can't reach each other's memory, and waits.
@@ -304,7 +315,7 @@ impl Context {
 impl Drop for Context {
     fn drop(&mut self) {
         self.deleters.get_mut().drain(..).rev().for_each(Callback::call);
-        *self.anchor.get_mut() = None;
+        *self.completed_event.get_mut() = None;
         self.event_pools.iter().for_each(|pool| pool.close());
     }
 }

@@ -3,23 +3,22 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, MutexGuard};
-
 use super::Context;
 use crate::abi::{Address, Counted, Header, Opaque, handle};
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::lock_order::{ALLOCATION, Mutex, MutexGuard};
+use crate::base::settings::{PoolSettings, settings};
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
-use crate::settings::{PoolSettings, settings};
 use crate::usm::{Accounts, Heap, Kind, PoolId, Request};
 
 #[repr(C)]
 pub struct UsmPool {
-    header: Header,
+    header: Header<Weak<Self>>,
     id: PoolId,
     pub zeroes_memory: bool,
     /// Weak, since a context holds its devices' pools.
     context: Weak<Context>,
-    turn: Mutex<()>,
+    limit: Mutex<(), ALLOCATION>,
     heap: Arc<Heap>,
 }
 handle!(counted UsmPool => ur_usm_pool_handle_t_);
@@ -34,11 +33,11 @@ pub struct DevicePools {
 impl UsmPool {
     pub fn new(context: &Context, settings: PoolSettings, zeroes_memory: bool) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
-            header: Header::default(),
+            header: Header::new(this),
             id: context.heap.add_pool(Opaque(this.as_ptr() as usize), settings),
             zeroes_memory,
-            context: Arc::downgrade(&context.share()),
-            turn: Mutex::default(),
+            context: context.this().clone(),
+            limit: Mutex::default(),
             heap: context.heap.clone(),
         })
     }
@@ -49,10 +48,10 @@ impl UsmPool {
         if is_alive { Opaque(self.context.as_ptr() as usize) } else { Opaque::default() }
     }
 
-    /// Held from a [request](Context::request) until its memory is counted, so that threads can't
+    /// KeepAlive from a [request](Context::request) until its memory is counted, so that threads can't
     /// pass the pool's maximum size together.
-    pub fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
-        self.with_accounts(|accounts| accounts.max_used != 0).then(|| self.turn.lock())
+    pub fn lock_limit(&self) -> Option<MutexGuard<'_, (), ALLOCATION>> {
+        self.with_accounts(|accounts| accounts.max_used != 0).then(|| self.limit.lock())
     }
 
     /// Reads or changes the pool's limits and statistics.
@@ -99,12 +98,12 @@ impl Context {
         size: usize,
         alignment: usize,
     ) -> Result<Address> {
-        let turn = pool.take_turn();
+        let limit = pool.lock_limit();
         let start = self.heap.allocate(self.request(pool, kind, size, alignment)?)?;
-        drop(turn);
+        drop(limit);
         if pool.zeroes_memory {
             let device = kind.device().unwrap_or(self.devices[0]);
-            self.run_now(device, |list, sync| list.fill(start, &[0], size, sync))
+            self.run_now(device, |list, events| list.fill(start, &[0], size, events))
                 .inspect_err(|_| drop(self.heap.free(start)))?;
         }
         Ok(start)

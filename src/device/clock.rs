@@ -4,10 +4,10 @@
 
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use ur_l0_sys::ze::ze_device_properties_t;
 
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::lock_order::Mutex;
 use crate::ze;
 
 const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;

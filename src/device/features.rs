@@ -47,6 +47,7 @@ features! {
 }
 
 #[cfg(test)]
+#[allow(unsafe_code, reason = "calls an export")]
 mod tests {
     use std::ffi::CString;
 

@@ -4,6 +4,7 @@ mod clock;
 mod features;
 pub mod info;
 mod partition;
+#[allow(unsafe_code, reason = "the driver's structures hold a null pointer")]
 mod properties;
 mod tree;
 mod updates;
@@ -18,9 +19,9 @@ pub use tree::Tree;
 use ur_l0_sys::ze::*;
 
 use crate::abi::{Header, Opaque, handle};
-use crate::driver::Driver;
-use crate::error::{Code, Result};
-use crate::settings::settings;
+use crate::base::error::{Code, Result};
+use crate::base::settings::settings;
+use crate::ext::Driver;
 use crate::ze;
 
 #[repr(C)]

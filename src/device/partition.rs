@@ -4,8 +4,8 @@ use ur_l0_sys::ur::*;
 
 use super::Device;
 use crate::abi::PartitionRequest;
-use crate::error::{Code, Error, Result};
-use crate::settings::settings;
+use crate::base::error::{Code, Error, Result};
+use crate::base::settings::settings;
 
 /// Each tile has memory of its own, which makes tiles the only affinity domain.
 const NUMA: u32 = UR_DEVICE_AFFINITY_DOMAIN_FLAG_NUMA;

@@ -2,8 +2,8 @@
 
 use ur_l0_sys::ze::*;
 
-use crate::error::{Code, Error, Result};
-use crate::settings::settings;
+use crate::base::error::{Code, Error, Result};
+use crate::base::settings::settings;
 use crate::ze;
 
 const INTEL: u32 = 0x8086;
@@ -77,7 +77,7 @@ impl Properties {
     }
 
     pub fn prefers_batches(&self) -> bool {
-        self.is_intel() && crate::os::prefers_batches(self.ip_version)
+        self.is_intel() && crate::base::os::prefers_batches(self.ip_version)
     }
 
     pub fn execution_units(&self) -> u32 {

@@ -9,9 +9,9 @@ use ur_l0_sys::ze::ze_device_type_t;
 
 use super::{Clock, Device, Properties, Slice};
 use crate::abi::{Header, Opaque};
-use crate::driver::Driver;
-use crate::error::Result;
-use crate::settings::settings;
+use crate::base::error::Result;
+use crate::base::settings::settings;
+use crate::ext::Driver;
 use crate::ze;
 
 #[derive(Default)]
@@ -96,7 +96,7 @@ impl Tree {
 
     /// Never a slice, since that shares its tile's handle.
     pub fn with_native_handle(&self, handle: usize) -> Option<&'static Device> {
-        let matches = |device: &&Device| device.native.raw() as usize == handle;
+        let matches = |device: &&Device| device.native.native() == handle;
         self.all.iter().copied().filter(|device| device.slice.is_none()).find(matches)
     }
 }
@@ -123,7 +123,7 @@ impl Builder {
         slice: Option<Slice>,
     ) -> &'static Device {
         let device = Box::leak(Box::new(Device {
-            header: Header::default(),
+            header: Header::new(&()),
             id: self.tree.all.len(),
             platform: self.platform,
             driver: self.driver,

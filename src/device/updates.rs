@@ -4,7 +4,7 @@ use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::*;
 
 use super::{Device, features};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::ze;
 
 const ARGUMENTS: u32 = ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS;

@@ -6,9 +6,9 @@ use std::sync::{Arc, Weak};
 
 use ur_l0_sys::ur::ur_command_t;
 
-use super::{Event, IS_CAPTURED, Place};
+use super::{Event, IS_CAPTURED, Position};
 use crate::abi::Id;
-use crate::error::{Code, Result, require};
+use crate::base::error::{Code, Result, require};
 
 impl Event {
     pub fn assign_captured<Graph: Any + Send + Sync>(
@@ -17,7 +17,7 @@ impl Event {
         command: ur_command_t,
         graph: Weak<Graph>,
     ) {
-        self.assign(queue, command, Place::default().loose_if(true));
+        self.assign(queue, command, Position::default().movable_if(true));
         self.use_extras().graph = Some(graph);
         self.command.fetch_or(IS_CAPTURED, Relaxed);
     }

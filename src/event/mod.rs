@@ -1,38 +1,54 @@
 //! Events, the pools that recycle them, and the hook through which they reach their queue.
+//!
+//! Creating a native event is slow, so events are reused:
+//!
+//! 1. A queue takes an event from its [`EventPool`], and has a command signal it. [`Event::assign`]
+//!    records the queue and the command's [`Position`].
+//! 2. The program holds an [`EventRef`]. So does each stream whose commands signal or wait for the
+//!    event, if [`EventKind::must_outlive_commands`]. A stream lets go once those commands are done.
+//! 3. The last reference puts the event back in its pool, without a driver call.
+//! 4. The next queue to take an ordinary event resets it. A counter-based event needs no reset, and
+//!    may even be pending still: a command that waits for it has copied the counter's value.
+//!
+//! A reusable event is one that the program signals again and again. It is never put back.
 
-mod activity;
+mod callbacks;
 mod captured;
-mod place;
+mod in_flight;
+#[allow(unsafe_code, reason = "keeps one free event in an atomic pointer")]
 mod pool;
+mod position;
 mod profiling;
+#[allow(unsafe_code, reason = "counts references by hand")]
 mod reference;
 mod shared;
-mod watcher;
+mod tracker;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
-pub use activity::Activity;
+pub use callbacks::cancel_callbacks;
 use dashmap::DashSet;
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-pub use place::Place;
+pub use in_flight::{InFlight, Submission};
 pub use pool::{EventKind, EventPool};
+pub use position::Position;
 use profiling::Profile;
 pub use reference::EventRef;
+pub use tracker::QueueTracker;
 use ur_l0_sys::ur::{ur_command_t, ur_event_handle_t};
-pub use watcher::cancel_callbacks;
 
 use crate::abi::{Handle, Header, Id, handle};
+use crate::base::error::{Result, retry_on_oom};
+use crate::base::lock_order::{MappedGuard, Mutex, MutexGuard, TABLE};
 use crate::device::Device;
-use crate::error::{Result, insist};
 use crate::ze;
 
 /// Why a context asks about a queue's work. That decides whether an immediate list whose native
 /// handle the program has may be called: two threads must not use a list at once.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
+pub enum MarkerPurpose {
     /// To reuse freed memory. The list is left alone.
     Reuse,
     /// To wait. The list is called only from within a native command's callback.
@@ -42,24 +58,24 @@ pub enum Purpose {
 }
 
 /// A queue, as the layers below it see it. No lock of a queue or a kernel may be held by a caller.
-pub trait Timeline: Send + Sync {
+pub trait TrackedQueue: Send + Sync {
     fn device(&self) -> &Device;
 
     /// The native command queue, if it submits to one.
-    fn command_queue(&self) -> Option<usize>;
+    fn command_queue(&self) -> Option<ze::CommandQueueHandle>;
 
     /// Hands the open batch, if there is one, to the device.
     fn flush(&self) -> Result;
 
-    /// The same, if the command at this place is in it.
-    fn flush_through(&self, place: Place) -> Result;
+    /// The same, if the command at this position is in it.
+    fn flush_through(&self, position: Position) -> Result;
 
     /// Adds events that, once all are complete, show everything enqueued so far to be done.
     /// Returns false if they leave out a native command that is being appended right now.
-    fn mark(&self, marks: &mut Vec<EventRef>, purpose: Purpose) -> Result<bool>;
+    fn add_markers(&self, markers: &mut Vec<EventRef>, purpose: MarkerPurpose) -> Result<bool>;
 
-    /// Takes note, if that needs no wait, that the command at this place is done.
-    fn reach(&self, place: Place);
+    /// Takes note, if that needs no wait, that the command at this position is done.
+    fn note_complete(&self, position: Position);
 }
 
 #[repr(C)]
@@ -72,18 +88,18 @@ pub struct Event {
     /// Who signals the event. These change only between one use and the next.
     queue: AtomicU64,
     command: AtomicU32,
-    place: AtomicU64,
+    position: AtomicU64,
     /// Boxed at their first use, and kept.
-    extras: Mutex<Option<Box<Extras>>>,
+    extras: Mutex<Option<Box<Extras>>, TABLE>,
     /// Where the device writes a recorded timestamp.
-    stamp: AtomicU64,
+    timestamp: AtomicU64,
     owner: Owner,
 }
 handle!(pooled Event => ur_event_handle_t_);
 
 /// What has to outlive the native event, which is therefore declared before it.
 enum Owner {
-    Pool { pool: Arc<EventPool>, _slab: Option<Arc<ze::EventPool>> },
+    Pool { pool: Arc<EventPool>, _native_pool: Option<Arc<ze::EventPool>> },
     Program { _context: Arc<ze::Context> },
     Shared { is_opened: bool, _context: Arc<ze::Context> },
 }
@@ -91,7 +107,7 @@ enum Owner {
 /// What only timed, stamped, batched, captured and exported events need, kept off the fast path.
 #[derive(Default)]
 struct Extras {
-    batch: Option<Weak<dyn Timeline>>,
+    batch: Option<Weak<dyn TrackedQueue>>,
     profile: Option<Profile>,
     is_exported: bool,
     graph: Option<Weak<dyn std::any::Any + Send + Sync>>,
@@ -116,22 +132,29 @@ impl Drop for Event {
 impl Event {
     fn new(native: ze::Event, context: Id, kind: EventKind, owner: Owner) -> Box<Self> {
         let event = Box::new(Self {
-            header: Header::default(),
+            header: Header::new(&()),
             references: AtomicU32::new(1),
             native,
             context,
             kind,
             queue: AtomicU64::new(0),
             command: AtomicU32::new(ur_command_t::EVENTS_WAIT.0),
-            place: AtomicU64::new(0),
+            position: AtomicU64::new(0),
             extras: Mutex::default(),
-            stamp: AtomicU64::new(0),
+            timestamp: AtomicU64::new(0),
             owner,
         });
         if kind.is_reusable {
             REUSABLE.insert(event.handle() as usize);
         }
         event
+    }
+
+    /// A pointer that may free the event, which one made from `&self` may not. `EventRef::from` has
+    /// exposed that of the event's box.
+    #[inline]
+    fn as_ptr(&self) -> *mut Self {
+        std::ptr::with_exposed_provenance_mut(std::ptr::from_ref(self).addr())
     }
 
     /// Asks without following the handle, which may be stale or garbage.
@@ -147,7 +170,7 @@ impl Event {
 
     /// Records which command signals the event.
     #[inline(always)]
-    pub fn assign(&self, queue: Id, command: ur_command_t, place: Place) {
+    pub fn assign(&self, queue: Id, command: ur_command_t, position: Position) {
         if self.has_extras() {
             self.clear_extras();
         }
@@ -155,7 +178,7 @@ impl Event {
         let flags = if self.kind.is_reusable { HAS_EXTRAS } else { 0 };
         self.queue.store(queue.0, Relaxed);
         self.command.store(command.0 | flags, Relaxed);
-        self.place.store(place.loose_if(self.kind.is_reusable).0, Relaxed);
+        self.position.store(position.movable_if(self.kind.is_reusable).0, Relaxed);
     }
 
     /// An export lasts as long as the program has the event.
@@ -166,16 +189,16 @@ impl Event {
     }
 
     /// The command sits in an open batch, which must be flushed before anyone waits for it.
-    pub fn set_batch(&self, timeline: Weak<dyn Timeline>) {
-        self.use_extras().batch = Some(timeline);
+    pub fn set_batch(&self, queue: Weak<dyn TrackedQueue>) {
+        self.use_extras().batch = Some(queue);
     }
 
-    fn use_extras(&self) -> MappedMutexGuard<'_, Extras> {
+    fn use_extras(&self) -> MappedGuard<'_, Extras, TABLE> {
         self.command.fetch_or(HAS_EXTRAS, Relaxed);
         self.extras()
     }
 
-    fn extras(&self) -> MappedMutexGuard<'_, Extras> {
+    fn extras(&self) -> MappedGuard<'_, Extras, TABLE> {
         MutexGuard::map(self.extras.lock(), |extras| &mut **extras.get_or_insert_default())
     }
 
@@ -190,8 +213,8 @@ impl Event {
     }
 
     #[inline]
-    pub fn place(&self) -> Place {
-        Place(self.place.load(Relaxed))
+    pub fn position(&self) -> Position {
+        Position(self.position.load(Relaxed))
     }
 
     pub fn command(&self) -> ur_command_t {
@@ -207,15 +230,15 @@ impl Event {
     fn flush_batch(&self) -> Result {
         self.refuse_if_captured()?;
         let batch = self.extras().batch.as_ref().and_then(Weak::upgrade);
-        if let Some(timeline) = batch {
-            timeline.flush_through(self.place())?;
+        if let Some(queue) = batch {
+            queue.flush_through(self.position())?;
             self.extras().batch = None;
         }
         Ok(())
     }
 
     /// Whether it may read as complete only because its batch is still open.
-    pub fn may_be_unarmed(&self) -> bool {
+    pub fn may_be_unsubmitted(&self) -> bool {
         let has_queue = || self.extras().batch.as_ref().is_some_and(|it| it.strong_count() > 0);
         self.kind.is_counter_based && self.has_extras() && has_queue()
     }
@@ -232,13 +255,13 @@ impl Event {
 
     /// Whoever waits is about to reuse or free something, and often has no way to try again.
     pub fn wait(&self) -> Result {
-        insist(|| self.flush().and_then(|()| self.native.wait()))
+        retry_on_oom(|| self.flush().and_then(|()| self.native.wait()))
     }
 
     /// Whether it was complete in time.
-    pub fn wait_for(&self, patience: Duration) -> Result<bool> {
+    pub fn wait_for(&self, timeout: Duration) -> Result<bool> {
         self.flush()?;
-        self.native.wait_for(patience)
+        self.native.wait_for(timeout)
     }
 
     pub fn is_complete(&self) -> Result<bool> {
@@ -248,8 +271,8 @@ impl Event {
 
     /// Tells the queue what the program has found out, which spares asking the driver again.
     pub fn note_complete(&self) {
-        let (Owner::Pool { pool, .. }, place) = (&self.owner, self.place()) else { return };
-        if !place.is_fixed() {
+        let (Owner::Pool { pool, .. }, position) = (&self.owner, self.position()) else { return };
+        if !position.is_fixed() {
             return;
         }
         if self.kind.is_timed
@@ -257,15 +280,15 @@ impl Event {
         {
             profile.is_known_complete = true;
         }
-        if let Some(timeline) = pool.activity.timeline(self.queue()) {
-            timeline.reach(place);
+        if let Some(queue) = pool.tracker.find(self.queue()) {
+            queue.note_complete(position);
         }
     }
 
     /// Whether the queue has been finished since the command. The driver isn't asked.
     pub fn is_finished(&self) -> bool {
         let Owner::Pool { pool, .. } = &self.owner else { return false };
-        let is_a_commands = self.place().is_fixed() && self.queue() != Id::default();
-        is_a_commands && !pool.activity.is_unfinished(self.queue())
+        let is_a_commands = self.position().is_fixed() && self.queue() != Id::default();
+        is_a_commands && !pool.tracker.is_unfinished(self.queue())
     }
 }

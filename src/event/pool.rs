@@ -5,17 +5,17 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use parking_lot::Mutex;
 use ur_l0_sys::ur::ur_command_t;
 
-use super::{Activity, Event, EventRef, Owner};
+use super::{Event, EventRef, Owner, QueueTracker};
 use crate::abi::Id;
+use crate::base::error::Result;
+use crate::base::lock_order::Mutex;
 use crate::device::Device;
-use crate::error::Result;
 use crate::ze;
 
-const EVENTS_PER_SLAB: u32 = 64;
-/// In place of the spare event, where none may be put.
+const EVENTS_PER_NATIVE_POOL: u32 = 64;
+/// In position of the spare event, where none may be put.
 const CLOSED: *mut Event = std::ptr::dangling_mut();
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -44,7 +44,7 @@ impl EventKind {
 pub struct EventPool {
     pub kind: EventKind,
     pub device: &'static Device,
-    pub(super) activity: Arc<Activity>,
+    pub(super) tracker: Arc<QueueTracker>,
     visible_to: Vec<ze::Device>,
     context: Id,
     /// One free event, as its box. A program that releases an event for each that it gets, as most
@@ -54,7 +54,7 @@ pub struct EventPool {
     #[allow(clippy::vec_box, reason = "an event's address is its handle")]
     free: Mutex<Option<Vec<Box<Event>>>>,
     /// The native pool that new events come from, and how many it has given.
-    slab: Mutex<Option<(Arc<ze::EventPool>, u32)>>,
+    native_pool: Mutex<Option<(Arc<ze::EventPool>, u32)>>,
     native_context: Arc<ze::Context>,
 }
 
@@ -62,22 +62,23 @@ impl EventPool {
     pub fn new(
         kind: EventKind,
         device: &'static Device,
-        activity: Arc<Activity>,
+        tracker: Arc<QueueTracker>,
         visible_to: Vec<ze::Device>,
         context: Id,
         native_context: Arc<ze::Context>,
     ) -> Arc<Self> {
-        let (free, slab) = (Mutex::new((!kind.is_reusable).then(Vec::new)), Mutex::new(None));
+        let (free, native_pool) =
+            (Mutex::new((!kind.is_reusable).then(Vec::new)), Mutex::new(None));
         let spare = AtomicPtr::new(if kind.is_reusable { CLOSED } else { null_mut() });
         Arc::new(Self {
             kind,
             device,
-            activity,
+            tracker,
             visible_to,
             context,
             spare,
             free,
-            slab,
+            native_pool,
             native_context,
         })
     }
@@ -92,10 +93,10 @@ impl EventPool {
     }
 
     /// An event of no queue, for the adapter's own use.
-    pub fn take_mark(self: &Arc<Self>) -> Result<EventRef> {
-        let mark = self.take()?;
-        mark.assign(Id::default(), ur_command_t::EVENTS_WAIT, Default::default());
-        Ok(mark)
+    pub fn take_marker(self: &Arc<Self>) -> Result<EventRef> {
+        let marker = self.take()?;
+        marker.assign(Id::default(), ur_command_t::EVENTS_WAIT, Default::default());
+        Ok(marker)
     }
 
     #[inline(never)]
@@ -148,11 +149,13 @@ impl EventPool {
 
     #[cold]
     fn create(self: &Arc<Self>) -> Result<EventRef> {
-        let (native, slab) = match self.create_standalone()? {
+        let (native, native_pool) = match self.create_standalone()? {
             Some(native) => (native, None),
-            None => self.create_in_slab().map(|(native, slab)| (native, Some(slab)))?,
+            None => self
+                .create_in_native_pool()
+                .map(|(native, native_pool)| (native, Some(native_pool)))?,
         };
-        let owner = Owner::Pool { pool: self.clone(), _slab: slab };
+        let owner = Owner::Pool { pool: self.clone(), _native_pool: native_pool };
         Ok(Event::new(native, self.context, self.kind, owner).into())
     }
 
@@ -182,25 +185,25 @@ impl EventPool {
         intel.map(|functions| functions.create(context, device, counter)).transpose()
     }
 
-    fn create_in_slab(&self) -> Result<(ze::Event, Arc<ze::EventPool>)> {
-        let mut current = self.slab.lock();
-        let (slab, given) = match &mut *current {
-            Some(slab) if slab.1 < EVENTS_PER_SLAB => slab,
+    fn create_in_native_pool(&self) -> Result<(ze::Event, Arc<ze::EventPool>)> {
+        let mut current = self.native_pool.lock();
+        let (native_pool, given) = match &mut *current {
+            Some(native_pool) if native_pool.1 < EVENTS_PER_NATIVE_POOL => native_pool,
             spent => {
                 let EventKind { is_counter_based, is_timed, .. } = self.kind;
                 let (context, devices) = (&self.native_context, &self.visible_to);
-                let slab = ze::EventPool::new(
+                let native_pool = ze::EventPool::new(
                     context,
                     devices,
-                    EVENTS_PER_SLAB,
+                    EVENTS_PER_NATIVE_POOL,
                     is_counter_based,
                     is_timed,
                 )?;
-                spent.insert((Arc::new(slab), 0))
+                spent.insert((Arc::new(native_pool), 0))
             }
         };
-        let event = slab.event(*given)?;
+        let event = native_pool.event(*given)?;
         *given += 1;
-        Ok((event, slab.clone()))
+        Ok((event, native_pool.clone()))
     }
 }

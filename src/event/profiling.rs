@@ -7,8 +7,8 @@ use ur_l0_sys::ur::ur_command_t;
 
 use super::{Event, EventRef};
 use crate::abi::Address;
+use crate::base::error::{Code, Error, Result};
 use crate::device::{Device, Span};
-use crate::error::{Code, Error, Result};
 
 const UNAVAILABLE: Code = Code::ERROR_PROFILING_INFO_NOT_AVAILABLE;
 
@@ -28,13 +28,13 @@ struct Submission {
     device: &'static Device,
     at: Instant,
     /// The command only writes the device's global timestamp.
-    is_stamp: bool,
+    is_timestamp: bool,
 }
 
 impl Event {
-    pub fn set_submitted(&self, device: &'static Device, at: Instant, is_stamp: bool) {
+    pub fn set_submitted(&self, device: &'static Device, at: Instant, is_timestamp: bool) {
         self.use_extras().profile = Some(Profile {
-            submission: Submission { device, at, is_stamp },
+            submission: Submission { device, at, is_timestamp },
             first_step: None,
             submitted: None,
             span: None,
@@ -52,8 +52,8 @@ impl Event {
     }
 
     /// Where the device writes a recorded timestamp.
-    pub fn stamp_address(&self) -> Address {
-        Address(self.stamp.as_ptr() as usize)
+    pub fn timestamp_address(&self) -> Address {
+        Address(self.timestamp.as_ptr() as usize)
     }
 
     /// Never waits for the command.
@@ -86,7 +86,7 @@ impl Event {
     }
 
     pub fn span(&self) -> Result<Span> {
-        if self.with_profile(|profile| profile.submission.is_stamp && profile.span.is_none())? {
+        if self.with_profile(|profile| profile.submission.is_timestamp && profile.span.is_none())? {
             self.wait()?;
             self.with_profile(|profile| profile.is_known_complete = true)?;
         }
@@ -106,9 +106,9 @@ impl Event {
         if span.is_some() || !(is_known_complete || self.is_finished() || self.is_complete()?) {
             return Ok(span);
         }
-        let Submission { device, at, is_stamp } = submission;
-        let span = if is_stamp {
-            device.clock.moment(at, self.stamp.load(Relaxed))?
+        let Submission { device, at, is_timestamp } = submission;
+        let span = if is_timestamp {
+            device.clock.moment(at, self.timestamp.load(Relaxed))?
         } else {
             let (own_start, end) = self.native.timestamps()?;
             let first = first_step.map(|event| event.native.timestamps()).transpose()?;

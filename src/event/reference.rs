@@ -12,12 +12,13 @@ use ur_l0_sys::ur::ur_event_handle_t;
 
 use super::{Event, Owner};
 use crate::abi::{FromC, Handle, IntoC};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::ze;
 
 pub struct EventRef(NonNull<Event>);
 
 /// By native handle, the address of each live event whose handle the program has asked for.
-static EXPORTED: LazyLock<DashMap<usize, usize>> = LazyLock::new(DashMap::new);
+static EXPORTED: LazyLock<DashMap<ze::EventHandle, usize>> = LazyLock::new(DashMap::new);
 
 // SAFETY: it shares an `Event`, which is `Send` and `Sync`, under an atomic count.
 unsafe impl Send for EventRef {}
@@ -28,32 +29,37 @@ impl Event {
     #[inline]
     pub fn share(&self) -> EventRef {
         self.references.fetch_add(1, Relaxed);
-        EventRef(self.into())
+        self.counted()
+    }
+
+    /// A reference for a count that has been added already.
+    #[inline]
+    fn counted(&self) -> EventRef {
+        // SAFETY: the pointer has the address of `self`.
+        EventRef(unsafe { NonNull::new_unchecked(self.as_ptr()) })
     }
 
     /// The native handle, which [`Self::exported_as`] will lead back to this event.
-    pub fn export(&self) -> usize {
-        let handle = self.native.raw() as usize;
+    pub fn export(&self) -> ze::EventHandle {
+        let handle = self.native.handle();
         self.use_extras().is_exported = true;
         EXPORTED.insert(handle, self.handle() as usize);
         handle
     }
 
     /// A second wrapper wouldn't stop the event from being recycled under it.
-    pub fn exported_as(handle: usize) -> Option<EventRef> {
+    pub fn exported_as(handle: ze::EventHandle) -> Option<EventRef> {
         let address = EXPORTED.get(&handle)?;
         // SAFETY: an event leaves the map with its last reference, and can't while this entry is held.
         let event = unsafe { &*(*address as *const Self) };
-        let raise = |count| (count > 0 && !event.is_retired()).then(|| count + 1);
-        event.references.fetch_update(Relaxed, Relaxed, raise).ok().map(|_| EventRef(event.into()))
+        let raise = |count| (count > 0 && !event.is_stale()).then(|| count + 1);
+        event.references.fetch_update(Relaxed, Relaxed, raise).ok().map(|_| event.counted())
     }
 
     #[cold]
     fn withdraw_export(&self) {
         if std::mem::take(&mut self.extras().is_exported) {
-            EXPORTED.remove_if(&(self.native.raw() as usize), |_, event| {
-                *event == self.handle() as usize
-            });
+            EXPORTED.remove_if(&self.native.handle(), |_, event| *event == self.handle() as usize);
         }
     }
 
@@ -66,7 +72,9 @@ impl From<Box<Event>> for EventRef {
     #[inline]
     fn from(mut event: Box<Event>) -> Self {
         *event.references.get_mut() = 1;
-        Self(Box::leak(event).into())
+        let pointer = NonNull::from(Box::leak(event));
+        pointer.as_ptr().expose_provenance();
+        Self(pointer)
     }
 }
 
@@ -109,7 +117,7 @@ impl FromC<ur_event_handle_t> for EventRef {
     #[inline]
     unsafe fn from_c(handle: ur_event_handle_t) -> Result<Self> {
         // SAFETY: the caller's promise is passed on.
-        unsafe { <&Event>::from_c(handle) }.map(|event| Self(event.into()))
+        unsafe { <&Event>::from_c(handle) }.map(Event::counted)
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Event, EventKind, EventRef, Owner};
 use crate::abi::Id;
+use crate::base::error::{Code, Result, require};
 use crate::device::Device;
-use crate::error::{Code, Result, require};
 use crate::ze::{self, IpcHandle};
 
 impl Event {

@@ -1,11 +1,24 @@
-//! The features that rest on Level Zero's extensions.
+//! Level Zero's extensions: a function table for each, and the capabilities probed from them.
+//!
+//! A table is whole or absent. Its functions come from the loader, or straight from the driver where
+//! the loader doesn't know them.
 
-pub mod bindless;
-pub mod command_buffer;
-mod executable_graph;
-mod external_memory;
+mod argument_size;
+mod bindless;
+mod capabilities;
+mod counter_event;
+mod graph;
+mod host_import;
+mod host_task;
+mod immediate_append;
+mod mutable_list;
 mod semaphore;
+mod slots;
+mod table;
+mod version;
 
-pub use executable_graph::ExecutableGraph;
-pub use external_memory::ExternalMemory;
-pub use semaphore::Semaphore;
+pub use bindless::{BindlessFns, BindlessImage, Pixels};
+pub use capabilities::{Driver, OPENCL_EXTENSIONS};
+pub use graph::{CaptureFns, ExecutableGraph, Graph, GraphFns};
+pub use mutable_list::{MutableListFns, Mutation, Mutations};
+pub use semaphore::{Operation, Semaphore};

@@ -1,112 +1,150 @@
-//! Semaphores imported from another API or process, which queues wait for and signal.
+//! External semaphores, through the standard extension or through Intel's forerunner of it.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, OnceLock};
-
-use parking_lot::Mutex;
-use ur_l0_sys::ur::ur_command_t;
+use ur_l0_sys::intel_semaphores as intel;
 use ur_l0_sys::ze::*;
 
-use crate::abi::{Counted, ExternalObject, Header, handle};
-use crate::context::Context;
-use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
-use crate::queue::{Order, Queue};
-use crate::ze::{self, Operation};
+use super::slots::{Slots, are_filled};
+use super::table::{Source, table};
+use crate::abi::ExternalObject;
+use crate::base::error::Result;
+use crate::base::os::USES_WIN32_HANDLES;
+use crate::ze::{
+    Device, Driver, EventArgs, List, Ownership, RawHandle, SemaphoreHandle, Tagged, call,
+};
 
-const QUARANTINE_LENGTH: usize = 16;
-
-/// Puts a semaphore in its context's quarantine, once the program and all signal commands let go.
-///
-/// Intel's driver delivers a signal from a thread of its own, after the command's event completes.
-/// `zeDeviceReleaseExternalSemaphoreExt` would free the semaphore under that thread, and no call
-/// tells when the thread is done.
-struct Signalled {
-    native: Arc<ze::Semaphore>,
-    quarantine: Arc<Mutex<VecDeque<Arc<ze::Semaphore>>>>,
+#[derive(Clone, Copy)]
+pub enum Operation {
+    Wait,
+    Signal,
 }
 
-impl Drop for Signalled {
-    fn drop(&mut self) {
-        let mut quarantine = self.quarantine.lock();
-        quarantine.push_back(self.native.clone());
-        if quarantine.len() > QUARANTINE_LENGTH {
-            quarantine.pop_front();
-        }
+table! {
+    SemaphoreFns {
+        zeDeviceImportExternalSemaphoreExt,
+        zeDeviceReleaseExternalSemaphoreExt,
+        zeCommandListAppendWaitExternalSemaphoreExt,
+        zeCommandListAppendSignalExternalSemaphoreExt,
     }
 }
 
-#[repr(C)]
 pub struct Semaphore {
-    header: Header,
-    is_timeline: bool,
-    /// Shared with the commands that use it.
-    native: Arc<ze::Semaphore>,
-    signalled: OnceLock<Arc<Signalled>>,
-    context: Arc<Context>,
+    handle: SemaphoreHandle,
+    functions: &'static SemaphoreFns,
+    _ownership: Ownership,
 }
-handle!(counted Semaphore => ur_exp_external_semaphore_handle_t_);
 
-impl Semaphore {
+impl SemaphoreFns {
+    pub fn from_loader(slots: Slots) -> Option<Self> {
+        let is_whole = are_filled!(
+            slots,
+            12,
+            Device.pfnImportExternalSemaphoreExt,
+            Device.pfnReleaseExternalSemaphoreExt,
+            CommandList.pfnAppendWaitExternalSemaphoreExt,
+            CommandList.pfnAppendSignalExternalSemaphoreExt
+        );
+        is_whole.then(|| Self::resolve(Source::Loader))?
+    }
+
+    /// Intel's forerunner of the extension, whose structures differ only in their tags. Only its
+    /// form for file descriptors is declared.
+    pub fn from_driver(driver: Driver) -> Option<Self> {
+        let driver = Some(driver).filter(|_| !USES_WIN32_HANDLES)?;
+        Self::resolve_renamed(Source::Driver(driver), |standard| match standard {
+            "zeDeviceImportExternalSemaphoreExt" => "zeIntelDeviceImportExternalSemaphoreExp",
+            "zeDeviceReleaseExternalSemaphoreExt" => "zeIntelDeviceReleaseExternalSemaphoreExp",
+            "zeCommandListAppendWaitExternalSemaphoreExt" => {
+                "zeIntelCommandListAppendWaitExternalSemaphoresExp"
+            }
+            _ => "zeIntelCommandListAppendSignalExternalSemaphoresExp",
+        })
+    }
+
+    fn is_intels(&self) -> bool {
+        self.source != Source::Loader
+    }
+
+    /// The descriptor stays the caller's.
     pub fn import(
-        context: &Context,
-        device: &'static Device,
+        &'static self,
+        device: Device,
         object: &ExternalObject,
         kind: ze_external_semaphore_ext_flags_t,
-    ) -> Result<Arc<Self>> {
-        context.member_for(device)?;
-        let functions = device.driver.can.external_semaphores.as_ref();
-        let functions =
-            functions.ok_or_else(|| Error::unsupported("the driver has no external semaphores"))?;
-        // Intel's driver answers alike for a bad descriptor and for a type that it lacks.
-        let why = "the descriptor is no semaphore of a type that the driver can import";
-        let native =
-            functions.import(device.native, object, kind).map_err(|error| match error.code() {
-                Code::ERROR_INVALID_ARGUMENT => error.explained(Code::ERROR_INVALID_VALUE, why),
-                _ if error.is_missing_function() => {
-                    error.explained(Code::ERROR_UNSUPPORTED_FEATURE, why)
-                }
-                _ => error,
-            })?;
-        let binary =
-            ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_FD | ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_WIN32;
-        let is_timeline = kind & binary == 0;
-        let (header, native) = (Header::default(), Arc::new(native));
-        Ok(Arc::new(Self {
-            header,
-            is_timeline,
-            native,
-            signalled: OnceLock::new(),
-            context: context.share(),
-        }))
-    }
-
-    /// A binary semaphore has no use for the value.
-    pub fn enqueue(
-        &self,
-        queue: &Queue,
-        operation: Operation,
-        value: Option<u64>,
-        order: Order,
-    ) -> Result {
-        queue.require_context(&self.context)?;
-        let why = "a timeline semaphore needs a value";
-        require(value.is_some() || !self.is_timeline, Code::ERROR_INVALID_VALUE, why)?;
-        let value = value.filter(|_| self.is_timeline).unwrap_or(0);
-        let command = match operation {
-            Operation::Wait => ur_command_t::EXTERNAL_SEMAPHORE_WAIT_EXP,
-            Operation::Signal => ur_command_t::EXTERNAL_SEMAPHORE_SIGNAL_EXP,
+    ) -> Result<Semaphore> {
+        let mut file = ze_external_semaphore_fd_ext_desc_t::new();
+        let mut win32 = ze_external_semaphore_win32_ext_desc_t::new();
+        match object {
+            ExternalObject::Descriptor(number) => file.fd = *number,
+            ExternalObject::Handle(number) => win32.handle = *number as _,
+            // Typed as `char`, but Intel's own adapter passes the wide string too.
+            ExternalObject::Name(name) => win32.name = name.as_ptr().cast(),
+        }
+        let mut description = ze_external_semaphore_ext_desc_t { flags: kind, ..Tagged::new() };
+        if self.is_intels() {
+            (description.stype, file.stype) = (intel::DESC, intel::FD_DESC);
+            let is_binary = kind == ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_FD;
+            description.flags = if is_binary { intel::OPAQUE_FD } else { intel::TIMELINE_FD };
+        }
+        description.pNext = match object {
+            ExternalObject::Descriptor(_) => (&raw const file).cast(),
+            _ => (&raw const win32).cast(),
         };
-        queue.enqueue_immediately(command, order, |recorder| {
-            let signalled = || {
-                let quarantine = self.context.signalled_semaphores.clone();
-                Arc::new(Signalled { native: self.native.clone(), quarantine })
-            };
-            match operation {
-                Operation::Wait => recorder.held.shared(&self.native),
-                Operation::Signal => recorder.held.shared(self.signalled.get_or_init(signalled)),
+        let device = self.source.translate(zel_handle_type_t::ZEL_HANDLE_DEVICE, device.raw());
+        // SAFETY: a live handle, a chain of tagged descriptions, and room for the answer.
+        let handle = SemaphoreHandle::produced_by(|semaphore| unsafe {
+            call!(self => zeDeviceImportExternalSemaphoreExt(device, &description, semaphore))
+        })?;
+        // SAFETY: the handle came from this table, and this is its last use.
+        let release =
+            move || unsafe { call!(self => zeDeviceReleaseExternalSemaphoreExt(handle.raw())) };
+        Ok(Semaphore { handle, functions: self, _ownership: Ownership::ending_with(release) })
+    }
+}
+
+impl Semaphore {
+    /// Intel's driver takes this only on an immediate list.
+    pub fn append(
+        &self,
+        list: &mut List,
+        operation: Operation,
+        value: u64,
+        events: EventArgs,
+    ) -> Result {
+        let functions = self.functions;
+        let (list, semaphore) = (functions.source.list(list), &mut self.handle.raw());
+        let wait = &mut ze_external_semaphore_wait_params_ext_t { value, ..Tagged::new() };
+        let signal = &mut ze_external_semaphore_signal_params_ext_t { value, ..Tagged::new() };
+        if functions.is_intels() {
+            (wait.stype, signal.stype) = (intel::WAIT_PARAMS, intel::SIGNAL_PARAMS);
+        }
+        functions.source.with_events(events, |events| {
+            let (done, count, waits) =
+                (events.raw_signal(), events.waits.len() as u32, events.raw_waits());
+            // SAFETY: live handles in the form that the function takes, and one tagged structure.
+            unsafe {
+                match operation {
+                    Operation::Wait => {
+                        call!(functions => zeCommandListAppendWaitExternalSemaphoreExt(
+                            list, 1, semaphore, wait, done, count, waits
+                        ))
+                    }
+                    Operation::Signal if functions.is_intels() => {
+                        // The forerunner's function differs in the type of its count.
+                        let append: intel::zeIntelCommandListAppendSignalExternalSemaphoresExp =
+                            std::mem::transmute(
+                                functions.zeCommandListAppendSignalExternalSemaphoreExt,
+                            );
+                        call!(append as zeCommandListAppendSignalExternalSemaphoreExt(
+                            list, 1, semaphore, signal, done, count, waits
+                        ))
+                    }
+                    Operation::Signal => {
+                        call!(functions => zeCommandListAppendSignalExternalSemaphoreExt(
+                            list, 1, semaphore, signal, done, count, waits
+                        ))
+                    }
+                }
             }
-            recorder.append(|list, sync| self.native.append(list, operation, value, sync))
         })
     }
 }

@@ -7,9 +7,9 @@ use ur_l0_sys::ur::*;
 use super::check_host_pointer;
 use super::storage::Storage;
 use crate::abi::Address;
+use crate::base::error::{Code, Error, Result, require};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
 
 /// A whole buffer or a part of one. Level Zero has no use for its access flags, and SYCL doesn't keep
 /// to them: it takes writable parts of a read-only buffer.
@@ -20,12 +20,12 @@ pub struct Buffer {
 }
 
 /// A buffer's memory, kept alive, and the address at which recorded commands expect its contents.
-pub struct Anchor {
+pub struct RecordedBuffer {
     storage: Arc<Storage>,
     address: Address,
 }
 
-impl Anchor {
+impl RecordedBuffer {
     /// Moves the contents back if they have left, under the rules of [`Buffer::prepare`].
     pub fn restore(&self) -> Result {
         self.storage.return_to(self.address)
@@ -98,8 +98,8 @@ impl Buffer {
     }
 
     /// Like [`Self::prepare`], for commands that will run later and again.
-    pub fn anchor(&self, device: &Device) -> Result<Anchor> {
-        Ok(Anchor { address: self.storage.prepare(device)?, storage: self.storage.clone() })
+    pub fn anchor(&self, device: &Device) -> Result<RecordedBuffer> {
+        Ok(RecordedBuffer { address: self.storage.prepare(device)?, storage: self.storage.clone() })
     }
 
     /// The same for a buffer and all its parts.

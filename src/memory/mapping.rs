@@ -4,7 +4,7 @@ use ur_l0_sys::ur::*;
 
 use super::Buffer;
 use crate::abi::Address;
-use crate::error::{Code, Error, Result};
+use crate::base::error::{Code, Error, Result};
 use crate::usm::{Block, Kind};
 
 pub struct Mapping {
@@ -32,7 +32,7 @@ impl Mapping {
     /// Ends the mapping, though its copy back may not have run yet.
     pub fn close(self) {
         if let Some(stage) = self.stage {
-            stage.free_later();
+            stage.defer_free();
         }
     }
 }

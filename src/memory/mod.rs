@@ -7,9 +7,9 @@ mod physical;
 mod sampler;
 mod storage;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-pub use buffer::{Anchor, Buffer};
+pub use buffer::{Buffer, RecordedBuffer};
 pub use image::{Format, Image, Shape, Window};
 pub use mapping::Mapping;
 pub use physical::PhysicalMemory;
@@ -17,14 +17,14 @@ pub use sampler::{Modes, Sampler};
 use ur_l0_sys::ur::*;
 
 use crate::abi::{Address, FromC, Header, handle};
+use crate::base::error::{Code, Error, Result, require};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
 
 /// What a `ur_mem_handle_t` names. A handler that takes only one kind asks for that.
 #[repr(C)]
 pub struct Memory {
-    header: Header,
+    header: Header<Weak<Self>>,
     pub object: Object,
 }
 handle!(counted Memory => ur_mem_handle_t_);
@@ -36,7 +36,7 @@ pub enum Object {
 
 impl Memory {
     pub fn new(object: Object) -> Arc<Self> {
-        Arc::new(Self { header: Header::default(), object })
+        Arc::new_cyclic(|this| Self { header: Header::new(this), object })
     }
 
     #[inline]
@@ -74,12 +74,13 @@ impl Memory {
             Object::Image(image) => {
                 let _pinned = context.pin_images();
                 image.prepare(device.unwrap_or_else(|| image.device()))?;
-                Ok(image.native().raw() as usize)
+                Ok(image.native().handle().native())
             }
         }
     }
 }
 
+#[allow(unsafe_code, reason = "converts a handle from C")]
 impl FromC<ur_mem_handle_t> for &Buffer {
     #[inline]
     unsafe fn from_c(handle: ur_mem_handle_t) -> Result<Self> {
@@ -89,6 +90,7 @@ impl FromC<ur_mem_handle_t> for &Buffer {
     }
 }
 
+#[allow(unsafe_code, reason = "converts a handle from C")]
 impl FromC<ur_mem_handle_t> for &Image {
     unsafe fn from_c(handle: ur_mem_handle_t) -> Result<Self> {
         // SAFETY: the caller's promise is passed on.

@@ -1,19 +1,19 @@
 //! Physical memory: pages of a device that have no address until they are mapped.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crate::abi::{Counted, Header, handle};
+use crate::base::error::{Code, Result, require};
+use crate::base::limits::require_bytes;
+use crate::base::os::descriptor::RemoteDescriptor;
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Result, require};
-use crate::limits::require_bytes;
-use crate::os::descriptor::RemoteDescriptor;
-use crate::sharing::{Subject, Ticket};
+use crate::usm::sharing::{IpcPayload, Subject};
 use crate::ze::{self, Origin, View};
 
 #[repr(C)]
 pub struct PhysicalMemory {
-    header: Header,
+    header: Header<Weak<Self>>,
     pub device: &'static Device,
     pub size: usize,
     pub is_shareable: bool,
@@ -42,7 +42,7 @@ impl PhysicalMemory {
         let create = |size| {
             context
                 .heap
-                .making_room(|| ze::Physical::new(&context.native, device.native, size, origin))
+                .with_reclaim(|| ze::Physical::new(&context.native, device.native, size, origin))
         };
         let native = match create(size) {
             // UR asks only for the smallest pages, but the driver gives a large size larger ones.
@@ -52,8 +52,8 @@ impl PhysicalMemory {
             }
             outcome => outcome,
         }?;
-        Ok(Arc::new(Self {
-            header: Header::default(),
+        Ok(Arc::new_cyclic(|this| Self {
+            header: Header::new(this),
             device,
             size,
             is_shareable: !matches!(origin, Origin::Private),
@@ -62,9 +62,13 @@ impl PhysicalMemory {
         }))
     }
 
-    pub fn open(context: &Context, device: &'static Device, ticket: Ticket) -> Result<Arc<Self>> {
-        let descriptor = ticket.descriptor.fetch()?;
-        Self::new(context, device, ticket.extent, Origin::Imported(&descriptor))
+    pub fn open(
+        context: &Context,
+        device: &'static Device,
+        payload: IpcPayload,
+    ) -> Result<Arc<Self>> {
+        let descriptor = payload.descriptor.fetch()?;
+        Self::new(context, device, payload.extent, Origin::Imported(&descriptor))
     }
 
     pub fn map(&self, context: &Context, view: View) -> Result {
@@ -75,13 +79,13 @@ impl PhysicalMemory {
         context.address_space.holding(view.start).map(&self.native, view)
     }
 
-    /// A ticket, and what keeps it valid.
-    pub fn export(&self) -> Result<(Ticket, impl Send + use<>)> {
+    /// A payload, and what keeps it valid.
+    pub fn export(&self) -> Result<(IpcPayload, impl Send + use<>)> {
         let why = "the memory was created without UR_PHYSICAL_MEM_FLAG_ENABLE_IPC";
         require(self.is_shareable, Code::ERROR_INVALID_ARGUMENT, why)?;
         let file = self.native.export()?;
         let descriptor = RemoteDescriptor::of(file.number())?;
-        let blank = Ticket::blank(Subject::PhysicalMemory);
-        Ok((Ticket { descriptor, extent: self.size, ..blank }, file))
+        let blank = IpcPayload::blank(Subject::PhysicalMemory);
+        Ok((IpcPayload { descriptor, extent: self.size, ..blank }, file))
     }
 }

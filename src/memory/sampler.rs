@@ -13,18 +13,18 @@ use ur_l0_sys::ze::{
 
 use super::devices_with_images;
 use crate::abi::{Counted, Handle, Header, handle};
+use crate::base::error::{Code, Error, Result};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result};
 use crate::ze::{self, Tagged};
 
 /// Our samplers, by the native handles that the program was given. Level Zero has no query that
 /// would tell the modes of one that comes back.
-static EXPORTED: LazyLock<DashMap<usize, Weak<Sampler>>> = LazyLock::new(DashMap::new);
+static EXPORTED: LazyLock<DashMap<ze::SamplerHandle, Weak<Sampler>>> = LazyLock::new(DashMap::new);
 
 #[repr(C)]
 pub struct Sampler {
-    header: Header,
+    header: Header<Weak<Self>>,
     /// `None` for a sampler that the program made with Level Zero.
     pub modes: Option<Modes>,
     variants: Vec<Variant>,
@@ -66,11 +66,14 @@ impl Sampler {
         Ok(Self::with(context, Some(modes), variants.collect::<Result<_>>()?, None))
     }
 
-    pub fn adopt(context: &Context, native: usize, is_owned: bool) -> Arc<Self> {
-        let origin = EXPORTED.get(&native).and_then(|known| known.upgrade());
+    pub fn adopt(context: &Context, native: ze::Adopted<ze::SamplerHandle>) -> Arc<Self> {
+        let origin = EXPORTED.get(&native.handle()).and_then(|known| known.upgrade());
         // A retired sampler's handle was destroyed, and the driver may have given it out again.
-        let origin = origin.filter(|origin| !origin.is_retired());
-        let variant = Variant::new(None, ze::Sampler::adopt(native, is_owned && origin.is_none()));
+        let origin = origin.filter(|origin| !origin.is_stale());
+        let variant = Variant::new(
+            None,
+            ze::Sampler::adopt(if origin.is_some() { native.borrowed() } else { native }),
+        );
         Self::with(context, origin.as_ref().and_then(|origin| origin.modes), vec![variant], origin)
     }
 
@@ -80,8 +83,8 @@ impl Sampler {
         variants: Vec<Variant>,
         _origin: Option<Arc<Self>>,
     ) -> Arc<Self> {
-        Arc::new(Self {
-            header: Header::default(),
+        Arc::new_cyclic(|this| Self {
+            header: Header::new(this),
             modes,
             variants,
             _origin,
@@ -90,12 +93,12 @@ impl Sampler {
     }
 
     /// The native handle for the first device.
-    pub fn export(&self) -> usize {
+    pub fn export(&self) -> ze::SamplerHandle {
         let Variant { device, native, .. } = &self.variants[0];
         if device.is_some() {
-            EXPORTED.insert(native.raw() as usize, Arc::downgrade(&self.share()));
+            EXPORTED.insert(native.handle(), self.this().clone());
         }
-        native.raw() as usize
+        native.handle()
     }
 
     pub fn as_argument(&self, user: &Device) -> Result<usize> {
@@ -110,7 +113,7 @@ impl Sampler {
 
 impl Drop for Sampler {
     fn drop(&mut self) {
-        let native = self.variants[0].native.raw() as usize;
+        let native = self.variants[0].native.handle();
         EXPORTED.remove_if(&native, |_, known| std::ptr::eq(known.as_ptr(), self));
     }
 }

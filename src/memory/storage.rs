@@ -6,14 +6,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
 use ur_l0_sys::ze::ze_memory_type_t;
 
 use super::Mapping;
 use crate::abi::{Address, Counted};
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::lock_order::{ALLOCATION, Mutex};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
 use crate::usm::{Block, Kind};
 
 pub struct Storage {
@@ -24,7 +24,7 @@ pub struct Storage {
     pub is_on_host: bool,
     /// Where the contents are, or zero before the first use.
     address: AtomicUsize,
-    places: Mutex<Places>,
+    places: Mutex<Places, ALLOCATION>,
     pub mappings: Mutex<Vec<Mapping>>,
     adopted: Option<Adopted>,
     pub context: Arc<Context>,
@@ -70,7 +70,7 @@ impl Storage {
         require(base == start, Code::ERROR_INVALID_VALUE, why)?;
 
         let owner = native_device.filter(|_| kind == ze_memory_type_t::DEVICE);
-        let owner = owner.and_then(|native| context.tree.with_native_handle(native.raw() as usize));
+        let owner = owner.and_then(|native| context.tree.with_native_handle(native.native()));
         let device = owner.map(|owner| context.member_for(owner)).transpose().map_err(|error| {
             error.explained(Code::ERROR_INVALID_CONTEXT, "the memory is on another device")
         })?;
@@ -147,7 +147,7 @@ impl Storage {
     }
 
     fn move_contents(&self, from: &'static Device, to: &'static Device, target: Address) -> Result {
-        self.context.heap.activity.wait()?;
+        self.context.heap.tracker.wait()?;
         self.context.copy_through_host((to, target), (from, self.address()), self.size)
     }
 
@@ -157,7 +157,7 @@ impl Storage {
         if adopted.is_owned && heap.allocation_at(adopted.start).is_some() {
             heap.free(adopted.start)
         } else if adopted.is_owned {
-            heap.activity.wait()?;
+            heap.tracker.wait()?;
             native.free_at_once(adopted.start)
         } else {
             adopted.device.map_or(Ok(()), |device| self.prepare(device).map(drop))

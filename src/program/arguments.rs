@@ -9,8 +9,8 @@ use ur_l0_sys::ur::{ur_exp_kernel_arg_properties_t, ur_exp_kernel_arg_type_t as 
 
 use super::local_memory;
 use crate::abi::FromC;
+use crate::base::error::{Code, Error, Result, require};
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
 use crate::memory::{Memory, Object, Sampler};
 use crate::ze;
 

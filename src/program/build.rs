@@ -7,10 +7,10 @@ use ur_l0_sys::ze::ze_module_format_t;
 
 use super::executable::{Executable, LARGE_BUFFERS};
 use super::{Build, Constants, Program, Stage, State, check_devices, spirv};
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::settings::settings;
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
-use crate::settings::settings;
 use crate::ze;
 
 /// Code, with the options and constants to build it with.

@@ -6,14 +6,13 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::build::Recipe;
 use super::spirv;
+use crate::base::error::{Code, Error, Result};
+use crate::base::lock_order::{MODULE, Mutex};
+use crate::base::settings::settings;
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result};
-use crate::settings::settings;
 use crate::ze;
 
 pub const LARGE_BUFFERS: &str = "-ze-opt-greater-than-4GB-buffer-required";
@@ -22,7 +21,7 @@ const ANY_SPELLING: &[u8] = b"greater-than-4GB-buffer-required";
 
 pub struct Executable {
     pub native: ze::Module,
-    offsets: Mutex<Offsets>,
+    offsets: Mutex<Offsets, MODULE>,
 }
 
 enum Offsets {

@@ -10,18 +10,18 @@ use ur_l0_sys::ze::{ze_cache_config_flags_t, ze_kernel_properties_t};
 
 use super::arguments::Slots;
 use super::executable::{Executable, has_narrow_default};
-use super::preset::Preset;
+use super::pending_arguments::PendingArguments;
 use super::{Program, not_built};
 use crate::abi::{Counted, Handle, Header, handle};
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::lock_order::{KERNEL, Mutex, PENDING_ARGUMENTS};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
-use crate::lock::HotMutex;
 use crate::ze;
 
 #[repr(C)]
 pub struct Kernel {
-    header: Header,
+    header: Header<Weak<Self>>,
     /// Shared with any other kernel that has the same native handle.
     variants: Arc<[Variant]>,
     /// The kernel that those came from, whose context they need.
@@ -33,20 +33,20 @@ pub struct Kernel {
     /// A native kernel may come without one.
     pub program: Option<Arc<Program>>,
     pub context: Arc<Context>,
-    pub(super) preset: HotMutex<Preset>,
-    pub(super) is_routine: AtomicBool,
+    pub(super) pending_arguments: Mutex<PendingArguments, PENDING_ARGUMENTS>,
+    pub(super) takes_fast_path: AtomicBool,
 }
 handle!(counted Kernel => ur_kernel_handle_t_);
 
 /// By native handle, each owner whose handle the program has asked for.
-static EXPORTED: LazyLock<DashMap<usize, Weak<Kernel>>> = LazyLock::new(DashMap::new);
+static EXPORTED: LazyLock<DashMap<ze::KernelHandle, Weak<Kernel>>> = LazyLock::new(DashMap::new);
 
 pub struct Variant {
     /// `None` for a native kernel, whose device Level Zero doesn't tell.
     pub(super) device: Option<ze::Device>,
     pub facts: Facts,
-    /// Held from the first setter through the append, since the native kernel is mutable state.
-    pub(super) state: HotMutex<State>,
+    /// KeepAlive from the first setter through the append, since the native kernel is mutable state.
+    pub(super) state: Mutex<State, KERNEL>,
     /// Whether the program has the native handle, through which it may set arguments and launch.
     is_exposed: AtomicBool,
     /// False once the kernel is known to have 64-bit offsets.
@@ -143,7 +143,7 @@ impl Variant {
         context: &Context,
     ) -> Result<Self> {
         let facts = Facts::new(native.properties()?);
-        let state = HotMutex::new(State {
+        let state = Mutex::new(State {
             native,
             slots: Slots::new(facts.parameters),
             offset: Some([0; 3]),
@@ -174,8 +174,8 @@ impl Variant {
         self.is_exposed.load(Relaxed)
     }
 
-    pub fn native(&self) -> usize {
-        self.state.lock().native.raw() as usize
+    pub fn native(&self) -> ze::KernelHandle {
+        self.state.lock().native.handle()
     }
 }
 
@@ -196,19 +196,18 @@ impl Kernel {
         if variants.is_empty() {
             return Err(not_built());
         }
-        let mut kernel = Self::with(variants.into(), Some(program), &program.context);
-        (kernel.name, kernel.is_owner) = (Some(name.to_bytes().into()), true);
-        Ok(Arc::new(kernel))
+        Ok(Self::with(variants.into(), Some(program), &program.context, |kernel| {
+            (kernel.name, kernel.is_owner) = (Some(name.to_bytes().into()), true)
+        }))
     }
 
     pub fn adopt(
         context: &Context,
         program: Option<&Program>,
-        native: usize,
-        is_owned: bool,
+        native: ze::Adopted<ze::KernelHandle>,
     ) -> Result<Arc<Self>> {
-        let ours = EXPORTED.get(&native).and_then(|kernel| kernel.upgrade());
-        if let Some(ours) = ours.filter(|ours| !ours.is_retired()) {
+        let ours = EXPORTED.get(&native.handle()).and_then(|kernel| kernel.upgrade());
+        if let Some(ours) = ours.filter(|ours| !ours.is_stale()) {
             ours.variants[0].state.lock().forget_offset(context);
             let own_program = ours.program.as_deref().map(Program::handle);
             if ours.context.handle() == context.handle()
@@ -217,35 +216,42 @@ impl Kernel {
                 return Ok(ours);
             }
             // The one native kernel keeps its one lock, and its one record of what is set.
-            let mut kernel = Self::with(ours.variants.clone(), program, context);
-            kernel._origin = Some(ours);
-            return Ok(Arc::new(kernel));
+            let variants = ours.variants.clone();
+            return Ok(Self::with(variants, program, context, |it| it._origin = Some(ours)));
         }
         let module = program.and_then(|program| program.any_module().ok());
-        let mut variant = Variant::new(ze::Kernel::adopt(native, false), None, module, context)?;
+        let mut variant =
+            Variant::new(ze::Kernel::adopt(native.borrowed()), None, module, context)?;
         variant.is_exposed = true.into();
         let state = variant.state.get_mut();
         state.forget_offset(context);
-        if is_owned {
-            state.native.take_ownership();
-        }
-        let mut kernel = Self::with(Arc::new([variant]), program, context);
-        kernel.is_owner = is_owned;
-        Ok(Arc::new(kernel))
+        // Only now, since a failure must leave the kernel to the program.
+        let is_owner = native.is_owned();
+        state.native = ze::Kernel::adopt(native);
+        Ok(Self::with(Arc::new([variant]), program, context, |kernel| kernel.is_owner = is_owner))
     }
 
-    fn with(variants: Arc<[Variant]>, program: Option<&Program>, context: &Context) -> Self {
-        Self {
-            header: Header::default(),
-            variants,
-            _origin: None,
-            is_owner: false,
-            name: None,
-            program: program.map(Program::share),
-            context: context.share(),
-            preset: HotMutex::default(),
-            is_routine: AtomicBool::new(false),
-        }
+    fn with(
+        variants: Arc<[Variant]>,
+        program: Option<&Program>,
+        context: &Context,
+        complete: impl FnOnce(&mut Self),
+    ) -> Arc<Self> {
+        Arc::new_cyclic(|this| {
+            let mut kernel = Self {
+                header: Header::new(this),
+                variants,
+                _origin: None,
+                is_owner: false,
+                name: None,
+                program: program.map(Program::share),
+                context: context.share(),
+                pending_arguments: Mutex::default(),
+                takes_fast_path: AtomicBool::new(false),
+            };
+            complete(&mut kernel);
+            kernel
+        })
     }
 
     #[inline(always)]
@@ -269,14 +275,14 @@ impl Kernel {
     }
 
     /// The native handle of the first device's kernel.
-    pub fn export(&self) -> usize {
+    pub fn export(&self) -> ze::KernelHandle {
         let first = &self.variants[0];
         first.is_exposed.store(true, Relaxed);
         first.state.lock().clear_offset();
         let handle = first.native();
         // A borrowed handle may be destroyed, and name a new kernel, while a queue still holds this one.
         if self.is_owner {
-            EXPORTED.insert(handle, Arc::downgrade(&self.share()));
+            EXPORTED.insert(handle, self.this().clone());
         }
         handle
     }

@@ -3,8 +3,8 @@
 use super::arguments::require_whole;
 use super::kernel::{State, Variant};
 use super::{Argument, Kernel, Range, Stored, local_memory};
+use crate::base::error::{Code, Error, Result, require};
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
 use crate::ze;
 
 pub struct Launch<'a> {
@@ -17,7 +17,7 @@ pub struct Launch<'a> {
 impl Launch<'_> {
     /// Buffers and images among the arguments have been prepared for the device.
     #[inline]
-    pub fn append(&self, device: &Device, list: &mut ze::List, sync: ze::Sync) -> Result {
+    pub fn append(&self, device: &Device, list: &mut ze::List, events: ze::EventArgs) -> Result {
         let (variant, range) = (self.kernel.variant_to_launch(device)?, &self.range);
         let state = &mut *variant.state.lock();
         let group = match variant.group_size(state, range, device) {
@@ -35,11 +35,13 @@ impl Launch<'_> {
         let outcome = if is_one_call && state.slots.gather(self.arguments, room, device) {
             let addresses = &state.slots.addresses;
             // SAFETY: `gather` found a value for each parameter, of a shape that was checked before.
-            unsafe { list.launch_with_arguments(&mut state.native, counts, group, addresses, sync) }
+            unsafe {
+                list.launch_with_arguments(&mut state.native, counts, group, addresses, events)
+            }
         } else {
             (self.set_arguments(variant, state, device))
                 .and_then(|()| state.native.set_group_size(group))
-                .and_then(|()| list.launch(&mut state.native, counts, self.is_cooperative, sync))
+                .and_then(|()| list.launch(&mut state.native, counts, self.is_cooperative, events))
         };
         if variant.is_exposed() {
             state.clear_offset();
@@ -86,7 +88,7 @@ impl Launch<'_> {
 impl Kernel {
     /// Judges a launch without making it, and asks the driver only what isn't known. Returns the
     /// group size and the counts.
-    pub fn rehearse<'a>(
+    pub fn validate_launch<'a>(
         &self,
         device: &Device,
         range: &Range,

@@ -4,8 +4,8 @@
 //! doesn't check an update at all.
 
 use super::kernel::Variant;
+use crate::base::error::{Code, Error, Result};
 use crate::device::Device;
-use crate::error::{Code, Error, Result};
 use crate::ze;
 
 /// The most that an argument takes: the driver aligns each for its type.

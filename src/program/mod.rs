@@ -6,43 +6,43 @@
 mod arguments;
 mod build;
 mod executable;
+mod fast_path;
 mod kernel;
 mod launch;
 mod local_memory;
-mod preset;
+mod pending_arguments;
 mod queries;
 mod range;
-mod routine;
 mod spirv;
 mod widening;
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 pub use arguments::{Argument, Stored};
 pub use build::Goal;
 use executable::Executable;
 pub use kernel::Kernel;
 pub use launch::Launch;
-use parking_lot::Mutex;
 pub use range::{Range, Sizes};
 use ur_l0_sys::ur::{ur_program_binary_type_t, ur_program_build_status_t};
 pub use widening::require_no_large_allocation;
 
 use crate::abi::{Address, Counted, Header, handle};
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::lock_order::{Mutex, PROGRAM};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Code, Error, Result, require};
 use crate::ze;
 
 #[repr(C)]
 pub struct Program {
-    header: Header,
+    header: Header<Weak<Self>>,
     pub devices: Vec<&'static Device>,
     /// Absent from a program that was made from binaries, linked or adopted.
     pub spirv: Option<Arc<[u8]>>,
-    state: Mutex<State>,
+    state: Mutex<State, PROGRAM>,
     kernel_names: OnceLock<Vec<Vec<u8>>>,
     pub context: Arc<Context>,
 }
@@ -188,8 +188,8 @@ impl Program {
         let mut state = State::default();
         builds.into_iter().for_each(|build| state.record(build));
         let (devices, state) = (devices.to_vec(), Mutex::new(state));
-        Arc::new(Self {
-            header: Header::default(),
+        Arc::new_cyclic(|this| Self {
+            header: Header::new(this),
             devices,
             spirv,
             state,
@@ -261,7 +261,7 @@ impl Program {
     }
 
     /// The module lasts as long as the program, since addresses in it are about to be given out.
-    fn lend_module(&self, device: &Device) -> Result<Arc<Executable>> {
+    fn export_module(&self, device: &Device) -> Result<Arc<Executable>> {
         let mut state = self.state.lock();
         let build = state.build_for(device, |build| build.module().is_some());
         let module = build.and_then(Build::module).cloned().ok_or_else(not_built)?;
@@ -274,14 +274,14 @@ impl Program {
     }
 
     /// The native handle of the first device's module.
-    pub fn export(&self) -> Result<usize> {
+    pub fn export(&self) -> Result<ze::ModuleHandle> {
         let module = self.any_module()?;
         self.state.lock().keep(&module);
-        Ok(module.native.raw() as usize)
+        Ok(module.native.handle())
     }
 
     pub fn function(&self, device: &Device, name: &CStr) -> Result<Address> {
-        let module = self.lend_module(device)?;
+        let module = self.export_module(device)?;
         module.native.function(name).or_else(|error| {
             if !matches!(
                 error.code(),
@@ -301,7 +301,7 @@ impl Program {
 
     /// A global variable's address and size.
     pub fn global(&self, device: &Device, name: &CStr) -> Result<(Address, usize)> {
-        self.lend_module(device)?.native.global(name).map_err(|error| match error.code() {
+        self.export_module(device)?.native.global(name).map_err(|error| match error.code() {
             Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_GLOBAL_NAME => {
                 error.explained(Code::ERROR_INVALID_VALUE, format!("no global variable {name:?}"))
             }

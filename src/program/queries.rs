@@ -4,8 +4,8 @@ use std::ffi::CString;
 
 use super::kernel::{State, Variant};
 use super::{Kernel, Range};
+use crate::base::error::{Code, Result};
 use crate::device::Device;
-use crate::error::{Code, Result};
 use crate::ze;
 
 impl Variant {

@@ -1,8 +1,8 @@
 //! A launch's index space, within Level Zero's 32-bit limits.
 
 use crate::abi::Unsized;
+use crate::base::error::{Code, Error, Result, require};
 use crate::device::Properties;
-use crate::error::{Code, Error, Result, require};
 
 const BAD_GROUP: Code = Code::ERROR_INVALID_WORK_GROUP_SIZE;
 

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Kernel;
 use super::executable::{NATIVE_CODE, cannot_widen, has_narrow_default};
 use super::kernel::Variant;
+use crate::base::error::Result;
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::Result;
 
 impl Variant {
     /// A rebuilt kernel stays in use after the large allocation is freed.
@@ -40,7 +40,7 @@ impl Variant {
             self.may_be_narrow.store(false, Relaxed);
             return Ok(self);
         };
-        // Held until the new kernel is in place, so that it misses no setting.
+        // KeepAlive until the new kernel is in place, so that it misses no setting.
         let state = self.state.lock();
         if let Some(rebuilt) = self.rebuilt.get() {
             return Ok(rebuilt);

@@ -1,78 +1,68 @@
-//! Queues. Each is a few lanes, and a lane runs its commands in order.
+//! Queues.
 //!
-//! An in-order queue has one lane. An out-of-order queue spreads its commands over several, and
-//! joins them with events. A lane is an immediate list, or batches of regular lists on devices
-//! where submitting costs too much to do for every command.
+//! | Part | Its job |
+//! |---|---|
+//! | [`Queue`] | The UR handle. It sends each command to the scheduler, a helper queue or a graph |
+//! | `scheduler` | Holds the streams under one lock; submits and waits |
+//! | `routing` | Chooses a command's stream, and joins the streams with events |
+//! | `stream` | Runs commands in order, in one of the three ways of [`SubmitMode`] |
+//!
+//! The public modules build on `Queue`, for operations that are more than one command.
 
-mod allocation;
-mod batches;
+pub mod allocation;
 mod capture;
-mod detour;
-mod finish;
-mod graph;
-mod lane;
-mod lanes;
-mod operands;
-mod order;
-mod peer_copy;
-mod retiring;
-mod routine;
-mod segments;
-mod staging;
-mod strategy;
-mod submission;
-mod waits;
+mod config;
+#[allow(unsafe_code, reason = "reads a wait list from C")]
+mod dependencies;
+pub mod fast_path;
+mod helper;
+pub mod operands;
+pub mod peer_copy;
+mod routing;
+mod scheduler;
+pub mod segments;
+mod stream;
+mod wait_list;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
-pub use graph::{Graph, is_any_capturing};
-use lane::Stream;
-use lanes::Lanes;
-use operands::Pin;
-pub use order::Order;
-use parking_lot::Mutex;
-use peer_copy::PeerCopies;
+pub use capture::{Graph, is_any_capturing};
+pub use config::{QueueConfig, SubmitMode};
+pub use dependencies::Dependencies;
+use helper::HelperQueues;
+pub use routing::Role;
 use rustc_hash::FxHashMap;
-pub use segments::Segment;
-use staging::Staging;
-pub use strategy::Strategy;
-use submission::Role;
+use scheduler::{Command, Scheduler};
+use stream::Stream;
+pub use stream::{AdoptedQueue, NativeQueue};
 use ur_l0_sys::ur::*;
 
-use crate::abi::{Counted, Header, Identity, Opaque, handle};
+use crate::abi::{Counted, Header, Id, Opaque, handle};
+use crate::base::error::{Code, Error, Result, require, retry_on_oom};
+use crate::base::lock_order::{ALLOCATION, Mutex};
 use crate::command::Recorder;
 use crate::context::{Context, UsmPool};
 use crate::device::Device;
-use crate::error::{Code, Error, Result, insist, require};
-use crate::event::{Event, Timeline};
-use crate::memory::Buffer;
-use crate::ze;
+use crate::event::{Event, EventRef, TrackedQueue};
+use crate::ext;
+use crate::usm::Block;
 
 #[repr(C)]
 pub struct Queue {
-    header: Header,
-    _identity: Identity,
+    header: Header<Weak<Self>>,
     pub flags: ur_queue_flags_t,
     default_pool: OnceLock<Arc<UsmPool>>,
-    /// Apart from the queue, so that the context can reach them while its release waits.
-    lanes: Arc<Lanes>,
-    /// Signals reusable events and takes semaphores and graphs, if this queue's lists can't.
-    relay: OnceLock<Arc<Queue>>,
-    /// Runs regular lists, if this queue's immediate ones can't.
-    executor: OnceLock<Arc<Queue>>,
-    peer_copies: Mutex<Option<PeerCopies>>,
-    /// Other contexts whose objects were used here. A lane must not be the last to let go of one,
-    /// as its deleters would run under the lock.
-    siblings: Mutex<FxHashMap<usize, Arc<Context>>>,
+    /// Shared, so that the context can reach it while the queue's release waits.
+    scheduler: Arc<Scheduler>,
+    helpers: HelperQueues,
+    /// For `peer_copy`: host memory, and the event of the latest step that uses it. Declared after
+    /// the helpers, whose release waits for those steps.
+    staging: Mutex<Option<(Block, Option<EventRef>)>, ALLOCATION>,
+    /// Other contexts whose objects were used here. A stream must not be the last to let go of one,
+    /// as its deleters would run under the scheduler's lock.
+    other_contexts: Mutex<FxHashMap<Id, Arc<Context>>>,
 }
 handle!(counted Queue => ur_queue_handle_t_);
-
-/// What Level Zero code can append or submit to.
-#[derive(Clone, Copy)]
-pub struct NativeQueue {
-    pub handle: usize,
-    pub is_immediate_list: bool,
-}
 
 impl Queue {
     pub fn new(
@@ -82,251 +72,284 @@ impl Queue {
         engine_index: Option<u32>,
     ) -> Result<Arc<Self>> {
         context.member_for(device)?;
-        let strategy = Strategy::choose(context.is_split(), device, flags, engine_index)?;
-        let first = strategy.open_stream(context)?;
-        let queue = Self::with(context, device, flags, strategy, first, None);
-        if strategy.is_staged {
-            queue.lanes.state.lock().lanes[0]
-                .stage(Staging::new(context.share(), strategy.engine))?;
-        }
-        Ok(queue)
+        let config = QueueConfig::choose(context.is_split(), device, flags, engine_index)?;
+        Ok(Self::with(context, flags, config, Stream::open(&config, context)?))
     }
 
     pub fn adopt(
         context: &Context,
         device: &'static Device,
         flags: ur_queue_flags_t,
-        native: NativeQueue,
-        is_owned: bool,
+        native: AdoptedQueue,
     ) -> Result<Arc<Self>> {
         context.member_for(device)?;
-        let strategy = Strategy::for_native(context, device, flags, native.is_immediate_list)?;
-        let first = match native.is_immediate_list {
-            true => Stream::Immediate(ze::List::adopt(native.handle, is_owned)),
-            false => strategy.batch_onto(context, ze::CommandQueue::adopt(native.handle, is_owned)),
-        };
-        let queue = Self::with(context, device, flags, strategy, first, None);
-        queue.lanes.expose()?;
-        Ok(queue)
+        let config = QueueConfig::choose(context.is_split(), device, flags, None)?
+            .for_native(matches!(native, NativeQueue::ImmediateList(_)));
+        let queue = Self::with(context, flags, config, Stream::adopt(native, &config, context));
+        queue.scheduler.expose().map(|_| queue)
     }
 
-    /// The events of a helper queue name its `owner`, which is the queue that the program knows.
-    fn with(
-        context: &Context,
-        device: &'static Device,
-        flags: ur_queue_flags_t,
-        strategy: Strategy,
-        first: Stream,
-        owner: Option<&Self>,
-    ) -> Arc<Self> {
-        Arc::new_cyclic(|this: &std::sync::Weak<Self>| {
-            let identity = Identity::new(owner.map_or(Opaque(this.as_ptr() as usize), Opaque::of));
-            Self {
-                header: Header::default(),
-                flags,
-                default_pool: OnceLock::new(),
-                relay: OnceLock::new(),
-                executor: OnceLock::new(),
-                peer_copies: Mutex::default(),
-                siblings: Mutex::default(),
-                lanes: Lanes::new(identity.id, context, device, strategy, first),
-                _identity: identity,
-            }
+    fn with(context: &Context, flags: u32, config: QueueConfig, first: Stream) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
+            header: Header::new(this),
+            flags,
+            default_pool: OnceLock::new(),
+            scheduler: Scheduler::new(Opaque(this.as_ptr() as usize), config, context, first),
+            helpers: HelperQueues::default(),
+            staging: Mutex::default(),
+            other_contexts: Mutex::default(),
         })
     }
 
     #[inline]
     pub fn context(&self) -> &Context {
-        &self.lanes.context
+        &self.scheduler.context
     }
 
     #[inline]
     pub fn device(&self) -> &'static Device {
-        self.lanes.device
+        self.scheduler.config.device
     }
 
-    /// Checks that an object of that context may be used on this queue.
+    /// Checks that an object of `context` may be used on this queue.
     #[inline]
     pub fn require_context(&self, context: &Context) -> Result {
-        if std::ptr::eq(context, self.context()) { Ok(()) } else { self.admit_sibling(context) }
+        if std::ptr::eq(context, self.context()) { Ok(()) } else { self.admit_context(context) }
     }
 
     #[cold]
-    fn admit_sibling(&self, context: &Context) -> Result {
+    fn admit_context(&self, context: &Context) -> Result {
+        let is_shared = context.native.handle() == self.context().native.handle();
         let why = "the object and the queue are of different contexts";
-        require(
-            context.native.raw() == self.context().native.raw(),
-            Code::ERROR_INVALID_CONTEXT,
-            why,
-        )?;
-        self.siblings.lock().entry(Opaque::of(context).0).or_insert_with(|| context.share());
+        require(is_shared, Code::ERROR_INVALID_CONTEXT, why)?;
+        self.other_contexts.lock().entry(context.id()).or_insert_with(|| context.share());
         Ok(())
     }
 
+    /// Enqueues an ordinary command. `record` appends its work.
     #[inline]
     pub fn enqueue(
         &self,
         command: ur_command_t,
-        order: Order,
+        deps: Dependencies,
         record: impl FnOnce(&mut Recorder) -> Result,
     ) -> Result {
-        self.lanes.enqueue(command, Role::Work, order, |recorder, _| record(recorder))
+        self.enqueue_as(Role::Work, command, deps, record)
     }
 
-    /// Lets go of the pin before a blocking command's wait.
     #[inline]
-    pub fn enqueue_pinned(
+    pub fn enqueue_as(
         &self,
+        role: Role,
         command: ur_command_t,
-        order: Order,
-        pin: Pin,
+        deps: Dependencies,
         record: impl FnOnce(&mut Recorder) -> Result,
     ) -> Result {
-        self.enqueue(command, order, |recorder| record(recorder).map(|()| drop(pin)))
-    }
-
-    /// Runs `enqueue` with the buffers where the device can reach them, and kept there.
-    #[inline]
-    pub fn with_buffers<'a, T>(
-        &self,
-        buffers: impl Iterator<Item = &'a Buffer> + Clone,
-        enqueue: impl FnOnce(Pin) -> Result<T>,
-    ) -> Result<T> {
-        let (mut pinned, mut has_guests) = (None, false);
-        for buffer in buffers.clone() {
-            if !std::ptr::eq(buffer.context(), self.context()) {
-                let why = "the buffer is of another context, in which it may move";
-                require(!buffer.context().is_split(), Code::ERROR_INVALID_MEM_OBJECT, why)?;
-                buffer.context().member_for(self.device())?;
-                has_guests = true;
-            }
-            pinned = pinned.or_else(|| self.context().pin_buffers());
-            buffer.prepare(self.device())?;
+        let scheduler = &self.scheduler;
+        let mut submitted = Command::new(command, role, deps.waits);
+        submitted.is_blocking = deps.is_blocking;
+        if scheduler.would_capture(&submitted.waits) {
+            return capture::record(scheduler, command, deps, record);
         }
-        let may_move = pinned.is_some();
-        let outcome = enqueue(pinned)?;
-        self.keep_for_replays(buffers, may_move)?;
-        if has_guests && !self.is_capturing() {
-            // Their own context doesn't watch this queue, and would free them under its commands.
-            self.lanes.finish()?;
-        }
-        Ok(outcome)
-    }
-
-    /// Completes after its wait list, or without one after everything before it.
-    pub fn marker(&self, order: Order) -> Result {
-        if order.waits.is_empty() && order.event.is_none() {
-            // Nothing could tell that it was there.
-            return Ok(());
-        }
-        self.lanes.enqueue(ur_command_t::EVENTS_WAIT, Role::Marker, order, |_, _| Ok(()))
-    }
-
-    /// A marker that also holds back everything after it.
-    pub fn barrier(&self, order: Order) -> Result {
-        self.lanes
-            .enqueue(ur_command_t::EVENTS_WAIT_WITH_BARRIER, Role::Barrier, order, |_, _| Ok(()))
-    }
-
-    /// A barrier that signals a reusable event.
-    pub fn signal(&self, event: &Event, waits: &[&Event]) -> Result {
-        const COMMAND: ur_command_t = ur_command_t::EVENTS_WAIT_WITH_BARRIER;
-        let (lanes, order) = (&self.lanes, Order::after(waits));
-        let enqueue = |event, role| {
-            lanes.enqueue_signalling(Some(event), COMMAND, role, &order, |_, _| Ok(()))
-        };
-        if lanes.strategy.events.is_counter_based
-            && lanes.strategy.max_lanes == 1
-            && let Some(outcome) = lanes.with_immediate_list(|| enqueue(event, Role::Unstaged))
-        {
-            return outcome;
-        }
-        // Other lanes wait for the barrier's event later on, when the program may have reused its own.
-        let barrier = lanes.new_event()?;
-        enqueue(&barrier, Role::Barrier)?;
-        self.signal_after(event, COMMAND, &barrier)
-    }
-
-    fn relay(&self) -> Result<&Self> {
-        if let Some(relay) = self.relay.get() {
-            return Ok(relay);
-        }
-        let strategy = Strategy::for_relay(self.device());
-        let stream = strategy.open_stream(self.context())?;
-        let relay = Self::with(self.context(), self.device(), 0, strategy, stream, Some(self));
-        Ok(self.relay.get_or_init(|| relay))
-    }
-
-    /// Lets the program add native work, as one command, through the queue's native handle.
-    pub fn lend(&self, order: Order, add_work: impl FnOnce()) -> Result {
-        let step = |order| {
-            self.lanes.enqueue(
-                ur_command_t::ENQUEUE_NATIVE_EXP,
-                Role::Native,
-                order,
-                |recorder, _| recorder.separate(),
-            )
-        };
-        self.native()?;
-        self.lanes.natively(|| {
-            step(Order::after(order.waits))?;
-            self.flush()?;
-            add_work();
-            insist(|| step(Order { waits: &[], ..order }))
-        })?;
-        // The command is enqueued whatever happens here, and a later free tries again.
-        let _ = self.context().heap.settle_if_crowded();
+        let needs_event = deps.event.is_some() || scheduler.gates_streams(role);
+        let event = needs_event.then(|| scheduler.events.take()).transpose()?;
+        scheduler.submit(&mut submitted, event.as_deref(), record)?;
+        deps.put(event);
         Ok(())
     }
 
-    pub fn record_timestamp(&self, order: Order) -> Result {
-        self.lanes.enqueue(
-            ur_command_t::TIMESTAMP_RECORDING_EXP,
-            Role::Stamp,
-            order,
-            |recorder, event| {
-                let Some(event) = event else {
-                    return Err(Error::new(Code::ERROR_INVALID_NULL_POINTER, "the event is null"));
-                };
-                // The device writes into the event later, perhaps after the program has released it.
-                recorder.held.event(event);
-                recorder.append(|list, sync| list.write_timestamp(event.stamp_address(), sync))
-            },
-        )
+    /// Enqueues a command that only an immediate list takes.
+    pub fn enqueue_immediate(
+        &self,
+        command: ur_command_t,
+        deps: Dependencies,
+        record: impl Fn(&mut Recorder) -> Result,
+    ) -> Result {
+        if self.scheduler.would_capture(deps.waits) {
+            return capture::record(&self.scheduler, command, deps, record);
+        }
+        let event = deps.event.map(|_| self.scheduler.events.take()).transpose()?;
+        let mut submitted = Command::new(command, Role::ImmediateOnly, deps.waits);
+        let direct = self.scheduler.try_submit_immediate(&mut submitted, event.as_deref(), &record);
+        direct
+            .unwrap_or_else(|| self.run_on_helper(command, deps.waits, event.as_deref(), record))?;
+        deps.put(event);
+        Ok(())
+    }
+
+    /// The three steps that `helper` describes. The last signals `event`.
+    fn run_on_helper(
+        &self,
+        command: ur_command_t,
+        waits: &[&Event],
+        event: Option<&Event>,
+        record: impl FnOnce(&mut Recorder) -> Result,
+    ) -> Result {
+        let helper = self.immediate_helper()?;
+        let start = self.scheduler.submit_step(command, waits, |_| Ok(()))?;
+        let end = helper.submit_step(command, &[&start], record)?;
+        let mut last_step = Command::new(command, Role::Work, &[&end]);
+        retry_on_oom(|| self.scheduler.submit(&mut last_step, event, |_| Ok(())))
+    }
+
+    fn immediate_helper(&self) -> Result<Arc<Scheduler>> {
+        let has_counters = self.device().driver.can.counter_events();
+        self.helpers
+            .get(&self.scheduler, QueueConfig::immediate_helper(self.device(), has_counters))
+    }
+
+    /// Completes after its wait list, or without one after everything before it.
+    pub fn marker(&self, deps: Dependencies) -> Result {
+        if deps.waits.is_empty() && deps.event.is_none() {
+            // Nothing could tell that it was there.
+            return Ok(());
+        }
+        self.enqueue_as(Role::Marker, ur_command_t::EVENTS_WAIT, deps, |_| Ok(()))
+    }
+
+    /// A marker that also holds back everything after it.
+    pub fn barrier(&self, deps: Dependencies) -> Result {
+        self.enqueue_as(Role::Barrier, ur_command_t::EVENTS_WAIT_WITH_BARRIER, deps, |_| Ok(()))
+    }
+
+    /// A barrier that signals a reusable event.
+    pub fn signal(&self, reusable: &Event, waits: &[&Event]) -> Result {
+        const COMMAND: ur_command_t = ur_command_t::EVENTS_WAIT_WITH_BARRIER;
+        if self.scheduler.config.max_streams == 1
+            && let Some(outcome) = self.try_signal(reusable, COMMAND, waits)
+        {
+            return outcome;
+        }
+        // Other streams wait for the barrier's event later on, when the program may have reused its own.
+        let (barrier, mut command) =
+            (self.scheduler.events.take()?, Command::new(COMMAND, Role::Barrier, waits));
+        self.scheduler.submit(&mut command, Some(&barrier), |_| Ok(()))?;
+        self.signal_after(reusable, COMMAND, &barrier)
+    }
+
+    /// Signals a reusable event once `end` is complete. No batch may hold the signal back, since the
+    /// program can reuse the event, and another process may wait for it.
+    fn signal_after(&self, reusable: &Event, command: ur_command_t, end: &Event) -> Result {
+        self.try_signal(reusable, command, &[end]).unwrap_or_else(|| {
+            let mut signal = Command::new(command, Role::Work, &[end]);
+            self.immediate_helper()?.submit(&mut signal, Some(reusable), |_| Ok(()))
+        })
+    }
+
+    /// `None` if the queue has no immediate list that can signal a counter-based event.
+    fn try_signal(
+        &self,
+        reusable: &Event,
+        command: ur_command_t,
+        waits: &[&Event],
+    ) -> Option<Result> {
+        let mut signal = Command::new(command, Role::ImmediateOnly, waits);
+        let submit =
+            || self.scheduler.try_submit_immediate(&mut signal, Some(reusable), |_| Ok(()));
+        self.scheduler.config.events.is_counter_based.then(submit)?
+    }
+
+    /// Lets the program add native work, as one command, through the queue's native handle.
+    pub fn run_native_command(&self, deps: Dependencies, add_work: impl FnOnce()) -> Result {
+        const COMMAND: ur_command_t = ur_command_t::ENQUEUE_NATIVE_EXP;
+        let separate = |deps| self.enqueue_as(Role::Native, COMMAND, deps, |it| it.separate());
+        self.native()?;
+        self.scheduler.run_native_command(|| {
+            separate(Dependencies::after(deps.waits))?;
+            self.flush()?;
+            add_work();
+            retry_on_oom(|| separate(Dependencies { waits: &[], ..deps }))
+        })?;
+        // The command is enqueued whatever happens here, and a later free tries again.
+        let _ = self.context().heap.reclaim_if_full();
+        Ok(())
+    }
+
+    pub fn record_timestamp(&self, deps: Dependencies) -> Result {
+        let (may_run, why) =
+            (!self.scheduler.would_capture(deps.waits), "a timestamp can't be captured");
+        require(may_run, Code::ERROR_GRAPH_CAPTURE_UNSUPPORTED, why)?;
+        require(deps.event.is_some(), Code::ERROR_INVALID_NULL_POINTER, "the event is null")?;
+        let mut command =
+            Command::new(ur_command_t::TIMESTAMP_RECORDING_EXP, Role::Timestamp, deps.waits);
+        command.is_blocking = deps.is_blocking;
+        let event = self.scheduler.events.take()?;
+        self.scheduler.submit(&mut command, Some(&event), |recorder| {
+            // The device writes into the event later, perhaps after the program has released it.
+            recorder.keep_alive.event(&event);
+            recorder.append(|list, events| list.write_timestamp(event.timestamp_address(), events))
+        })?;
+        deps.put(Some(event));
+        Ok(())
+    }
+
+    /// Enqueues an executable graph, and gives the event of its end.
+    pub fn replay(&self, graph: &ext::ExecutableGraph, waits: &[&Event]) -> Result<EventRef> {
+        const COMMAND: ur_command_t = ur_command_t::ENQUEUE_GRAPH_EXP;
+        let append = |to: &mut Recorder| to.append(|list, events| graph.append_to(list, events));
+        let (end, mut command) =
+            (self.scheduler.events.take()?, Command::new(COMMAND, Role::ImmediateOnly, waits));
+        let submit = || self.scheduler.try_submit_immediate(&mut command, Some(&end), append);
+        // Only an in-order list takes a graph.
+        let direct = self.scheduler.config.engine.in_order.then(submit).flatten();
+        direct.unwrap_or_else(|| self.run_on_helper(COMMAND, waits, Some(&end), append))?;
+        Ok(end)
     }
 
     pub fn flush(&self) -> Result {
-        self.lanes.flush()
+        self.scheduler.flush()
     }
 
     pub fn finish(&self) -> Result {
-        self.lanes.capture.forbid("a queue can't be waited for while it captures")?;
-        self.lanes.finish()?;
-        self.relay.get().map_or(Ok(()), |relay| relay.lanes.finish())?;
-        self.executor.get().map_or(Ok(()), |executor| executor.lanes.finish())?;
-        self.context().heap.settle_quietly()
+        self.scheduler.refuse_if_capturing("a queue can't be waited for while it captures")?;
+        self.scheduler.finish()?;
+        self.helpers.finish()?;
+        self.context().heap.reclaim_after_finish()
     }
 
     pub fn is_empty(&self) -> Result<bool> {
-        self.lanes.is_empty()
+        self.scheduler.is_empty()
     }
 
+    /// While the queue captures, this is the list that records, so that native work is captured too.
     pub fn native(&self) -> Result<NativeQueue> {
         self.flush()?;
-        match self.capturing_list() {
-            // A batched queue's own handle is another.
-            Some(list) if self.lanes.strategy.is_batched => Ok(list),
-            list => self.lanes.expose().map(|own| list.unwrap_or(own)),
+        let recording = self.capture_graph().and_then(|graph| graph.list_of(&self.scheduler));
+        match recording.map(NativeQueue::ImmediateList) {
+            // A batched queue's own handle is a command queue, which the program doesn't get now.
+            Some(list) if self.scheduler.config.mode != SubmitMode::Immediate => Ok(list),
+            list => self.scheduler.expose().map(|own| list.unwrap_or(own)),
         }
+    }
+
+    pub fn begin_capture(&self, graph: &Graph) -> Result {
+        graph.begin(&self.scheduler)
+    }
+
+    pub fn end_capture(&self) -> Result<Arc<Graph>> {
+        let graph = self.capture_graph().filter(|graph| graph.began_on(&self.scheduler));
+        let why = "no capture began on the queue";
+        let graph = graph.ok_or_else(|| Error::new(Code::ERROR_COMMAND_LIST_NOT_CAPTURING, why))?;
+        graph.end().map(|()| graph)
+    }
+
+    #[inline]
+    pub fn is_capturing(&self) -> bool {
+        self.scheduler.is_capturing()
+    }
+
+    #[inline]
+    pub fn capture_graph(&self) -> Option<Arc<Graph>> {
+        self.scheduler.capture_graph()
     }
 }
 
 impl Drop for Queue {
     fn drop(&mut self) {
         if self.is_capturing() {
-            // A fork just stops recording; its graph goes on.
+            // For a fork this fails, and its graph goes on without it.
             let _ = self.end_capture();
         }
-        self.lanes.close();
+        self.scheduler.close();
     }
 }

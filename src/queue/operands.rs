@@ -1,59 +1,112 @@
-//! Readies a command's images and samplers for the queue's device.
-
-use parking_lot::ReentrantMutexGuard;
+//! Readies the buffers, images and samplers of a command for the queue's device.
+//!
+//! In a context of several devices, a buffer or an image may have to move to the device that is to
+//! use it. A migration guard then keeps it there, until the command has been appended.
 
 use super::Queue;
-use crate::error::{Code, Result, require};
-use crate::memory::{Image, Memory};
+use crate::base::error::{Code, Result, require};
+use crate::base::lock_order::{BUFFER_MIGRATION, IMAGE_MIGRATION, ReentrantGuard};
+use crate::command::Recorder;
+use crate::memory::{Buffer, Image, Memory};
 use crate::program::Argument;
 
-/// Keeps memory on its device. A move waits for all that is appended, so a command may drop this
-/// once it is, and must before it blocks: other threads need the pin for any of their commands.
-pub type Pin<'a> = Option<ReentrantMutexGuard<'a, ()>>;
+/// `None` in a context where nothing moves.
+pub type MigrationGuard<'a, const RANK: usize> = Option<ReentrantGuard<'a, RANK>>;
 
-impl Queue {
-    /// Runs `enqueue` with the images on the device, and kept there.
-    #[inline]
-    pub fn with_images<'a, T>(
-        &self,
-        images: impl Iterator<Item = &'a Image>,
-        enqueue: impl FnOnce(Pin) -> Result<T>,
-    ) -> Result<T> {
-        let mut pinned = None;
-        for image in images {
-            let is_ours = std::ptr::eq(&*image.context, self.context());
-            require(is_ours, Code::ERROR_INVALID_MEM_OBJECT, "the image is of another context")?;
-            pinned = pinned.or_else(|| self.context().pin_images());
-            image.prepare(self.device())?;
+/// Makes `record` drop the guard. A blocking command must not wait with it, since other threads need
+/// the guard for any of their commands. A move waits for all that is appended, so this is safe.
+#[inline]
+pub fn then_release<const RANK: usize>(
+    guard: MigrationGuard<RANK>,
+    record: impl FnOnce(&mut Recorder) -> Result,
+) -> impl FnOnce(&mut Recorder) -> Result {
+    |recorder| record(recorder).map(|()| drop(guard))
+}
+
+/// Runs `enqueue` with the buffers where the device can reach them.
+#[inline]
+pub fn with_buffers<'a, T>(
+    queue: &Queue,
+    buffers: impl Iterator<Item = &'a Buffer> + Clone,
+    enqueue: impl FnOnce(MigrationGuard<BUFFER_MIGRATION>) -> Result<T>,
+) -> Result<T> {
+    let (mut guard, mut has_foreign) = (None, false);
+    for buffer in buffers.clone() {
+        if !std::ptr::eq(buffer.context(), queue.context()) {
+            let why = "the buffer is of another context, in which it may move";
+            require(!buffer.context().is_split(), Code::ERROR_INVALID_MEM_OBJECT, why)?;
+            buffer.context().member_for(queue.device())?;
+            has_foreign = true;
         }
-        let may_move = pinned.is_some();
-        let outcome = enqueue(pinned)?;
-        self.keep_for_replays(std::iter::empty(), may_move).map(|()| outcome)
+        guard = guard.or_else(|| queue.context().pin_buffers());
+        buffer.prepare(queue.device())?;
     }
+    let may_move = guard.is_some();
+    let outcome = enqueue(guard)?;
+    keep_for_replays(queue, buffers, may_move)?;
+    if has_foreign && !queue.is_capturing() {
+        // The buffer's own context doesn't track this queue, and would free it under the command.
+        queue.scheduler.finish()?;
+    }
+    Ok(outcome)
+}
 
-    /// The same for buffers and images alike. Buffers are always pinned first.
-    #[inline]
-    pub fn with_memory<'a, T>(
-        &self,
-        memory: impl Iterator<Item = &'a Memory> + Clone,
-        enqueue: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        self.with_buffers(memory.clone().filter_map(Memory::buffer), |_buffers| {
-            self.with_images(memory.filter_map(Memory::image), |_images| enqueue())
-        })
+/// Runs `enqueue` with the images on the device.
+#[inline]
+pub fn with_images<'a, T>(
+    queue: &Queue,
+    images: impl Iterator<Item = &'a Image>,
+    enqueue: impl FnOnce(MigrationGuard<IMAGE_MIGRATION>) -> Result<T>,
+) -> Result<T> {
+    let mut guard = None;
+    for image in images {
+        let is_ours = std::ptr::eq(&*image.context, queue.context());
+        require(is_ours, Code::ERROR_INVALID_MEM_OBJECT, "the image is of another context")?;
+        guard = guard.or_else(|| queue.context().pin_images());
+        image.prepare(queue.device())?;
     }
+    let may_move = guard.is_some();
+    let outcome = enqueue(guard)?;
+    keep_for_replays(queue, std::iter::empty(), may_move).map(|()| outcome)
+}
 
-    /// The same for all that a launch's arguments name.
-    #[inline]
-    pub fn with_arguments(
-        &self,
-        arguments: &[Argument],
-        enqueue: impl FnOnce() -> Result,
-    ) -> Result {
-        for sampler in arguments.iter().filter_map(Argument::sampler) {
-            let is_ours = std::ptr::eq(&*sampler.context, self.context());
-            require(is_ours, Code::ERROR_INVALID_SAMPLER, "the sampler is of another context")?;
-        }
-        self.with_memory(arguments.iter().filter_map(Argument::memory), enqueue)
+/// Runs `enqueue` with a mix of buffers and images ready.
+#[inline]
+pub fn with_memory<'a, T>(
+    queue: &Queue,
+    memory: impl Iterator<Item = &'a Memory> + Clone,
+    enqueue: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    with_buffers(queue, memory.clone().filter_map(Memory::buffer), |_buffers| {
+        with_images(queue, memory.filter_map(Memory::image), |_images| enqueue())
+    })
+}
+
+/// Runs `enqueue` with all that a launch's arguments name ready.
+#[inline]
+pub fn with_arguments(
+    queue: &Queue,
+    arguments: &[Argument],
+    enqueue: impl FnOnce() -> Result,
+) -> Result {
+    for sampler in arguments.iter().filter_map(Argument::sampler) {
+        let is_ours = std::ptr::eq(&*sampler.context, queue.context());
+        require(is_ours, Code::ERROR_INVALID_SAMPLER, "the sampler is of another context")?;
     }
+    with_memory(queue, arguments.iter().filter_map(Argument::memory), enqueue)
+}
+
+/// If the command was captured, each replay will look for its memory at the same addresses.
+#[inline]
+fn keep_for_replays<'a>(
+    queue: &Queue,
+    buffers: impl Iterator<Item = &'a Buffer>,
+    may_move: bool,
+) -> Result {
+    let Some(graph) = queue.capture_graph() else { return Ok(()) };
+    if may_move {
+        return graph.invalidate("a captured buffer or image may move between devices");
+    }
+    graph.keep_alive(|kept| buffers.for_each(|buffer| kept.shared(buffer.owner())));
+    Ok(())
 }

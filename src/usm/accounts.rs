@@ -1,6 +1,6 @@
 //! A pool's limits and statistics.
 
-use crate::settings::PoolSettings;
+use crate::base::settings::PoolSettings;
 
 #[derive(Clone, Copy)]
 pub struct Accounts {

@@ -1,40 +1,42 @@
 //! Unified shared memory: a context's heap of pooled allocations.
 //!
-//! UR lets a program free memory that enqueued commands still use. The driver waits for those when
-//! it frees an allocation, but knows nothing of the chunks within a slab. So a chunk that is freed
-//! while any queue is busy sits in quarantine until the work enqueued before then is done.
+//! UR lets a program free memory that enqueued commands still use. The driver waits for those
+//! commands when it frees an allocation, but it knows nothing of the chunks within a slab. So the heap
+//! holds such a chunk back: `deferred_free` explains that for `urUSMFree`, and `async_free` for
+//! `urEnqueueUSMFreeExp`.
 
 mod accounts;
-mod deferred;
+mod async_free;
+mod deferred_free;
 mod index;
 mod large;
-mod quarantine;
-mod settling;
+mod provider;
+mod reclaim;
+pub mod sharing;
 mod slab;
-mod slabs;
-mod source;
+mod suballocator;
+pub mod virtual_memory;
 
 use std::sync::{Arc, Weak};
 
 pub use accounts::Accounts;
-use deferred::Deferred;
-use parking_lot::Mutex;
-use quarantine::Quarantine;
-pub use slabs::{Allocation, PoolId};
-use slabs::{Freed, Slabs};
-use source::Source;
-pub use source::{require_alignment, too_large};
+use async_free::AsyncFrees;
+use deferred_free::DeferredFrees;
+use provider::Provider;
+pub use provider::{require_alignment, too_large};
+pub use suballocator::{Allocation, PoolId};
+use suballocator::{Freed, Suballocator};
 
 use crate::abi::{Address, Id, Opaque};
+use crate::base::error::{Code, Error, Result, require, retry_on_oom};
+use crate::base::lock_order::{HEAP, Mutex, MutexGuard, TABLE};
+use crate::base::settings::{PoolSettings, settings};
 use crate::device::Device;
-use crate::error::{Code, Error, Result, insist, require};
-use crate::event::{Activity, EventRef};
-use crate::lock::{HotGuard, HotMutex};
-use crate::settings::{PoolSettings, settings};
+use crate::event::{EventRef, QueueTracker};
 use crate::ze;
 
 /// Every live heap. Contexts may share a native context, and then each other's memory.
-static HEAPS: Mutex<Vec<Weak<Heap>>> = Mutex::new(Vec::new());
+static HEAPS: Mutex<Vec<Weak<Heap>>, TABLE> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -68,28 +70,32 @@ pub struct Request {
 /// Its calls may reach into queues, so no lock of a queue or a kernel may be held around them.
 pub struct Heap {
     /// Of every context with this native one, since any of their queues may use the memory.
-    pub activity: Arc<Activity>,
-    state: HotMutex<State>,
-    source: Source,
+    pub tracker: Arc<QueueTracker>,
+    state: Mutex<State, HEAP>,
+    provider: Provider,
 }
 
 struct State {
-    slabs: Slabs,
-    quarantine: Quarantine,
-    deferred: Deferred,
+    slabs: Suballocator,
+    deferred_frees: DeferredFrees,
+    async_frees: AsyncFrees,
 }
 
 impl Heap {
     pub fn new(native: Arc<ze::Context>, devices: &[&'static Device]) -> Arc<Self> {
-        let (slabs, source) = (Slabs::new(settings().pools), Source::new(native, devices));
-        let state =
-            State { slabs, quarantine: Quarantine::default(), deferred: Deferred::default() };
+        let (slabs, provider) =
+            (Suballocator::new(settings().pools), Provider::new(native, devices));
+        let state = State {
+            slabs,
+            deferred_frees: DeferredFrees::default(),
+            async_frees: AsyncFrees::default(),
+        };
         let mut heaps = HEAPS.lock();
         heaps.retain(|heap| heap.strong_count() > 0);
         let others: Vec<_> = heaps.iter().filter_map(Weak::upgrade).collect();
-        let sibling = others.iter().find(|other| other.source.shares_context_with(&source));
-        let activity = sibling.map(|sibling| sibling.activity.clone()).unwrap_or_default();
-        let heap = Arc::new(Self { activity, state: HotMutex::new(state), source });
+        let sibling = others.iter().find(|other| other.provider.shares_context_with(&provider));
+        let tracker = sibling.map(|sibling| sibling.tracker.clone()).unwrap_or_default();
+        let heap = Arc::new(Self { tracker, state: Mutex::new(state), provider });
         heaps.push(Arc::downgrade(&heap));
         // Before `others`, which may hold the last reference to a heap.
         drop(heaps);
@@ -104,7 +110,7 @@ impl Heap {
     pub fn free_all() {
         for heap in Self::all() {
             let slabs = std::mem::take(&mut heap.state.lock().slabs);
-            heap.source.give_back(slabs.all().map(|(start, ..)| start));
+            heap.provider.give_back(slabs.all().map(|(start, ..)| start));
         }
         HEAPS.lock().clear();
     }
@@ -112,7 +118,7 @@ impl Heap {
     /// Whether a kernel with 32-bit offsets could reach an allocation that is too large for them.
     #[inline]
     pub fn has_large_allocation(&self) -> bool {
-        self.source.large.any()
+        self.provider.large.any()
     }
 
     pub fn add_pool(&self, handle: Opaque, settings: PoolSettings) -> PoolId {
@@ -122,7 +128,7 @@ impl Heap {
     /// Allocations that are still live stay valid until they are freed.
     pub fn close_pool(&self, pool: PoolId) {
         let idle = self.state.lock().slabs.close_pool(pool);
-        self.source.give_back(idle);
+        self.provider.give_back(idle);
     }
 
     pub fn with_accounts<T>(&self, pool: PoolId, act: impl FnOnce(&mut Accounts) -> T) -> T {
@@ -130,9 +136,9 @@ impl Heap {
     }
 
     pub fn trim(&self, pool: PoolId, bytes_to_keep: usize) -> Result {
-        self.settle()?;
+        self.reclaim()?;
         let spare = self.state.lock().slabs.trim(Some(pool), bytes_to_keep);
-        self.source.give_back(spare);
+        self.provider.give_back(spare);
         Ok(())
     }
 
@@ -149,12 +155,12 @@ impl Heap {
 
     #[inline(never)]
     fn allocate_slowly(&self, request: Request) -> Result<Address> {
-        self.settle_if_worthwhile()?;
-        self.making_room(|| self.reuse_or_grow(request))
+        self.reclaim_if_worthwhile()?;
+        self.with_reclaim(|| self.reuse_or_grow(request))
     }
 
     /// If memory runs out, gives back what is cached and tries once more.
-    pub fn making_room<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    pub fn with_reclaim<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
         match attempt() {
             Err(error) if error.is_out_of_memory() => {
                 self.give_back_everything_unused()?;
@@ -166,13 +172,14 @@ impl Heap {
 
     /// Makes device memory from outside the heap resident wherever the heap's own would be.
     pub fn make_reachable(&self, owner: &'static Device, start: Address, size: usize) -> Result {
-        let devices = self.source.residents(Kind::Device(owner), settings().residency.device)?;
-        devices.iter().try_for_each(|device| self.source.make_resident(device, start, size))
+        let devices = self.provider.residents(Kind::Device(owner), settings().residency.device)?;
+        devices.iter().try_for_each(|device| self.provider.make_resident(device, start, size))
     }
 
     /// Whether `user` can reach the memory of `owner`. The driver is asked once.
     pub fn is_reachable(&self, owner: &Device, user: &Device) -> Result<bool> {
-        Ok(user.overlaps(owner) || self.source.peers(owner)?.iter().any(|peer| user.overlaps(peer)))
+        Ok(user.overlaps(owner)
+            || self.provider.peers(owner)?.iter().any(|peer| user.overlaps(peer)))
     }
 
     fn reuse_or_grow(&self, request: Request) -> Result<Address> {
@@ -184,7 +191,7 @@ impl Heap {
             slabs.plan(request)
         };
         let start = loop {
-            match self.source.allocate(request.kind, plan.size, plan.alignment) {
+            match self.provider.allocate(request.kind, plan.size, plan.alignment) {
                 Err(_) if plan.size > plan.least_size => plan.size = plan.least_size,
                 outcome => break outcome?,
             }
@@ -208,12 +215,12 @@ impl Heap {
     #[inline(always)]
     fn free_knowing(&self, start: Address, is_unused: impl Fn() -> bool) -> Result {
         let mut state = self.state.lock();
-        if !(self.activity.is_idle() || is_unused()) {
+        if !(self.tracker.is_idle() || is_unused()) {
             return self.free_beside_work(state, start);
         }
         match state.slabs.free(start) {
             Some(false) => Ok(()),
-            Some(true) => self.shed(state),
+            Some(true) => self.trim_after_free(state),
             None => {
                 drop(state);
                 self.free_in_sibling(start)
@@ -222,22 +229,22 @@ impl Heap {
     }
 
     #[inline(never)]
-    fn shed(&self, mut state: HotGuard<State>) -> Result {
-        let spare = state.slabs.shed();
+    fn trim_after_free(&self, mut state: MutexGuard<State, HEAP>) -> Result {
+        let spare = state.slabs.trim_after_free();
         drop(state);
-        spare.into_iter().map(|slab| self.source.free(slab)).fold(Ok(()), Result::and)
+        spare.into_iter().map(|slab| self.provider.free(slab)).fold(Ok(()), Result::and)
     }
 
     #[inline(never)]
-    fn free_beside_work(&self, mut state: HotGuard<State>, start: Address) -> Result {
+    fn free_beside_work(&self, mut state: MutexGuard<State, HEAP>, start: Address) -> Result {
         let Some(freed) = state.slabs.end_use(start) else {
             drop(state);
             return self.free_in_sibling(start);
         };
         if freed.is_pooled {
-            let is_crowded = state.quarantine.admit(freed);
+            let is_full = state.deferred_frees.add(freed);
             drop(state);
-            return if is_crowded { insist(|| self.settle()) } else { Ok(()) };
+            return if is_full { retry_on_oom(|| self.reclaim()) } else { Ok(()) };
         }
         drop(state);
         self.free_in_use(freed)
@@ -245,25 +252,26 @@ impl Heap {
 
     #[inline(never)]
     fn free_in_use(&self, freed: Freed) -> Result {
-        let ready = match self.source.waits_when_freeing() {
+        let ready = match self.provider.waits_when_freeing() {
             // The driver can only wait for commands that it has been given.
-            true => self.activity.flush().map(|()| true),
-            false => self.activity.wait_for_users(),
+            true => self.tracker.flush().map(|()| true),
+            false => self.tracker.wait_for_users(),
         };
         let mut state = self.state.lock();
         if !matches!(ready, Ok(true)) {
-            state.quarantine.admit(freed);
+            state.deferred_frees.add(freed);
             return ready.map(drop);
         }
         let spare = state.slabs.recycle(freed);
         drop(state);
-        spare.map_or(Ok(()), |slab| self.source.free(slab))
+        spare.map_or(Ok(()), |slab| self.provider.free(slab))
     }
 
     #[cold]
     fn free_in_sibling(&self, start: Address) -> Result {
         let is_owner = |heap: &Arc<Self>| {
-            heap.source.shares_context_with(&self.source) && heap.require_allocation(start).is_ok()
+            heap.provider.shares_context_with(&self.provider)
+                && heap.require_allocation(start).is_ok()
         };
         Self::all().into_iter().find(is_owner).ok_or_else(no_allocation)?.free(start)
     }
@@ -273,27 +281,32 @@ impl Heap {
     }
 
     /// Frees without ever waiting: the memory is held until the commands so far are done.
-    pub fn free_later(&self, start: Address) {
+    pub fn defer_free(&self, start: Address) {
         let mut state = self.state.lock();
         if let Some(freed) = state.slabs.end_use(start) {
-            state.quarantine.admit(freed);
+            state.deferred_frees.add(freed);
         }
     }
 
     /// Frees the memory once the event is complete, or without one all that the queue has so far.
-    pub fn free_after(&self, start: Address, queue: Id, event: Option<EventRef>) {
-        let State { slabs, deferred, .. } = &mut *self.state.lock();
+    pub fn free_async(&self, start: Address, queue: Id, event: Option<EventRef>) {
+        let State { slabs, async_frees, .. } = &mut *self.state.lock();
         if let Some(freed) = slabs.end_use(start) {
             let class = slabs.class_of(&freed);
-            deferred.add(freed, class, queue, event);
+            async_frees.add(freed, class, queue, event);
         }
     }
 
     /// Memory that the queue has freed, and any event that its next use must wait for.
-    pub fn revive(&self, request: Request, queue: Id) -> Option<(Address, Option<EventRef>)> {
-        let State { slabs, deferred, .. } = &mut *self.state.lock();
-        let class = slabs::class_of(request.pool, request.kind);
-        let entry = (request.size > 0).then(|| deferred.take_fit(queue, class, request.size))??;
+    pub fn reuse_async_free(
+        &self,
+        request: Request,
+        queue: Id,
+    ) -> Option<(Address, Option<EventRef>)> {
+        let State { slabs, async_frees, .. } = &mut *self.state.lock();
+        let class = suballocator::class_of(request.pool, request.kind);
+        let entry =
+            (request.size > 0).then(|| async_frees.take_fit(queue, class, request.size))??;
         Some((slabs.resume_use(entry.freed, request.size), entry.event))
     }
 
@@ -305,17 +318,17 @@ impl Heap {
     /// How far an address lies into the driver's allocation, which is asked only if it isn't ours.
     pub fn offset_in_slab(&self, address: Address) -> Result<usize> {
         let known = self.state.lock().slabs.offset_in_slab(address);
-        known.map_or_else(|| self.source.offset_in_allocation(address), Ok)
+        known.map_or_else(|| self.provider.offset_in_allocation(address), Ok)
     }
 
     /// Lets `device` reach the memory that `owner` already has, in every context.
     pub fn extend_residency(device: &Device, owner: &Device) -> Result {
-        for heap in Self::all().iter().filter(|heap| heap.source.serves(device)) {
+        for heap in Self::all().iter().filter(|heap| heap.provider.serves(device)) {
             // Under the lock, so that no slab is freed meanwhile.
             let state = heap.state.lock();
             for (start, size, kind) in state.slabs.all() {
                 if matches!(kind, Kind::Device(on) if on == owner) {
-                    heap.source.make_resident(device, start, size)?;
+                    heap.provider.make_resident(device, start, size)?;
                 }
             }
         }
@@ -331,7 +344,7 @@ fn no_allocation() -> Error {
 impl Drop for Heap {
     /// The native context may live on, so what the program never freed is freed here.
     fn drop(&mut self) {
-        self.source.give_back(self.state.get_mut().slabs.all().map(|(start, ..)| start));
+        self.provider.give_back(self.state.get_mut().slabs.all().map(|(start, ..)| start));
     }
 }
 
@@ -339,26 +352,26 @@ impl Drop for Heap {
 pub struct Block {
     pub start: Address,
     heap: Arc<Heap>,
-    frees_later: bool,
+    defers_free: bool,
 }
 
 impl Block {
     pub fn new(heap: &Arc<Heap>, kind: Kind, size: usize) -> Result<Self> {
         let pool = if settings().pools.pools_buffers { PoolId::DEFAULT } else { PoolId::UNPOOLED };
         let start = heap.allocate(Request { pool, kind, size, alignment: 0 })?;
-        Ok(Self { start, heap: heap.clone(), frees_later: false })
+        Ok(Self { start, heap: heap.clone(), defers_free: false })
     }
 
     /// Drops the block without waiting for the commands that use it.
-    pub fn free_later(mut self) {
-        self.frees_later = true;
+    pub fn defer_free(mut self) {
+        self.defers_free = true;
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        match self.frees_later {
-            true => self.heap.free_later(self.start),
+        match self.defers_free {
+            true => self.heap.defer_free(self.start),
             // Only a lost device fails here, and its next use will say so.
             false => drop(self.heap.free(self.start)),
         }

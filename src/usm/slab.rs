@@ -3,10 +3,10 @@
 use super::{Kind, PoolId};
 use crate::abi::Address;
 
-/// A chunk's entry is the size that the program holds, `LIMBO`, or this bit and the next free chunk.
+/// A chunk's entry is the size that the program holds, `GIVEN_UP`, or this bit and the next free chunk.
 const FREE: u32 = 1 << 31;
 /// Given up by the program, but not free yet.
-const LIMBO: u32 = 0;
+const GIVEN_UP: u32 = 0;
 /// Stands for any size from here on. Such memory isn't pooled, and is held whole.
 const LARGE: u32 = FREE - 1;
 pub const MAX_POOLABLE: usize = LARGE as usize;
@@ -117,7 +117,7 @@ impl Slab {
 
     #[inline(always)]
     pub fn give_up(&mut self, chunk: u32) {
-        self.chunks[chunk as usize] = LIMBO;
+        self.chunks[chunk as usize] = GIVEN_UP;
     }
 
     /// The chunk is held or in limbo.

@@ -5,11 +5,11 @@ use std::ptr::null_mut;
 use ur_l0_sys::ze::*;
 
 use super::owned::owned;
-use super::{Device, Driver, Tagged, call, functions, produce};
+use super::{Device, Driver, RawHandle, Tagged, call, functions, produce};
 use crate::abi::Address;
-use crate::error::Result;
+use crate::base::error::Result;
 
-owned!(Context(ze_context_handle_t) => zeContextDestroy);
+owned!(Context(ContextHandle) => zeContextDestroy);
 
 /// Where an allocation lives.
 #[derive(Clone, Copy)]
@@ -30,9 +30,10 @@ impl Context {
 
     /// The context that the driver keeps for all its devices.
     pub fn default_of(driver: Driver) -> Option<Self> {
-        // SAFETY: a live handle.
-        let raw = unsafe { functions().zeDriverGetDefaultContext?(driver.raw()) };
-        (!raw.is_null()).then(|| Self::adopt(raw as usize, false))
+        // SAFETY: a live handle, and the context lasts as long as the driver.
+        let handle =
+            unsafe { RawHandle::from_raw(functions().zeDriverGetDefaultContext?(driver.raw())) }?;
+        Some(Self { handle, _ownership: None })
     }
 
     /// `relaxed` lifts the driver's limit on the size of one allocation.
@@ -55,14 +56,14 @@ impl Context {
             match placement {
                 Placement::Host => {
                     host.pNext = next;
-                    call!(zeMemAllocHost(self.raw, &host, size, alignment, start))
+                    call!(zeMemAllocHost(self.raw(), &host, size, alignment, start))
                 }
                 Placement::Device(on) => {
-                    call!(zeMemAllocDevice(self.raw, &local, size, alignment, on.raw(), start))
+                    call!(zeMemAllocDevice(self.raw(), &local, size, alignment, on.raw(), start))
                 }
                 Placement::Shared(on) => {
                     call!(zeMemAllocShared(
-                        self.raw,
+                        self.raw(),
                         &local,
                         &host,
                         size,
@@ -83,17 +84,17 @@ impl Context {
             ..Tagged::new()
         };
         // SAFETY: a live handle and a tagged description; the driver looks the address up.
-        unsafe { call!(zeMemFreeExt(self.raw, &policy, start.pointer())) }
+        unsafe { call!(zeMemFreeExt(self.raw(), &policy, start.pointer())) }
     }
 
     pub fn free_at_once(&self, start: Address) -> Result {
         // SAFETY: a live handle; the driver looks the address up.
-        unsafe { call!(zeMemFree(self.raw, start.pointer())) }
+        unsafe { call!(zeMemFree(self.raw(), start.pointer())) }
     }
 
     pub fn make_resident(&self, on: Device, start: Address, size: usize) -> Result {
         // SAFETY: live handles; the driver looks the address up.
-        unsafe { call!(zeContextMakeMemoryResident(self.raw, on.raw(), start.pointer(), size)) }
+        unsafe { call!(zeContextMakeMemoryResident(self.raw(), on.raw(), start.pointer(), size)) }
     }
 
     pub fn memory_at(&self, address: Address) -> Result<(ze_memory_type_t, Option<Device>)> {
@@ -101,13 +102,14 @@ impl Context {
         // SAFETY: a live handle, and room for the answers; the driver looks the address up.
         unsafe {
             call!(zeMemGetAllocProperties(
-                self.raw,
+                self.raw(),
                 address.pointer(),
                 &mut properties,
                 &mut device
             ))
         }?;
-        Ok((properties.type_, (!device.is_null()).then(|| Device::wrap(device))))
+        // SAFETY: the driver has just written the handle.
+        Ok((properties.type_, unsafe { Device::from_raw(device) }))
     }
 
     /// Zero for memory that isn't the driver's.
@@ -122,7 +124,9 @@ impl Context {
     pub fn range_around(&self, address: Address) -> Result<(Address, usize)> {
         let (mut start, mut size) = (null_mut(), 0);
         // SAFETY: a live handle, and room for the answers; the driver looks the address up.
-        unsafe { call!(zeMemGetAddressRange(self.raw, address.pointer(), &mut start, &mut size)) }?;
+        unsafe {
+            call!(zeMemGetAddressRange(self.raw(), address.pointer(), &mut start, &mut size))
+        }?;
         Ok((Address(start as usize), size))
     }
 }

@@ -4,27 +4,15 @@ use std::ptr::null_mut;
 
 use ur_l0_sys::ze::*;
 
-use super::description::describe;
-use super::{Tagged, call, enumerate, produce};
-use crate::error::Result;
-
-/// Devices live as long as their driver.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Device(usize);
+use super::properties::describe;
+use super::{Device, RawHandle, Tagged, call, enumerate, enumerate_handles, produce};
+use crate::base::error::Result;
 
 impl Device {
-    pub(super) fn wrap(handle: ze_device_handle_t) -> Self {
-        Self(handle as usize)
-    }
-
-    pub fn raw(self) -> ze_device_handle_t {
-        self.0 as _
-    }
-
     pub fn tiles(self) -> Result<Vec<Self>> {
         // SAFETY: `enumerate` passes a count and room for that many.
         let list = |count, tiles| unsafe { call!(zeDeviceGetSubDevices(self.raw(), count, tiles)) };
-        Ok(enumerate(null_mut(), list)?.into_iter().map(Self::wrap).collect())
+        enumerate_handles(list)
     }
 
     /// The card above a tile that the COMBINED hierarchy lists as a device.
@@ -32,7 +20,8 @@ impl Device {
         // SAFETY: a live handle, and room for the answer.
         match produce(|card| unsafe { call!(zeDeviceGetRootDevice(self.raw(), card)) }) {
             Err(error) if error.is_missing_function() => Ok(None),
-            card => card.map(|card| (!card.is_null()).then(|| Self::wrap(card))),
+            // SAFETY: the driver has just written the handle.
+            card => card.map(|card| unsafe { Self::from_raw(card) }),
         }
     }
 

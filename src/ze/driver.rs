@@ -5,23 +5,11 @@ use std::ptr::null_mut;
 
 use ur_l0_sys::ze::*;
 
-use super::{Device, Tagged, call, check, enumerate, produce, text};
-use crate::error::{Result, insist};
-
-/// Drivers live as long as the loader.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Driver(usize);
+use super::{Device, Driver, Tagged, call, check, enumerate, enumerate_handles, produce, text};
+use crate::base::error::{Result, retry_on_oom};
 
 impl Driver {
-    pub(super) fn wrap(handle: ze_driver_handle_t) -> Self {
-        Self(handle as usize)
-    }
-
-    pub fn raw(self) -> ze_driver_handle_t {
-        self.0 as _
-    }
-
-    pub(super) fn translated(self) -> ze_driver_handle_t {
+    pub fn translated(self) -> ze_driver_handle_t {
         translate(zel_handle_type_t::ZEL_HANDLE_DRIVER, self.raw())
     }
 
@@ -52,7 +40,7 @@ impl Driver {
         let mut ask = |buffer| {
             // SAFETY: the buffer is null, or longer than the length that the driver reported.
             let mut get = || unsafe { get(self.translated(), buffer, &mut length) };
-            insist(|| check("zeIntelGetDriverVersionString", get())).ok().map(|()| length)
+            retry_on_oom(|| check("zeIntelGetDriverVersionString", get())).ok().map(|()| length)
         };
         let mut characters = vec![0; ask(null_mut())? + 1];
         ask(characters.as_mut_ptr())?;
@@ -71,7 +59,7 @@ impl Driver {
     pub fn devices(self) -> Result<Vec<Device>> {
         // SAFETY: `enumerate` passes a count and room for that many.
         let list = |count, devices| unsafe { call!(zeDeviceGet(self.raw(), count, devices)) };
-        Ok(enumerate(null_mut(), list)?.into_iter().map(Device::wrap).collect())
+        enumerate_handles(list)
     }
 
     /// A function straight from the driver, which therefore takes [translated](translate) handles.
@@ -79,13 +67,13 @@ impl Driver {
     /// # Safety
     ///
     /// `F` is the function's pointer type.
-    pub(super) unsafe fn function<F: Copy>(self, name: &CStr) -> Option<F> {
+    pub unsafe fn function<F: Copy>(self, name: &CStr) -> Option<F> {
         // SAFETY: a live handle, a C string, and room for the answer.
         let look_up = |address| unsafe {
             call!(zeDriverGetExtensionFunctionAddress(self.raw(), name.as_ptr(), address))
         };
         // Any failure turns a feature off for good.
-        let address: *mut c_void = insist(|| produce(look_up)).ok()?;
+        let address: *mut c_void = retry_on_oom(|| produce(look_up)).ok()?;
         // SAFETY: the caller names the type of the function at this address.
         (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
     }
@@ -93,7 +81,7 @@ impl Driver {
 
 /// The driver's own handle behind the loader's. They differ when the loader wraps handles, as it
 /// may with several drivers or a layer.
-pub(super) fn translate<T>(kind: zel_handle_type_t, handle: *mut T) -> *mut T {
+pub fn translate<T>(kind: zel_handle_type_t, handle: *mut T) -> *mut T {
     // SAFETY: a live handle of that kind, and room for the answer.
     produce(|inner| unsafe { call!(zelLoaderTranslateHandle(kind, handle.cast(), inner)) })
         .map_or(handle, |inner: *mut c_void| inner.cast())

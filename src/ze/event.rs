@@ -6,13 +6,13 @@ use ur_l0_sys::ze::*;
 
 use super::owned::{Ownership, owned};
 use super::waiting::{wait, wait_for};
-use super::{Context, Device, IpcHandle, Tagged, call, produce, ready};
-use crate::error::Result;
+use super::{Context, Device, EventHandle, IpcHandle, RawHandle, Tagged, call, produce, ready};
+use crate::base::error::Result;
 
-owned!(EventPool(ze_event_pool_handle_t) => zeEventPoolDestroy);
+owned!(EventPool(EventPoolHandle) => zeEventPoolDestroy);
 owned! {
     /// Always visible to the host, and signalled with host scope, which flushes the caches.
-    Event(ze_event_handle_t) => zeEventDestroy
+    Event(EventHandle) => zeEventDestroy
 }
 
 /// What a counter-based event can do besides. It can't be both timed and shared.
@@ -56,7 +56,7 @@ impl EventPool {
         let description =
             ze_event_desc_t { index, signal: ZE_EVENT_SCOPE_FLAG_HOST, ..Tagged::new() };
         // SAFETY: a live handle, a tagged description, and room for the answer.
-        Event::create(|event| unsafe { call!(zeEventCreate(self.raw, &description, event)) })
+        Event::create(|event| unsafe { call!(zeEventCreate(self.raw(), &description, event)) })
     }
 }
 
@@ -83,57 +83,56 @@ impl Event {
     /// For a [`Counter::Shared`].
     pub fn ipc_handle(&self) -> Result<IpcHandle> {
         // SAFETY: a live handle, and room for the answer.
-        produce(|handle| unsafe { call!(zeEventCounterBasedGetIpcHandle(self.raw, handle)) })
+        produce(|handle| unsafe { call!(zeEventCounterBasedGetIpcHandle(self.raw(), handle)) })
             .map(|handle: ze_ipc_event_counter_based_handle_t| IpcHandle::from_data(handle.data))
     }
 
     pub fn open(context: &Context, handle: IpcHandle) -> Result<Self> {
         let handle = ze_ipc_event_counter_based_handle_t { data: handle.data() };
         // SAFETY: a live handle, and room for the answer; the driver checks the IPC handle.
-        let raw: ze_event_handle_t = produce(|event| unsafe {
+        let handle = EventHandle::produced_by(|event| unsafe {
             call!(zeEventCounterBasedOpenIpcHandle(context.raw(), handle, event))
         })?;
-        let opened = raw as usize;
         // SAFETY: the handle that was opened, and its last use.
-        let close = move || unsafe { call!(zeEventCounterBasedCloseIpcHandle(opened as _)) };
-        Ok(Self { raw, ownership: Some(Ownership::ending_with(close)) })
+        let close = move || unsafe { call!(zeEventCounterBasedCloseIpcHandle(handle.raw())) };
+        Ok(Self { handle, _ownership: Some(Ownership::ending_with(close)) })
     }
 
     pub fn wait(&self) -> Result {
         // SAFETY: a live handle.
-        wait(|nanoseconds| unsafe { ready!(zeEventHostSynchronize(self.raw, nanoseconds)) })
+        wait(|nanoseconds| unsafe { ready!(zeEventHostSynchronize(self.raw(), nanoseconds)) })
     }
 
     /// Whether it was signalled in time.
     pub fn wait_for(&self, patience: Duration) -> Result<bool> {
         // SAFETY: a live handle.
         wait_for(patience, |nanoseconds| unsafe {
-            ready!(zeEventHostSynchronize(self.raw, nanoseconds))
+            ready!(zeEventHostSynchronize(self.raw(), nanoseconds))
         })
     }
 
     pub fn is_signalled(&self) -> Result<bool> {
         // SAFETY: a live handle.
-        unsafe { ready!(zeEventQueryStatus(self.raw)) }
+        unsafe { ready!(zeEventQueryStatus(self.raw())) }
     }
 
     /// Not for a counter-based event.
     pub fn signal(&self) -> Result {
         // SAFETY: a live handle.
-        unsafe { call!(zeEventHostSignal(self.raw)) }
+        unsafe { call!(zeEventHostSignal(self.raw())) }
     }
 
     /// Not for a counter-based event, nor for one that a command still signals or awaits.
     pub fn reset(&self) -> Result {
         // SAFETY: a live handle.
-        unsafe { call!(zeEventHostReset(self.raw)) }
+        unsafe { call!(zeEventHostReset(self.raw())) }
     }
 
     /// The ticks at which the command started and ended.
     pub fn timestamps(&self) -> Result<(u64, u64)> {
         // SAFETY: a live handle, and room for the answer.
         let times: ze_kernel_timestamp_result_t =
-            produce(|times| unsafe { call!(zeEventQueryKernelTimestamp(self.raw, times)) })?;
+            produce(|times| unsafe { call!(zeEventQueryKernelTimestamp(self.raw(), times)) })?;
         Ok((times.global.kernelStart, times.global.kernelEnd))
     }
 }

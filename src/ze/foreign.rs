@@ -9,8 +9,8 @@ use ur_l0_sys::ze::*;
 use super::owned::Ownership;
 use super::{Context, Device, Image, Tagged, Unpooled, call};
 use crate::abi::ExternalObject;
-use crate::error::{Code, Error, Result};
-use crate::os::descriptor::{Descriptor, RemoteDescriptor, exhausted, is_not_open};
+use crate::base::error::{Code, Error, Result};
+use crate::base::os::descriptor::{Descriptor, RemoteDescriptor, exhausted, is_not_open};
 
 pub struct ForeignMemory {
     /// Our own copy, so that the program may close its descriptor at any time.
@@ -60,7 +60,7 @@ impl ForeignMemory {
     }
 
     /// Intel's driver closes the file descriptor of an image that it imports, so it gets a copy.
-    pub(super) fn give_to_image(
+    pub fn give_to_image(
         &self,
         rest: *const c_void,
         create: impl FnOnce(*const c_void) -> Result<Image>,

@@ -7,9 +7,9 @@ use libloading::Library;
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 use ur_l0_sys::ze;
 
-use crate::error::{Code, Error, Result};
-use crate::os::{self, LEVEL_ZERO_LOADER};
-use crate::settings::settings;
+use crate::base::error::{Code, Error, Result};
+use crate::base::os::{self, LEVEL_ZERO_LOADER};
+use crate::base::settings::settings;
 
 macro_rules! functions {
     ($($name:ident)*) => {
@@ -96,7 +96,7 @@ pub fn functions() -> &'static Functions {
     LOADER.get().map_or(&NONE, |(_, functions)| functions)
 }
 
-pub(super) fn loader() -> Option<&'static Library> {
+pub fn loader() -> Option<&'static Library> {
     LOADER.get().map(|(library, _)| library)
 }
 
@@ -115,13 +115,13 @@ pub(super) fn open_loader() -> Result {
 }
 
 #[inline]
-pub(super) fn is_instrumented() -> bool {
+pub fn is_instrumented() -> bool {
     IS_INSTRUMENTED.load(Ordering::Relaxed)
 }
 
 /// Traces and serialises a driver call, as far as the user asked for that.
 #[cold]
-pub(super) fn announce(name: &'static str) -> Option<ReentrantMutexGuard<'static, ()>> {
+pub fn announce(name: &'static str) -> Option<ReentrantMutexGuard<'static, ()>> {
     static TURN: ReentrantMutex<()> = ReentrantMutex::new(());
     tracing::trace!("ZE ---> {name}");
     // A wait that kept its turn would shut out the thread that is to end it.

@@ -5,12 +5,12 @@ use ur_l0_sys::ze::*;
 use super::driver::translate;
 use super::list::append;
 use super::owned::owned;
-use super::{Context, Device, List, Sync, Tagged, call};
+use super::{Context, Device, EventArgs, List, Tagged, call};
 use crate::abi::Address;
-use crate::error::Result;
+use crate::base::error::Result;
 
-owned!(Image(ze_image_handle_t) => zeImageDestroy);
-owned!(Sampler(ze_sampler_handle_t) => zeSamplerDestroy);
+owned!(Image(ImageHandle) => zeImageDestroy);
+owned!(Sampler(SamplerHandle) => zeSamplerDestroy);
 
 #[derive(Clone, Copy)]
 pub enum Direction {
@@ -45,7 +45,7 @@ impl Image {
 
     /// The loader can't tell which of a kernel's arguments are its handles, to unwrap them.
     pub fn as_argument(&self) -> usize {
-        translate(zel_handle_type_t::ZEL_HANDLE_IMAGE, self.raw) as usize
+        translate(zel_handle_type_t::ZEL_HANDLE_IMAGE, self.raw()) as usize
     }
 }
 
@@ -59,7 +59,7 @@ impl Sampler {
 
     /// As [`Image::as_argument`].
     pub fn as_argument(&self) -> usize {
-        translate(zel_handle_type_t::ZEL_HANDLE_SAMPLER, self.raw) as usize
+        translate(zel_handle_type_t::ZEL_HANDLE_SAMPLER, self.raw()) as usize
     }
 }
 
@@ -68,35 +68,35 @@ impl List {
         &mut self,
         (to, to_region): (&Image, &ze_image_region_t),
         (from, from_region): (&Image, &ze_image_region_t),
-        sync: Sync,
+        events: EventArgs,
     ) -> Result {
         // SAFETY: live handles.
         unsafe {
             append!(zeCommandListAppendImageCopyRegion(
-                self, to.raw, from.raw, to_region, from_region; sync
+                self, to.raw(), from.raw(), to_region, from_region; events
             ))
         }
     }
 
-    pub fn transfer(&mut self, image: &Image, transfer: &Transfer, sync: Sync) -> Result {
-        let (image, region, memory) = (image.raw, &transfer.region, transfer.memory.pointer());
+    pub fn transfer(&mut self, image: &Image, transfer: &Transfer, events: EventArgs) -> Result {
+        let (image, region, memory) = (image.raw(), &transfer.region, transfer.memory.pointer());
         // SAFETY: live handles, and memory that its owner keeps until the command is done.
         unsafe {
             match (transfer.direction, transfer.pitches) {
                 (Direction::ToImage, None) => append!(zeCommandListAppendImageCopyFromMemory(
-                    self, image, memory, region; sync
+                    self, image, memory, region; events
                 )),
                 (Direction::ToImage, Some((row, slice))) => {
                     append!(zeCommandListAppendImageCopyFromMemoryExt(
-                        self, image, memory, region, row, slice; sync
+                        self, image, memory, region, row, slice; events
                     ))
                 }
                 (Direction::FromImage, None) => append!(zeCommandListAppendImageCopyToMemory(
-                    self, memory, image, region; sync
+                    self, memory, image, region; events
                 )),
                 (Direction::FromImage, Some((row, slice))) => {
                     append!(zeCommandListAppendImageCopyToMemoryExt(
-                        self, memory, image, region, row, slice; sync
+                        self, memory, image, region, row, slice; events
                     ))
                 }
             }

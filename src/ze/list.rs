@@ -6,13 +6,13 @@ use std::ptr::{null, null_mut};
 use ur_l0_sys::ze::*;
 
 use super::owned::owned;
-use super::{Context, Device, Kernel, Tagged, call, ready};
+use super::{Context, Device, EventHandle, Kernel, Tagged, call, ready};
 use crate::abi::Address;
-use crate::error::Result;
+use crate::base::error::Result;
 
-owned!(List(ze_command_list_handle_t) => zeCommandListDestroy);
-owned!(CommandQueue(ze_command_queue_handle_t) => zeCommandQueueDestroy);
-owned!(Fence(ze_fence_handle_t) => zeFenceDestroy);
+owned!(List(ListHandle) => zeCommandListDestroy);
+owned!(CommandQueue(CommandQueueHandle) => zeCommandQueueDestroy);
+owned!(Fence(FenceHandle) => zeFenceDestroy);
 
 /// Where a list's commands run, and how.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -29,11 +29,11 @@ pub struct Engine {
     pub offload_extension: bool,
 }
 
-/// The events that a command waits for, and the one, perhaps null, that it signals.
+/// The events that a command waits for, and the one that it signals.
 #[derive(Clone, Copy)]
-pub struct Sync<'a> {
-    pub waits: &'a [usize],
-    pub signal: ze_event_handle_t,
+pub struct EventArgs<'a> {
+    pub waits: &'a [EventHandle],
+    pub signal: Option<EventHandle>,
 }
 
 /// One side of a strided copy. `at` holds its origin and the size of the copy.
@@ -44,11 +44,16 @@ pub struct Region {
     pub slice_pitch: u32,
 }
 
-impl Sync<'_> {
-    pub const NONE: Self = Self { waits: &[], signal: null_mut() };
+impl EventArgs<'_> {
+    pub const NONE: Self = Self { waits: &[], signal: None };
 
     #[inline]
-    pub(super) fn wait_handles(&self) -> *mut ze_event_handle_t {
+    pub fn raw_signal(&self) -> ze_event_handle_t {
+        self.signal.map_or(null_mut(), EventHandle::raw)
+    }
+
+    #[inline]
+    pub fn raw_waits(&self) -> *mut ze_event_handle_t {
         // The API lacks the `const`, but only reads the array.
         if self.waits.is_empty() { null_mut() } else { self.waits.as_ptr().cast_mut().cast() }
     }
@@ -56,8 +61,8 @@ impl Sync<'_> {
 
 /// Calls an append whose last three arguments are the signal and the wait list.
 macro_rules! append {
-    ($name:ident($list:expr $(, $argument:expr)*; $sync:expr)) => {
-        call!($name($list.raw(), $($argument,)* $sync.signal, $sync.waits.len() as u32, $sync.wait_handles()))
+    ($name:ident($list:expr $(, $argument:expr)*; $events:expr)) => {
+        call!($name($list.raw(), $($argument,)* $events.raw_signal(), $events.waits.len() as u32, $events.raw_waits()))
     };
 }
 pub(super) use append;
@@ -136,12 +141,12 @@ impl List {
 
     pub fn close(&mut self) -> Result {
         // SAFETY: a live handle.
-        unsafe { call!(zeCommandListClose(self.raw)) }
+        unsafe { call!(zeCommandListClose(self.raw())) }
     }
 
     pub fn reset(&mut self) -> Result {
         // SAFETY: a live handle.
-        unsafe { call!(zeCommandListReset(self.raw)) }
+        unsafe { call!(zeCommandListReset(self.raw())) }
     }
 
     /// Waits until an immediate list has run dry.
@@ -152,51 +157,51 @@ impl List {
     /// Whether an immediate list ran dry in time. This also prints its kernels' output.
     pub fn synchronize(&mut self, nanoseconds: u64) -> Result<bool> {
         // SAFETY: a live handle.
-        unsafe { ready!(zeCommandListHostSynchronize(self.raw, nanoseconds)) }
+        unsafe { ready!(zeCommandListHostSynchronize(self.raw(), nanoseconds)) }
     }
 
     #[inline]
-    pub fn barrier(&mut self, sync: Sync) -> Result {
+    pub fn barrier(&mut self, events: EventArgs) -> Result {
         // SAFETY: live handles.
-        unsafe { append!(zeCommandListAppendBarrier(self; sync)) }
+        unsafe { append!(zeCommandListAppendBarrier(self; events)) }
     }
 
-    pub fn wait(&mut self, waits: &[usize]) -> Result {
-        let handles = Sync { waits, ..Sync::NONE }.wait_handles();
+    pub fn wait(&mut self, waits: &[EventHandle]) -> Result {
+        let handles = EventArgs { waits, ..EventArgs::NONE }.raw_waits();
         // SAFETY: live handles.
-        unsafe { call!(zeCommandListAppendWaitOnEvents(self.raw, waits.len() as u32, handles)) }
+        unsafe { call!(zeCommandListAppendWaitOnEvents(self.raw(), waits.len() as u32, handles)) }
     }
 
     #[inline(always)]
-    pub fn copy(&mut self, to: Address, from: Address, size: usize, sync: Sync) -> Result {
+    pub fn copy(&mut self, to: Address, from: Address, size: usize, events: EventArgs) -> Result {
         // SAFETY: live handles, and memory that its owner keeps until the command is done.
         unsafe {
-            append!(zeCommandListAppendMemoryCopy(self, to.pointer(), from.pointer(), size; sync))
+            append!(zeCommandListAppendMemoryCopy(self, to.pointer(), from.pointer(), size; events))
         }
     }
 
-    pub fn copy_region(&mut self, to: &Region, from: &Region, sync: Sync) -> Result {
+    pub fn copy_region(&mut self, to: &Region, from: &Region, events: EventArgs) -> Result {
         // SAFETY: live handles, and memory that its owner keeps until the command is done.
         unsafe {
             append!(zeCommandListAppendMemoryCopyRegion(
                 self, to.base.pointer(), &to.at, to.row_pitch, to.slice_pitch,
-                from.base.pointer(), &from.at, from.row_pitch, from.slice_pitch; sync
+                from.base.pointer(), &from.at, from.row_pitch, from.slice_pitch; events
             ))
         }
     }
 
     /// The driver copies the pattern before it returns.
-    pub fn fill(&mut self, to: Address, pattern: &[u8], size: usize, sync: Sync) -> Result {
+    pub fn fill(&mut self, to: Address, pattern: &[u8], size: usize, events: EventArgs) -> Result {
         let (bytes, length) = (pattern.as_ptr().cast(), pattern.len());
         // SAFETY: live handles, and memory that its owner keeps until the command is done.
         unsafe {
-            append!(zeCommandListAppendMemoryFill(self, to.pointer(), bytes, length, size; sync))
+            append!(zeCommandListAppendMemoryFill(self, to.pointer(), bytes, length, size; events))
         }
     }
 
     pub fn prefetch(&mut self, start: Address, size: usize) -> Result {
         // SAFETY: a live handle; the driver looks the address up.
-        unsafe { call!(zeCommandListAppendMemoryPrefetch(self.raw, start.pointer(), size)) }
+        unsafe { call!(zeCommandListAppendMemoryPrefetch(self.raw(), start.pointer(), size)) }
     }
 
     pub fn advise(
@@ -209,7 +214,7 @@ impl List {
         // SAFETY: live handles; the driver looks the address up.
         unsafe {
             call!(zeCommandListAppendMemAdvise(
-                self.raw,
+                self.raw(),
                 device.raw(),
                 start.pointer(),
                 size,
@@ -218,9 +223,11 @@ impl List {
         }
     }
 
-    pub fn write_timestamp(&mut self, to: Address, sync: Sync) -> Result {
+    pub fn write_timestamp(&mut self, to: Address, events: EventArgs) -> Result {
         // SAFETY: live handles, and memory that its owner keeps until the command is done.
-        unsafe { append!(zeCommandListAppendWriteGlobalTimestamp(self, to.pointer().cast(); sync)) }
+        unsafe {
+            append!(zeCommandListAppendWriteGlobalTimestamp(self, to.pointer().cast(); events))
+        }
     }
 
     /// Launches with the arguments and the group size that were set on the kernel.
@@ -229,17 +236,17 @@ impl List {
         kernel: &mut Kernel,
         [x, y, z]: [u32; 3],
         cooperative: bool,
-        sync: Sync,
+        events: EventArgs,
     ) -> Result {
         let groups = ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z };
         // SAFETY: live handles.
         unsafe {
             match cooperative {
                 true => {
-                    append!(zeCommandListAppendLaunchCooperativeKernel(self, kernel.raw(), &groups; sync))
+                    append!(zeCommandListAppendLaunchCooperativeKernel(self, kernel.raw(), &groups; events))
                 }
                 false => {
-                    append!(zeCommandListAppendLaunchKernel(self, kernel.raw(), &groups; sync))
+                    append!(zeCommandListAppendLaunchKernel(self, kernel.raw(), &groups; events))
                 }
             }
         }
@@ -256,7 +263,7 @@ impl List {
         groups: [u32; 3],
         size: [u32; 3],
         arguments: &[usize],
-        sync: Sync,
+        events: EventArgs,
     ) -> Result {
         let groups = ze_group_count_t {
             groupCountX: groups[0],
@@ -269,7 +276,7 @@ impl List {
         // SAFETY: live handles, and the caller's promise.
         unsafe {
             append!(zeCommandListAppendLaunchKernelWithArguments(
-                self, kernel.raw(), groups, size, arguments, null(); sync
+                self, kernel.raw(), groups, size, arguments, null(); events
             ))
         }
     }
@@ -288,20 +295,20 @@ impl CommandQueue {
     pub fn fence(&self) -> Result<Fence> {
         let description = ze_fence_desc_t::new();
         // SAFETY: a live handle, a tagged description, and room for the answer.
-        Fence::create(|fence| unsafe { call!(zeFenceCreate(self.raw, &description, fence)) })
+        Fence::create(|fence| unsafe { call!(zeFenceCreate(self.raw(), &description, fence)) })
     }
 
     /// The list is closed, and must be left alone until it has run.
     pub fn execute(&mut self, list: &List, fence: Option<&Fence>) -> Result {
-        let (mut list, fence) = (list.raw, fence.map_or(null_mut(), Fence::raw));
+        let (mut list, fence) = (list.raw(), fence.map_or(null_mut(), Fence::raw));
         // SAFETY: live handles.
-        unsafe { call!(zeCommandQueueExecuteCommandLists(self.raw, 1, &mut list, fence)) }
+        unsafe { call!(zeCommandQueueExecuteCommandLists(self.raw(), 1, &mut list, fence)) }
     }
 
     /// Whether the queue ran dry in time.
     pub fn synchronize(&mut self, nanoseconds: u64) -> Result<bool> {
         // SAFETY: a live handle.
-        unsafe { ready!(zeCommandQueueSynchronize(self.raw, nanoseconds)) }
+        unsafe { ready!(zeCommandQueueSynchronize(self.raw(), nanoseconds)) }
     }
 }
 
@@ -309,11 +316,11 @@ impl Fence {
     /// Whether it was signalled in time.
     pub fn synchronize(&self, nanoseconds: u64) -> Result<bool> {
         // SAFETY: a live handle.
-        unsafe { ready!(zeFenceHostSynchronize(self.raw, nanoseconds)) }
+        unsafe { ready!(zeFenceHostSynchronize(self.raw(), nanoseconds)) }
     }
 
     pub fn reset(&mut self) -> Result {
         // SAFETY: a live handle.
-        unsafe { call!(zeFenceReset(self.raw)) }
+        unsafe { call!(zeFenceReset(self.raw())) }
     }
 }

@@ -1,15 +1,13 @@
 //! Starts Level Zero, lists its drivers, and watches for its end.
 
-use std::ptr::null_mut;
-
 use ur_l0_sys::ze::*;
 
 use super::functions::open_loader;
-use super::{Driver, Tagged, call, enumerate, functions, text};
-use crate::error::{Code, Result};
-use crate::lifecycle::{self, Phase};
-use crate::os;
-use crate::settings::settings;
+use super::{Driver, Tagged, call, enumerate, enumerate_handles, functions, text};
+use crate::base::error::{Code, Result};
+use crate::base::lifecycle::{self, Phase};
+use crate::base::os;
+use crate::base::settings::settings;
 
 /// Earlier loaders export `zeInitDrivers`, but mishandle drivers that lack it.
 const INIT_DRIVERS_SINCE: [i32; 3] = [1, 19, 2];
@@ -33,7 +31,7 @@ pub fn start() -> Result<Vec<Driver>> {
         (older, newer) => newer.into_iter().chain(older).flatten(),
     };
     let mut drivers = Vec::<Driver>::new();
-    for driver in handles.map(Driver::wrap) {
+    for driver in handles {
         if !drivers.iter().any(|known| known.translated() == driver.translated()) {
             drivers.push(driver);
         }
@@ -41,23 +39,25 @@ pub fn start() -> Result<Vec<Driver>> {
     Ok(drivers)
 }
 
-fn drivers_by_init() -> Result<Vec<ze_driver_handle_t>> {
+fn drivers_by_init() -> Result<Vec<Driver>> {
     // SAFETY: `enumerate` passes a count and room for that many.
     unsafe {
         call!(zeInit(ZE_INIT_FLAG_GPU_ONLY))?;
-        enumerate(null_mut(), |count, drivers| call!(zeDriverGet(count, drivers)))
+        enumerate_handles(|count, drivers| call!(zeDriverGet(count, drivers)))
     }
 }
 
-fn drivers_by_type() -> Result<Vec<ze_driver_handle_t>> {
+fn drivers_by_type() -> Result<Vec<Driver>> {
     let is_usable = loader_version().is_some_and(|version| version >= INIT_DRIVERS_SINCE);
-    crate::error::require(is_usable, Code::ERROR_UNSUPPORTED_VERSION, "the loader is too old")?;
+    crate::base::error::require(
+        is_usable,
+        Code::ERROR_UNSUPPORTED_VERSION,
+        "the loader is too old",
+    )?;
     let mut kinds =
         ze_init_driver_type_desc_t { flags: ZE_INIT_DRIVER_TYPE_FLAG_GPU, ..Tagged::new() };
     // SAFETY: `enumerate` passes a count and room for that many.
-    enumerate(null_mut(), |count, drivers| unsafe {
-        call!(zeInitDrivers(count, drivers, &mut kinds))
-    })
+    enumerate_handles(|count, drivers| unsafe { call!(zeInitDrivers(count, drivers, &mut kinds)) })
 }
 
 fn components() -> Vec<zel_component_version_t> {

@@ -3,70 +3,61 @@
 //! A wrapper is safe to call given live handles. That memory and kernels outlive the commands
 //! that use them is up to the layers above, and to the program.
 
-mod bindless;
 mod context;
-mod description;
 mod device;
 mod driver;
 mod event;
-mod extensions;
 mod foreign;
 mod functions;
+mod handle;
 mod image;
 mod list;
 mod loader;
 mod module;
 mod owned;
-mod semaphore;
+mod properties;
 mod sharing;
-mod slots;
 mod structures;
 mod sysman;
 mod virtual_memory;
 mod waiting;
 
-pub use bindless::{BindlessFns, BindlessImage, Pixels};
 pub use context::{Context, Placement};
-pub use device::Device;
-pub use driver::Driver;
+pub use driver::translate;
 pub use event::{Counter, Event, EventPool};
-pub use extensions::graph::{CaptureFns, ExecutableGraph, Graph, GraphFns};
-pub use extensions::{
-    ArgumentFns, CounterEventFns, HostTaskFns, ImmediateAppendFns, ImportFns, MutableListFns,
-    Mutation, Mutations,
-};
 pub use foreign::ForeignMemory;
-pub use functions::functions;
+pub use functions::{announce, functions, is_instrumented, loader};
+pub use handle::*;
 pub use image::{Direction, Image, Sampler, Transfer};
-pub use list::{CommandQueue, Engine, Fence, List, Region, Sync};
+pub use list::{CommandQueue, Engine, EventArgs, Fence, List, Region};
 pub use loader::{checks_leaks, is_validated, start};
 pub use module::{Kernel, Log, Module, ModuleInput};
-pub use owned::destroy_all;
-pub use semaphore::{Operation, Semaphore, SemaphoreFns};
+pub use owned::{Ownership, destroy_all};
 pub use sharing::{IpcExport, IpcHandle, Unpooled};
-pub use slots::Slots;
 pub use structures::{Tagged, text};
 pub use sysman::Sysman;
 pub use virtual_memory::{Access, Mapping, Origin, Physical, Reservation, View};
 
 use ur_l0_sys::ze::ze_result_t;
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// A timeout that never ends.
 pub const FOREVER: u64 = u64::MAX;
 
 /// Calls a function of the loader, or with `table =>` one of an extension, giving a `Result`.
+/// With `pointer as`, it calls that pointer, and logs the call under the name that follows.
 macro_rules! call {
     ($name:ident($($argument:expr),* $(,)?)) => {
         $crate::ze::check(stringify!($name), $crate::ze::status!($name($($argument),*)))
     };
-    ($table:expr => $name:ident($($argument:expr),* $(,)?)) => {
-        $crate::ze::check(
-            stringify!($name),
-            $crate::ze::announced!($name, ($table.$name)($($argument),*)),
-        )
+    ($function:ident as $name:ident($($argument:expr),*)) => {
+        $crate::ze::check(stringify!($name), $crate::ze::announced!($name, $function($($argument),*)))
     };
+    ($table:expr => $name:ident($($argument:expr),* $(,)?)) => {{
+        let function = $table.$name;
+        $crate::ze::call!(function as $name($($argument),*))
+    }};
 }
 
 /// Like `call!`, but gives the driver's own result.
@@ -100,16 +91,15 @@ macro_rules! ready {
         }
     };
 }
-use functions::{announce, is_instrumented};
-use {announced, call, ready, status};
+pub(crate) use {announced, call, ready, status};
 
 #[inline]
-fn check(call: &'static str, result: ze_result_t) -> Result {
+pub fn check(call: &'static str, result: ze_result_t) -> Result {
     if result == ze_result_t::SUCCESS { Ok(()) } else { Err(Error::driver(call, result)) }
 }
 
 /// Runs a call that writes one value.
-fn produce<T: Default>(call: impl FnOnce(*mut T) -> Result) -> Result<T> {
+pub fn produce<T: Default>(call: impl FnOnce(*mut T) -> Result) -> Result<T> {
     let mut value = T::default();
     call(&mut value).map(|()| value)
 }
@@ -130,4 +120,13 @@ where
         elements.truncate(count.try_into().unwrap_or(0));
     }
     Ok(elements)
+}
+
+/// Runs a call that lists handles, as [`enumerate`] does.
+fn enumerate_handles<H: RawHandle>(
+    call: impl FnMut(*mut u32, *mut *mut H::Object) -> Result,
+) -> Result<Vec<H>> {
+    // SAFETY: the driver has just listed the handle.
+    let typed = |raw| unsafe { H::from_raw(raw) };
+    Ok(enumerate(std::ptr::null_mut(), call)?.into_iter().filter_map(typed).collect())
 }

@@ -7,15 +7,15 @@ use std::sync::Arc;
 use ur_l0_sys::ze::*;
 
 use super::owned::owned;
-use super::{Context, Device, Tagged, call, enumerate, produce, text};
+use super::{Adopted, Context, Device, RawHandle, Tagged, call, enumerate, produce, text};
 use crate::abi::Address;
-use crate::error::Result;
+use crate::base::error::{Error, Result};
 
-owned!(Module(ze_module_handle_t) => zeModuleDestroy);
-owned!(BuildLog(ze_module_build_log_handle_t) => zeModuleBuildLogDestroy);
+owned!(Module(ModuleHandle) => zeModuleDestroy);
+owned!(BuildLog(BuildLogHandle) => zeModuleBuildLogDestroy);
 owned! {
     /// Mutable state: its arguments, group size and offset last from one launch to the next.
-    Kernel(ze_kernel_handle_t) => zeKernelDestroy
+    Kernel(KernelHandle) => zeKernelDestroy
 }
 
 /// One piece of code to build a module from.
@@ -31,6 +31,16 @@ fn start_or_null<T>(array: &[T]) -> *const T {
     if array.is_empty() { null() } else { array.as_ptr() }
 }
 
+/// For an object that a call may create even when it fails.
+///
+/// # Safety
+///
+/// `raw` is null, or names an object that nobody else will destroy.
+unsafe fn take_over<H: RawHandle>(raw: *mut H::Object) -> Option<Adopted<H>> {
+    // SAFETY: the caller's promise.
+    unsafe { H::from_raw(raw) }.map(|handle| Adopted { handle, is_owned: true })
+}
+
 /// The driver's logs of a build and its link, which are read only if someone asks.
 #[derive(Clone, Default)]
 pub struct Log(Vec<Arc<BuildLog>>);
@@ -40,7 +50,8 @@ impl Log {
     fn of<T>(&mut self, call: impl FnOnce(*mut ze_module_build_log_handle_t) -> T) -> T {
         let mut raw = null_mut();
         let outcome = call(&mut raw);
-        self.0.extend((!raw.is_null()).then(|| Arc::new(BuildLog::adopt(raw as usize, true))));
+        // SAFETY: the driver has just created the log, for its caller to destroy.
+        self.0.extend(unsafe { take_over(raw) }.map(|log| Arc::new(BuildLog::adopt(log))));
         outcome
     }
 
@@ -48,7 +59,7 @@ impl Log {
         let mut whole = Vec::new();
         for part in &self.0 {
             // SAFETY: `enumerate` passes a count and room for that many.
-            let read = |size, to| unsafe { call!(zeModuleBuildLogGetString(part.raw, size, to)) };
+            let read = |size, to| unsafe { call!(zeModuleBuildLogGetString(part.raw(), size, to)) };
             whole.extend(text(&enumerate(0, read)?));
         }
         Ok(whole)
@@ -108,19 +119,21 @@ impl Module {
             call!(zeModuleCreate(context.raw(), device.raw(), &description, &mut raw, log))
         });
         // Some drivers leave a module behind when the build fails.
-        let module = Self::adopt(raw as usize, !raw.is_null());
-        outcome.map(|()| module)
+        // SAFETY: the driver has just created the module, for its caller to destroy.
+        let module = unsafe { take_over(raw) }.map(Self::adopt);
+        outcome?;
+        module.ok_or_else(|| Error::driver("zeModuleCreate", ze_result_t::ERROR_UNKNOWN))
     }
 
     pub fn has_imports(&self) -> Result<bool> {
         let mut properties = ze_module_properties_t::new();
         // SAFETY: a live handle, and a tagged structure.
-        unsafe { call!(zeModuleGetProperties(self.raw, &mut properties)) }?;
+        unsafe { call!(zeModuleGetProperties(self.raw(), &mut properties)) }?;
         Ok(properties.flags & ZE_MODULE_PROPERTY_FLAG_IMPORTS != 0)
     }
 
     pub fn link(modules: &[&Self], log: &mut Log) -> Result {
-        let mut handles: Vec<_> = modules.iter().map(|module| module.raw).collect();
+        let mut handles: Vec<_> = modules.iter().map(|module| module.raw()).collect();
         // SAFETY: live handles.
         log.of(|log| unsafe {
             call!(zeModuleDynamicLink(handles.len() as u32, handles.as_mut_ptr(), log))
@@ -129,7 +142,7 @@ impl Module {
 
     pub fn native_binary_size(&self) -> Result<usize> {
         // SAFETY: a live handle, and room for the answer.
-        produce(|size| unsafe { call!(zeModuleGetNativeBinary(self.raw, size, null_mut())) })
+        produce(|size| unsafe { call!(zeModuleGetNativeBinary(self.raw(), size, null_mut())) })
     }
 
     /// # Safety
@@ -138,7 +151,7 @@ impl Module {
     pub unsafe fn native_binary(&self, mut size: usize) -> Result<Vec<u8>> {
         let mut binary = vec![0; size];
         // SAFETY: a live handle, and the caller's promise.
-        unsafe { call!(zeModuleGetNativeBinary(self.raw, &mut size, binary.as_mut_ptr())) }?;
+        unsafe { call!(zeModuleGetNativeBinary(self.raw(), &mut size, binary.as_mut_ptr())) }?;
         Ok(binary)
     }
 
@@ -146,8 +159,9 @@ impl Module {
         // SAFETY: `enumerate` passes a count and room for that many, and the names that come
         // back are C strings that the module owns.
         unsafe {
-            let names =
-                enumerate(null(), |count, to| call!(zeModuleGetKernelNames(self.raw, count, to)))?;
+            let names = enumerate(null(), |count, to| {
+                call!(zeModuleGetKernelNames(self.raw(), count, to))
+            })?;
             Ok(names.into_iter().map(|name| CStr::from_ptr(name)).collect())
         }
     }
@@ -156,13 +170,15 @@ impl Module {
     pub fn global(&self, name: &CStr) -> Result<(Address, usize)> {
         let (mut start, mut size) = (null_mut(), 0);
         // SAFETY: a live handle, a C string, and room for the answers.
-        unsafe { call!(zeModuleGetGlobalPointer(self.raw, name.as_ptr(), &mut size, &mut start)) }?;
+        unsafe {
+            call!(zeModuleGetGlobalPointer(self.raw(), name.as_ptr(), &mut size, &mut start))
+        }?;
         Ok((Address(start as usize), size))
     }
 
     pub fn function(&self, name: &CStr) -> Result<Address> {
         // SAFETY: a live handle, a C string, and room for the answer.
-        produce(|to| unsafe { call!(zeModuleGetFunctionPointer(self.raw, name.as_ptr(), to)) })
+        produce(|to| unsafe { call!(zeModuleGetFunctionPointer(self.raw(), name.as_ptr(), to)) })
             .map(|address| Address(address as usize))
     }
 
@@ -170,14 +186,14 @@ impl Module {
     pub fn kernel(&self, name: &CStr) -> Result<Kernel> {
         let description = ze_kernel_desc_t { pKernelName: name.as_ptr(), ..Tagged::new() };
         // SAFETY: a live handle, a tagged description, and room for the answer.
-        Kernel::create(|kernel| unsafe { call!(zeKernelCreate(self.raw, &description, kernel)) })
+        Kernel::create(|kernel| unsafe { call!(zeKernelCreate(self.raw(), &description, kernel)) })
     }
 }
 
 impl Kernel {
     pub fn name(&self) -> Result<Vec<u8>> {
         // SAFETY: `enumerate` passes a count and room for that many.
-        let read = |size, to| unsafe { call!(zeKernelGetName(self.raw, size, to)) };
+        let read = |size, to| unsafe { call!(zeKernelGetName(self.raw(), size, to)) };
         Ok(text(&enumerate(0, read)?))
     }
 
@@ -185,7 +201,7 @@ impl Kernel {
         let read = |size, mut to: *mut c_char| {
             let to = if to.is_null() { null_mut() } else { &raw mut to };
             // SAFETY: `enumerate` passes a count and room for that many.
-            unsafe { call!(zeKernelGetSourceAttributes(self.raw, size, to)) }
+            unsafe { call!(zeKernelGetSourceAttributes(self.raw(), size, to)) }
         };
         Ok(text(&enumerate(0, read)?))
     }
@@ -199,7 +215,7 @@ impl Kernel {
         limit.pNext = (&raw mut file).cast();
         let mut core = ze_kernel_properties_t { pNext: (&raw mut limit).cast(), ..Tagged::new() };
         // SAFETY: a live handle, and a chain of tagged structures.
-        unsafe { call!(zeKernelGetProperties(self.raw, &mut core)) }?;
+        unsafe { call!(zeKernelGetProperties(self.raw(), &mut core)) }?;
         core.pNext = null_mut();
         Ok((core, limit.maxGroupSize, file.registerFileSize))
     }
@@ -213,17 +229,17 @@ impl Kernel {
     pub fn set_argument(&mut self, index: u32, size: usize, value: Option<&[u8]>) -> Result {
         let value = value.map_or(null(), |bytes| bytes[..size].as_ptr().cast());
         // SAFETY: a live handle, and null or `size` bytes.
-        unsafe { call!(zeKernelSetArgumentValue(self.raw, index, size, value)) }
+        unsafe { call!(zeKernelSetArgumentValue(self.raw(), index, size, value)) }
     }
 
     pub fn set_group_size(&mut self, [x, y, z]: [u32; 3]) -> Result {
         // SAFETY: a live handle.
-        unsafe { call!(zeKernelSetGroupSize(self.raw, x, y, z)) }
+        unsafe { call!(zeKernelSetGroupSize(self.raw(), x, y, z)) }
     }
 
     pub fn set_global_offset(&mut self, [x, y, z]: [u32; 3]) -> Result {
         // SAFETY: a live handle.
-        unsafe { call!(zeKernelSetGlobalOffsetExp(self.raw, x, y, z)) }
+        unsafe { call!(zeKernelSetGlobalOffsetExp(self.raw(), x, y, z)) }
     }
 
     pub fn allow_indirect_access(&mut self) -> Result {
@@ -231,25 +247,27 @@ impl Kernel {
             | ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE
             | ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED;
         // SAFETY: a live handle.
-        unsafe { call!(zeKernelSetIndirectAccess(self.raw, everywhere)) }
+        unsafe { call!(zeKernelSetIndirectAccess(self.raw(), everywhere)) }
     }
 
     pub fn set_cache_config(&mut self, flags: ze_cache_config_flags_t) -> Result {
         // SAFETY: a live handle.
-        unsafe { call!(zeKernelSetCacheConfig(self.raw, flags)) }
+        unsafe { call!(zeKernelSetCacheConfig(self.raw(), flags)) }
     }
 
     pub fn suggest_group_size(&mut self, [x, y, z]: [u32; 3]) -> Result<[u32; 3]> {
         let mut size = [0; 3];
         let [to_x, to_y, to_z] = &mut size;
         // SAFETY: a live handle, and room for the answers.
-        unsafe { call!(zeKernelSuggestGroupSize(self.raw, x, y, z, to_x, to_y, to_z)) }?;
+        unsafe { call!(zeKernelSuggestGroupSize(self.raw(), x, y, z, to_x, to_y, to_z)) }?;
         Ok(size)
     }
 
     /// For the group size that was set.
     pub fn max_cooperative_groups(&mut self) -> Result<u32> {
         // SAFETY: a live handle, and room for the answer.
-        produce(|count| unsafe { call!(zeKernelSuggestMaxCooperativeGroupCount(self.raw, count)) })
+        produce(|count| unsafe {
+            call!(zeKernelSuggestMaxCooperativeGroupCount(self.raw(), count))
+        })
     }
 }

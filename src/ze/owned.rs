@@ -6,41 +6,27 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::error::{Result, insist};
+use crate::base::error::{Result, retry_on_oom};
 
-type Destroy = unsafe fn(usize);
-
-/// Each owned object's destructor and handle, by its serial number.
-static LEDGER: LazyLock<DashMap<u64, (Destroy, usize), FxBuildHasher>> =
-    LazyLock::new(DashMap::default);
+/// Each owned object's destructor, by its serial number.
+static LEDGER: LazyLock<DashMap<u64, Destroy, FxBuildHasher>> = LazyLock::new(DashMap::default);
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
+type Destroy = Box<dyn FnMut() -> Result + Send + Sync>;
+
 /// Destroys its object when dropped.
-pub(super) struct Ownership(u64);
+pub struct Ownership(u64);
 
 impl Ownership {
-    /// # Safety
-    ///
-    /// `destroy` takes this handle, which nobody else will destroy.
-    pub unsafe fn new(destroy: Destroy, handle: usize) -> Self {
+    /// `destroy` runs once, and again only if it ran out of memory.
+    pub fn ending_with(destroy: impl FnMut() -> Result + Send + Sync + 'static) -> Self {
         let serial = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
-        LEDGER.insert(serial, (destroy, handle));
+        LEDGER.insert(serial, Box::new(destroy));
         Self(serial)
     }
 
-    /// For an object whose destructor takes more than a handle. A release can't be taken back, so
-    /// there is nothing to do about a lasting failure.
-    pub fn ending_with<End: FnMut() -> Result + Send + 'static>(end: End) -> Self {
-        unsafe fn run<End: FnMut() -> Result>(boxed: usize) {
-            // SAFETY: this is the box from below, which the ledger gives out once.
-            let _ = insist(unsafe { Box::from_raw(boxed as *mut End) });
-        }
-        // SAFETY: `run` takes such a box, and nothing else has it.
-        unsafe { Self::new(run::<End>, Box::into_raw(Box::new(end)) as usize) }
-    }
-
     /// For an object that ends when it is dropped.
-    pub fn of(object: impl Send + 'static) -> Self {
+    pub fn of(object: impl Send + Sync + 'static) -> Self {
         let mut object = Some(object);
         Self::ending_with(move || {
             drop(object.take());
@@ -59,10 +45,8 @@ impl Ownership {
 
 impl Drop for Ownership {
     fn drop(&mut self) {
-        if let Some((_, (destroy, handle))) = LEDGER.remove(&self.0) {
-            // SAFETY: the pair came from `new`, and has just left the ledger for good.
-            unsafe { destroy(handle) };
-        }
+        // A release can't be taken back, so there is nothing to do about a lasting failure.
+        let _ = LEDGER.remove(&self.0).map(|(_, destroy)| retry_on_oom(destroy));
     }
 }
 
@@ -77,51 +61,43 @@ pub unsafe fn destroy_all() {
     serials.into_iter().rev().for_each(|serial| drop(Ownership(serial)));
 }
 
-/// A wrapper with `raw()` and `adopt()`, which destroys its object if it owns it.
+/// Declares a wrapper that destroys its object when dropped, unless the program has only lent it.
+///
+/// No handle is tied to a thread. Calls that must not overlap take `&mut self`.
 macro_rules! owned {
-    ($(#[$doc:meta])* $wrapper:ident($handle:ty) => $destroy:ident) => {
+    ($(#[$doc:meta])* $wrapper:ident($handle:ident) => $destroy:ident) => {
         $(#[$doc])*
         pub struct $wrapper {
-            raw: $handle,
-            ownership: Option<$crate::ze::owned::Ownership>,
+            handle: $crate::ze::$handle,
+            _ownership: Option<$crate::ze::Ownership>,
         }
-
-        // SAFETY: no handle is tied to a thread. Calls that must not overlap take `&mut self`.
-        unsafe impl Send for $wrapper {}
-        // SAFETY: as above.
-        unsafe impl core::marker::Sync for $wrapper {}
 
         #[allow(dead_code, reason = "not every kind of object crosses the API")]
         impl $wrapper {
-            /// Wraps a native handle that the program vouches for.
-            pub fn adopt(handle: usize, is_owned: bool) -> Self {
-                let mut wrapper = Self { raw: handle as $handle, ownership: None };
-                if is_owned {
-                    wrapper.take_ownership();
-                }
-                wrapper
+            pub fn adopt(adopted: $crate::ze::Adopted<$crate::ze::$handle>) -> Self {
+                let $crate::ze::Adopted { handle, is_owned } = adopted;
+                // SAFETY: the wrapper is the object's one owner, and this is the handle's last use.
+                let destroy = move || unsafe { $crate::ze::call!($destroy(handle.raw())) };
+                let own = || $crate::ze::Ownership::ending_with(destroy);
+                Self { handle, _ownership: is_owned.then(own) }
             }
 
-            /// For an object that was adopted as borrowed, until nothing more could fail.
-            pub fn take_ownership(&mut self) {
-                unsafe fn destroy(handle: usize) {
-                    // SAFETY: the handle is ours, and this is its last use. A release can't be
-                    // taken back, so there is nothing to do about a lasting failure.
-                    let destroy = || unsafe { $crate::ze::call!($destroy(handle as $handle)) };
-                    let _ = $crate::error::insist(destroy);
-                }
-                // SAFETY: the function matches the handle, and the wrapper is its one owner.
-                let own = || unsafe { $crate::ze::owned::Ownership::new(destroy, self.raw as usize) };
-                self.ownership.get_or_insert_with(own);
+            /// Runs a driver call that creates the object.
+            pub fn create(
+                call: impl FnOnce(*mut *mut <$crate::ze::$handle as $crate::ze::RawHandle>::Object) -> Result,
+            ) -> Result<Self> {
+                let handle = $crate::ze::RawHandle::produced_by(call)?;
+                Ok(Self::adopt($crate::ze::Adopted { handle, is_owned: true }))
             }
 
             #[inline]
-            pub fn raw(&self) -> $handle {
-                self.raw
+            pub fn handle(&self) -> $crate::ze::$handle {
+                self.handle
             }
 
-            fn create(call: impl FnOnce(*mut $handle) -> Result) -> Result<Self> {
-                $crate::ze::produce(call).map(|raw| Self::adopt(raw as usize, true))
+            #[inline]
+            pub fn raw(&self) -> *mut <$crate::ze::$handle as $crate::ze::RawHandle>::Object {
+                self.handle.raw()
             }
         }
     };

@@ -6,13 +6,13 @@ use std::sync::{Arc, Weak};
 
 use ur_l0_sys::ze::*;
 
-use super::description::describe;
 use super::owned::Ownership;
+use super::properties::describe;
 use super::{Context, Device, Tagged, call, produce};
 use crate::abi::Address;
-use crate::error::{Code, Result, require};
-use crate::os::USES_WIN32_HANDLES;
-use crate::os::descriptor::{Descriptor, Number};
+use crate::base::error::{Code, Result, require};
+use crate::base::os::USES_WIN32_HANDLES;
+use crate::base::os::descriptor::{Descriptor, Number};
 
 /// The driver's own part of an IPC handle, for memory or for an event.
 #[derive(Clone, Copy, PartialEq, Eq)]

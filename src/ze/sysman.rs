@@ -9,52 +9,53 @@ use std::sync::OnceLock;
 
 use ur_l0_sys::ze::*;
 
-use super::description::describe;
-use super::{Device, call, enumerate, produce};
-use crate::error::{Error, Result};
-use crate::settings::settings;
+use super::properties::describe;
+use super::{Device, Driver, RawHandle, call, enumerate, enumerate_handles, produce};
+use crate::base::error::{Error, Result};
+use crate::base::settings::settings;
 
 /// A card's sysman handle, which lives as long as its driver, perhaps narrowed to one tile.
 #[derive(Clone, Copy)]
 pub struct Sysman {
-    card: usize,
+    /// Sysman takes the same type of handle as the core API.
+    card: Device,
     tile: Option<u32>,
 }
 
 /// Started at the first query that needs it, since `zesInit` opens every GPU a second time.
-fn drivers() -> Result<&'static [usize]> {
-    static DRIVERS: OnceLock<Vec<usize>> = OnceLock::new();
+fn drivers() -> Result<&'static [Driver]> {
+    static DRIVERS: OnceLock<Vec<Driver>> = OnceLock::new();
     if let Some(drivers) = DRIVERS.get() {
         return Ok(drivers);
     }
     // SAFETY: `enumerate` passes a count and room for that many. Any thread may call `zesInit`.
     let drivers = unsafe {
         call!(zesInit(0))?;
-        enumerate(null_mut(), |count, drivers| call!(zesDriverGet(count, drivers)))?
+        enumerate_handles(|count, drivers| call!(zesDriverGet(count, drivers)))?
     };
-    Ok(DRIVERS.get_or_init(|| drivers.into_iter().map(|driver| driver as usize).collect()))
+    Ok(DRIVERS.get_or_init(|| drivers))
 }
 
 impl Sysman {
     pub fn of(device: Device, core: &ze_device_properties_t) -> Result<Self> {
         let is_tile = core.flags & ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE != 0;
-        let legacy = Self { card: device.raw() as _, tile: is_tile.then_some(core.subdeviceId) };
+        let legacy = Self { card: device, tile: is_tile.then_some(core.subdeviceId) };
         // The driver may have ignored the variable, or have started before it was set.
         if settings().legacy_sysman && legacy.memory_modules().is_ok() {
             return Ok(legacy);
         }
         let uuid = zes_uuid_t { id: core.uuid.id };
-        let found = drivers()?.iter().find_map(|driver| Self::with_uuid(*driver as _, uuid).ok());
+        let found = drivers()?.iter().find_map(|driver| Self::with_uuid(driver.raw(), uuid).ok());
         found.ok_or_else(|| Error::unsupported("no sysman driver knows the device"))
     }
 
     fn with_uuid(driver: zes_driver_handle_t, uuid: zes_uuid_t) -> Result<Self> {
         let (mut is_tile, mut tile) = (0, 0);
         // SAFETY: a live handle, and room for the answers.
-        let card: zes_device_handle_t = produce(|card| unsafe {
+        let card = Device::produced_by(|card| unsafe {
             call!(zesDriverGetDeviceByUuidExp(driver, uuid, card, &mut is_tile, &mut tile))
         })?;
-        Ok(Self { card: card as usize, tile: (is_tile != 0).then_some(tile) })
+        Ok(Self { card, tile: (is_tile != 0).then_some(tile) })
     }
 
     /// The bytes that no process holds.
@@ -127,6 +128,6 @@ impl Sysman {
     }
 
     fn raw(self) -> zes_device_handle_t {
-        self.card as _
+        self.card.raw()
     }
 }

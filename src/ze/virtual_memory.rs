@@ -4,15 +4,15 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use ur_l0_sys::ze::*;
 
-use super::description::describe;
 use super::owned::Ownership;
-use super::{Context, Device, Tagged, call, produce};
+use super::properties::describe;
+use super::{Context, Device, PhysicalHandle, RawHandle, Tagged, call, produce};
 use crate::abi::Address;
-use crate::error::Result;
-use crate::os::descriptor::{self, Descriptor, Number};
+use crate::base::error::Result;
+use crate::base::lock_order::Mutex;
+use crate::base::os::descriptor::{self, Descriptor, Number};
 
 pub type Access = ze_memory_access_attribute_t;
 
@@ -64,7 +64,7 @@ pub enum Origin<'a> {
 }
 
 pub struct Physical {
-    raw: usize,
+    handle: PhysicalHandle,
     /// Intel's driver makes one descriptor and then repeats its number, so it is asked only once.
     exported: Mutex<Option<(Number, Ownership)>>,
     _ownership: Ownership,
@@ -86,14 +86,14 @@ impl Physical {
         };
         let mut description = ze_physical_mem_desc_t { pNext: next, size, ..Tagged::new() };
         // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
-        let raw: ze_physical_mem_handle_t = produce(|physical| unsafe {
+        let handle = PhysicalHandle::produced_by(|physical| unsafe {
             call!(zePhysicalMemCreate(context.raw(), on.raw(), &mut description, physical))
         })?;
-        let (raw, owner) = (raw as usize, context.clone());
+        let owner = context.clone();
         // SAFETY: live handles, and the memory's last use.
-        let destroy = move || unsafe { call!(zePhysicalMemDestroy(owner.raw(), raw as _)) };
+        let destroy = move || unsafe { call!(zePhysicalMemDestroy(owner.raw(), handle.raw())) };
         let _ownership = Ownership::ending_with(destroy);
-        Ok(Self { raw, exported: Mutex::default(), _ownership, context: context.clone() })
+        Ok(Self { handle, exported: Mutex::default(), _ownership, context: context.clone() })
     }
 
     /// A new descriptor, which keeps the memory alive by itself.
@@ -112,7 +112,7 @@ impl Physical {
         // SAFETY: live handles, and a chain of tagged structures.
         describe(|properties: *mut ze_physical_mem_properties_t| unsafe {
             (*properties).pNext = (&raw mut export).cast();
-            call!(zePhysicalMemGetProperties(self.context.raw(), self.raw as _, properties))
+            call!(zePhysicalMemGetProperties(self.context.raw(), self.handle.raw(), properties))
         })?;
         // SAFETY: the driver leaves the descriptor of physical memory to its caller.
         let owned = unsafe { Descriptor::own(export.fd) }.map_err(descriptor::exhausted)?;
@@ -127,7 +127,7 @@ impl Physical {
                 context.raw(),
                 start.pointer(),
                 size,
-                self.raw as _,
+                self.handle.raw(),
                 offset,
                 access
             ))

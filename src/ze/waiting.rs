@@ -4,8 +4,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::FOREVER;
-use crate::error::Result;
-use crate::settings::settings;
+use crate::base::error::Result;
+use crate::base::settings::settings;
 
 /// A wait that ends this soon isn't worth a sleep.
 const SPIN: Duration = Duration::from_micros(200);
@@ -20,17 +20,17 @@ const BETWEEN_WATCHES: Duration = Duration::from_secs(15);
 #[inline]
 pub fn wait(mut is_done_within: impl FnMut(u64) -> Result<bool>) -> Result {
     match settings().sleeping_waits {
-        true => doze(&mut is_done_within, BETWEEN_WATCHES),
+        true => poll_with_sleeps(&mut is_done_within, BETWEEN_WATCHES),
         false => is_done_within(FOREVER).map(drop),
     }
 }
 
 /// The same for a limited time. Returns whether that was enough.
 pub fn wait_for(
-    patience: Duration,
+    timeout: Duration,
     mut is_done_within: impl FnMut(u64) -> Result<bool>,
 ) -> Result<bool> {
-    let (deadline, mut is_done) = (Instant::now() + patience, false);
+    let (deadline, mut is_done) = (Instant::now() + timeout, false);
     wait(|nanoseconds| {
         let left = deadline.saturating_duration_since(Instant::now()).as_nanos() as u64;
         is_done = is_done_within(nanoseconds.min(left))?;
@@ -39,15 +39,18 @@ pub fn wait_for(
     Ok(is_done)
 }
 
-fn doze(is_done_within: &mut dyn FnMut(u64) -> Result<bool>, between_watches: Duration) -> Result {
+fn poll_with_sleeps(
+    is_done_within: &mut dyn FnMut(u64) -> Result<bool>,
+    between_watches: Duration,
+) -> Result {
     let start = Instant::now();
-    let (mut patience, mut next_watch) = (SPIN, between_watches);
-    while !is_done_within(patience.as_nanos() as u64)? {
+    let (mut timeout, mut next_watch) = (SPIN, between_watches);
+    while !is_done_within(timeout.as_nanos() as u64)? {
         let waited = start.elapsed();
         sleep(LONGEST_NAP.min(waited / NAP_DIVISOR));
-        patience = Duration::ZERO;
+        timeout = Duration::ZERO;
         if waited >= next_watch {
-            (patience, next_watch) = (WATCH, waited + between_watches);
+            (timeout, next_watch) = (WATCH, waited + between_watches);
         }
     }
     Ok(())
@@ -56,7 +59,7 @@ fn doze(is_done_within: &mut dyn FnMut(u64) -> Result<bool>, between_watches: Du
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::error::{Code, Error};
+    use crate::base::error::{Code, Error};
 
     #[test]
     fn a_hang_that_only_a_long_wait_shows_is_found() {
@@ -64,7 +67,7 @@ mod tests {
             ..=500_000_000 => Ok(false),
             _ => Err(Error::new(Code::ERROR_DEVICE_LOST, "the GPU hangs")),
         };
-        let error = doze(&mut hung, Duration::from_millis(5)).unwrap_err();
+        let error = poll_with_sleeps(&mut hung, Duration::from_millis(5)).unwrap_err();
         assert_eq!(error.code(), Code::ERROR_DEVICE_LOST);
     }
 }

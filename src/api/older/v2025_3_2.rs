@@ -7,12 +7,12 @@ use ur_l0_sys::release::v2025_3_2::*;
 use super::v2026_1_2;
 use crate::abi::{Address, Chain, FromC, Out, Unsized};
 use crate::api::{bindless, program};
+use crate::base::error::{Error, Result};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Error, Result};
 use crate::memory::Format;
 use crate::program::{Kernel, Program};
-use crate::queue::{Order, Queue};
+use crate::queue::{Dependencies, Queue};
 
 #[inline]
 pub fn enqueue_kernel_launch(
@@ -23,13 +23,13 @@ pub fn enqueue_kernel_launch(
     global: Unsized<usize>,
     local: Option<Unsized<usize>>,
     properties: &[ur_kernel_launch_property_t],
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     let flags = properties.iter().try_fold(0, |flags, it| launch_flag(it).map(|it| flags | it))?;
     let head = ur_kernel_launch_ext_properties_t { flags, ..Default::default() };
     // SAFETY: a chain of one link, which outlives the call.
     let chain = (flags != 0).then(|| unsafe { Chain::from_c(&raw const head) }).transpose()?;
-    v2026_1_2::enqueue_kernel_launch(queue, kernel, dimensions, offset, global, local, chain, order)
+    v2026_1_2::enqueue_kernel_launch(queue, kernel, dimensions, offset, global, local, chain, deps)
 }
 
 fn launch_flag(property: &ur_kernel_launch_property_t) -> Result<ur_kernel_launch_flags_t> {
@@ -85,7 +85,7 @@ pub fn bindless_images_image_copy_exp(
     to_format: &ur_image_format_t,
     region: Chain<ur_exp_image_copy_region_t>,
     flags: ur_exp_image_copy_flags_t,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     use ur_exp_image_copy_input_types_t as Kinds;
     let is_image = |description: &ur_image_desc_t, by_host_copy| {
@@ -120,6 +120,6 @@ pub fn bindless_images_image_copy_exp(
         unsafe { Chain::from_c(&raw const in_bytes) }?,
         flags,
         kinds,
-        order,
+        deps,
     )
 }

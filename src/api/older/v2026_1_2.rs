@@ -7,13 +7,13 @@ use ur_l0_sys::release::v2026_1_2::*;
 
 use crate::abi::{Chain, FromC, InfoOut, Unsized, Written};
 use crate::api::{adapter, command_buffer, device, enqueue, virtual_memory};
+use crate::base::error::{Result, require_known_flags};
 use crate::context::Context;
 use crate::device::Device;
-use crate::error::{Result, require_known_flags};
-use crate::ext::command_buffer::{CommandBuffer, Node};
+use crate::graph::command_buffer::{CommandBuffer, Node};
 use crate::memory::{Memory, PhysicalMemory, Sampler};
 use crate::program::Kernel;
-use crate::queue::{Order, Queue};
+use crate::queue::{Dependencies, Queue};
 
 /// Reserved, and without a meaning.
 const PHYSICAL_MEM_FLAG_TBD: ur_physical_mem_flags_t = 1;
@@ -28,7 +28,7 @@ pub fn kernel_set_arg_value(
 ) -> Result {
     // SAFETY: the value has this size.
     let value = unsafe { FromC::from_c((value, size)) }?;
-    kernel.preset().set_value(index, value)
+    kernel.pending_arguments().set_value(index, value)
 }
 
 #[inline]
@@ -38,7 +38,7 @@ pub fn kernel_set_arg_pointer(
     _: Option<&ur_kernel_arg_pointer_properties_t>,
     pointer: *const c_void,
 ) -> Result {
-    kernel.preset().set_pointer(index, pointer)
+    kernel.pending_arguments().set_pointer(index, pointer)
 }
 
 #[inline]
@@ -48,7 +48,7 @@ pub fn kernel_set_arg_local(
     size: usize,
     _: Option<&ur_kernel_arg_local_properties_t>,
 ) -> Result {
-    kernel.preset().set_local(index, size)
+    kernel.pending_arguments().set_local(index, size)
 }
 
 #[inline]
@@ -60,7 +60,7 @@ pub fn kernel_set_arg_mem_obj(
 ) -> Result {
     let access = properties.map_or(UR_MEM_FLAG_READ_WRITE, |properties| properties.memoryAccess);
     require_known_flags(access, UR_MEM_FLAGS_MASK)?;
-    kernel.preset().set_memory(index, memory, access)
+    kernel.pending_arguments().set_memory(index, memory, access)
 }
 
 pub fn kernel_set_arg_sampler(
@@ -69,7 +69,7 @@ pub fn kernel_set_arg_sampler(
     _: Option<&ur_kernel_arg_sampler_properties_t>,
     sampler: &Sampler,
 ) -> Result {
-    kernel.preset().set_sampler(index, sampler)
+    kernel.pending_arguments().set_sampler(index, sampler)
 }
 
 #[inline]
@@ -81,16 +81,16 @@ pub fn enqueue_kernel_launch(
     global: Unsized<usize>,
     local: Option<Unsized<usize>>,
     properties: Option<Chain<ur_kernel_launch_ext_properties_t>>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     // SAFETY: the array has an entry for each dimension, whose number the launch has checked.
     let runs = || unsafe { global.first(dimensions as usize) }.is_ok_and(|it| !it.contains(&0));
-    kernel.launch_preset(
+    kernel.launch_with_pending(
         runs,
         #[inline(always)]
         |arguments| {
             enqueue::enqueue_kernel_launch_with_args_exp(
-                queue, kernel, dimensions, offset, global, local, arguments, properties, order,
+                queue, kernel, dimensions, offset, global, local, arguments, properties, deps,
             )
         },
     )
@@ -107,8 +107,8 @@ pub fn command_buffer_append_kernel_launch_exp(
     others: *mut ur_kernel_handle_t,
     node: Node,
 ) -> Result {
-    let preset = kernel.preset();
-    let arguments = &preset.arguments(kernel.is_exposed())?;
+    let pending = kernel.pending_arguments();
+    let arguments = &pending.arguments(kernel.is_exposed())?;
     command_buffer::command_buffer_append_kernel_launch_with_args_exp(
         buffer, kernel, dimensions, offset, global, local, arguments, count, others, node,
     )
@@ -125,10 +125,10 @@ pub fn adapter_get(capacity: u32, adapters: *mut ur_adapter_handle_t, count: *mu
 pub fn enqueue_events_wait_with_barrier_ext(
     queue: &Queue,
     properties: Option<&ur_exp_enqueue_ext_properties_t>,
-    order: Order,
+    deps: Dependencies,
 ) -> Result {
     require_known_flags(properties.map_or(0, |p| p.flags), UR_EXP_ENQUEUE_EXT_FLAGS_MASK)?;
-    queue.barrier(order)
+    queue.barrier(deps)
 }
 
 pub fn device_get_info(device: &Device, name: ur_device_info_t, out: InfoOut) -> Result<Written> {

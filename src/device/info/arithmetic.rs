@@ -5,8 +5,8 @@ use ur_l0_sys::ze::*;
 
 use super::{Info, memory, translate_flags};
 use crate::abi::{InfoOut, Written};
+use crate::base::error::Result;
 use crate::device::Device;
-use crate::error::Result;
 
 const FLOAT_CAPABILITIES: &[(u32, u32)] = &[
     (ZE_DEVICE_FP_FLAG_DENORM, UR_DEVICE_FP_CAPABILITY_FLAG_DENORM),

@@ -5,8 +5,8 @@ use ur_l0_sys::ze::*;
 
 use super::{Info, arithmetic};
 use crate::abi::{InfoOut, Written};
+use crate::base::error::Result;
 use crate::device::Device;
-use crate::error::Result;
 
 const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 

@@ -5,8 +5,8 @@ use ur_l0_sys::ze::*;
 
 use super::{Info, execution};
 use crate::abi::{InfoOut, Opaque, Written};
+use crate::base::error::{Error, Result};
 use crate::device::{Device, partition};
-use crate::error::{Error, Result};
 use crate::ze;
 
 pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {

@@ -2,8 +2,8 @@
 
 use super::{Info, sensors};
 use crate::abi::{InfoOut, Written};
+use crate::base::error::Result;
 use crate::device::{Device, features};
-use crate::error::Result;
 
 pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
     let limits = || device.native.image_limits();

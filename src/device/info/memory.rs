@@ -5,8 +5,8 @@ use ur_l0_sys::ze::*;
 
 use super::{Info, images, translate_flags};
 use crate::abi::{InfoOut, Written};
+use crate::base::error::Result;
 use crate::device::Device;
-use crate::error::Result;
 use crate::ze;
 
 const USM_ACCESS: &[(u32, u32)] = &[

@@ -21,7 +21,7 @@ use ur_l0_sys::ur::ur_device_info_t as Info;
 
 use super::Device;
 use crate::abi::{InfoOut, Written};
-use crate::error::{Code, Error, Result};
+use crate::base::error::{Code, Error, Result};
 
 const LAST_QUERY: Info = Info::ENQUEUE_HOST_TASK_SUPPORT_EXP;
 

@@ -7,8 +7,8 @@ use ur_l0_sys::ze::*;
 
 use super::{Info, support, translate_flags};
 use crate::abi::{InfoOut, Written};
+use crate::base::error::{Error, Result};
 use crate::device::Device;
-use crate::error::{Error, Result};
 
 const THROTTLE_REASONS: &[(u32, u32)] = &[
     (ZES_FREQ_THROTTLE_REASON_FLAG_AVE_PWR_CAP, UR_DEVICE_THROTTLE_REASONS_FLAG_POWER_CAP),

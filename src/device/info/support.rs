@@ -5,9 +5,9 @@ use ur_l0_sys::ze::*;
 
 use super::{Info, translate_flags};
 use crate::abi::{InfoOut, Written};
+use crate::base::error::{Error, Result};
 use crate::device::{Device, features};
-use crate::driver::OPENCL_EXTENSIONS;
-use crate::error::{Error, Result};
+use crate::ext::OPENCL_EXTENSIONS;
 
 const BLOCK_ARRAYS: &[(u32, u32)] = &[
     (ZE_INTEL_DEVICE_EXP_FLAG_2D_BLOCK_LOAD, UR_EXP_DEVICE_2D_BLOCK_ARRAY_CAPABILITY_FLAG_LOAD),
@@ -43,7 +43,9 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
         Info::EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP => {
             features::EXTERNAL_MEMORY && device.native.importable_memory()? != 0
         }
-        Info::IPC_MEMORY_SUPPORT_EXP => features::IPC_MEMORY && crate::os::CAN_SHARE_WITH_PROCESSES,
+        Info::IPC_MEMORY_SUPPORT_EXP => {
+            features::IPC_MEMORY && crate::base::os::CAN_SHARE_WITH_PROCESSES
+        }
         Info::IPC_PHYSICAL_MEMORY_SUPPORT_EXP => {
             features::IPC_PHYSICAL_MEMORY && can.export_physical_memory
         }

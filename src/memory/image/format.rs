@@ -8,7 +8,7 @@ use ur_l0_sys::ze::{
     ze_image_format_type_t as Type,
 };
 
-use crate::error::{Code, Error, Result};
+use crate::base::error::{Code, Error, Result};
 
 const R: Select = Select::R;
 const G: Select = Select::G;

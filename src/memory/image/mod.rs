@@ -9,16 +9,16 @@ mod shape;
 use std::sync::Arc;
 
 pub use format::Format;
-use parking_lot::Mutex;
 pub use shape::{Shape, Window};
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::{ZE_IMAGE_FLAG_KERNEL_WRITE, ze_result_t};
 
 use super::{check_host_pointer, devices_with_images};
 use crate::abi::{Address, Counted};
+use crate::base::error::{Code, Result, require};
+use crate::base::lock_order::Mutex;
 use crate::context::{Context, MOVE_STEP};
 use crate::device::Device;
-use crate::error::{Code, Result, require};
 use crate::usm::{Block, Kind};
 use crate::ze::{self, Direction};
 
@@ -26,20 +26,21 @@ pub struct Image {
     pub shape: Shape,
     /// The first place is the program's own image, which has to hold the pixels in the end.
     is_borrowed: bool,
-    places: Mutex<Places>,
+    replicas: Mutex<Replicas>,
     pub context: Arc<Context>,
 }
 
-struct Places {
+struct Replicas {
     /// Kept after a move, since the program may have their native handles.
-    all: Vec<Place>,
+    all: Vec<Replica>,
     /// The one that holds the pixels.
     home: usize,
     /// Before the first use there is nothing to move.
     has_pixels: bool,
 }
 
-struct Place {
+#[derive(Clone)]
+struct Replica {
     device: &'static Device,
     /// Shared with the commands that use it.
     native: Arc<ze::Image>,
@@ -65,73 +66,90 @@ impl Image {
 
         // One device of the context that can hold it is enough.
         let devices = devices_with_images(context)?;
-        let create = |device| Place::create(context, device, &shape);
+        let create = |device| Replica::create(context, device, &shape);
         let first = create(devices[0]);
-        let place =
+        let replica =
             devices[1..].iter().fold(first, |so_far, next| so_far.or_else(|_| create(next)))?;
         if let Some(contents) = contents {
-            place.transfer_now(context, Direction::ToImage, contents)?;
+            replica.transfer_now(context, Direction::ToImage, contents)?;
         }
-        let places = Mutex::new(Places { all: vec![place], home: 0, has_pixels: host.is_some() });
-        Ok(Self { shape, is_borrowed: false, places, context: context.share() })
+        let replicas =
+            Mutex::new(Replicas { all: vec![replica], home: 0, has_pixels: host.is_some() });
+        Ok(Self { shape, is_borrowed: false, replicas, context: context.share() })
     }
 
     /// Level Zero doesn't tell an image's device, so it is taken to be the context's first.
-    pub fn adopt(context: &Context, shape: Shape, native: usize, is_owned: bool) -> Result<Self> {
-        let place =
-            Place::new(devices_with_images(context)?[0], ze::Image::adopt(native, is_owned));
+    pub fn adopt(
+        context: &Context,
+        shape: Shape,
+        native: ze::Adopted<ze::ImageHandle>,
+    ) -> Result<Self> {
+        let is_borrowed = !native.is_owned();
+        let replica = Replica::new(devices_with_images(context)?[0], ze::Image::adopt(native));
         Ok(Self {
             shape,
-            is_borrowed: !is_owned,
-            places: Mutex::new(Places { all: vec![place], home: 0, has_pixels: true }),
+            is_borrowed,
+            replicas: Mutex::new(Replicas { all: vec![replica], home: 0, has_pixels: true }),
             context: context.share(),
         })
     }
 
     /// For a bindless image, which is never prepared, and so stays on its device.
     pub fn around(context: &Context, on: &'static Device, shape: Shape, native: ze::Image) -> Self {
-        let places =
-            Mutex::new(Places { all: vec![Place::new(on, native)], home: 0, has_pixels: true });
-        Self { shape, is_borrowed: false, places, context: context.share() }
+        let replicas =
+            Mutex::new(Replicas { all: vec![Replica::new(on, native)], home: 0, has_pixels: true });
+        Self { shape, is_borrowed: false, replicas, context: context.share() }
     }
 
     /// Puts the pixels on the device. Images must be [pinned](Context::pin_images), and no lock of
     /// a queue held.
     pub fn prepare(&self, user: &Device) -> Result {
         let user = self.context.member_for(user)?;
-        let places = &mut *self.places.lock();
-        if !user.overlaps(places.home().device) {
-            let known = places.all.iter().position(|place| user.overlaps(place.device));
-            let index = known.unwrap_or(places.all.len());
-            if known.is_none() {
-                places.all.push(Place::create(&self.context, user, &self.shape)?);
+        // The migration guard keeps other moves out. The lock must not be held through this one,
+        // which waits for queues, since a command takes it under its queue's lock.
+        let (home, has_pixels) = {
+            let replicas = &mut *self.replicas.lock();
+            if user.overlaps(replicas.home().device) {
+                replicas.has_pixels = true;
+                return Ok(());
             }
-            if places.has_pixels {
-                self.move_pixels(places.home(), &places.all[index])?;
-            }
-            places.home = index;
+            (replicas.home().clone(), replicas.has_pixels)
+        };
+        let (index, replica) = self.replica_on(user)?;
+        if has_pixels {
+            self.move_pixels(&home, &replica)?;
         }
-        places.has_pixels = true;
+        let replicas = &mut *self.replicas.lock();
+        (replicas.home, replicas.has_pixels) = (index, true);
         Ok(())
     }
 
+    fn replica_on(&self, user: &'static Device) -> Result<(usize, Replica)> {
+        let all = &mut self.replicas.lock().all;
+        let index = all.iter().position(|it| user.overlaps(it.device)).unwrap_or(all.len());
+        if index == all.len() {
+            all.push(Replica::create(&self.context, user, &self.shape)?);
+        }
+        Ok((index, all[index].clone()))
+    }
+
     pub fn device(&self) -> &'static Device {
-        self.places.lock().home().device
+        self.replicas.lock().home().device
     }
 
     /// Where [`Self::prepare`] last put the pixels.
     pub fn native(&self) -> Arc<ze::Image> {
-        self.places.lock().home().native.clone()
+        self.replicas.lock().home().native.clone()
     }
 
     /// The same, as a kernel takes it.
     pub fn as_argument(&self) -> usize {
-        self.places.lock().home().argument
+        self.replicas.lock().home().argument
     }
 
-    fn move_pixels(&self, from: &Place, to: &Place) -> Result {
+    fn move_pixels(&self, from: &Replica, to: &Replica) -> Result {
         let (context, shape) = (&self.context, &self.shape);
-        context.heap.activity.wait()?;
+        context.heap.tracker.wait()?;
         let stage = Block::new(&context.heap, Kind::Host, shape.size().min(MOVE_STEP))?;
         shape.bands(MOVE_STEP).try_for_each(|band| {
             let window = shape.window(band, stage.start, 0, 0)?;
@@ -144,20 +162,20 @@ impl Image {
 impl Drop for Image {
     fn drop(&mut self) {
         if self.is_borrowed {
-            let original = self.places.get_mut().all[0].device;
+            let original = self.replicas.get_mut().all[0].device;
             // Only a lost device fails here, and its next use will say so.
             let _ = self.prepare(original);
         }
     }
 }
 
-impl Places {
-    fn home(&self) -> &Place {
+impl Replicas {
+    fn home(&self) -> &Replica {
         &self.all[self.home]
     }
 }
 
-impl Place {
+impl Replica {
     fn new(device: &'static Device, native: ze::Image) -> Self {
         Self { device, argument: native.as_argument(), native: Arc::new(native) }
     }
@@ -184,8 +202,9 @@ impl Place {
     fn transfer_now(&self, context: &Context, direction: Direction, window: Window) -> Result {
         let Self { device, native, .. } = self;
         window.transfers(direction, device.driver.can.pitched_images).try_for_each(|transfer| {
-            let append =
-                |list: &mut ze::List, sync: ze::Sync| list.transfer(native, &transfer, sync);
+            let append = |list: &mut ze::List, events: ze::EventArgs| {
+                list.transfer(native, &transfer, events)
+            };
             context.run_now_on(device, device.engine_without_offload(), append)
         })
     }

@@ -5,8 +5,8 @@ use ur_l0_sys::ze::*;
 
 use super::Format;
 use crate::abi::Address;
-use crate::error::{Code, Error, Result, require};
-use crate::limits::MAX_BYTES;
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::limits::MAX_BYTES;
 use crate::ze::{Direction, Tagged, Transfer};
 
 #[derive(Clone, Copy)]

@@ -27,7 +27,8 @@ struct Crate {
     allowed_circles: &'static [&'static [&'static str]],
 }
 
-const ADAPTER: Crate = Crate { folder: "src", rules: &[], allowed_circles: &[] };
+const ADAPTER: Crate =
+    Crate { folder: "src", rules: &[NoCircleIn("queue"), Downward], allowed_circles: &[] };
 
 const SOFT_GPU: Crate = Crate {
     folder: "crates/soft-gpu/src",

@@ -1,0 +1,82 @@
+//! The adapter's last release, which frees the driver objects that the program left behind.
+//!
+//! Runtimes keep their default context, and often a queue, until the process ends. Leak checkers
+//! would blame those on the adapter, and a program that starts it again would pile them up.
+
+use std::sync::Once;
+use std::time::{Duration, Instant};
+
+use crate::abi;
+use crate::abi::boundary::{self, Call};
+use crate::base::error::Result;
+use crate::base::lifecycle::{self, Phase};
+use crate::base::os;
+use crate::event;
+use crate::event::MarkerPurpose;
+use crate::interop::bindless;
+use crate::queue;
+use crate::usm::Heap;
+use crate::usm::sharing;
+use crate::usm::virtual_memory::AddressSpace;
+use crate::ze;
+
+/// Work may wait for a signal that will never come, and an exit must not hang on that.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// To be called once Level Zero has started.
+///
+/// The validation layer destroys itself in an exit handler, long before the loader announces its
+/// teardown or SYCL releases the adapter. Under it, Level Zero therefore ends at a handler of our
+/// own, which is registered later and so runs just before.
+pub(crate) fn prepare_for_exit() {
+    extern "C" fn on_exit() {
+        boundary::enter("exit", Call::Release, || {
+            free_leftovers();
+            Ok(())
+        });
+        lifecycle::advance(Phase::TornDown);
+    }
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(|| {
+        if ze::is_validated() {
+            os::at_exit(on_exit);
+        }
+    });
+}
+
+/// Afterwards, the program's old handles can be released, but are refused for anything else.
+pub(crate) fn free_leftovers() {
+    // The driver ties a capturing list and its graph together, and neither may go first.
+    if queue::is_any_capturing() || !work_ends_in_time().unwrap_or(false) {
+        return;
+    }
+    abi::invalidate_handles();
+    event::cancel_callbacks();
+    sharing::put_back_all_payloads();
+    bindless::forget_all();
+    AddressSpace::forget_all();
+    Heap::free_all();
+    // SAFETY: all work is done, and the retired handles were the only way to the wrappers.
+    unsafe { ze::destroy_all() };
+}
+
+fn work_ends_in_time() -> Result<bool> {
+    let deadline = Instant::now() + TIMEOUT;
+    for heap in Heap::all() {
+        for marker in heap.tracker.markers(MarkerPurpose::Teardown)?.0 {
+            while !marker.is_complete()? {
+                if Instant::now() > deadline {
+                    return Ok(false);
+                }
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        // This time the lists themselves are found dry, which prints their kernels' output.
+        heap.tracker
+            .markers(MarkerPurpose::Teardown)?
+            .0
+            .iter()
+            .try_for_each(|marker| marker.wait())?;
+    }
+    Ok(true)
+}

@@ -1,0 +1,29 @@
+//! The numbers through which the driver shares objects: file descriptors, or Win32 handles.
+
+use std::ffi::c_int;
+use std::io;
+
+pub use super::system::descriptor::{Descriptor, is_not_open};
+use crate::base::error::{Code, Error};
+
+/// Only the low 32 bits of a Win32 handle count.
+pub type Number = c_int;
+
+/// Names a descriptor of some process.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct RemoteDescriptor {
+    pub process: u32,
+    pub number: Number,
+    /// Tells the memory from any other file that gets the number once it is closed.
+    pub inode: u64,
+}
+
+impl RemoteDescriptor {
+    pub fn is_local(self) -> bool {
+        self.process == std::process::id()
+    }
+}
+
+pub fn exhausted(cause: io::Error) -> Error {
+    Error::new(Code::ERROR_OUT_OF_RESOURCES, format!("the memory has no descriptor: {cause}"))
+}

@@ -1,0 +1,54 @@
+//! What recorded commands use, kept alive until they are done.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::abi::Counted;
+use crate::event::{Event, EventRef};
+
+#[derive(Default)]
+pub struct KeepAlive {
+    /// By address, so that a million launches of one kernel hold it once.
+    objects: FxHashMap<usize, Arc<dyn Send + Sync>>,
+    /// The latest of them, which spares most launches the look-up.
+    latest: usize,
+    events: Vec<EventRef>,
+}
+
+impl KeepAlive {
+    #[inline]
+    pub fn object<T: Counted + 'static>(&mut self, object: &T) {
+        let address = object.handle() as usize;
+        if self.latest != address {
+            self.other_object(object);
+        }
+    }
+
+    #[inline(never)]
+    fn other_object<T: Counted + 'static>(&mut self, object: &T) {
+        self.latest = object.handle() as usize;
+        self.objects.entry(self.latest).or_insert_with(|| object.share());
+    }
+
+    /// For what is no UR handle.
+    pub fn shared<T: Send + Sync + 'static>(&mut self, object: &Arc<T>) {
+        self.objects.entry(Arc::as_ptr(object) as usize).or_insert_with(|| object.clone());
+    }
+
+    pub fn event(&mut self, event: &Event) {
+        self.events.push(event.share());
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.objects.len() + self.events.len()
+    }
+
+    /// Keeps its room, so that refilling it allocates nothing.
+    pub fn clear(&mut self) {
+        self.latest = 0;
+        self.objects.clear();
+        self.events.clear();
+    }
+}

@@ -1,0 +1,131 @@
+//! Times calls and commands for the trace and the statistics, from outside the handlers.
+//!
+//! Tracing takes every call off the gate's fast path. There the shim makes it between two
+//! readings of the clock.
+
+mod commands;
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ur_l0_sys::ur::{ur_event_handle_t, ur_kernel_handle_t, ur_queue_handle_t};
+
+use crate::abi::{FromC, Handle, boundary};
+use crate::base::error::Code;
+use crate::base::lifecycle::{self, Phase};
+use crate::base::os;
+use crate::event::{Event, EventRef};
+use crate::program::Kernel;
+use crate::queue::Queue;
+use crate::telemetry::{self, Interval, Work};
+use crate::ze;
+
+static IS_ON: AtomicBool = AtomicBool::new(false);
+
+/// To be called once Level Zero has started, so that our exit handler runs before the driver's.
+pub fn start() {
+    static STARTED: Once = Once::new();
+    if telemetry::is_wanted() {
+        STARTED.call_once(|| {
+            telemetry::start();
+            IS_ON.store(true, Ordering::Relaxed);
+            lifecycle::leave_fast_path();
+            os::at_exit(on_exit);
+            os::after_threads_end(telemetry::finish_alone);
+        });
+    }
+}
+
+extern "C" fn on_exit() {
+    // A forked child's recording is its parent's.
+    if lifecycle::phase() != Phase::Forked {
+        IS_ON.store(false, Ordering::Relaxed);
+        guarded(commands::collect_for_good);
+        telemetry::finish();
+    }
+}
+
+#[cold]
+pub fn is_on() -> bool {
+    // Either way, a thread that no longer exists may hold the recording's lock.
+    let is_alone = || lifecycle::phase() == Phase::Forked || os::are_threads_gone();
+    IS_ON.load(Ordering::Relaxed) && !is_alone()
+}
+
+pub fn call(name: &'static str, make: impl FnOnce() -> Code) -> Code {
+    // The last of these frees the events.
+    let may_tear_down = matches!(name, "urAdapterRelease" | "urLoaderTearDown");
+    if may_tear_down {
+        guarded(commands::collect);
+    }
+    let start = os::host_time();
+    let code = make();
+    telemetry::call(name, Interval { start, end: os::host_time() }, code);
+
+    // Here commands have ended. After a release the program may also destroy its native context.
+    if matches!(name, "urQueueFinish" | "urEventWait" | "urQueueRelease" | "urContextRelease") {
+        guarded(commands::collect);
+    }
+    if may_tear_down {
+        telemetry::flush();
+    }
+    code
+}
+
+/// The arguments of a call that gives the device work.
+pub struct Command {
+    pub queue: ur_queue_handle_t,
+    pub kernel: Option<ur_kernel_handle_t>,
+    pub bytes: Option<usize>,
+    pub event: *mut ur_event_handle_t,
+}
+
+/// Like [`call`]. The times come from the command's event, so it gets one even unasked.
+///
+/// # Safety
+///
+/// The arguments are as `ur_api.h` asks.
+pub unsafe fn command(
+    name: &'static str,
+    command: Command,
+    make: impl FnOnce(*mut ur_event_handle_t) -> Code,
+) -> Code {
+    // SAFETY: the caller's promise.
+    let queue = unsafe { <&Queue>::from_c(command.queue) }.ok();
+    let Some(queue) = queue.filter(|queue| !queue.is_capturing()) else {
+        return call(name, || make(command.event));
+    };
+    let mut own = std::ptr::null_mut();
+    let place = if command.event.is_null() { &raw mut own } else { command.event };
+    let enqueued = os::host_time();
+    let code = call(name, || make(place));
+    if code != Code::SUCCESS {
+        return code;
+    }
+    guarded(|| {
+        // SAFETY: the call has put an event in that place, and has accepted the kernel.
+        let (event, kernel) = unsafe {
+            let event = match command.event.is_null() {
+                true => EventRef::from_c(*place),
+                false => <&Event>::from_c(*place).map(Event::share),
+            };
+            (event, command.kernel.and_then(|kernel| <&Kernel>::from_c(kernel).ok()))
+        };
+        let Some(event) = event.ok().filter(|event| !event.is_captured()) else { return };
+        let name = match kernel.and_then(|kernel| kernel.with_first(ze::Kernel::name).ok()) {
+            Some(kernel) => String::from_utf8_lossy(&kernel).into(),
+            None => name.into(),
+        };
+        let key = (queue.handle() as usize, queue.device().id);
+        commands::watch(key, queue.device(), event, Work { name, bytes: command.bytes }, enqueued);
+    });
+    code
+}
+
+/// Runs it unless the driver is out of reach, and lets no panic out.
+fn guarded(work: impl FnOnce()) {
+    boundary::enter("tracing", boundary::Call::Release, || {
+        work();
+        Ok(())
+    });
+}

@@ -1,0 +1,247 @@
+//! Record and replay: the standard extension from the loader, or its forerunner from the driver.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::{null, null_mut};
+
+use ur_l0_sys::ze::{self, ze_result_t, zel_handle_type_t as Kind};
+
+use super::slots::{Slots, are_filled};
+use super::table::{Source, table};
+use crate::base::error::{Error, Result};
+use crate::ze::{
+    Context, Device, Driver, EventArgs, ExecutableGraphHandle, GraphHandle, List, ListHandle,
+    Ownership, RawHandle, call,
+};
+
+// The forerunner's codes, which the bindings lack.
+const EXPERIMENTAL_TRUE: ze_result_t = ze_result_t(0x7fff_0000);
+const EXPERIMENTAL_FALSE: ze_result_t = ze_result_t(0x7fff_0001);
+const EXPERIMENTAL_INVALID_GRAPH: ze_result_t = ze_result_t(0x7fff_0002);
+
+table! {
+    #[allow(dead_code, reason = "a queue knows whether it captures")]
+    GraphFns {
+        zeGraphCreateExt,
+        zeGraphDestroyExt,
+        zeGraphIsEmptyExt,
+        zeGraphDumpContentsExt,
+        zeGraphInstantiateExt,
+        zeExecutableGraphDestroyExt,
+        zeCommandListBeginGraphCaptureExt,
+        zeCommandListBeginCaptureIntoGraphExt,
+        zeCommandListEndGraphCaptureExt,
+        zeCommandListIsGraphCaptureEnabledExt,
+        zeCommandListAppendGraphExt,
+    }
+}
+
+table! {
+    CaptureFns { zeCommandListGetGraphExt, }
+}
+
+pub struct Graph {
+    origin: Origin,
+    functions: &'static GraphFns,
+}
+
+enum Origin {
+    Owned {
+        handle: GraphHandle,
+        ownership: Ownership,
+    },
+    /// The driver makes it when a capture begins on this list, and hands it over at the end.
+    Capture {
+        list: Option<ListHandle>,
+        capture: &'static CaptureFns,
+    },
+}
+
+/// It must be dropped before its graph.
+pub struct ExecutableGraph {
+    pub handle: ExecutableGraphHandle,
+    functions: &'static GraphFns,
+    _ownership: Ownership,
+}
+
+impl GraphFns {
+    /// Intel's driver fills these slots while it still reports an older API version. So that
+    /// version decides only where the slots can't be seen.
+    pub fn from_loader(slots: Slots, api: (u32, u32)) -> Option<Self> {
+        let is_whole = are_filled!(
+            slots,
+            17,
+            Graph.pfnCreateExt,
+            Graph.pfnDestroyExt,
+            Graph.pfnIsEmptyExt,
+            Graph.pfnDumpContentsExt,
+            Graph.pfnInstantiateExt,
+            ExecutableGraph.pfnDestroyExt,
+            CommandList.pfnBeginGraphCaptureExt,
+            CommandList.pfnBeginCaptureIntoGraphExt,
+            CommandList.pfnEndGraphCaptureExt,
+            CommandList.pfnIsGraphCaptureEnabledExt,
+            CommandList.pfnAppendGraphExt
+        );
+        let is_usable = is_whole && (slots.are_shown() || api >= (1, 17));
+        is_usable.then(|| Self::resolve(Source::Loader))?
+    }
+
+    /// Their types are the standard ones, but for the order that [`Self::tail`] sees to.
+    pub fn from_driver(driver: Driver) -> Option<Self> {
+        Self::resolve_renamed(Source::Driver(driver), |standard| match standard {
+            "zeGraphCreateExt" => "zeGraphCreateExp",
+            "zeGraphDestroyExt" => "zeGraphDestroyExp",
+            "zeGraphIsEmptyExt" => "zeGraphIsEmptyExp",
+            "zeGraphDumpContentsExt" => "zeGraphDumpContentsExp",
+            "zeGraphInstantiateExt" => "zeCommandListInstantiateGraphExp",
+            "zeExecutableGraphDestroyExt" => "zeExecutableGraphDestroyExp",
+            "zeCommandListBeginGraphCaptureExt" => "zeCommandListBeginGraphCaptureExp",
+            "zeCommandListBeginCaptureIntoGraphExt" => "zeCommandListBeginCaptureIntoGraphExp",
+            "zeCommandListEndGraphCaptureExt" => "zeCommandListEndGraphCaptureExp",
+            "zeCommandListIsGraphCaptureEnabledExt" => "zeCommandListIsGraphCaptureEnabledExp",
+            _ => "zeCommandListAppendGraphExp",
+        })
+    }
+
+    /// Those of the same form of the extension, if the driver is known to have them.
+    pub fn for_captures(&self, slots: Slots) -> Option<CaptureFns> {
+        if self.source != Source::Loader {
+            return CaptureFns::resolve_renamed(self.source, |_| "zeCommandListGetGraphExp");
+        }
+        let is_filled = slots.are_shown() && are_filled!(slots, 17, CommandList.pfnGetGraphExt);
+        is_filled.then(|| CaptureFns::resolve(self.source))?
+    }
+
+    pub fn work_on(&self, device: Device) -> Result<bool> {
+        let flags = match self.source {
+            Source::Loader => {
+                device.extension::<ze::ze_record_replay_graph_ext_properties_t>()?.graphFlags
+            }
+            Source::Driver(_) => {
+                device.extension::<ze::ze_record_replay_graph_exp_properties_t>()?.graphFlags
+            }
+        };
+        let any_kind = ze::ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_IMMUTABLE_GRAPH
+            | ze::ZE_RECORD_REPLAY_GRAPH_EXT_FLAG_MUTABLE_GRAPH;
+        Ok(flags & any_kind != 0)
+    }
+
+    /// An empty chain and the place for an answer, which the forerunner takes the other way round.
+    fn tail<T>(&self, out: *mut T) -> (*const c_void, *mut T) {
+        if self.source == Source::Loader { (null(), out) } else { (out.cast(), null_mut()) }
+    }
+}
+
+impl Graph {
+    pub fn new(functions: &'static GraphFns, context: &Context) -> Result<Self> {
+        let context = functions.source.translate(Kind::ZEL_HANDLE_CONTEXT, context.raw());
+        let handle = GraphHandle::produced_by(|graph| {
+            let (second, third) = functions.tail(graph);
+            // SAFETY: a live handle, and room for the answer.
+            unsafe { call!(functions => zeGraphCreateExt(context, second, third)) }
+        })?;
+        Ok(Self { origin: Self::owning(functions, handle), functions })
+    }
+
+    /// One for a capture that is about to begin, which spares the call that creates it.
+    pub fn for_capture(functions: &'static GraphFns, capture: &'static CaptureFns) -> Self {
+        Self { origin: Origin::Capture { list: None, capture }, functions }
+    }
+
+    fn owning(functions: &'static GraphFns, handle: GraphHandle) -> Origin {
+        // SAFETY: a graph of ours, and its last use.
+        let destroy = move || unsafe { call!(functions => zeGraphDestroyExt(handle.raw())) };
+        Origin::Owned { handle, ownership: Ownership::ending_with(destroy) }
+    }
+
+    pub fn handle(&self) -> Result<GraphHandle> {
+        match self.origin {
+            Origin::Owned { handle, .. } => Ok(handle),
+            // SAFETY: a live handle, and room for the answer.
+            Origin::Capture { list, capture } => GraphHandle::produced_by(|graph| unsafe {
+                call!(capture => zeCommandListGetGraphExt(list.map_or(null_mut(), ListHandle::raw), graph))
+            }),
+        }
+    }
+
+    /// The list is an immediate one, and outlives the graph. Until the end, it can't be synchronised.
+    pub fn begin_capture(&mut self, list: &mut List) -> Result {
+        let (functions, on) = (self.functions, self.functions.source.list(list));
+        match &mut self.origin {
+            // SAFETY: live handles.
+            Origin::Owned { handle, .. } => unsafe {
+                call!(functions => zeCommandListBeginCaptureIntoGraphExt(on, handle.raw(), null()))
+            },
+            Origin::Capture { list, .. } => {
+                // SAFETY: the list outlives the capture.
+                *list = unsafe { ListHandle::from_raw(on) };
+                // SAFETY: a live handle.
+                unsafe { call!(functions => zeCommandListBeginGraphCaptureExt(on, null())) }
+            }
+        }
+    }
+
+    /// The graph uses the events that were captured until it is destroyed.
+    pub fn end_capture(&mut self, list: &mut List) -> Result {
+        let (functions, mut graph): (_, ze::ze_graph_handle_t) = (self.functions, null_mut());
+        let (list, (second, third)) = (functions.source.list(list), functions.tail(&raw mut graph));
+        // SAFETY: a live handle, and room for the answer.
+        let outcome =
+            unsafe { call!(functions => zeCommandListEndGraphCaptureExt(list, second, third)) };
+        // SAFETY: the driver has just written the handle.
+        match (&mut self.origin, unsafe { GraphHandle::from_raw(graph) }) {
+            (Origin::Owned { ownership, .. }, _) => ownership.renew(),
+            // The driver hands a graph over even if it has a fork that isn't joined.
+            (_, Some(handle)) => self.origin = Self::owning(functions, handle),
+            (_, None) => {}
+        }
+        outcome
+    }
+
+    pub fn is_empty(&self) -> Result<bool> {
+        let graph = self.handle()?.raw();
+        // SAFETY: a live handle.
+        let answer = unsafe { call!(self.functions => zeGraphIsEmptyExt(graph)) };
+        match answer.err().and_then(|error| error.driver_result()).unwrap_or(ze_result_t::SUCCESS) {
+            ze_result_t::QUERY_TRUE | EXPERIMENTAL_TRUE => Ok(true),
+            ze_result_t::QUERY_FALSE | EXPERIMENTAL_FALSE => Ok(false),
+            EXPERIMENTAL_INVALID_GRAPH => {
+                Err(Error::driver("zeGraphIsEmptyExp", ze_result_t::ERROR_INVALID_GRAPH))
+            }
+            other => Err(Error::driver("zeGraphIsEmptyExt", other)),
+        }
+    }
+
+    pub fn dump(&self, path: &CStr) -> Result {
+        let graph = self.handle()?.raw();
+        // SAFETY: a live handle, and a C string.
+        unsafe { call!(self.functions => zeGraphDumpContentsExt(graph, path.as_ptr(), null())) }
+    }
+
+    pub fn instantiate(&mut self) -> Result<ExecutableGraph> {
+        let (functions, graph) = (self.functions, self.handle()?.raw());
+        let handle = ExecutableGraphHandle::produced_by(|executable| {
+            let (second, third) = functions.tail(executable);
+            // SAFETY: a live handle, and room for the answer.
+            unsafe { call!(functions => zeGraphInstantiateExt(graph, second, third)) }
+        })?;
+        // SAFETY: the instance that was created, and its last use.
+        let destroy =
+            move || unsafe { call!(functions => zeExecutableGraphDestroyExt(handle.raw())) };
+        Ok(ExecutableGraph { handle, functions, _ownership: Ownership::ending_with(destroy) })
+    }
+}
+
+impl ExecutableGraph {
+    /// The list is an immediate one. The driver may also append to the lists of the graph's forks.
+    pub fn append_to(&self, list: &mut List, events: EventArgs) -> Result {
+        let source = self.functions.source;
+        // SAFETY: translated live handles.
+        source.with_events(events, |events| unsafe {
+            call!(self.functions => zeCommandListAppendGraphExt(
+                source.list(list), self.handle.raw(), null(),
+                events.raw_signal(), events.waits.len() as u32, events.raw_waits()
+            ))
+        })
+    }
+}

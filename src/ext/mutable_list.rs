@@ -1,0 +1,196 @@
+//! Mutable command lists: regular lists whose launches can be changed after they are closed.
+
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+
+use smallvec::SmallVec;
+use ur_l0_sys::ze::*;
+
+use super::slots::{Slots, are_filled};
+use super::table::{Source, table};
+use crate::base::error::Result;
+use crate::ze::{Context, Engine, KernelHandle, List, Tagged, call, produce};
+
+/// An update of so many parts needs no allocation.
+const FEW: usize = 8;
+
+/// Each with the id of its launch.
+pub type Mutations<'a> = SmallVec<[(u64, Mutation<'a>); FEW]>;
+
+/// One change to a recorded launch.
+pub enum Mutation<'a> {
+    /// Without a value, it is local memory of that size.
+    Argument {
+        index: u32,
+        size: usize,
+        value: Option<&'a [u8]>,
+    },
+    GroupCount([u32; 3]),
+    GroupSize([u32; 3]),
+    Offset([u32; 3]),
+}
+
+/// A mutation as the driver reads it.
+enum Link {
+    Argument(ze_mutable_kernel_argument_exp_desc_t),
+    GroupCount(ze_mutable_group_count_exp_desc_t),
+    GroupSize(ze_mutable_group_size_exp_desc_t),
+    Offset(ze_mutable_global_offset_exp_desc_t),
+}
+
+impl Link {
+    /// It points into `mutation`.
+    fn new(id: u64, mutation: &Mutation) -> Self {
+        match *mutation {
+            Mutation::Argument { index, size, value } => {
+                Self::Argument(ze_mutable_kernel_argument_exp_desc_t {
+                    commandId: id,
+                    argIndex: index,
+                    argSize: size,
+                    pArgValue: value.map_or(null(), |bytes| bytes[..size].as_ptr().cast()),
+                    ..Tagged::new()
+                })
+            }
+            Mutation::GroupCount(ref counts) => {
+                Self::GroupCount(ze_mutable_group_count_exp_desc_t {
+                    commandId: id,
+                    // The structure is three such numbers.
+                    pGroupCount: counts.as_ptr().cast(),
+                    ..Tagged::new()
+                })
+            }
+            Mutation::GroupSize([x, y, z]) => Self::GroupSize(ze_mutable_group_size_exp_desc_t {
+                commandId: id,
+                groupSizeX: x,
+                groupSizeY: y,
+                groupSizeZ: z,
+                ..Tagged::new()
+            }),
+            Mutation::Offset([x, y, z]) => Self::Offset(ze_mutable_global_offset_exp_desc_t {
+                commandId: id,
+                offsetX: x,
+                offsetY: y,
+                offsetZ: z,
+                ..Tagged::new()
+            }),
+        }
+    }
+
+    /// Puts this link in front of `next`, and returns its address.
+    fn precede(&mut self, next: *const c_void) -> *const c_void {
+        macro_rules! link {
+            ($description:ident) => {{
+                $description.pNext = next;
+                std::ptr::from_ref($description).cast()
+            }};
+        }
+        match self {
+            Self::Argument(description) => link!(description),
+            Self::GroupCount(description) => link!(description),
+            Self::GroupSize(description) => link!(description),
+            Self::Offset(description) => link!(description),
+        }
+    }
+}
+
+table! {
+    MutableListFns {
+        zeCommandListGetNextCommandIdExp,
+        zeCommandListGetNextCommandIdWithKernelsExp,
+        zeCommandListUpdateMutableCommandsExp,
+        zeCommandListUpdateMutableCommandSignalEventExp,
+        zeCommandListUpdateMutableCommandWaitEventsExp,
+        zeCommandListUpdateMutableCommandKernelsExp,
+    }
+}
+
+impl MutableListFns {
+    pub fn from_loader(slots: Slots) -> Option<Self> {
+        let is_whole = are_filled!(
+            slots,
+            10,
+            CommandListExp.pfnGetNextCommandIdExp,
+            CommandListExp.pfnGetNextCommandIdWithKernelsExp,
+            CommandListExp.pfnUpdateMutableCommandsExp,
+            CommandListExp.pfnUpdateMutableCommandSignalEventExp,
+            CommandListExp.pfnUpdateMutableCommandWaitEventsExp,
+            CommandListExp.pfnUpdateMutableCommandKernelsExp
+        );
+        is_whole.then(|| Self::resolve(Source::Loader))?
+    }
+
+    fn kernel(&self, kernel: KernelHandle) -> ze_kernel_handle_t {
+        self.source.translate(zel_handle_type_t::ZEL_HANDLE_KERNEL, kernel.raw())
+    }
+
+    /// The id of the launch that is appended next, which may become any of `kernels`.
+    pub fn next_id(&self, list: &mut List, flags: u32, kernels: &[KernelHandle]) -> Result<u64> {
+        const SWAP: u32 = ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION;
+        let list = self.source.list(list);
+        let swaps = flags & SWAP != 0 && kernels.len() > 1;
+        let flags = if swaps { flags } else { flags & !SWAP };
+        let description = ze_mutable_command_id_exp_desc_t { flags, ..Tagged::new() };
+        if !swaps {
+            // SAFETY: a live handle, a tagged description, and room for the answer.
+            return produce(|id| unsafe {
+                call!(self => zeCommandListGetNextCommandIdExp(list, &description, id))
+            });
+        }
+        let mut kernels: Vec<_> = kernels.iter().map(|kernel| self.kernel(*kernel)).collect();
+        let (count, first) = (kernels.len() as u32, kernels.as_mut_ptr());
+        // SAFETY: live handles, a tagged description, and room for the answer.
+        produce(|id| unsafe {
+            call!(self => zeCommandListGetNextCommandIdWithKernelsExp(list, &description, count, first, id))
+        })
+    }
+
+    /// The launch then has no arguments, sizes or offset, until an update gives them.
+    pub fn set_kernel(&self, list: &mut List, mut id: u64, kernel: KernelHandle) -> Result {
+        let (list, mut kernel) = (self.source.list(list), self.kernel(kernel));
+        // SAFETY: live handles, and an id of this list.
+        unsafe {
+            call!(self => zeCommandListUpdateMutableCommandKernelsExp(list, 1, &mut id, &mut kernel))
+        }
+    }
+
+    /// The list isn't running, and has to be closed again afterwards.
+    pub fn update(&self, list: &mut List, mutations: &[(u64, Mutation)]) -> Result {
+        let mut links = SmallVec::<[_; FEW]>::new();
+        mutations.iter().for_each(|(id, each)| links.push(Link::new(*id, each)));
+        let first = links.iter_mut().rfold(null(), |next, link| link.precede(next));
+        let description = ze_mutable_commands_exp_desc_t { pNext: first, ..Tagged::new() };
+        // SAFETY: a live handle, ids of this list, and a chain of tagged descriptions.
+        unsafe {
+            call!(self => zeCommandListUpdateMutableCommandsExp(self.source.list(list), &description))
+        }
+    }
+
+    /// For a driver that hides its [slots](Slots). Each function is called on a scratch
+    /// list, with nothing to change; any refusal but the loader's proves it there.
+    pub fn are_in_driver(&self, context: &Context, engine: &Engine) -> Result<bool> {
+        let mut scratch = match List::mutable(context, engine) {
+            Err(error) if error.is_missing_function() => return Ok(false),
+            created => created?,
+        };
+        let flags = ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT;
+        let mut id = match self.next_id(&mut scratch, flags, &[]) {
+            Err(error) if error.is_missing_function() => return Ok(false),
+            id => id?,
+        };
+        let description = ze_mutable_command_id_exp_desc_t { flags, ..Tagged::new() };
+        let list = self.source.list(&scratch);
+        // SAFETY: a live handle, an id of its list, and empty arrays.
+        let outcomes = unsafe {
+            [
+                self.update(&mut scratch, &[]),
+                call!(self => zeCommandListUpdateMutableCommandSignalEventExp(list, id, null_mut())),
+                call!(self => zeCommandListUpdateMutableCommandWaitEventsExp(list, id, 0, null_mut())),
+                call!(self => zeCommandListUpdateMutableCommandKernelsExp(list, 0, &mut id, &mut null_mut())),
+                call!(self => zeCommandListGetNextCommandIdWithKernelsExp(list, &description, 0, null_mut(), &mut id)),
+            ]
+        };
+        Ok(!outcomes
+            .iter()
+            .any(|outcome| outcome.as_ref().is_err_and(|error| error.is_missing_function())))
+    }
+}

@@ -1,0 +1,81 @@
+//! Declares the function table of an extension.
+
+use std::ffi::CStr;
+
+use ur_l0_sys::ze::{ze_command_list_handle_t, zel_handle_type_t as Kind};
+
+use crate::ze::{self, Driver, EventArgs, EventHandle, List, RawHandle};
+
+/// Where an extension's functions are looked up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Loader,
+    /// These calls bypass the loader, so they take the driver's own handles.
+    Driver(Driver),
+}
+
+impl Source {
+    /// # Safety
+    ///
+    /// `F` is the function's pointer type.
+    pub unsafe fn find<F: Copy>(self, name: &CStr) -> Option<F> {
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            match self {
+                Self::Loader => ze::loader()?.get(name).ok().map(|function| *function),
+                Self::Driver(driver) => driver.function(name),
+            }
+        }
+    }
+
+    /// A handle as the functions from this source take it.
+    pub fn translate<T>(self, kind: Kind, handle: *mut T) -> *mut T {
+        if self == Self::Loader { handle } else { ze::translate(kind, handle) }
+    }
+
+    pub fn list(self, list: &List) -> ze_command_list_handle_t {
+        self.translate(Kind::ZEL_HANDLE_COMMAND_LIST, list.raw())
+    }
+
+    /// Gives `append` the events as the functions from this source take them.
+    pub fn with_events<T>(self, events: EventArgs, append: impl FnOnce(EventArgs) -> T) -> T {
+        // SAFETY: a translated handle names the same live event.
+        let translate = |event: &EventHandle| unsafe {
+            EventHandle::from_raw(self.translate(Kind::ZEL_HANDLE_EVENT, event.raw()))
+        };
+        let waits: Vec<_> = events.waits.iter().filter_map(translate).collect();
+        append(EventArgs { waits: &waits, signal: events.signal.as_ref().and_then(translate) })
+    }
+}
+
+/// Declares a table. `resolve` looks each function up by its name in the headers, and
+/// `resolve_renamed` by the name that `rename` gives.
+macro_rules! table {
+    ($(#[$attribute:meta])* $table:ident { $($name:ident),* $(,)? }) => {
+        $(#[$attribute])*
+        #[allow(non_snake_case)]
+        pub struct $table {
+            source: Source,
+            $($name: ur_l0_sys::ze::$name,)*
+        }
+
+        impl $table {
+            pub(super) fn resolve(source: Source) -> Option<Self> {
+                Self::resolve_renamed(source, |name| name)
+            }
+
+            fn resolve_renamed(source: Source, rename: fn(&str) -> &str) -> Option<Self> {
+                let name = |name| std::ffi::CString::new(rename(name)).ok();
+                // SAFETY: each type is the one that the headers give the name.
+                unsafe { Some(Self { source, $($name: source.find(&name(stringify!($name))?)?,)* }) }
+            }
+        }
+
+        impl std::fmt::Debug for $table {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(if self.source == Source::Loader { "loader" } else { "driver" })
+            }
+        }
+    };
+}
+pub(super) use table;

@@ -1,0 +1,170 @@
+//! Recorded launches, and what an update needs to know of them.
+
+use std::sync::Arc;
+
+use ur_l0_sys::ur::ur_command_t;
+
+use super::operands::Operands;
+use super::{CommandBuffer, Node, State};
+use crate::abi::{Counted, Handle};
+use crate::base::error::{Code, Result, require};
+use crate::device::Device;
+use crate::memory::RecordedBuffer;
+use crate::program::{Argument, Kernel, Launch, Range, Stored};
+use crate::{ext, ze};
+
+/// A launch that has a handle.
+pub struct Mutable {
+    /// `None` if the driver can change nothing of a launch.
+    pub id: Option<u64>,
+    /// The first kernel and its alternatives.
+    pub choices: Vec<Choice>,
+    pub chosen: usize,
+    pub shape: Shape,
+}
+
+/// A kernel, and by index the arguments that the launch last had for it.
+pub struct Choice {
+    pub kernel: Arc<Kernel>,
+    /// The handle by which the driver's list knows the kernel.
+    pub native: ze::KernelHandle,
+    pub arguments: Vec<Option<Bound>>,
+}
+
+/// A range that was found good.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub dimensions: usize,
+    /// Its local size is `group`.
+    pub range: Range,
+    pub group: [u32; 3],
+    pub counts: [u32; 3],
+}
+
+pub struct Bound {
+    pub value: Stored,
+    /// Keeps a buffer where the value has it.
+    _anchor: Option<Arc<RecordedBuffer>>,
+}
+
+impl CommandBuffer {
+    pub fn append_launch(
+        &self,
+        launch: Launch,
+        dimensions: usize,
+        alternatives: &[&Kernel],
+        node: Node,
+    ) -> Result {
+        let is_repeated = alternatives.iter().any(|other| other.handle() == launch.kernel.handle());
+        require(
+            !is_repeated,
+            Code::ERROR_INVALID_VALUE,
+            "the kernel is among its own alternatives",
+        )?;
+        let mut has_narrow_kernel = false;
+        for kernel in alternatives.iter().chain([&launch.kernel]) {
+            let is_ours = kernel.context.native.raw() == self.context.native.raw();
+            require(is_ours, Code::ERROR_INVALID_KERNEL, "the kernel is of another context")?;
+            has_narrow_kernel |= kernel.fit_to(&self.context, self.device)?;
+        }
+        let parameters = launch.kernel.variant_for(self.device)?.facts.parameters as usize;
+        let indices = || launch.arguments.iter().map(|argument| argument.index() as usize);
+        // With the native handle, the program may have set the others. A change of kernel
+        // would lose those.
+        let is_enough = launch.arguments.len() == parameters
+            || launch.kernel.is_exposed() && alternatives.is_empty();
+        require(
+            is_enough && indices().chain([parameters]).is_sorted_by(|a, b| a < b),
+            Code::ERROR_INVALID_KERNEL_ARGUMENT_INDEX,
+            "a recorded launch gives each of the kernel's arguments, in order",
+        )?;
+
+        let state = &mut *self.state.lock();
+        self.check_node(state, &node)?;
+        state.has_narrow_kernel |= has_narrow_kernel;
+        if node.command.is_none() && !Argument::name_objects(launch.arguments) {
+            return self.add(state, ur_command_t::KERNEL_LAUNCH, node, |recorder| {
+                recorder.launch(&launch).map(|()| None)
+            });
+        }
+        let _pinned = (self.context.pin_buffers(), self.context.pin_images());
+        if node.command.is_some() {
+            return self.append_mutable(state, launch, dimensions, alternatives, node);
+        }
+        let admit = |argument| state.operands.admit(self, argument).transpose();
+        let anchors = launch.arguments.iter().filter_map(admit).collect::<Result<Vec<_>>>()?;
+        self.add(state, ur_command_t::KERNEL_LAUNCH, node, |recorder| {
+            anchors.iter().for_each(|anchor| recorder.keep_alive.shared(anchor));
+            recorder.launch(&launch).map(|()| None)
+        })
+    }
+
+    #[inline(never)]
+    fn append_mutable(
+        &self,
+        state: &mut State,
+        launch: Launch,
+        dimensions: usize,
+        alternatives: &[&Kernel],
+        node: Node,
+    ) -> Result {
+        let (mut choices, mut natives) = (Vec::new(), Vec::new());
+        for kernel in [&launch.kernel].into_iter().chain(alternatives) {
+            let variant = kernel.variant_to_launch(self.device)?;
+            let arguments = (0..variant.facts.parameters).map(|_| None).collect();
+            let native = variant.native();
+            choices.push(Choice { kernel: kernel.share(), native, arguments });
+            natives.push(native);
+        }
+        for argument in launch.arguments {
+            let bound = self.bind(&mut state.operands, argument)?;
+            choices[0].arguments[argument.index() as usize] = Some(bound);
+        }
+        // Checked first, since the driver ties an id to whichever command comes next.
+        let shape = choices[0].validate_launch(self.device, dimensions, launch.range)?;
+        let mutations = self.device.mutations()?;
+        let functions = self.device.driver.can.mutable_lists.as_ref().filter(|_| mutations != 0);
+        self.add(state, ur_command_t::KERNEL_LAUNCH, node, |recorder| {
+            let next_id = |functions: &ext::MutableListFns| {
+                functions.next_id(recorder.list, mutations, &natives)
+            };
+            let id = functions.map(next_id).transpose()?;
+            let launch = Launch { range: shape.range, ..launch };
+            match id {
+                // An update may give it a size.
+                Some(_) => recorder.launch_even_if_empty(&launch),
+                None => recorder.launch(&launch),
+            }?;
+            Ok(Some(Mutable { id, choices, chosen: 0, shape }))
+        })
+    }
+
+    #[inline]
+    pub(super) fn bind(&self, operands: &mut Operands, argument: &Argument) -> Result<Bound> {
+        let anchor = operands.admit(self, argument)?;
+        Ok(Bound { value: argument.store(self.device)?, _anchor: anchor })
+    }
+}
+
+impl Choice {
+    pub fn values(&self) -> impl Iterator<Item = &Stored> {
+        self.arguments.iter().flatten().map(|bound| &bound.value)
+    }
+
+    /// Judges a launch of the kernel with these arguments.
+    pub fn validate_launch(
+        &self,
+        device: &Device,
+        dimensions: usize,
+        mut range: Range,
+    ) -> Result<Shape> {
+        if range.is_empty() && range.local.is_none() {
+            // `zeKernelSuggestGroupSize` has no answer for an empty range.
+            range.local = self.kernel.variant_for(device)?.facts.required_group.or(Some([1; 3]));
+        }
+        let given = self.arguments.iter().enumerate();
+        let given = given.filter_map(|(index, bound)| Some((index, &bound.as_ref()?.value)));
+        let (group, counts) = self.kernel.validate_launch(device, &range, given)?;
+        Ok(Shape { dimensions, range: Range { local: Some(group), ..range }, group, counts })
+    }
+}

@@ -1,0 +1,81 @@
+//! The buffers and images whose addresses are recorded, and which must be there for every run.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::CommandBuffer;
+use crate::abi::{Counted, Handle};
+use crate::base::error::{Code, Result, require};
+use crate::memory::{Buffer, Memory, Object, RecordedBuffer};
+use crate::program::Argument;
+
+#[derive(Default)]
+pub struct Operands {
+    /// By their storage. The commands that use one share it.
+    buffers: FxHashMap<usize, Arc<RecordedBuffer>>,
+    /// By their handles, each with the native image that was recorded.
+    images: FxHashMap<usize, (Arc<Memory>, usize)>,
+}
+
+impl Operands {
+    /// Puts the buffer where the recorded commands have it. Buffers must be pinned.
+    pub fn anchor(
+        &mut self,
+        owner: &CommandBuffer,
+        buffer: &Buffer,
+    ) -> Result<Arc<RecordedBuffer>> {
+        let is_ours = std::ptr::eq(buffer.context(), &*owner.context);
+        require(is_ours, Code::ERROR_INVALID_MEM_OBJECT, "the buffer is of another context")?;
+        if let Some(anchor) = self.buffers.get(&buffer.storage_id()) {
+            return anchor.restore().map(|()| anchor.clone());
+        }
+        let anchor = Arc::new(buffer.anchor(owner.device)?);
+        self.buffers.insert(buffer.storage_id(), anchor.clone());
+        Ok(anchor)
+    }
+
+    /// The same for what an argument names. Images must be pinned too.
+    pub fn admit(
+        &mut self,
+        owner: &CommandBuffer,
+        argument: &Argument,
+    ) -> Result<Option<Arc<RecordedBuffer>>> {
+        let is_ours = |context| std::ptr::eq(context, &*owner.context);
+        let is_valid = argument.sampler().is_none_or(|sampler| is_ours(&*sampler.context));
+        require(is_valid, Code::ERROR_INVALID_SAMPLER, "the sampler is of another context")?;
+        let Some(memory) = argument.memory() else { return Ok(None) };
+        match &memory.object {
+            Object::Buffer(buffer) => self.anchor(owner, buffer).map(Some),
+            Object::Image(image) => {
+                let why = "the image is of another context";
+                require(is_ours(&*image.context), Code::ERROR_INVALID_MEM_OBJECT, why)?;
+                let native = memory.native(Some(owner.device))?;
+                let entry = self.images.entry(memory.handle() as usize);
+                require_same_image(entry.or_insert_with(|| (memory.share(), native)).1, native)?;
+                Ok(None)
+            }
+        }
+    }
+
+    /// Lets go of the buffers that no command uses any more.
+    pub fn prune(&mut self) {
+        self.buffers.retain(|_, anchor| Arc::strong_count(anchor) > 1);
+    }
+
+    /// Brings back whatever has moved to another device, and keeps it here while the result lives.
+    pub fn restore<'a>(&self, owner: &'a CommandBuffer) -> Result<impl Sized + use<'a>> {
+        let buffers = (!self.buffers.is_empty()).then(|| owner.context.pin_buffers());
+        let images = (!self.images.is_empty()).then(|| owner.context.pin_images());
+        self.buffers.values().try_for_each(|anchor| anchor.restore())?;
+        for (image, recorded) in self.images.values() {
+            require_same_image(*recorded, image.native(Some(owner.device))?)?;
+        }
+        Ok((buffers, images))
+    }
+}
+
+fn require_same_image(recorded: usize, current: usize) -> Result {
+    let why = "a recorded image has since moved between a device and its partition";
+    require(recorded == current, Code::ERROR_UNSUPPORTED_FEATURE, why)
+}

@@ -1,0 +1,173 @@
+//! A command buffer's lists, and the barriers that order the commands in them.
+
+use std::sync::Arc;
+
+use super::node::SyncPoint;
+use crate::abi::Counted;
+use crate::base::error::{Code, Result, require};
+use crate::command::{KeepAlive, Recorder};
+use crate::context::{Context, ListKind};
+use crate::device::Device;
+use crate::event::{Event, EventRef};
+use crate::queue::segments::Segment;
+use crate::ze::{self, EventArgs};
+
+pub struct Recording {
+    /// At least one. They run one after another.
+    pub segments: Vec<Segment>,
+    /// The indices of those that hold a profiled command.
+    profiled: Vec<usize>,
+    /// How many segments are closed.
+    closed: usize,
+    /// The commands so far, each of which has its number as its sync point.
+    count: SyncPoint,
+    /// The commands below this number are behind a barrier.
+    fenced: SyncPoint,
+    /// The last segment has no command, and so can take one that waits.
+    is_blank: bool,
+    is_in_order: bool,
+    kind: ListKind,
+    keep_alive: KeepAlive,
+    engine: ze::Engine,
+    device: &'static Device,
+    context: Arc<Context>,
+}
+
+impl Recording {
+    pub fn new(
+        context: &Context,
+        device: &'static Device,
+        is_in_order: bool,
+        is_mutable: bool,
+    ) -> Result<Self> {
+        let mut engine = device.engine_without_offload();
+        engine.in_order &= is_in_order;
+        let mut recording = Self {
+            segments: Vec::new(),
+            profiled: Vec::new(),
+            closed: 0,
+            count: 0,
+            fenced: 0,
+            is_blank: true,
+            is_in_order,
+            kind: if is_mutable { ListKind::Mutable } else { ListKind::Regular },
+            keep_alive: KeepAlive::default(),
+            engine,
+            device,
+            context: context.share(),
+        };
+        recording.start_segment().map(|()| recording)
+    }
+
+    fn start_segment(&mut self) -> Result {
+        let list = self.context.lists.take(self.engine, self.kind)?;
+        self.segments.push(Segment { list, waits: Vec::new(), signal: None });
+        (self.fenced, self.is_blank) = (self.count, true);
+        Ok(())
+    }
+
+    /// The index of the segment for the next command.
+    fn open_segment(&mut self, has_waits: bool) -> Result<usize> {
+        let has_ended = self.segments.last().is_some_and(|last| last.signal.is_some())
+            || self.closed == self.segments.len();
+        if has_ended || has_waits && !self.is_blank {
+            self.start_segment()?;
+        }
+        Ok(self.segments.len() - 1)
+    }
+
+    pub fn check(&self, after: &[SyncPoint]) -> Result {
+        require(
+            self.is_in_order || after.iter().all(|point| *point < self.count),
+            Code::ERROR_INVALID_COMMAND_BUFFER_SYNC_POINT_EXP,
+            "a sync point is not of this command buffer",
+        )
+    }
+
+    /// Commands overlap unless one follows another since the last barrier, which then adds the next.
+    ///
+    /// A profiled command has a `start` event. The segment before the command's own then takes the
+    /// waits, and signals that event.
+    pub fn add<T>(
+        &mut self,
+        after: &[SyncPoint],
+        waits: &[&Event],
+        start: Option<EventRef>,
+        signal: Option<&Event>,
+        record: impl FnOnce(&mut Recorder) -> Result<T>,
+    ) -> Result<(SyncPoint, T)> {
+        let first = self.open_segment(!waits.is_empty())?;
+        if start.is_some() {
+            self.start_segment()?;
+        }
+        let index = self.segments.len() - 1;
+        let (segment, needs_barriers) = (&mut self.segments[index], !self.engine.in_order);
+        let follows_unfenced = match self.is_in_order {
+            true => self.count > self.fenced,
+            false => after.iter().any(|point| *point >= self.fenced),
+        };
+        if needs_barriers && follows_unfenced {
+            segment.list.barrier(EventArgs::NONE)?;
+            self.fenced = self.count;
+        }
+        self.is_blank = false;
+        let outcome = record(&mut Recorder {
+            needs_barriers,
+            is_fenced: true,
+            ..Recorder::new(
+                &mut segment.list,
+                self.device,
+                &self.context.heap,
+                &mut self.keep_alive,
+                EventArgs::NONE,
+            )
+        })?;
+        segment.signal = signal.map(Event::share);
+        self.segments[first].waits.extend(waits.iter().map(|wait| wait.share()));
+        if let Some(start) = start {
+            // A queue may signal the start event on another list than the one that runs segments.
+            self.segments[index].waits.push(start.share());
+            self.segments[first].signal = Some(start);
+            self.profiled.push(index);
+        }
+        self.count += 1;
+        Ok((self.count - 1, outcome))
+    }
+
+    /// After a submission, makes each profiled command's event count from its start event.
+    pub fn link_start_times(&self) {
+        for index in &self.profiled {
+            let [start, end] = [index - 1, *index].map(|it| self.segments[it].signal.as_deref());
+            if let Some((start, end)) = start.zip(end) {
+                end.set_start(start.share());
+            }
+        }
+    }
+
+    pub fn close(&mut self) -> Result {
+        for Segment { list, .. } in &mut self.segments[self.closed..] {
+            if !self.engine.in_order {
+                // What the queue signals after the list must cover all its commands.
+                list.barrier(EventArgs::NONE)?;
+            }
+            list.close()?;
+            self.closed += 1;
+        }
+        Ok(())
+    }
+
+    pub fn expose(&mut self, is_open: bool) -> Result<ze::ListHandle> {
+        let index = if is_open { self.open_segment(false)? } else { self.segments.len() - 1 };
+        self.is_blank = false;
+        Ok(self.segments[index].list.handle())
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        for Segment { list, .. } in self.segments.drain(..) {
+            // Only a lost device fails here, and its next use will say so.
+            let _ = self.context.lists.recycle(self.engine, self.kind, list);
+        }
+    }
+}

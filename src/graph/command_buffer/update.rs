@@ -1,0 +1,290 @@
+//! Changes the launches of a finalized buffer.
+//!
+//! An update is made in our own records first, with a journal of what it replaces. Only if all of
+//! it is good does the driver see it. If either step fails, the journal takes the update back.
+
+use std::mem::{replace, swap};
+
+use smallvec::SmallVec;
+use ur_l0_sys::ur::*;
+
+use super::launch::{Bound, Mutable, Shape};
+use super::operands::Operands;
+use super::request::{Request, UpdateList};
+use super::{Command, CommandBuffer, Entry, Stage, State};
+use crate::abi::Handle;
+use crate::base::error::{Code, Error, Result, require};
+use crate::ext::{Mutation, Mutations};
+use crate::memory::Memory;
+use crate::program::{Argument, Range, Stored};
+
+pub(super) const BAD_COMMAND: Code = Code::ERROR_INVALID_COMMAND_BUFFER_COMMAND_HANDLE_EXP;
+const OPAQUE: &str = "Level Zero can't change an image or a sampler argument, nor its kernel";
+
+/// A part of the launch with this index among the entries, and what that part is not now.
+pub(super) struct Change {
+    entry: usize,
+    other: Part,
+}
+
+enum Part {
+    Kernel(usize),
+    Shape(Shape),
+    /// Given again, it counts even with the same bytes: an address may be a new allocation's.
+    Argument {
+        choice: usize,
+        index: usize,
+        bound: Option<Bound>,
+    },
+}
+
+impl CommandBuffer {
+    pub fn update(&self, requests: UpdateList) -> Result {
+        let state = &mut *self.state.lock();
+        self.require_updatable(state)?;
+        let outcome = match self.revise_all(state, requests).and_then(|()| state.wait()) {
+            Ok(()) => self.commit(state),
+            Err(error) => {
+                take_back(state);
+                Err(error)
+            }
+        };
+        state.journal.clear();
+        state.operands.prune();
+        outcome
+    }
+
+    pub(super) fn require_updatable(&self, state: &State) -> Result {
+        let why = "the command buffer was not created as updatable";
+        require(self.options.is_updatable, Code::ERROR_INVALID_OPERATION, why)?;
+        state.require_finalized()
+    }
+
+    fn revise_all(&self, state: &mut State, requests: UpdateList) -> Result {
+        let _pinned = self.context.pin_buffers();
+        for request in requests.iter() {
+            let request = request?;
+            let Command { buffer, index: entry, .. } = request.command;
+            let why = "the command is of another buffer";
+            require(std::ptr::eq(buffer.as_ptr(), self), BAD_COMMAND, why)?;
+            let launch = state.entries[*entry].launch.as_mut();
+            let launch =
+                launch.ok_or_else(|| Error::new(BAD_COMMAND, "the command is no launch"))?;
+            self.check_capabilities(&request)?;
+            let note = |other| state.journal.push(Change { entry: *entry, other });
+            self.revise(launch, &request, &mut state.operands, note)?;
+        }
+        Ok(())
+    }
+
+    fn check_capabilities(&self, request: &Request) -> Result {
+        let Request { kernel, offset, global, local, .. } = request;
+        let able = self.device.update_capabilities()?;
+        for (is_wanted, capability, what) in [
+            (
+                kernel.is_some(),
+                UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_HANDLE,
+                "kernel",
+            ),
+            (
+                request.has_arguments(),
+                UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_ARGUMENTS,
+                "arguments",
+            ),
+            (
+                offset.is_some(),
+                UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_OFFSET,
+                "offset",
+            ),
+            (
+                global.is_some(),
+                UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_SIZE,
+                "global size",
+            ),
+            (
+                local.is_some(),
+                UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_LOCAL_WORK_SIZE,
+                "local size",
+            ),
+        ] {
+            if is_wanted && able & capability == 0 {
+                return Err(Error::unsupported(format!(
+                    "the device can't update a launch's {what}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn revise(
+        &self,
+        launch: &mut Mutable,
+        request: &Request,
+        operands: &mut Operands,
+        mut note: impl FnMut(Part),
+    ) -> Result {
+        let range = revise_range(&launch.shape, request)?;
+        let choice = request.kernel.map_or(Ok(launch.chosen), |kernel| {
+            let found = launch.choices.iter().position(|it| it.kernel.handle() == kernel.handle());
+            let why = "the kernel is not one of the alternatives";
+            found.ok_or_else(|| Error::new(Code::ERROR_INVALID_VALUE, why))
+        })?;
+        let mut needs_judging = range.is_some();
+        let is_switched = choice != launch.chosen;
+        if is_switched {
+            let is_opaque = |value: &Stored| matches!(value, Stored::Opaque(_));
+            let has_opaque = launch.choices[launch.chosen].values().any(is_opaque);
+            require(!has_opaque, Code::ERROR_UNSUPPORTED_FEATURE, OPAQUE)?;
+            note(Part::Kernel(replace(&mut launch.chosen, choice)));
+            needs_judging = true;
+        }
+
+        let chosen = &mut launch.choices[choice];
+        request.for_each_argument(|argument: &Argument| {
+            let is_image = argument.memory().and_then(Memory::image).is_some();
+            require(!is_image, Code::ERROR_UNSUPPORTED_FEATURE, OPAQUE)?;
+            let (index, new) = (argument.index() as usize, self.bind(operands, argument)?);
+            let slot = chosen.arguments.get_mut(index).ok_or_else(|| {
+                let why = format!("the kernel has no parameter {index}");
+                Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_INDEX, why)
+            })?;
+            needs_judging |=
+                slot.as_ref().map_or(Ok(true), |old| is_resized(&old.value, &new.value))?;
+            note(Part::Argument { choice, index, bound: slot.replace(new) });
+            Ok(())
+        })?;
+
+        let is_whole = !is_switched || chosen.arguments.iter().all(Option::is_some);
+        require(is_whole, Code::ERROR_INVALID_KERNEL_ARGS, "a new kernel needs all its arguments")?;
+        if needs_judging {
+            let range = range.unwrap_or(launch.shape.range);
+            let shape = chosen.validate_launch(self.device, request.dimensions, range)?;
+            note(Part::Shape(replace(&mut launch.shape, shape)));
+        }
+        Ok(())
+    }
+
+    fn commit(&self, state: &mut State) -> Result {
+        // Entries are in the order of their segments. The changes of each keep their order.
+        state.journal.sort_by_key(|change| change.entry);
+        self.send(state).inspect_err(|_| {
+            take_back(state);
+            if self.send(state).is_err() {
+                state.stage = Stage::Damaged;
+            }
+        })
+    }
+
+    /// Tells the driver what each part in the journal is now.
+    fn send(&self, State { journal, entries, recording, .. }: &mut State) -> Result {
+        let Some(functions) = &self.device.driver.can.mutable_lists else { return Ok(()) };
+        let segment = |change: &Change| entries[change.entry].segment;
+        for changes in journal.chunk_by(|a, b| segment(a) == segment(b)) {
+            let list = &mut recording.segments[segment(&changes[0])].list;
+            let mut mutations = SmallVec::new();
+            for changes in changes.chunk_by(|a, b| a.entry == b.entry) {
+                let Some(launch @ Mutable { id: Some(id), .. }) = &entries[changes[0].entry].launch
+                else {
+                    continue;
+                };
+                if changes.iter().any(|change| matches!(change.other, Part::Kernel(_))) {
+                    functions.set_kernel(list, *id, launch.choices[launch.chosen].native)?;
+                    // The driver has just forgotten everything.
+                    launch.list_all(*id, &mut mutations);
+                } else {
+                    launch.list_changed(*id, changes, &mut mutations);
+                }
+            }
+            functions.update(list, &mutations)?;
+            list.close()?;
+        }
+        Ok(())
+    }
+}
+
+impl Mutable {
+    fn list_all<'a>(&'a self, id: u64, to: &mut Mutations<'a>) {
+        let Shape { group, counts, range, .. } = self.shape;
+        let shape = [
+            Mutation::GroupSize(group),
+            Mutation::GroupCount(counts),
+            Mutation::Offset(range.offset),
+        ];
+        let arguments = self.choices[self.chosen].values().enumerate().map(argument);
+        to.extend(shape.into_iter().chain(arguments).map(|mutation| (id, mutation)));
+    }
+
+    #[inline]
+    fn list_changed<'a>(&'a self, id: u64, changes: &[Change], to: &mut Mutations<'a>) {
+        let Shape { group, counts, range, .. } = &self.shape;
+        for change in changes {
+            let Part::Shape(other) = &change.other else { continue };
+            to.extend((*group != other.group).then_some((id, Mutation::GroupSize(*group))));
+            to.extend((*counts != other.counts).then_some((id, Mutation::GroupCount(*counts))));
+            let is_moved = range.offset != other.range.offset;
+            to.extend(is_moved.then_some((id, Mutation::Offset(range.offset))));
+        }
+        for change in changes {
+            if let Part::Argument { choice, index, .. } = change.other
+                && let Some(bound) = &self.choices[choice].arguments[index]
+            {
+                to.push((id, argument((index, &bound.value))));
+            }
+        }
+    }
+}
+
+fn argument((index, value): (usize, &Stored)) -> Mutation<'_> {
+    let (size, value) = value.parts();
+    Mutation::Argument { index: index as u32, size, value }
+}
+
+/// Swaps each part in the journal with the launch's own, latest first.
+#[cold]
+fn take_back(state: &mut State) {
+    for Change { entry, other } in state.journal.iter_mut().rev() {
+        let Entry { launch: Some(launch), .. } = &mut state.entries[*entry] else { continue };
+        match other {
+            Part::Kernel(choice) => swap(choice, &mut launch.chosen),
+            Part::Shape(shape) => swap(shape, &mut launch.shape),
+            Part::Argument { choice, index, bound } => {
+                swap(bound, &mut launch.choices[*choice].arguments[*index])
+            }
+        }
+    }
+}
+
+/// `None` if the request leaves the range alone.
+#[inline]
+fn revise_range(old: &Shape, request: &Request) -> Result<Option<Range>> {
+    let Request { dimensions, offset, global, local, .. } = *request;
+    require(
+        dimensions == old.dimensions || offset.is_some() && global.is_some(),
+        Code::ERROR_INVALID_VALUE,
+        "a new number of dimensions needs a new global size and offset",
+    )?;
+    if offset.or(global).or(local).is_none() {
+        return Ok(None);
+    }
+    let mut range = Range::new(offset, global.unwrap_or(&old.range.global), local)?;
+    if offset.is_none() {
+        range.offset = old.range.offset;
+    }
+    if global.is_none() && local.is_none() {
+        range.local = old.range.local;
+    }
+    Ok(Some(range))
+}
+
+#[inline]
+fn is_resized(old: &Stored, new: &Stored) -> Result<bool> {
+    match (old, new) {
+        (Stored::Bytes(old), Stored::Bytes(new)) => Ok(old.len() != new.len()),
+        (Stored::Local(old), Stored::Local(new)) => Ok(old != new),
+        (Stored::Opaque(_), _) => Err(Error::unsupported(OPAQUE)),
+        _ => {
+            let why = "local memory takes a size alone, and any other argument a value";
+            Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why))
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! An instance of a graph, which queues replay.
+
+use std::sync::{Arc, Weak};
+
+use crate::abi::{Counted, Header, handle};
+use crate::base::error::{Code, Result, require};
+use crate::base::lock_order::{COMMAND_BUFFER, Mutex};
+use crate::device::Device;
+use crate::event::{Event, EventRef};
+use crate::ext;
+use crate::queue::{Dependencies, Graph, Queue};
+
+#[repr(C)]
+pub struct ExecutableGraph {
+    header: Header<Weak<Self>>,
+    pub native: ext::ExecutableGraph,
+    device: Option<&'static Device>,
+    /// The end of the latest replay. An instance can't run twice at once, so the next waits for it.
+    latest: Mutex<Option<EventRef>, COMMAND_BUFFER>,
+    source: Arc<Graph>,
+}
+handle!(counted ExecutableGraph => ur_exp_executable_graph_handle_t_);
+
+impl ExecutableGraph {
+    pub fn new(source: &Graph) -> Result<Arc<Self>> {
+        let ((native, device), source) = (source.instantiate()?, source.share());
+        Ok(Arc::new_cyclic(|this| Self {
+            header: Header::new(this),
+            native,
+            device,
+            latest: None.into(),
+            source,
+        }))
+    }
+
+    pub fn replay(&self, queue: &Queue, deps: Dependencies) -> Result {
+        let why = "a replay can't be captured";
+        require(!queue.is_capturing(), Code::ERROR_GRAPH_CAPTURE_UNSUPPORTED, why)?;
+        queue.require_context(&self.source.context)?;
+        let is_same = self.device.is_none_or(|device| device.native == queue.device().native);
+        require(is_same, Code::ERROR_INVALID_DEVICE, "the graph was captured on another device")?;
+
+        let mut latest = self.latest.lock();
+        let waits: Vec<&Event> = deps.waits.iter().copied().chain(latest.as_deref()).collect();
+        let end = self.source.with_forks_locked(|| queue.replay(&self.native, &waits))?;
+        deps.event.inspect(|out| out.put(end.share()));
+        *latest = Some(end);
+        Ok(())
+    }
+}
+
+impl Drop for ExecutableGraph {
+    /// Waiting here, rather than having lanes hold the instance, keeps the graph's destruction
+    /// callbacks prompt and out from under a queue's lock.
+    fn drop(&mut self) {
+        // Only a lost device fails here, and its next use will say so.
+        let _ = self.latest.get_mut().take().filter(|end| !end.is_finished()).map(|end| end.wait());
+    }
+}

@@ -1,0 +1,8 @@
+//! Objects that come from another API or process, and bindless images, which can lie in them.
+
+pub mod bindless;
+mod external_memory;
+mod semaphore;
+
+pub use external_memory::ExternalMemory;
+pub use semaphore::Semaphore;

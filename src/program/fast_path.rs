@@ -1,0 +1,90 @@
+//! The short way of launching a kernel that has been launched much like this before.
+//!
+//! It makes each of `launch`'s checks, but explains none: if one fails, that module takes over.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::kernel::State;
+use super::{Argument, Kernel, Sizes};
+use crate::base::error::Result;
+use crate::device::{Device, Properties};
+use crate::ze;
+
+impl Kernel {
+    /// Only a guess from the last launch, which spares a kernel with buffers the vain attempt.
+    #[inline]
+    pub fn takes_fast_path(&self) -> bool {
+        self.takes_fast_path.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn expect_fast_path(&self, is_plain: bool) {
+        let takes_fast_path = is_plain && self.context.devices[0].driver.can.launch_with_arguments;
+        if self.takes_fast_path() != takes_fast_path {
+            self.takes_fast_path.store(takes_fast_path, Relaxed);
+        }
+    }
+
+    /// For a kernel that is routine. `None` if this launch isn't, and then nothing has happened.
+    #[inline(always)]
+    pub fn append_fast(
+        &self,
+        device: &Device,
+        sizes: Sizes,
+        arguments: &[Argument],
+        list: &mut ze::List,
+        events: ze::EventArgs,
+    ) -> Option<Result> {
+        let variant = self.variant_for(device).ok()?.launchable(&self.context, device)?;
+        let state = &mut *variant.state.lock();
+        let (group, counts) = match sizes.global.len() {
+            1 => groups::<1>(sizes, state, &device.properties),
+            2 => groups::<2>(sizes, state, &device.properties),
+            _ => groups::<3>(sizes, state, &device.properties),
+        }?;
+        if variant.facts.required_group.is_some_and(|required| required != group)
+            || !state.slots.gather_plain(arguments, || variant.local_room(device))
+        {
+            return None;
+        }
+        let addresses = &state.slots.addresses;
+        // SAFETY: a value was found for each parameter, of a shape that was checked before.
+        Some(unsafe {
+            list.launch_with_arguments(&mut state.native, counts, group, addresses, events)
+        })
+    }
+}
+
+/// The size and the counts of the groups, if the offset is the kernel's and no suggestion is needed.
+#[inline(always)]
+fn groups<const DIMENSIONS: usize>(
+    sizes: Sizes,
+    state: &State,
+    device: &Properties,
+) -> Option<([u32; 3], [u32; 3])> {
+    let padded = |sizes: &[usize], filler| -> [usize; 3] {
+        std::array::from_fn(|axis| if axis < DIMENSIONS { sizes[axis] } else { filler })
+    };
+    let widened = |sizes: [u32; 3]| sizes.map(|size| size as usize);
+    let in_kernel = state.offset?;
+    let has_offset = match sizes.offset {
+        Some(offset) => padded(offset, 0) == widened(in_kernel),
+        None => in_kernel == [0; 3],
+    };
+    let global = padded(sizes.global, 1);
+    let local = match sizes.local {
+        _ if !has_offset => return None,
+        Some(local) => padded(local, 1),
+        None if state.suggestion.0 == global => widened(state.suggestion.1),
+        None => return None,
+    };
+    let (mut group, mut counts) = ([1; 3], [1; 3]);
+    for axis in 0..DIMENSIONS {
+        // Past 32 bits, and at zero, there is more to check.
+        let global = u32::try_from(global[axis]).ok().filter(|global| *global > 0)?;
+        let fits = local[axis].wrapping_sub(1) < device.max_group_size()[axis] as usize;
+        group[axis] = fits.then_some(local[axis] as u32)?;
+        counts[axis] = (global.checked_rem(group[axis])? == 0).then(|| global / group[axis])?;
+    }
+    Some((group, counts))
+}

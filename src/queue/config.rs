@@ -1,0 +1,128 @@
+//! How a queue submits, chosen from its flags, the settings and what its device can do.
+
+use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::ze_command_queue_priority_t as Priority;
+
+use crate::base::error::{Code, Result, require, require_known_flags};
+use crate::base::settings::settings;
+use crate::device::Device;
+use crate::event::EventKind;
+use crate::{telemetry, ze};
+
+/// Enough to overlap kernels and copies, while each stream costs a list and a call per finish.
+const OUT_OF_ORDER_STREAMS: usize = 4;
+
+/// How a stream's commands reach the device. Each way has its file in `stream/`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SubmitMode {
+    /// One at a time, on an immediate list. The default where submitting is cheap.
+    Immediate,
+    /// In batches that an immediate list runs, for a program that asks for batches on such a device.
+    ImmediateBatches,
+    /// In batches that a native command queue runs. Every driver can do this.
+    CommandQueue,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct QueueConfig {
+    pub device: &'static Device,
+    pub engine: ze::Engine,
+    /// The mode that each stream starts in.
+    pub mode: SubmitMode,
+    pub max_streams: usize,
+    pub events: EventKind,
+    /// Every command blocks, as `UR_L0_SERIALIZE=2` asks.
+    pub blocks_always: bool,
+}
+
+impl QueueConfig {
+    /// `is_context_split` says that some device of the context can't reach another's memory.
+    pub fn choose(
+        is_context_split: bool,
+        device: &'static Device,
+        flags: ur_queue_flags_t,
+        engine_index: Option<u32>,
+    ) -> Result<Self> {
+        let has = |flag| flags & flag != 0;
+        check(flags)?;
+        let engines =
+            if device.slice.is_some() { 1 } else { device.properties.compute_group.engines };
+        let why = "the device has no compute engine of that index";
+        require(engine_index.is_none_or(|index| index < engines), Code::ERROR_INVALID_VALUE, why)?;
+        let priority = match (has(UR_QUEUE_FLAG_PRIORITY_LOW), has(UR_QUEUE_FLAG_PRIORITY_HIGH)) {
+            (true, _) => Priority::PRIORITY_LOW,
+            (_, true) => Priority::PRIORITY_HIGH,
+            _ => Priority::NORMAL,
+        };
+
+        let can = &device.driver.can;
+        let suits_immediate =
+            can.counter_events() && can.synchronize_lists && !device.properties.prefers_batches();
+        let prefers_immediate = settings().immediate_lists.unwrap_or(suits_immediate);
+        let wants_batches = settings().force_batched || has(UR_QUEUE_FLAG_SUBMISSION_BATCHED);
+        let can_append_batches =
+            suits_immediate && can.immediate_append.is_some() && can.shows_functions;
+        let mode =
+            if !wants_batches && (has(UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE) || prefers_immediate) {
+                SubmitMode::Immediate
+            } else if prefers_immediate && can_append_batches && !is_context_split {
+                SubmitMode::ImmediateBatches
+            } else {
+                SubmitMode::CommandQueue
+            };
+        let spreads =
+            has(UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE) && mode == SubmitMode::Immediate;
+        // Only a device that reaches the memory of a counter's signaller can wait for the counter.
+        let is_counter_based =
+            can.counter_events() && mode != SubmitMode::CommandQueue && !is_context_split;
+        let is_timed = has(UR_QUEUE_FLAG_PROFILING_ENABLE) || telemetry::is_wanted();
+        Ok(Self {
+            device,
+            engine: device.engine(priority, engine_index),
+            mode,
+            max_streams: if spreads { OUT_OF_ORDER_STREAMS } else { 1 },
+            events: EventKind { is_counter_based, is_timed, ..EventKind::ORDINARY },
+            blocks_always: settings().block_after_enqueue,
+        })
+    }
+
+    /// For a queue around the program's own list or command queue. That list may not be an in-order
+    /// one, so it gets barriers and ordinary events.
+    pub fn for_native(mut self, is_immediate_list: bool) -> Self {
+        self.mode =
+            if is_immediate_list { SubmitMode::Immediate } else { SubmitMode::CommandQueue };
+        self.engine.in_order &= !is_immediate_list;
+        (self.max_streams, self.events.is_counter_based) = (1, false);
+        self
+    }
+
+    /// For a helper queue with one immediate list.
+    pub fn immediate_helper(device: &'static Device, is_counter_based: bool) -> Self {
+        Self {
+            device,
+            engine: device.engine(Priority::NORMAL, None),
+            mode: SubmitMode::Immediate,
+            max_streams: 1,
+            events: EventKind { is_counter_based, ..EventKind::ORDINARY },
+            blocks_always: false,
+        }
+    }
+
+    /// For a helper queue that has a command queue on this queue's engine.
+    pub fn command_queue_helper(self) -> Self {
+        Self { mode: SubmitMode::CommandQueue, max_streams: 1, events: EventKind::ORDINARY, ..self }
+    }
+}
+
+fn check(flags: ur_queue_flags_t) -> Result {
+    require_known_flags(flags, UR_QUEUE_FLAGS_MASK)?;
+    let refuse_all =
+        |set, why| require(flags & set != set, Code::ERROR_INVALID_QUEUE_PROPERTIES, why);
+    refuse_all(
+        UR_QUEUE_FLAG_PRIORITY_LOW | UR_QUEUE_FLAG_PRIORITY_HIGH,
+        "the priority is low and high",
+    )?;
+    let both = UR_QUEUE_FLAG_SUBMISSION_BATCHED | UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE;
+    refuse_all(both, "submission is batched and immediate")?;
+    refuse_all(UR_QUEUE_FLAG_ON_DEVICE, "Level Zero has no queues on the device")
+}

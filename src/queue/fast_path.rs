@@ -1,0 +1,112 @@
+//! The fast path to an immediate list, for the commands that programs send by the million.
+//!
+//! It refuses nothing. A command that needs more than one append is left untouched for
+//! [`Queue::enqueue`], which does the same and more.
+
+use ur_l0_sys::ur::{ur_command_t, ur_event_handle_t};
+
+use super::routing::Role;
+use super::scheduler::{Scheduler, State};
+use super::{Dependencies, Queue, wait_list};
+use crate::abi::Out;
+use crate::base::error::Result;
+use crate::command::KeepAlive;
+use crate::event::{Event, Position};
+use crate::ze;
+
+/// `None`, also from `append`, means that nothing was appended.
+#[inline(always)]
+pub fn try_enqueue(
+    queue: &Queue,
+    command: ur_command_t,
+    deps: Dependencies,
+    append: impl FnOnce(&mut ze::List, &mut KeepAlive, ze::EventArgs) -> Option<Result>,
+) -> Option<Result> {
+    let scheduler = &*queue.scheduler;
+    if !scheduler.has_fast_path {
+        return None;
+    }
+    // The commonest case is compiled on its own, with no wait list and no stream to choose.
+    match deps.waits.is_empty() && scheduler.config.max_streams == 1 {
+        true => with_event(scheduler, command, None, deps.event, append),
+        false => with_event(scheduler, command, Some(deps.waits), deps.event, append),
+    }
+}
+
+#[inline(always)]
+fn with_event(
+    scheduler: &Scheduler,
+    command: ur_command_t,
+    waits: Option<&[&Event]>,
+    out: Option<Out<ur_event_handle_t>>,
+    append: impl FnOnce(&mut ze::List, &mut KeepAlive, ze::EventArgs) -> Option<Result>,
+) -> Option<Result> {
+    let Some(out) = out else { return submit(scheduler, command, waits, None, append) };
+    let event = match scheduler.events.take() {
+        Ok(event) => event,
+        Err(error) => return Some(Err(error)),
+    };
+    let outcome = submit(scheduler, command, waits, Some(&event), append)?;
+    if outcome.is_ok() {
+        out.put(event);
+    }
+    Some(outcome)
+}
+
+#[inline(always)]
+fn submit(
+    scheduler: &Scheduler,
+    command: ur_command_t,
+    waits: Option<&[&Event]>,
+    event: Option<&Event>,
+    append: impl FnOnce(&mut ze::List, &mut KeepAlive, ze::EventArgs) -> Option<Result>,
+) -> Option<Result> {
+    let state = &mut *scheduler.lock();
+    if scheduler.is_capturing() {
+        return None;
+    }
+    if !state.is_busy {
+        std::hint::cold_path();
+        scheduler.set_busy(state);
+    }
+    let (index, waits) = match waits.map(|waits| route(scheduler, state, waits)) {
+        None => (0, &[][..]),
+        Some(route) => match route? {
+            Ok(index) => (index, &state.streams.native_waits[..]),
+            Err(error) => return Some(Err(error)),
+        },
+    };
+    let stream = state.streams.all.get_mut(index)?;
+    let (list, keep_alive) = stream.plain_list()?;
+    let signal = event.map(|event| event.native.handle());
+    let outcome = append(list, keep_alive, ze::EventArgs { waits, signal })?;
+    stream.appended += 1;
+    if outcome.is_ok() {
+        stream.is_behind_barrier = false;
+        if let Some(event) = event {
+            event.assign(scheduler.id, command, Position::new(index, stream.appended));
+        }
+        stream.end_run_if_full(event);
+    }
+    Some(outcome)
+}
+
+/// `None` if an event needs [`wait_list::prepare_foreign`], which can't run under the lock.
+#[inline(never)]
+fn route(scheduler: &Scheduler, state: &mut State, waits: &[&Event]) -> Option<Result<usize>> {
+    let Scheduler { config, context, id, .. } = scheduler;
+    let is_foreign = |wait: &&Event| wait_list::is_foreign(wait, *id);
+    if waits.len() < 2 && !waits.iter().any(is_foreign) {
+        return Some(state.streams.route(config, context, Role::Work, waits));
+    }
+    let waits = wait_list::reduce(waits);
+    let is_unready = |wait: &&Event| {
+        is_foreign(wait) && (wait.has_extras() || wait_list::may_be_unreachable(wait, context.id()))
+    };
+    if waits.iter().any(is_unready) {
+        return None;
+    }
+    // The general path ends a full run with the command's own event, which saves a driver call.
+    let route = state.streams.route(config, context, Role::Work, &waits);
+    (!matches!(route, Ok(index) if state.streams.all[index].is_run_full())).then_some(route)
+}

@@ -1,0 +1,486 @@
+//! The scheduler: a queue's streams under one lock. It submits commands, and waits for them.
+
+use std::any::Any;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::ReentrantMutex;
+use ur_l0_sys::ur::ur_command_t;
+
+use super::config::{QueueConfig, SubmitMode};
+use super::routing::{Role, Streams};
+use super::stream::{NativeQueue, Stream};
+use super::wait_list::{self, WaitList};
+use crate::abi::{Counted, Id, Identity, Opaque};
+use crate::base::error::{Code, Error, Result, require, retry_on_oom};
+use crate::base::lock_order::{Mutex, MutexGuard, QUEUE};
+use crate::base::settings::settings;
+use crate::command::Recorder;
+use crate::context::Context;
+use crate::device::Device;
+use crate::event::{Event, EventPool, EventRef, MarkerPurpose, Position, TrackedQueue};
+use crate::ze;
+
+/// How long a finish may keep the lock, and how long once it has kept another thread waiting.
+const LOCKED_WAIT: Duration = Duration::from_millis(100);
+const LOCKED_WAIT_IF_CONTENDED: Duration = Duration::from_millis(1);
+
+pub struct Scheduler {
+    state: Mutex<State, QUEUE>,
+    /// The threads that are waiting for `state`.
+    lock_waiters: AtomicUsize,
+    /// Held through a native command. It has no rank, since the program's code runs under it.
+    native_command: ReentrantMutex<()>,
+    /// Whether `State::capture` is set, for the commands that would rather not take the lock.
+    is_capturing: AtomicBool,
+    /// Whether a plain command needs nothing but its append: no barrier, batch or kept event.
+    pub has_fast_path: bool,
+    pub config: QueueConfig,
+    pub events: Arc<EventPool>,
+    pub id: Id,
+    this: Weak<Self>,
+    pub context: Arc<Context>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub streams: Streams,
+    /// What the context's tracker was last told: whether any stream is busy, and any unfinished.
+    pub is_busy: bool,
+    is_unfinished: bool,
+    /// The native commands whose callbacks are appending now, without the lock.
+    native_appenders: usize,
+    /// A finish has kept another thread waiting for the lock.
+    is_contended: bool,
+    /// The graph that takes the queue's commands. Its type is above this layer.
+    capture: Option<Arc<dyn Any + Send + Sync>>,
+    /// Leads from the queue's events to its handle, until the queue is released.
+    identity: Option<Identity>,
+}
+
+type Guard<'a> = MutexGuard<'a, State, QUEUE>;
+
+pub struct Command<'a> {
+    pub kind: ur_command_t,
+    pub role: Role,
+    pub waits: WaitList<'a>,
+    pub is_blocking: bool,
+}
+
+impl<'a> Command<'a> {
+    #[inline]
+    pub fn new(kind: ur_command_t, role: Role, waits: &[&'a Event]) -> Self {
+        Self { kind, role, waits: wait_list::reduce(waits), is_blocking: false }
+    }
+}
+
+impl Scheduler {
+    /// `handle` is the queue that the events report as theirs.
+    pub fn new(handle: Opaque, config: QueueConfig, context: &Context, first: Stream) -> Arc<Self> {
+        let (identity, is_timed) = (Identity::new(handle), config.events.is_timed);
+        let events = match is_timed {
+            true => context.event_pool(config.device, config.events),
+            false => first.markers.clone(),
+        };
+        let (id, streams) = (identity.id, Streams::new(identity.id, first));
+        Arc::new_cyclic(|this| Self {
+            state: Mutex::new(State { streams, identity: Some(identity), ..State::default() }),
+            lock_waiters: AtomicUsize::new(0),
+            native_command: ReentrantMutex::default(),
+            is_capturing: AtomicBool::new(false),
+            has_fast_path: config.mode == SubmitMode::Immediate
+                && config.engine.in_order
+                && !(config.blocks_always || config.events.must_outlive_commands()),
+            config,
+            events,
+            id,
+            this: this.clone(),
+            context: context.share(),
+        })
+    }
+
+    /// Waits for all work, and gives the lists back to the context.
+    pub fn close(&self) {
+        let mut state = self.lock();
+        state.identity = None;
+        // If there is no event to be had for a wait without the lock, one with it has to do.
+        let is_idle = !state.is_unfinished
+            || Guard::unlocked(&mut state, || self.finish().is_ok())
+            || state.streams.all.iter_mut().all(Stream::wait_until_idle);
+        let streams = std::mem::take(&mut state.streams).all.into_iter().filter(|_| is_idle);
+        streams.for_each(|stream| stream.recycle(self.config.engine, &self.context));
+        self.update_tracker(&mut state);
+    }
+
+    // Locking.
+
+    #[inline(always)]
+    pub fn lock(&self) -> Guard<'_> {
+        self.state.try_lock().unwrap_or_else(|| self.lock_contended())
+    }
+
+    #[cold]
+    fn lock_contended(&self) -> Guard<'_> {
+        self.lock_waiters.fetch_add(1, Relaxed);
+        let state = self.state.lock();
+        self.lock_waiters.fetch_sub(1, Relaxed);
+        state
+    }
+
+    /// Locks for a call that may use a list, which two threads must not do at once.
+    #[inline]
+    fn lock_lists(&self) -> Guard<'_> {
+        let mut state = self.lock();
+        self.await_native_command(&mut state);
+        state
+    }
+
+    #[inline]
+    fn await_native_command(&self, state: &mut Guard) {
+        while state.native_appenders > 0 && !self.native_command.is_owned_by_current_thread() {
+            Guard::unlocked(state, || drop(self.native_command.lock()));
+        }
+    }
+
+    /// Runs the steps of a native command, and keeps other threads away from the lists meanwhile.
+    pub fn run_native_command(&self, steps: impl FnOnce() -> Result) -> Result {
+        let _exclusive = self.native_command.lock();
+        let count = |change| {
+            let state = &mut *self.lock();
+            state.native_appenders = state.native_appenders.wrapping_add_signed(change);
+            self.update_tracker(state);
+        };
+        count(1);
+        let outcome = steps();
+        count(-1);
+        outcome
+    }
+
+    // Submitting.
+
+    /// Appends a command, which signals `event`. `record` appends its work, if it has any.
+    #[inline]
+    pub fn submit(
+        &self,
+        command: &mut Command,
+        event: Option<&Event>,
+        record: impl FnOnce(&mut Recorder) -> Result,
+    ) -> Result {
+        if command.waits.iter().any(|wait| wait_list::is_foreign(wait, self.id)) {
+            wait_list::prepare_foreign(
+                &mut command.waits,
+                self.id,
+                self.context.id(),
+                self.config.device,
+            )?;
+        }
+        let (role, waits) = (command.role, &command.waits[..]);
+        let is_timed = event.is_some_and(|event| event.kind.is_timed);
+        let submitted_at = (is_timed || role == Role::Timestamp).then(Instant::now);
+        let mut guard = self.lock_lists();
+        let state = &mut *guard;
+        self.refuse_if_capturing("the command can't be captured")?;
+        if !state.is_busy {
+            self.set_busy(state);
+        }
+
+        let streams = &mut state.streams;
+        let (index, native_waits) = match self.config.max_streams == 1 && waits.is_empty() {
+            true => (0, &[][..]),
+            false => (
+                streams.route(&self.config, &self.context, role, waits)?,
+                &streams.native_waits[..],
+            ),
+        };
+        let stream = &mut streams.all[index];
+        let is_batched = match (stream.mode(), role) {
+            (SubmitMode::CommandQueue, Role::ImmediateOnly) => {
+                return Err(Error::unsupported("the queue has no immediate list"));
+            }
+            (SubmitMode::CommandQueue, _) => true,
+            (SubmitMode::Immediate, _) | (_, Role::Unbatched | Role::ImmediateOnly) => false,
+            (SubmitMode::ImmediateBatches, _) => true,
+        };
+        let needs_marker = event.is_none() && (stream.is_run_full() || stream.shares_list());
+        let marker = needs_marker.then(|| stream.markers.take_marker()).transpose()?;
+        let signal = event.or(marker.as_deref());
+        // The driver ties a counter-based event to its command only when the batch is submitted.
+        if let Some(event) = signal.filter(|it| is_batched || it.kind.must_outlive_commands()) {
+            stream.keep_alive.event(event);
+        }
+
+        let events =
+            ze::EventArgs { waits: native_waits, signal: signal.map(|it| it.native.handle()) };
+        let mut recorder = stream.recorder(&self.context.heap, events, is_batched)?;
+        recorder.timed_events = is_timed.then_some(&self.events);
+        let outcome = record(&mut recorder).and_then(|()| recorder.finish());
+        let first_step = recorder.first_step;
+        stream.note_last_event(signal.filter(|event| outcome.is_ok() && !event.kind.is_reusable));
+        outcome?;
+
+        stream.is_behind_barrier = false;
+        if let Some(event) = event {
+            event.assign(self.id, command.kind, Position::new(index, stream.appended));
+            if is_batched {
+                event.set_batch(self.this.clone());
+            }
+            if let Some(at) = submitted_at {
+                event.set_submitted(self.config.device, at, role == Role::Timestamp);
+            }
+            first_step.into_iter().for_each(|start| event.set_start(start));
+        }
+        stream.after_command(signal);
+        streams.note_appended(role, !waits.is_empty(), event.filter(|_| self.gates_streams(role)));
+        if command.is_blocking || self.config.blocks_always {
+            self.finish_stream(&mut guard, index).map_err(still_enqueued)?;
+        }
+        Ok(())
+    }
+
+    /// Whether other streams will wait for such a command, which therefore needs an event.
+    #[inline]
+    pub fn gates_streams(&self, role: Role) -> bool {
+        role == Role::Barrier && self.config.max_streams > 1
+    }
+
+    /// Appends one step of a longer operation, and returns an event for the next step to wait for.
+    pub fn submit_step(
+        &self,
+        kind: ur_command_t,
+        waits: &[&Event],
+        record: impl FnOnce(&mut Recorder) -> Result,
+    ) -> Result<EventRef> {
+        let event = self.events.take()?;
+        self.submit(&mut Command::new(kind, Role::Work, waits), Some(&event), record)
+            .map(|()| event)
+    }
+
+    /// A step that only waits and signals. Earlier steps may be under way, so it is retried.
+    pub fn submit_wait(&self, kind: ur_command_t, waits: &[&Event]) -> Result<EventRef> {
+        retry_on_oom(|| self.submit_step(kind, waits, |_| Ok(())))
+    }
+
+    /// Appends a [`Role::ImmediateOnly`] command. `None` if the queue has no immediate list.
+    pub fn try_submit_immediate(
+        &self,
+        command: &mut Command,
+        event: Option<&Event>,
+        record: impl FnOnce(&mut Recorder) -> Result,
+    ) -> Option<Result> {
+        let mut was_recorded = false;
+        let record = |recorder: &mut Recorder| {
+            was_recorded = true;
+            record(recorder)
+        };
+        let outcome = self.has_immediate_list().then(|| self.submit(command, event, record))?;
+        // Another thread may have asked for the native handle in between, which changes the mode.
+        (was_recorded || self.has_immediate_list()).then_some(outcome)
+    }
+
+    pub fn has_immediate_list(&self) -> bool {
+        self.config.mode == SubmitMode::Immediate || self.command_queue().is_none()
+    }
+
+    /// Has the command queue run a closed list after everything so far.
+    pub fn execute(&self, list: &ze::List) -> Result {
+        let state = &mut *self.lock();
+        self.set_busy(state);
+        state.streams.all[0].execute(list)
+    }
+
+    /// Gives the native handle, through which the program may then add work at any time.
+    pub fn expose(&self) -> Result<NativeQueue> {
+        let state = &mut *self.lock();
+        self.set_busy(state);
+        state.streams.all[0].expose(self.config.engine, &self.context)?;
+        self.update_tracker(state);
+        Ok(state.streams.all[0].native())
+    }
+
+    // Waiting.
+
+    pub fn finish(&self) -> Result {
+        let (mut state, mut index) = (self.lock_lists(), 0);
+        while index < state.streams.all.len() {
+            self.finish_stream(&mut state, index)?;
+            index += 1;
+        }
+        Ok(())
+    }
+
+    /// A list can't be synchronised beside an append, so that takes the lock. A marker can be waited
+    /// for without the lock, but costs three more driver calls. So this synchronises for a short
+    /// while, and then changes to a marker.
+    fn finish_stream(&self, state: &mut Guard, index: usize) -> Result {
+        // A blocking command is enqueued by now, so its caller couldn't try again.
+        retry_on_oom(|| {
+            // The driver spins while it synchronises.
+            let is_hurried = state.is_contended || settings().sleeping_waits;
+            let timeout = if is_hurried { LOCKED_WAIT_IF_CONTENDED } else { LOCKED_WAIT };
+            let stream = state.streams.all.get_mut(index).filter(|it| it.is_unfinished());
+            let Some(stream) = stream else { return Ok(()) };
+            let marker = stream.marker_unless_idle(timeout.as_nanos() as u64)?;
+            let sequence = stream.appended;
+            state.is_contended |= self.lock_waiters.load(Relaxed) > 0;
+            let Some(marker) = marker else { return Ok(()) };
+
+            Guard::unlocked(state, || marker.wait())?;
+            self.await_native_command(state);
+            state.streams.all.get_mut(index).map_or(Ok(()), |it| it.finish_through(sequence))
+        })?;
+        self.update_tracker(state);
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> Result<bool> {
+        let state = &mut *self.lock_lists();
+        for stream in state.streams.all.iter_mut().filter(|stream| stream.is_busy()) {
+            if !stream.is_idle()? {
+                return Ok(false);
+            }
+        }
+        self.update_tracker(state);
+        Ok(true)
+    }
+
+    /// Tells the context's tracker, before a command is appended.
+    pub fn set_busy(&self, state: &mut State) {
+        self.report(state, true, true);
+    }
+
+    /// Tells the context's tracker, after commands were found done.
+    fn update_tracker(&self, state: &mut State) {
+        let streams = &state.streams.all;
+        let is_busy =
+            state.native_appenders > 0 || streams.iter().any(Stream::has_pending_commands);
+        let is_unfinished = is_busy || streams.iter().any(Stream::is_unfinished);
+        self.report(state, is_busy, is_unfinished);
+    }
+
+    fn report(&self, state: &mut State, is_busy: bool, is_unfinished: bool) {
+        let tracker = &self.context.heap.tracker;
+        match (std::mem::replace(&mut state.is_unfinished, is_unfinished), is_unfinished) {
+            (false, true) => tracker.add(self.id, self.this.clone()),
+            (true, false) => tracker.remove(self.id),
+            _ => {}
+        }
+        if std::mem::replace(&mut state.is_busy, is_busy) != is_busy {
+            tracker.count_busy(is_busy);
+        }
+    }
+
+    // Capturing: see `capture`.
+
+    #[inline]
+    pub fn is_capturing(&self) -> bool {
+        self.is_capturing.load(Relaxed)
+    }
+
+    /// Whether a command with these waits would go to a graph.
+    #[inline]
+    pub fn would_capture(&self, waits: &[&Event]) -> bool {
+        self.is_capturing() || waits.iter().any(|wait| wait.is_captured())
+    }
+
+    #[inline]
+    pub fn refuse_if_capturing(&self, why: &'static str) -> Result {
+        require(!self.is_capturing(), Code::ERROR_GRAPH_CAPTURE_UNSUPPORTED, why)
+    }
+
+    #[inline]
+    pub fn capture_graph<Graph: Any + Send + Sync>(&self) -> Option<Arc<Graph>> {
+        self.is_capturing().then(|| self.lock().capture.clone())??.downcast().ok()
+    }
+
+    /// Sends the queue's commands to `graph` from now on, and returns the list that is to record
+    /// them. With `may_lend`, that is the queue's own, so that its native handle stays the same.
+    pub fn enter_capture(
+        &self,
+        graph: Arc<dyn Any + Send + Sync>,
+        may_lend: bool,
+    ) -> Result<ze::List> {
+        // The program may append to its own list at any time, and that need not be an in-order one.
+        let why = "a queue around the program's own list can't capture";
+        require(self.config.engine.in_order, Code::ERROR_GRAPH_CAPTURE_UNSUPPORTED, why)?;
+        let state = &mut *self.lock_lists();
+        require(!self.is_capturing(), Code::ERROR_INVALID_ARGUMENT, "the queue is capturing")?;
+        let released = || Error::new(Code::ERROR_INVALID_QUEUE, "the queue is released");
+        let stream = state.streams.all.first_mut().ok_or_else(released)?;
+        stream.flush()?;
+        let lent = if may_lend { stream.lend_list()? } else { None };
+        let list = lent
+            .map_or_else(|| ze::List::immediate(&self.context.native, &self.config.engine), Ok)?;
+        state.capture = Some(graph);
+        self.is_capturing.store(true, Relaxed);
+        Ok(list)
+    }
+
+    /// Takes `list` back if it is the queue's own. The caller keeps the graph alive.
+    pub fn leave_capture(&self, list: &mut Option<ze::List>) {
+        let state = &mut *self.lock();
+        state.streams.all.iter_mut().take(1).for_each(|first| first.take_back_list(list));
+        self.is_capturing.store(false, Relaxed);
+        state.capture = None;
+    }
+}
+
+impl TrackedQueue for Scheduler {
+    fn device(&self) -> &Device {
+        self.config.device
+    }
+
+    fn command_queue(&self) -> Option<ze::CommandQueueHandle> {
+        match self.lock().streams.all.first()?.native() {
+            NativeQueue::CommandQueue(handle) => Some(handle),
+            NativeQueue::ImmediateList(_) => None,
+        }
+    }
+
+    fn flush(&self) -> Result {
+        if self.config.mode == SubmitMode::Immediate {
+            return Ok(());
+        }
+        retry_on_oom(|| self.lock().streams.all.iter_mut().try_for_each(Stream::flush))
+    }
+
+    fn flush_through(&self, position: Position) -> Result {
+        let flush = |stream: &mut Stream| stream.flush_through(position.sequence());
+        retry_on_oom(|| self.lock().streams.all.first_mut().map_or(Ok(()), flush))
+    }
+
+    fn add_markers(&self, markers: &mut Vec<EventRef>, purpose: MarkerPurpose) -> Result<bool> {
+        let state = &mut *self.lock();
+        let may_use_shared_list = match purpose {
+            MarkerPurpose::Reuse if !state.is_busy => return Ok(true),
+            MarkerPurpose::Reuse if state.native_appenders > 0 => return Ok(false),
+            MarkerPurpose::Reuse => false,
+            MarkerPurpose::Wait => self.native_command.is_owned_by_current_thread(),
+            MarkerPurpose::Teardown => true,
+        };
+        for stream in state.streams.all.iter_mut().filter(|stream| stream.is_unfinished()) {
+            markers.extend(retry_on_oom(|| match stream.shares_list() && !may_use_shared_list {
+                true => stream.pending_last_event(),
+                false => stream.marker_unless_idle(0),
+            })?);
+        }
+        self.update_tracker(state);
+        Ok(may_use_shared_list || state.native_appenders == 0)
+    }
+
+    fn note_complete(&self, position: Position) {
+        let Some(mut state) = self.state.try_lock() else { return };
+        if let Some(stream) = state.streams.all.get_mut(position.stream()) {
+            stream.note_complete(position.sequence());
+            self.update_tracker(&mut state);
+        }
+    }
+}
+
+#[cold]
+fn still_enqueued(error: Error) -> Error {
+    let why = "the command is enqueued, so keep its memory until a finish succeeds";
+    let code = error.code();
+    if error.is_out_of_memory() { error.explained(code, why) } else { error }
+}

@@ -1,0 +1,117 @@
+//! [`SubmitMode::CommandQueue`](crate::queue::SubmitMode): commands gather in regular lists, which a
+//! native command queue executes.
+//!
+//! 1. Commands are appended to the open batch.
+//! 2. When that is full, or anything waits for it, it is closed and executed, with a fence.
+//! 3. The next batch reuses the oldest list whose fence is signalled, or else gets a new one.
+
+use std::sync::Arc;
+
+use crate::base::error::Result;
+use crate::base::settings::settings;
+use crate::event::{InFlight, Submission};
+use crate::ze;
+
+/// Batches start small, so that the device gets going, and grow while the host keeps ahead.
+const FIRST_SIZE: usize = 4;
+const LARGEST_SIZE: usize = 64;
+/// Past this the host waits for the device, as it does when an immediate list's ring is full. It
+/// gives up after a while, since the device may be waiting for the host.
+const MAX_IN_FLIGHT: usize = 256;
+const BACK_PRESSURE_NANOSECONDS: u64 = 20_000_000;
+
+type Batch = Submission<ze::List, ze::Fence>;
+
+pub struct CommandQueue {
+    open: Option<Batch>,
+    commands: usize,
+    size: usize,
+    /// Closed, but the driver refused to execute it. It goes before anything else.
+    unsent: Option<Batch>,
+    in_flight: InFlight<ze::List, ze::Fence>,
+    /// Done, but not reset yet.
+    spare: Vec<Batch>,
+    engine: ze::Engine,
+    /// Declared after the fences, which must be destroyed first.
+    pub native: ze::CommandQueue,
+    context: Arc<ze::Context>,
+}
+
+impl CommandQueue {
+    pub fn new(context: Arc<ze::Context>, engine: ze::Engine, native: ze::CommandQueue) -> Self {
+        let (open, commands, unsent, in_flight, spare) = Default::default();
+        Self { open, commands, size: FIRST_SIZE, unsent, in_flight, spare, engine, native, context }
+    }
+
+    pub fn create(context: &Arc<ze::Context>, engine: ze::Engine) -> Result<Self> {
+        Ok(Self::new(context.clone(), engine, ze::CommandQueue::new(context, &engine)?))
+    }
+
+    /// The open batch, for one more command.
+    pub fn list(&mut self) -> Result<&mut ze::List> {
+        let batch = self.open.take().map_or_else(|| self.start(), Ok)?;
+        self.commands += 1;
+        Ok(&mut self.open.insert(batch).resources)
+    }
+
+    fn start(&mut self) -> Result<Batch> {
+        self.send()?;
+        if self.spare.is_empty() {
+            let is_ahead = self.in_flight.count() >= MAX_IN_FLIGHT;
+            let timeout = if is_ahead { BACK_PRESSURE_NANOSECONDS } else { 0 };
+            self.spare.extend(self.in_flight.pop_if_done(|fence| fence.synchronize(timeout))?);
+        }
+        let mut batch = match self.spare.pop() {
+            Some(mut batch) => {
+                batch.resources.reset().and_then(|()| batch.end.reset()).map(|()| batch)?
+            }
+            None => Batch {
+                resources: ze::List::regular(&self.context, &self.engine)?,
+                end: self.native.fence()?,
+            },
+        };
+        // Lists of one queue start in order, but may overlap. Intel's driver skips this barrier,
+        // and keeps them apart because each has a fence.
+        if self.engine.in_order {
+            batch.resources.barrier(ze::EventArgs::NONE)?;
+        }
+        Ok(batch)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.commands >= Some(settings().batch_size).filter(|size| *size > 0).unwrap_or(self.size)
+    }
+
+    pub fn submit(&mut self) -> Result {
+        self.send()?;
+        if self.is_full() {
+            self.size = LARGEST_SIZE.min(self.size * 2);
+        }
+        if let Some(batch) = &mut self.open {
+            batch.resources.close()?;
+            (self.unsent, self.commands) = (self.open.take(), 0);
+        }
+        self.send()
+    }
+
+    fn send(&mut self) -> Result {
+        if let Some(batch) = &self.unsent {
+            self.native.execute(&batch.resources, Some(&batch.end))?;
+        }
+        self.unsent
+            .take()
+            .into_iter()
+            .for_each(|sent| self.in_flight.push(sent.resources, sent.end));
+        Ok(())
+    }
+
+    /// Whether the queue became idle in time.
+    pub fn synchronize(&mut self, nanoseconds: u64) -> Result<bool> {
+        let is_idle = self.native.synchronize(nanoseconds)?;
+        if is_idle {
+            self.spare.extend(self.in_flight.drain());
+            self.size = FIRST_SIZE;
+        }
+        Ok(is_idle)
+    }
+}

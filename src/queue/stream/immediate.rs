@@ -1,0 +1,49 @@
+//! [`SubmitMode::Immediate`](crate::queue::SubmitMode): each command goes to the device as it is
+//! appended to an immediate list.
+
+use crate::base::error::{Error, Result};
+use crate::device::Device;
+use crate::event::EventRef;
+use crate::ze;
+
+pub enum Immediate {
+    Ready(ze::List),
+    /// A graph has the list, to capture on. Until it comes back, it can't be synchronised.
+    Lent {
+        handle: ze::ListHandle,
+        /// Signalled after all that was appended before, unless that had finished.
+        last_marker: Option<EventRef>,
+    },
+}
+
+impl Immediate {
+    #[inline]
+    pub fn list(&mut self) -> Result<&mut ze::List> {
+        match self {
+            Self::Ready(list) => Ok(list),
+            Self::Lent { .. } => Err(Error::unsupported("a graph has the list")),
+        }
+    }
+
+    pub fn handle(&self) -> ze::ListHandle {
+        match self {
+            Self::Ready(list) => list.handle(),
+            Self::Lent { handle, .. } => *handle,
+        }
+    }
+
+    pub fn into_list(self) -> Option<ze::List> {
+        if let Self::Ready(list) = self { Some(list) } else { None }
+    }
+
+    /// Whether the list became idle in time. `None` if only an event can tell.
+    pub fn synchronize(&mut self, device: &Device, nanoseconds: u64) -> Result<Option<bool>> {
+        match self {
+            Self::Ready(list) if device.driver.can.synchronize_lists => {
+                list.synchronize(nanoseconds).map(Some)
+            }
+            Self::Lent { last_marker: None, .. } => Ok(Some(true)),
+            _ => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,492 @@
+//! A stream: commands that run in order, and the objects that they need until they have.
+//!
+//! Each command gets the next sequence number. The stream learns how far the device has come from a
+//! synchronisation, from a marker, or from an event that the program has found complete.
+
+mod command_queue;
+mod immediate;
+mod immediate_batches;
+
+use std::sync::Arc;
+
+use command_queue::CommandQueue;
+use immediate::Immediate;
+use immediate_batches::ImmediateBatches;
+
+use super::config::{QueueConfig, SubmitMode};
+use crate::abi::Counted;
+use crate::base::error::{Code, Error, Result, require, retry_on_oom};
+use crate::command::{KeepAlive, Recorder};
+use crate::context::{Context, ListKind};
+use crate::event::{Event, EventKind, EventPool, EventRef, InFlight};
+use crate::usm::Heap;
+use crate::ze::{self, Adopted};
+
+/// A stream that is never synchronised lets go of what it keeps alive in runs of this many objects.
+/// Each run costs a driver call, unless the program's own waits show it to be done.
+const OBJECTS_PER_RUN: usize = 256;
+
+/// What Level Zero code can append or submit to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NativeQueue<List = ze::ListHandle, Queue = ze::CommandQueueHandle> {
+    ImmediateList(List),
+    CommandQueue(Queue),
+}
+
+pub type AdoptedQueue = NativeQueue<Adopted<ze::ListHandle>, Adopted<ze::CommandQueueHandle>>;
+
+/// The native objects of each [`SubmitMode`].
+enum Submitter {
+    Immediate(Immediate),
+    ImmediateBatches(Box<ImmediateBatches>),
+    CommandQueue(Box<CommandQueue>),
+}
+
+pub struct Stream {
+    submitter: Submitter,
+    /// The sequence number of the last command.
+    pub appended: u64,
+    /// The commands up to this number are in no open batch.
+    submitted: u64,
+    /// The commands up to this number are known to be done.
+    completed: u64,
+    /// The commands up to this number were followed by a synchronisation, which also prints their
+    /// kernels' output.
+    finished: u64,
+    /// The program has the native handle, and may add work that the stream doesn't see.
+    is_exposed: bool,
+    /// The event of the last command, kept while the program has the immediate list.
+    last_event: Option<EventRef>,
+    /// A marker that stands in for synchronising the list, and its sequence number.
+    idle_probe: Option<(u64, EventRef)>,
+    /// The queue's first stream already waits for this stream's commands up to this number.
+    pub joined: u64,
+    /// The queue's latest barrier is on another stream, and this one hasn't waited for it yet.
+    pub is_behind_barrier: bool,
+    /// What the commands since the last run need.
+    pub keep_alive: KeepAlive,
+    /// Earlier runs, each with the sequence number and the event of its last command.
+    in_flight: InFlight<KeepAlive, (u64, EventRef)>,
+    /// For [`Recorder::completed_event`], if batches signal counter-based events.
+    completed_event: Option<EventRef>,
+    /// Untimed events, for the stream's own use.
+    pub markers: Arc<EventPool>,
+    needs_barriers: bool,
+}
+
+impl Stream {
+    pub fn open(config: &QueueConfig, context: &Context) -> Result<Self> {
+        let engine = config.engine;
+        let immediate = || context.lists.take(engine, ListKind::Immediate).map(Immediate::Ready);
+        let submitter = match config.mode {
+            SubmitMode::Immediate => Submitter::Immediate(immediate()?),
+            SubmitMode::ImmediateBatches => Submitter::ImmediateBatches(Box::new(
+                ImmediateBatches::new(context.share(), engine, immediate()?),
+            )),
+            SubmitMode::CommandQueue => {
+                Submitter::CommandQueue(Box::new(CommandQueue::create(&context.native, engine)?))
+            }
+        };
+        let mut stream = Self::new(submitter, config, context);
+        if config.mode == SubmitMode::ImmediateBatches {
+            stream.completed_event = Some(context.shared_complete_event()?);
+        }
+        Ok(stream)
+    }
+
+    pub fn adopt(native: AdoptedQueue, config: &QueueConfig, context: &Context) -> Self {
+        let submitter = match native {
+            NativeQueue::ImmediateList(list) => {
+                Submitter::Immediate(Immediate::Ready(ze::List::adopt(list)))
+            }
+            NativeQueue::CommandQueue(queue) => {
+                Submitter::CommandQueue(Box::new(CommandQueue::new(
+                    context.native.clone(),
+                    config.engine,
+                    ze::CommandQueue::adopt(queue),
+                )))
+            }
+        };
+        Self::new(submitter, config, context)
+    }
+
+    fn new(submitter: Submitter, config: &QueueConfig, context: &Context) -> Self {
+        Self {
+            submitter,
+            appended: 0,
+            submitted: 0,
+            completed: 0,
+            finished: 0,
+            is_exposed: false,
+            last_event: None,
+            idle_probe: None,
+            joined: 0,
+            is_behind_barrier: true,
+            keep_alive: KeepAlive::default(),
+            in_flight: InFlight::default(),
+            completed_event: None,
+            markers: context
+                .event_pool(config.device, EventKind { is_timed: false, ..config.events }),
+            needs_barriers: !config.engine.in_order,
+        }
+    }
+
+    /// Gives the immediate list of an idle stream back to the context.
+    pub fn recycle(self, engine: ze::Engine, context: &Context) {
+        let immediate = match self.submitter {
+            Submitter::Immediate(immediate) => immediate,
+            Submitter::ImmediateBatches(batches) => batches.target,
+            Submitter::CommandQueue(_) => return,
+        };
+        if let Some(list) = immediate.into_list().filter(|_| !self.is_exposed) {
+            context.lists.put_back(engine, ListKind::Immediate, list);
+        }
+    }
+
+    pub fn mode(&self) -> SubmitMode {
+        match self.submitter {
+            Submitter::Immediate(_) => SubmitMode::Immediate,
+            Submitter::ImmediateBatches(_) => SubmitMode::ImmediateBatches,
+            Submitter::CommandQueue(_) => SubmitMode::CommandQueue,
+        }
+    }
+
+    fn immediate(&mut self) -> Option<&mut Immediate> {
+        match &mut self.submitter {
+            Submitter::Immediate(immediate) => Some(immediate),
+            Submitter::ImmediateBatches(batches) => Some(&mut batches.target),
+            Submitter::CommandQueue(_) => None,
+        }
+    }
+
+    // Appending.
+
+    /// For the fast path: the list, if a command needs nothing but its append.
+    #[inline(always)]
+    pub fn plain_list(&mut self) -> Option<(&mut ze::List, &mut KeepAlive)> {
+        match &mut self.submitter {
+            Submitter::Immediate(Immediate::Ready(list)) if !self.is_exposed => {
+                Some((list, &mut self.keep_alive))
+            }
+            _ => None,
+        }
+    }
+
+    /// A recorder for one more command. The command counts from now, since even one that fails may
+    /// have appended some steps. Without `may_batch`, it goes to the immediate list if there is one.
+    #[inline]
+    pub fn recorder<'a>(
+        &'a mut self,
+        heap: &'a Heap,
+        events: ze::EventArgs<'a>,
+        may_batch: bool,
+    ) -> Result<Recorder<'a>> {
+        let (device, needs_barriers) = (self.markers.device, self.needs_barriers);
+        let (list, keep_alive, completed_event) = self.next_command(may_batch)?;
+        let recorder = Recorder::new(list, device, heap, keep_alive, events);
+        Ok(Recorder { completed_event, needs_barriers, ..recorder })
+    }
+
+    #[inline]
+    fn next_command(
+        &mut self,
+        may_batch: bool,
+    ) -> Result<(&mut ze::List, &mut KeepAlive, Option<ze::EventHandle>)> {
+        if matches!(&self.submitter, Submitter::ImmediateBatches(it) if !may_batch || it.is_full())
+        {
+            self.flush()?;
+        }
+        let completed = self.completed_event.as_ref().map(|event| event.native.handle());
+        let (list, completed) = match &mut self.submitter {
+            Submitter::Immediate(immediate) => (immediate.list()?, None),
+            Submitter::ImmediateBatches(batches) => match may_batch {
+                true => (batches.list()?, completed),
+                false => (batches.target.list()?, None),
+            },
+            Submitter::CommandQueue(queue) => (queue.list()?, completed),
+        };
+        self.appended += 1;
+        Ok((list, &mut self.keep_alive, completed))
+    }
+
+    /// Appends a marker: an event that is signalled after everything so far. On a command queue, it
+    /// is in the open batch.
+    pub fn marker(&mut self) -> Result<EventRef> {
+        if let Some(Immediate::Lent { last_marker: Some(marker), .. }) = self.immediate() {
+            return Ok(marker.share());
+        }
+        let marker = self.markers.take_marker()?;
+        let is_batched = self.mode() == SubmitMode::CommandQueue;
+        let (list, keep_alive, completed) = self.next_command(false)?;
+        if is_batched || marker.kind.must_outlive_commands() {
+            keep_alive.event(&marker);
+        }
+        let signal = Some(marker.native.handle());
+        retry_on_oom(|| list.barrier(ze::EventArgs { signal, waits: completed.as_slice() }))?;
+        self.note_last_event(Some(&marker));
+        Ok(marker)
+    }
+
+    /// Has the command queue run a closed list after everything so far.
+    pub fn execute(&mut self, list: &ze::List) -> Result {
+        let is_busy = self.is_busy();
+        let Submitter::CommandQueue(queue) = &mut self.submitter else {
+            return Err(Error::unsupported("an immediate list has no command queue"));
+        };
+        if is_busy {
+            // Lists of one queue start in order, but may overlap.
+            queue.list()?.barrier(ze::EventArgs::NONE)?;
+        }
+        queue.submit()?;
+        self.appended += 1;
+        queue.native.execute(list, None)
+    }
+
+    /// Housekeeping after a command, whose event this is. The command is enqueued whatever happens
+    /// here, so what fails is left for a later call to try again, and to report.
+    #[inline]
+    pub fn after_command(&mut self, event: Option<&Event>) {
+        self.end_run_if_full(event);
+        let is_batch_full = match &self.submitter {
+            Submitter::Immediate(_) => false,
+            Submitter::ImmediateBatches(batches) => batches.is_full(),
+            Submitter::CommandQueue(queue) => queue.is_full(),
+        };
+        if is_batch_full {
+            let _ = self.flush();
+        }
+    }
+
+    /// Whether the next command should signal an event, for the run of kept objects to end with.
+    pub fn is_run_full(&self) -> bool {
+        self.keep_alive.count() >= OBJECTS_PER_RUN
+    }
+
+    #[inline(always)]
+    pub fn end_run_if_full(&mut self, last_event: Option<&Event>) {
+        if self.is_run_full() {
+            let _ = self.end_run(last_event);
+        }
+    }
+
+    #[cold]
+    fn end_run(&mut self, last_event: Option<&Event>) -> Result {
+        let end = match last_event.filter(|event| event.position().is_fixed()) {
+            Some(event) => event.share(),
+            None => self.marker()?,
+        };
+        // A counter-based event reads as complete until its batch is submitted.
+        if end.kind.is_counter_based {
+            self.flush()?;
+        }
+        let mut emptied = KeepAlive::default();
+        // The driver isn't asked about the newest run, which is seldom done yet.
+        while let may_ask = self.in_flight.count() > 1
+            && let Some(done) = self.in_flight.pop_if_done(|(last, end)| {
+                Ok(*last <= self.completed || may_ask && end.native.is_signalled()?)
+            })?
+        {
+            emptied = done.resources;
+            emptied.clear();
+        }
+        self.in_flight.push(std::mem::replace(&mut self.keep_alive, emptied), (self.appended, end));
+        Ok(())
+    }
+
+    /// Submits the open batch.
+    pub fn flush(&mut self) -> Result {
+        match &mut self.submitter {
+            Submitter::Immediate(_) => {}
+            Submitter::ImmediateBatches(batches) => batches.submit(&self.markers)?,
+            Submitter::CommandQueue(queue) => queue.submit()?,
+        }
+        self.submitted = self.appended;
+        Ok(())
+    }
+
+    /// Submits the open batch only if the command of this sequence number is in it.
+    pub fn flush_through(&mut self, sequence: u64) -> Result {
+        if sequence > self.submitted { self.flush() } else { Ok(()) }
+    }
+
+    // Finding out what is done.
+
+    /// Whether the device may still have work, the program's native work included.
+    pub fn is_busy(&self) -> bool {
+        self.completed != self.appended || self.is_exposed
+    }
+
+    /// Like [`Self::is_busy`], but without what the program appends to a shared list.
+    pub fn has_pending_commands(&self) -> bool {
+        if self.shares_list() { self.completed != self.appended } else { self.is_busy() }
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        self.finished != self.appended || self.is_exposed
+    }
+
+    pub fn note_complete(&mut self, sequence: u64) {
+        self.completed = self.completed.max(sequence);
+    }
+
+    /// Whether the stream became idle in time. `None` if only an event can tell.
+    fn synchronize(&mut self, nanoseconds: u64) -> Result<Option<bool>> {
+        self.flush()?;
+        let device = self.markers.device;
+        let is_idle = match &mut self.submitter {
+            Submitter::Immediate(immediate) => immediate.synchronize(device, nanoseconds)?,
+            Submitter::ImmediateBatches(batches) => {
+                batches.target.synchronize(device, nanoseconds)?
+            }
+            Submitter::CommandQueue(queue) => Some(queue.synchronize(nanoseconds)?),
+        };
+        if is_idle == Some(true) {
+            self.note_finished(self.appended)?;
+        }
+        Ok(is_idle)
+    }
+
+    /// Waits for the stream with no time limit. Returns whether that worked.
+    pub fn wait_until_idle(&mut self) -> bool {
+        matches!(self.synchronize(ze::FOREVER), Ok(Some(true)))
+    }
+
+    /// A submitted marker, unless the stream becomes idle in time.
+    pub fn marker_unless_idle(&mut self, nanoseconds: u64) -> Result<Option<EventRef>> {
+        if self.synchronize(nanoseconds)? == Some(true) {
+            return Ok(None);
+        }
+        let marker = self.marker()?;
+        self.flush().map(|()| Some(marker))
+    }
+
+    /// Ends a finish once its marker, of this sequence number, is complete. Synchronising prints the
+    /// kernels' output. It doesn't wait for commands that have come since.
+    pub fn finish_through(&mut self, marker: u64) -> Result {
+        let is_unchanged = self.appended == marker && !self.is_exposed;
+        match self.synchronize(if is_unchanged { ze::FOREVER } else { 0 })? {
+            Some(_) => Ok(()),
+            None => self.note_finished(marker),
+        }
+    }
+
+    pub fn is_idle(&mut self) -> Result<bool> {
+        if let Some(is_idle) = self.synchronize(0)? {
+            return Ok(is_idle);
+        }
+        // The marker is kept, so that a program that asks again and again gets a yes in the end.
+        let marker = match &self.idle_probe {
+            Some((sequence, marker)) if *sequence == self.appended => marker.share(),
+            _ => self.marker()?,
+        };
+        let is_idle = self.idle_probe.insert((self.appended, marker)).1.native.is_signalled()?;
+        if is_idle {
+            self.note_finished(self.appended)?;
+        }
+        Ok(is_idle)
+    }
+
+    /// The stream was found idle when its last command had this sequence number.
+    fn note_finished(&mut self, sequence: u64) -> Result {
+        self.note_complete(sequence);
+        self.finished = self.finished.max(sequence);
+        if sequence == self.appended {
+            if let Submitter::ImmediateBatches(batches) = &mut self.submitter {
+                batches.recycle_all()?;
+            }
+            self.keep_alive.clear();
+            self.in_flight.drain().for_each(drop);
+            (self.idle_probe, self.last_event) = (None, None);
+        }
+        Ok(())
+    }
+
+    // Sharing the native objects with the program, or with a graph.
+
+    pub fn native(&self) -> NativeQueue {
+        match &self.submitter {
+            Submitter::Immediate(immediate) => NativeQueue::ImmediateList(immediate.handle()),
+            Submitter::ImmediateBatches(it) => NativeQueue::ImmediateList(it.target.handle()),
+            Submitter::CommandQueue(queue) => NativeQueue::CommandQueue(queue.native.handle()),
+        }
+    }
+
+    /// Called before the program gets the native handle. A program that asked for a batched queue
+    /// expects a command queue, so [`SubmitMode::ImmediateBatches`] switches to one for good.
+    pub fn expose(&mut self, engine: ze::Engine, context: &Context) -> Result {
+        match self.mode() {
+            SubmitMode::ImmediateBatches => {
+                self.switch_to(CommandQueue::create(&context.native, engine)?)?
+            }
+            SubmitMode::Immediate if !self.is_exposed && self.completed != self.appended => {
+                self.last_event = Some(self.marker()?)
+            }
+            _ => {}
+        }
+        self.is_exposed = true;
+        Ok(())
+    }
+
+    fn switch_to(&mut self, mut queue: CommandQueue) -> Result {
+        let is_lent = matches!(self.immediate(), Some(Immediate::Lent { .. }));
+        require(!is_lent, Code::ERROR_INVALID_OPERATION, "the queue has begun to capture")?;
+        let end = self.marker()?;
+        self.keep_alive.event(&end);
+        queue.list()?.wait(&[end.native.handle()])?;
+        queue.submit()?;
+        self.appended += 1;
+        let former =
+            std::mem::replace(&mut self.submitter, Submitter::CommandQueue(Box::new(queue)));
+        if let Submitter::ImmediateBatches(batches) = former {
+            self.keep_alive.shared(&Arc::new(batches.into_lists()));
+        }
+        Ok(())
+    }
+
+    /// Whether the program has the immediate list. It may append from any thread, and keeps that
+    /// apart only from its own calls on this queue. So no other call may touch the list.
+    pub fn shares_list(&self) -> bool {
+        self.is_exposed && self.mode() == SubmitMode::Immediate
+    }
+
+    /// Remembers the last command's event if the list is shared. Without one, appends a marker.
+    #[inline]
+    pub fn note_last_event(&mut self, event: Option<&Event>) {
+        match event {
+            _ if !self.shares_list() => {}
+            Some(event) => self.last_event = Some(event.share()),
+            // The outcome of the command itself is what the caller needs to know.
+            None => drop(self.marker()),
+        }
+    }
+
+    /// Stands in for a marker on a shared list: the last command's event, unless that is complete.
+    pub fn pending_last_event(&mut self) -> Result<Option<EventRef>> {
+        if let Some(event) = self.last_event.as_ref().filter(|_| self.completed != self.appended) {
+            if !event.native.is_signalled()? {
+                return Ok(Some(event.share()));
+            }
+            self.note_complete(self.appended);
+        }
+        Ok(None)
+    }
+
+    /// Hands the immediate list, if there is one, to a graph that is to capture on it.
+    pub fn lend_list(&mut self) -> Result<Option<ze::List>> {
+        let needs_marker = self.mode() != SubmitMode::CommandQueue && self.is_unfinished();
+        let last_marker = needs_marker.then(|| self.marker()).transpose()?;
+        Ok(self.immediate().and_then(|immediate| {
+            let lent = Immediate::Lent { handle: immediate.handle(), last_marker };
+            std::mem::replace(immediate, lent).into_list()
+        }))
+    }
+
+    /// Takes `list` if the stream has lent it.
+    pub fn take_back_list(&mut self, list: &mut Option<ze::List>) {
+        if let Some(lent @ Immediate::Lent { .. }) = self.immediate()
+            && let Some(list) = list.take()
+        {
+            *lent = Immediate::Ready(list);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Gets a heap's slabs from the driver, resident where they need to be.
+
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use ur_l0_sys::ze::ze_result_t;
+
+use super::Kind;
+use super::large::LargeAllocations;
+use crate::abi::Address;
+use crate::base::error::{Code, Error, Result, require, retry_on_oom};
+use crate::base::limits::MAX_BYTES;
+use crate::base::settings::{Residency, settings};
+use crate::device::Device;
+use crate::telemetry;
+use crate::ze::{self, Placement};
+
+pub struct Provider {
+    devices: Vec<&'static Device>,
+    /// By a device's id, those of the context that can reach its memory.
+    peers: DashMap<usize, Vec<&'static Device>>,
+    pub large: LargeAllocations,
+    native: Arc<ze::Context>,
+}
+
+impl Provider {
+    pub fn new(native: Arc<ze::Context>, devices: &[&'static Device]) -> Self {
+        Self { devices: devices.to_vec(), peers: DashMap::new(), large: Default::default(), native }
+    }
+
+    pub fn serves(&self, device: &Device) -> bool {
+        self.devices.contains(&device)
+    }
+
+    pub fn shares_context_with(&self, other: &Self) -> bool {
+        self.native.raw() == other.native.raw()
+    }
+
+    pub fn waits_when_freeing(&self) -> bool {
+        self.devices[0].driver.can.blocking_free
+    }
+
+    pub fn allocate(&self, kind: Kind, size: usize, alignment: usize) -> Result<Address> {
+        let residency = settings().residency;
+        let (placement, residency) = match kind {
+            Kind::Host => (Placement::Host, residency.host),
+            Kind::Device(on) => (Placement::Device(on.native), residency.device),
+            Kind::Shared(on) | Kind::ReadOnlyShared(on) => {
+                (Placement::Shared(on.native), residency.shared)
+            }
+        };
+        let properties = &kind.device().unwrap_or(self.devices[0]).properties;
+        let (limit, ceiling) = match kind {
+            Kind::Host => (MAX_BYTES as u64, MAX_BYTES as u64),
+            Kind::Device(_) => {
+                (properties.max_device_allocation(), properties.max_relaxed_allocation())
+            }
+            _ => (properties.max_relaxed_allocation(), properties.max_relaxed_allocation()),
+        };
+        if size as u64 > limit {
+            return Err(Error::new(Code::ERROR_INVALID_USM_SIZE, too_large(size, ceiling)));
+        }
+        let relaxed = size as u64 > properties.core.maxMemAllocSize
+            && (kind != Kind::Host || settings().relaxed_allocation_limits);
+        let start = self.native.allocate(placement, size, alignment, relaxed).map_err(|error| {
+            match error.driver_result() {
+                Some(ze_result_t::ERROR_UNSUPPORTED_SIZE) => {
+                    // The setting would only ask for the relaxed limits.
+                    let why = too_large(size, if relaxed { 0 } else { ceiling });
+                    error.explained(Code::ERROR_INVALID_USM_SIZE, why)
+                }
+                _ => error,
+            }
+        })?;
+        self.large.note(start, size, kind, &self.devices);
+        telemetry::allocated(label(kind), start, size);
+        let resident = self.residents(kind, residency).and_then(|devices| {
+            require_alignment(start, alignment)?;
+            devices.iter().try_for_each(|device| self.make_resident(device, start, size))
+        });
+        resident.map(|()| start).inspect_err(|_| self.give_back([start]))
+    }
+
+    pub fn offset_in_allocation(&self, address: Address) -> Result<usize> {
+        self.native.offset_in_allocation(address)
+    }
+
+    pub fn make_resident(&self, on: &Device, start: Address, size: usize) -> Result {
+        self.native.make_resident(on.native, start, size)
+    }
+
+    pub fn residents(&self, kind: Kind, residency: Residency) -> Result<Vec<&'static Device>> {
+        let mut devices = match (residency, kind.device()) {
+            (Residency::Nowhere, _) => Vec::new(),
+            (_, None) => self.devices.clone(),
+            (Residency::Device, Some(owner)) => vec![owner],
+            (Residency::DeviceAndPeers, Some(owner)) => {
+                let wanted =
+                    self.peers(owner)?.into_iter().filter(|peer| peer.wants_to_reach(owner));
+                std::iter::once(owner).chain(wanted).collect()
+            }
+        };
+        // Compute slices share their tile's handle.
+        devices.sort_by_key(|device| device.native.raw());
+        devices.dedup_by_key(|device| device.native);
+        Ok(devices)
+    }
+
+    /// The context's devices that can reach the memory of `owner`.
+    pub fn peers(&self, owner: &Device) -> Result<Vec<&'static Device>> {
+        let reaching =
+            |peer: &&'static Device| peer.can_reach(owner).map(|can| can.then_some(*peer));
+        let ask = || self.devices.iter().filter_map(|peer| reaching(peer).transpose()).collect();
+        Ok(self.peers.entry(owner.id).or_try_insert_with::<Error>(ask)?.clone())
+    }
+
+    pub fn free(&self, start: Address) -> Result {
+        // First, since afterwards another thread may get the address.
+        telemetry::freed(start);
+        self.large.forget(start);
+        retry_on_oom(|| match self.waits_when_freeing() {
+            true => self.native.free_when_unused(start),
+            false => self.native.free_at_once(start),
+        })
+    }
+
+    /// Frees on the heap's own account, where a failure is of no concern to the current call.
+    pub fn give_back(&self, slabs: impl IntoIterator<Item = Address>) {
+        for start in slabs {
+            let _ = self.free(start);
+        }
+    }
+}
+
+/// Intel's driver doesn't keep every alignment that it accepts.
+pub fn require_alignment(start: Address, alignment: usize) -> Result {
+    let why = "the driver can't align this kind of memory so";
+    require(start.0.is_multiple_of(alignment.max(1)), Code::ERROR_UNSUPPORTED_ALIGNMENT, why)
+}
+
+fn label(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Host => "host",
+        Kind::Device(_) => "device",
+        Kind::Shared(_) | Kind::ReadOnlyShared(_) => "shared",
+    }
+}
+
+/// Why a size is refused, with the remedy. `ceiling` is the most that the setting would allow.
+pub fn too_large(size: usize, ceiling: u64) -> String {
+    match settings().relaxed_allocation_limits || size as u64 > ceiling {
+        true => format!("{size} bytes are more than the device has"),
+        false => format!(
+            "{size} bytes are over the device's limit for one allocation; \
+             UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS=1 raises that to the size of its memory"
+        ),
+    }
+}

@@ -1,0 +1,101 @@
+//! USM between processes.
+//!
+//! The driver shares whole allocations, and a pooled one is only a chunk of such a slab. So a
+//! payload names the slab and an offset, and a process opens each slab once for all its chunks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ur_l0_sys::ze::ze_memory_type_t;
+
+use super::{IpcPayload, Subject};
+use crate::abi::Address;
+use crate::base::error::{Code, Error, Result, require};
+use crate::base::lock_order::{ALLOCATION, Mutex};
+use crate::base::os::descriptor::RemoteDescriptor;
+use crate::event::QueueTracker;
+use crate::ze::{self, IpcExport, Unpooled};
+
+/// A payload, and what keeps it valid.
+pub fn export_memory(
+    context: &Arc<ze::Context>,
+    address: Address,
+) -> Result<(IpcPayload, IpcExport)> {
+    IpcPayload::require_support()?;
+    let (kind, _) = context.memory_at(address)?;
+    let is_shareable = matches!(kind, ze_memory_type_t::DEVICE | ze_memory_type_t::HOST);
+    require(is_shareable, Code::ERROR_INVALID_VALUE, "the address is neither device nor host USM")?;
+    let (slab, _) = context.range_around(address)?;
+    let export = IpcExport::new(context, slab)?;
+    let descriptor = RemoteDescriptor::of(export.handle.descriptor())?;
+    let extent = address.0 - slab.0;
+    Ok((IpcPayload { subject: Subject::Memory, descriptor, extent, native: export.handle }, export))
+}
+
+/// The slabs that a context has open, by their starts.
+#[derive(Default)]
+pub struct OpenedMemory(Mutex<BTreeMap<Address, Slab>, ALLOCATION>);
+
+struct Slab {
+    /// The payload of its start, and the device that it was opened for.
+    origin: (IpcPayload, ze::Device),
+    /// What the program was given and has yet to close, with repeats.
+    addresses: Vec<Address>,
+    region: Unpooled,
+}
+
+impl OpenedMemory {
+    /// `on_new_slab` gets the start and the size of a slab that wasn't open yet.
+    pub fn open(
+        &self,
+        context: &Arc<ze::Context>,
+        on: ze::Device,
+        payload: IpcPayload,
+        on_new_slab: impl FnOnce(Address, usize),
+    ) -> Result<Address> {
+        let origin = (IpcPayload { extent: 0, ..payload }, on);
+        let mut slabs = self.0.lock();
+        if let Some(slab) = slabs.values_mut().find(|slab| slab.origin == origin) {
+            return slab.open_at(payload.extent);
+        }
+        // Also where the driver won't need it, since it shows that the handle isn't stale.
+        let local = payload.descriptor.fetch()?;
+        let native = match payload.descriptor.is_local() {
+            true => payload.native,
+            false => payload.native.with_descriptor(&local),
+        };
+        let mut slab =
+            Slab { origin, addresses: Vec::new(), region: Unpooled::open(context, on, native)? };
+        let address = slab.open_at(payload.extent)?;
+        on_new_slab(slab.region.start, slab.region.size);
+        slabs.insert(slab.region.start, slab);
+        Ok(address)
+    }
+
+    /// Waits for the commands enqueued so far, even if the slab stays open: once this returns,
+    /// the exporter may be told to use the memory for something else.
+    pub fn close(&self, tracker: &QueueTracker, address: Address) -> Result {
+        tracker.wait()?;
+        let mut slabs = self.0.lock();
+        let found = slabs.range_mut(..=address).next_back().and_then(|(start, slab)| {
+            Some((*start, slab.addresses.iter().position(|lent| *lent == address)?, slab))
+        });
+        let why = "the address is not from urIPCOpenMemHandleExp in this context";
+        let (start, index, slab) =
+            found.ok_or_else(|| Error::new(Code::ERROR_INVALID_VALUE, why))?;
+        slab.addresses.swap_remove(index);
+        if slab.addresses.is_empty() {
+            slabs.remove(&start);
+        }
+        Ok(())
+    }
+}
+
+impl Slab {
+    fn open_at(&mut self, offset: usize) -> Result<Address> {
+        require(offset < self.region.size, Code::ERROR_INVALID_VALUE, "the IPC handle is damaged")?;
+        let address = self.region.start + offset;
+        self.addresses.push(address);
+        Ok(address)
+    }
+}

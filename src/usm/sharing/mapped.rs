@@ -1,0 +1,42 @@
+//! The pointers into external memory that a context has given out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::abi::Address;
+use crate::base::error::{Code, Result, require};
+use crate::base::lock_order::Mutex;
+use crate::event::QueueTracker;
+use crate::ze::{ForeignMemory, Unpooled};
+
+/// All of an external memory, on a device.
+pub struct WholeMapping {
+    pub region: Unpooled,
+    /// The driver remembers the descriptor's number.
+    pub _source: Arc<ForeignMemory>,
+}
+
+/// By address, once for each time that it was given out.
+#[derive(Default)]
+pub struct MappedMemory(Mutex<BTreeMap<Address, Vec<Arc<WholeMapping>>>>);
+
+impl MappedMemory {
+    pub fn add(&self, whole: Arc<WholeMapping>, offset: usize) -> Address {
+        let address = whole.region.start + offset;
+        self.0.lock().entry(address).or_default().push(whole);
+        address
+    }
+
+    /// Waits for the commands enqueued so far.
+    pub fn remove(&self, tracker: &QueueTracker, address: Address) -> Result {
+        let why = "the address is not of external memory that is mapped in this context";
+        require(self.0.lock().contains_key(&address), Code::ERROR_INVALID_VALUE, why)?;
+        tracker.wait()?;
+        let mut mapped = self.0.lock();
+        mapped.get_mut(&address).and_then(Vec::pop);
+        if mapped.get(&address).is_some_and(Vec::is_empty) {
+            mapped.remove(&address);
+        }
+        Ok(())
+    }
+}

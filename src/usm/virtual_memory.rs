@@ -1,0 +1,216 @@
+//! A context's virtual memory: the addresses that it reserved, and what is mapped to them.
+//!
+//! The driver changes page tables at once, whatever is running. So any change to a mapping first
+//! waits for the commands enqueued so far.
+//!
+//! Mapped memory is not made resident on peers. Intel's driver would import it there at another
+//! address, which no kernel knows, and keep that import after the unmap.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use rangemap::RangeMap;
+
+use crate::abi::Address;
+use crate::base::error::{Code, Result, require};
+use crate::base::limits::MAX_RESERVATION;
+use crate::base::lock_order::Mutex;
+use crate::event::QueueTracker;
+use crate::ze::{self, Access, Mapping, Reservation, View};
+
+/// That of every live context. A driver's addresses are the same in all of its contexts.
+static SPACES: Mutex<Vec<Weak<AddressSpace>>> = Mutex::new(Vec::new());
+
+pub struct AddressSpace {
+    driver: ze::Driver,
+    ranges: Mutex<Ranges>,
+}
+
+/// The mappings must be dropped before the reservations.
+#[derive(Default)]
+struct Ranges {
+    mappings: BTreeMap<Address, Mapping>,
+    reservations: BTreeMap<Address, Reservation>,
+    /// What the program asked for. A mapping has at least the rights of each of its parts.
+    rights: RangeMap<Address, Access>,
+}
+
+impl AddressSpace {
+    pub fn new(driver: ze::Driver) -> Arc<Self> {
+        let space = Arc::new(Self { driver, ranges: Mutex::default() });
+        let mut spaces = SPACES.lock();
+        spaces.retain(|space| space.strong_count() > 0);
+        spaces.push(Arc::downgrade(&space));
+        space
+    }
+
+    /// For the adapter's last release, after which the ranges of leaked contexts are gone.
+    pub fn forget_all() {
+        SPACES.lock().clear();
+    }
+
+    /// The space that has reserved or mapped an address, which may be another context's.
+    /// Otherwise this one.
+    pub fn holding(self: &Arc<Self>, address: Address) -> Arc<Self> {
+        let holds =
+            |space: &Arc<Self>| space.driver == self.driver && space.ranges.lock().holds(address);
+        if holds(self) {
+            return self.clone();
+        }
+        let spaces: Vec<_> = SPACES.lock().iter().filter_map(Weak::upgrade).collect();
+        spaces.into_iter().find(holds).unwrap_or_else(|| self.clone())
+    }
+
+    pub fn reserve(
+        &self,
+        context: &Arc<ze::Context>,
+        wanted: Option<Address>,
+        size: usize,
+    ) -> Result<Address> {
+        let why = "the size is zero, or more than any device has addresses";
+        require((1..=MAX_RESERVATION).contains(&size), Code::ERROR_INVALID_SIZE, why)?;
+        let reservation = Reservation::new(context, wanted, size)?;
+        let start = reservation.start;
+        self.ranges.lock().reservations.insert(start, reservation);
+        Ok(start)
+    }
+
+    /// Unmaps whatever is still mapped there.
+    pub fn free(&self, tracker: &QueueTracker, start: Address, size: usize) -> Result {
+        let reserved = self.ranges.lock().reservations.get(&start).map(|it| it.size);
+        let why = "the range is not a whole reservation";
+        require(reserved == Some(size), Code::ERROR_INVALID_VALUE, why)?;
+        self.unmap(tracker, start, size)?;
+        self.ranges.lock().reservations.remove(&start);
+        Ok(())
+    }
+
+    pub fn map(&self, physical: &Arc<ze::Physical>, view: View) -> Result {
+        let (range, mut ranges) = (range(view.start, view.size)?, self.ranges.lock());
+        // Only the driver knows a reservation that the program made with `zeVirtualMemReserve`.
+        if ranges.holds(view.start) {
+            ranges.require_held(&range)?;
+        }
+        let is_free = ranges.views_in(&range).is_empty();
+        require(is_free, Code::ERROR_INVALID_VALUE, "a part of the range is mapped already")?;
+        ranges.mappings.insert(view.start, physical.map(view)?);
+        ranges.rights.insert(range, view.access);
+        Ok(())
+    }
+
+    pub fn unmap(&self, tracker: &QueueTracker, start: Address, size: usize) -> Result {
+        let range = range(start, size)?;
+        let views = self.views_in(&range)?;
+        let are_whole = views.iter().all(|view| view.is_within(&range));
+        let why = "the range cuts through a mapping, which the driver can only unmap whole";
+        require(are_whole, Code::ERROR_INVALID_VALUE, why)?;
+        if !views.is_empty() {
+            tracker.wait()?;
+        }
+        let mut ranges = self.ranges.lock();
+        views.iter().for_each(|view| drop(ranges.mappings.remove(&view.start)));
+        ranges.rights.remove(range);
+        Ok(())
+    }
+
+    /// Maps anew. Intel's driver keeps one set of rights for a whole reservation, and when it is
+    /// asked to change them it maps the memory again from offset zero.
+    ///
+    /// Nor can the driver change a part of a mapping. So a mapping that the range cuts through
+    /// may gain rights, and loses none.
+    pub fn set_access(
+        &self,
+        tracker: &QueueTracker,
+        start: Address,
+        size: usize,
+        access: Access,
+    ) -> Result {
+        let range = range(start, size)?;
+        let mut views = self.views_in(&range)?;
+        views.retain(|view| match view.is_within(&range) {
+            true => view.access != access,
+            false => strength(view.access) < strength(access),
+        });
+        if !views.is_empty() {
+            tracker.wait()?;
+        }
+        let mut ranges = self.ranges.lock();
+        for view in views {
+            ranges.remap(view.start, access)?;
+            // At once, since the next mapping may fail.
+            ranges.rights.insert(view.start.max(range.start)..view.end().min(range.end), access);
+        }
+        ranges.rights.insert(range, access);
+        Ok(())
+    }
+
+    /// The rights that hold for all of a range.
+    pub fn access(&self, start: Address, size: usize) -> Result<Access> {
+        let (range, ranges) = (range(start, size)?, self.ranges.lock());
+        ranges.require_held(&range)?;
+        let unmapped = ranges.rights.gaps(&range).map(|_| Access::NONE);
+        let parts = ranges.rights.overlapping(&range).map(|(_, access)| *access);
+        Ok(parts.chain(unmapped).min_by_key(|access| strength(*access)).unwrap_or(Access::NONE))
+    }
+
+    fn views_in(&self, range: &Range<Address>) -> Result<Vec<View>> {
+        let ranges = self.ranges.lock();
+        ranges.require_held(range).map(|()| ranges.views_in(range))
+    }
+}
+
+impl Ranges {
+    fn holds(&self, address: Address) -> bool {
+        self.end_around(address).is_some()
+    }
+
+    /// The end of the reservation that an address is in, or else of the mapping.
+    fn end_around(&self, address: Address) -> Option<Address> {
+        let reservation = self.reservations.range(..=address).next_back();
+        let mapping = self.mappings.range(..=address).next_back();
+        let reserved = reservation.map(|(_, it)| it.start + it.size);
+        reserved.max(mapping.map(|(_, it)| it.view.end())).filter(|end| *end > address)
+    }
+
+    /// A range may run on through neighbouring reservations.
+    fn require_held(&self, range: &Range<Address>) -> Result {
+        let mut ends = std::iter::successors(Some(range.start), |start| self.end_around(*start));
+        let is_held = ends.any(|end| end >= range.end);
+        require(is_held, Code::ERROR_INVALID_VALUE, "a part of the range is not reserved")
+    }
+
+    /// Those that overlap a range.
+    fn views_in(&self, range: &Range<Address>) -> Vec<View> {
+        let before_end = self.mappings.range(..range.end).rev().map(|(_, mapping)| mapping.view);
+        before_end.take_while(|view| view.end() > range.start).collect()
+    }
+
+    /// If the driver refuses the new rights, the old ones come back.
+    fn remap(&mut self, start: Address, access: Access) -> Result {
+        let old = self.mappings.remove(&start).map(|old| (old.physical.clone(), old.view));
+        let Some((physical, view)) = old else { return Ok(()) };
+        let (mapping, outcome) = match physical.map(View { access, ..view }) {
+            Ok(mapping) => (mapping, Ok(())),
+            Err(error) => {
+                let restored = physical.map(view);
+                (restored.inspect_err(|_| self.rights.remove(start..view.end()))?, Err(error))
+            }
+        };
+        self.mappings.insert(start, mapping);
+        outcome
+    }
+}
+
+fn range(start: Address, size: usize) -> Result<Range<Address>> {
+    let why = "the size is zero, or passes the last address";
+    require(start + size > start, Code::ERROR_INVALID_SIZE, why).map(|()| start..start + size)
+}
+
+fn strength(access: Access) -> u8 {
+    match access {
+        Access::READWRITE => 2,
+        Access::READONLY => 1,
+        _ => 0,
+    }
+}
