@@ -19,7 +19,8 @@ pub enum ListKind {
 }
 
 impl ListKind {
-    /// Each idle list keeps megabytes of command buffers. A batched queue goes through two dozen.
+    /// How many idle lists are kept. Each has megabytes of command buffers, but a batched queue
+    /// goes through two dozen.
     fn most_idle(self) -> usize {
         if self == Self::Regular { 32 } else { 16 }
     }
@@ -46,7 +47,7 @@ impl Lists {
         idle.map_or_else(|| create(&self.context, &engine), Ok)
     }
 
-    /// For a regular list that isn't running. One that can't be reset is destroyed.
+    /// Resets and keeps a regular list that isn't running. A list that can't be reset is destroyed.
     pub fn recycle(&self, engine: ze::Engine, kind: ListKind, mut list: ze::List) -> Result {
         if self.idle.get(&(engine, kind)).is_some_and(|idle| idle.len() >= kind.most_idle()) {
             return Ok(());
@@ -57,7 +58,7 @@ impl Lists {
         }
     }
 
-    /// For a list with no commands left in it.
+    /// Keeps a list that has no commands left in it.
     pub fn put_back(&self, engine: ze::Engine, kind: ListKind, list: ze::List) {
         let mut idle = self.idle.entry((engine, kind)).or_default();
         if idle.len() < kind.most_idle() {
@@ -66,7 +67,8 @@ impl Lists {
     }
 }
 
-/// An immediate list that goes back to its context. It is dropped once its commands are done.
+/// An immediate list that goes back to its context when dropped. Drop it once its commands are
+/// done.
 pub struct BorrowedList {
     list: Option<ze::List>,
     engine: ze::Engine,

@@ -184,13 +184,14 @@ impl Context {
         self.migration.is_some()
     }
 
-    /// Keeps buffers where they are, from finding their address until the command is enqueued.
+    /// Takes the migration guard for buffers. Hold it from finding a buffer's address until the
+    /// command is enqueued.
     #[inline]
     pub fn pin_buffers(&self) -> Option<ReentrantGuard<'_, BUFFER_MIGRATION>> {
         self.migration.as_ref().map(ReentrantMutex::lock)
     }
 
-    /// The same for images.
+    /// Takes the migration guard for images, which comes after that for buffers.
     pub fn pin_images(&self) -> Option<ReentrantGuard<'_, IMAGE_MIGRATION>> {
         self.image_migration.as_ref().map(ReentrantMutex::lock)
     }
@@ -214,7 +215,7 @@ impl Context {
         self.event_pool(device, EventKind::ORDINARY).take_marker()
     }
 
-    /// The same, for the host to signal.
+    /// An unsignalled event of no queue, for the host to signal.
     pub fn host_event(&self, device: &'static Device) -> Result<EventRef> {
         self.event_pool(device, EventKind { is_for_host: true, ..EventKind::ORDINARY })
             .take_marker()

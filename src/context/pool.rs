@@ -42,14 +42,14 @@ impl UsmPool {
         })
     }
 
-    /// Null once the context is gone.
+    /// The handle of the pool's context, or null once that is gone.
     pub fn context(&self) -> Opaque {
         let is_alive = self.context.strong_count() > 0;
         if is_alive { Opaque(self.context.as_ptr() as usize) } else { Opaque::default() }
     }
 
-    /// KeepAlive from a [request](Context::request) until its memory is counted, so that threads can't
-    /// pass the pool's maximum size together.
+    /// Hold this from a [request](Context::request) until its memory is counted, so that threads
+    /// can't pass the pool's maximum size together.
     pub fn lock_limit(&self) -> Option<MutexGuard<'_, (), ALLOCATION>> {
         self.with_accounts(|accounts| accounts.max_used != 0).then(|| self.limit.lock())
     }
@@ -109,7 +109,7 @@ impl Context {
         Ok(start)
     }
 
-    /// A request that the pool may serve.
+    /// A request to the pool, if it is this context's and its maximum size allows.
     pub fn request(
         &self,
         pool: &UsmPool,
@@ -138,7 +138,8 @@ impl Context {
         require(is_ours, Code::ERROR_INVALID_CONTEXT, "the pool belongs to another context")
     }
 
-    /// Until then, each device's current pool is its default one.
+    /// Whether `urUSMPoolSetDevicePoolExp` was ever called. Until then, each device uses its
+    /// default pool.
     pub fn has_set_a_pool(&self) -> bool {
         self.has_set_a_pool.load(Relaxed)
     }

@@ -12,7 +12,8 @@ use crate::base::error::{Code, Error, Result};
 use crate::base::lifecycle::{self, Phase};
 use crate::base::os;
 
-/// The pause between rounds doubles from the first to the longest, and starts again on news.
+/// The pause between polls doubles from the first to the longest. A new or finished callback resets
+/// it.
 const FIRST_PAUSE: Duration = Duration::from_micros(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
@@ -66,7 +67,7 @@ pub fn cancel_callbacks() {
     std::mem::forget(std::mem::take(&mut PENDING.lock().registrations));
 }
 
-/// The driver's own exit handlers come next.
+/// Stops polling, since the driver's own exit handlers come next.
 extern "C" fn on_exit() {
     if lifecycle::phase() != Phase::Forked {
         cancel_callbacks();
@@ -93,7 +94,7 @@ fn run() {
             registration.callback.notify(registration.event.handle(), registration.status)
         });
         pending = PENDING.lock();
-        // A callback may have released the adapter, which retires the events.
+        // A callback may have released the adapter, which destroys the native events.
         due.into_iter()
             .filter(|registration| registration.event.is_stale())
             .for_each(std::mem::forget);

@@ -31,7 +31,8 @@ impl Event {
         self.extras().graph.as_ref()?.upgrade()?.downcast().ok()
     }
 
-    /// A wait for one would end at once or never, depending on the driver's state.
+    /// A host wait for a captured event would end at once or never, depending on the driver's
+    /// state.
     pub(super) fn refuse_if_captured(&self) -> Result {
         let why = "the event is of a captured command, and can be waited for only in that capture";
         require(!self.is_captured(), Code::ERROR_GRAPH_INTERNAL_EVENT, why)

@@ -45,8 +45,9 @@ use crate::base::lock_order::{MappedGuard, Mutex, MutexGuard, TABLE};
 use crate::device::Device;
 use crate::ze;
 
-/// Why a context asks about a queue's work. That decides whether an immediate list whose native
-/// handle the program has may be called: two threads must not use a list at once.
+/// Why a context asks a queue for markers. The program may be appending to an immediate list whose
+/// native handle it has, and two threads must not use a list at once. So the purpose decides
+/// whether such a list may be called.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MarkerPurpose {
     /// To reuse freed memory. The list is left alone.
@@ -67,14 +68,14 @@ pub trait TrackedQueue: Send + Sync {
     /// Hands the open batch, if there is one, to the device.
     fn flush(&self) -> Result;
 
-    /// The same, if the command at this position is in it.
+    /// Hands the open batch to the device only if the command at this position is in it.
     fn flush_through(&self, position: Position) -> Result;
 
     /// Adds events that, once all are complete, show everything enqueued so far to be done.
     /// Returns false if they leave out a native command that is being appended right now.
     fn add_markers(&self, markers: &mut Vec<EventRef>, purpose: MarkerPurpose) -> Result<bool>;
 
-    /// Takes note, if that needs no wait, that the command at this position is done.
+    /// Records that the command at this position is done, unless the queue's lock is taken.
     fn note_complete(&self, position: Position);
 }
 
@@ -85,11 +86,12 @@ pub struct Event {
     pub native: ze::Event,
     pub context: Id,
     pub kind: EventKind,
-    /// Who signals the event. These change only between one use and the next.
+    /// The queue, the command and the position that signal the event. They change only between one
+    /// use of the event and the next.
     queue: AtomicU64,
     command: AtomicU32,
     position: AtomicU64,
-    /// Boxed at their first use, and kept.
+    /// Allocated at their first use, and kept for the event's later uses.
     extras: Mutex<Option<Box<Extras>>, TABLE>,
     /// Where the device writes a recorded timestamp.
     timestamp: AtomicU64,
@@ -104,7 +106,7 @@ enum Owner {
     Shared { is_opened: bool, _context: Arc<ze::Context> },
 }
 
-/// What only timed, stamped, batched, captured and exported events need, kept off the fast path.
+/// What only profiled, batched, captured and exported events need. The fast path never touches it.
 #[derive(Default)]
 struct Extras {
     batch: Option<Weak<dyn TrackedQueue>>,
@@ -115,10 +117,10 @@ struct Extras {
 
 /// Set in `Event::command` while the extras are in use.
 const HAS_EXTRAS: u32 = 1 << 31;
-/// Set there too if the command went into a graph.
+/// Set in `Event::command` if the command was captured into a graph.
 const IS_CAPTURED: u32 = 1 << 30;
 
-/// The addresses of the reusable events that live.
+/// The handles of all live reusable events.
 static REUSABLE: LazyLock<DashSet<usize>> = LazyLock::new(DashSet::new);
 
 impl Drop for Event {
@@ -157,7 +159,7 @@ impl Event {
         std::ptr::with_exposed_provenance_mut(std::ptr::from_ref(self).addr())
     }
 
-    /// Asks without following the handle, which may be stale or garbage.
+    /// Whether the handle is a live reusable event's. It isn't followed, since it may be garbage.
     pub fn is_reusable_handle(handle: ur_event_handle_t) -> bool {
         !handle.is_null() && REUSABLE.contains(&(handle as usize))
     }
@@ -181,7 +183,7 @@ impl Event {
         self.position.store(position.movable_if(self.kind.is_reusable).0, Relaxed);
     }
 
-    /// An export lasts as long as the program has the event.
+    /// Forgets the event's previous command. An export stays, as long as the program has the event.
     #[inline(never)]
     fn clear_extras(&self) {
         let extras = &mut *self.extras();
@@ -237,13 +239,14 @@ impl Event {
         Ok(())
     }
 
-    /// Whether it may read as complete only because its batch is still open.
+    /// Whether the event may read as complete only because its batch hasn't been submitted.
     pub fn may_be_unsubmitted(&self) -> bool {
         let has_queue = || self.extras().batch.as_ref().is_some_and(|it| it.strong_count() > 0);
         self.kind.is_counter_based && self.has_extras() && has_queue()
     }
 
-    /// A counter-based event lives in its device's memory.
+    /// Whether the device can wait for the event. A counter-based one is in its own device's
+    /// memory.
     pub fn is_visible_to(&self, waiter: &Device) -> Result<bool> {
         match &self.owner {
             Owner::Pool { pool, .. } if self.kind.is_counter_based => {
@@ -253,12 +256,13 @@ impl Event {
         }
     }
 
-    /// Whoever waits is about to reuse or free something, and often has no way to try again.
+    /// Retries on OOM, since the caller is about to reuse or free something and often can't try
+    /// again.
     pub fn wait(&self) -> Result {
         retry_on_oom(|| self.flush().and_then(|()| self.native.wait()))
     }
 
-    /// Whether it was complete in time.
+    /// Returns whether the event was complete in time.
     pub fn wait_for(&self, timeout: Duration) -> Result<bool> {
         self.flush()?;
         self.native.wait_for(timeout)
@@ -269,7 +273,8 @@ impl Event {
         self.native.is_signalled()
     }
 
-    /// Tells the queue what the program has found out, which spares asking the driver again.
+    /// Tells the event's queue that the command is done, which spares the queue a driver call
+    /// later.
     pub fn note_complete(&self) {
         let (Owner::Pool { pool, .. }, position) = (&self.owner, self.position()) else { return };
         if !position.is_fixed() {

@@ -15,17 +15,18 @@ use crate::device::Device;
 use crate::ze;
 
 const EVENTS_PER_NATIVE_POOL: u32 = 64;
-/// In position of the spare event, where none may be put.
+/// The value of `EventPool::spare` once the pool takes no more events back.
 const CLOSED: *mut Event = std::ptr::dangling_mut();
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct EventKind {
     pub is_counter_based: bool,
     pub is_timed: bool,
-    /// The program signals it again and again. It starts complete, and so is never recycled.
+    /// The program signals the event again and again. It must start complete, so it is never
+    /// recycled.
     pub is_reusable: bool,
-    /// No list signals it. Intel's driver may turn an ordinary event that one has signalled into a
-    /// counter-based one for good, which the host then can't signal.
+    /// Only the host signals the event. Once a list has signalled an ordinary event, Intel's driver
+    /// may turn it into a counter-based one for good, which the host can't signal.
     pub is_for_host: bool,
 }
 
@@ -33,8 +34,9 @@ impl EventKind {
     pub const ORDINARY: Self =
         Self { is_counter_based: false, is_timed: false, is_reusable: false, is_for_host: false };
 
-    /// A counter-based event may be reused in flight, since a wait captures its state. But the
-    /// timestamps of its old command would then land on the new one.
+    /// Whether the event may only be reused once the commands that signal or wait for it are done.
+    /// A counter-based event need not wait, since a wait copies its state, unless it is timed: the
+    /// timestamps of its old command would land on the new one.
     #[inline]
     pub fn must_outlive_commands(self) -> bool {
         !self.is_counter_based || self.is_timed || self.is_reusable
@@ -47,10 +49,10 @@ pub struct EventPool {
     pub(super) tracker: Arc<QueueTracker>,
     visible_to: Vec<ze::Device>,
     context: Id,
-    /// One free event, as its box. A program that releases an event for each that it gets, as most
-    /// do, never takes the lock below.
+    /// One free event, as its raw box. A program that releases an event for each that it gets, as
+    /// most do, never takes the lock of `free`.
     spare: AtomicPtr<Event>,
-    /// The others, or `None` once closed.
+    /// The other free events, or `None` once the pool is closed.
     #[allow(clippy::vec_box, reason = "an event's address is its handle")]
     free: Mutex<Option<Vec<Box<Event>>>>,
     /// The native pool that new events come from, and how many it has given.
@@ -83,7 +85,7 @@ impl EventPool {
         })
     }
 
-    /// An ordinary event comes unsignalled.
+    /// Takes a free event or creates one. An ordinary event comes unsignalled.
     #[inline(always)]
     pub fn take(self: &Arc<Self>) -> Result<EventRef> {
         match self.take_spare() {
@@ -119,7 +121,8 @@ impl EventPool {
         Some(unsafe { Box::from_raw(taken) })
     }
 
-    /// Returns the event if the pool is closed.
+    /// Takes an event whose last reference has gone. A closed pool returns it, for the caller to
+    /// drop.
     #[inline(always)]
     pub(super) fn take_back(&self, event: Box<Event>) -> Option<Box<Event>> {
         let event = Box::into_raw(event);
@@ -138,7 +141,8 @@ impl EventPool {
         None
     }
 
-    /// Frees the idle events, each of which keeps the pool alive. Others follow on their release.
+    /// Frees the idle events, each of which keeps the pool alive. Events in use follow on their
+    /// release.
     pub fn close(&self) {
         let spare = self.spare.swap(CLOSED, AcqRel);
         // SAFETY: it is a box that `take_back` put there, and only one exchange gets it.
@@ -159,13 +163,15 @@ impl EventPool {
         Ok(Event::new(native, self.context, self.kind, owner).into())
     }
 
-    /// A counter-based event by the best call that the driver has, unless it only has pools.
+    /// Creates a counter-based event without a native pool. `None` if the event has to come from
+    /// one.
     fn create_standalone(&self) -> Result<Option<ze::Event>> {
         if !self.kind.is_counter_based {
             return Ok(None);
         }
         let can = &self.device.driver.can;
-        // Intel's driver gives it room for one tile's times, and aborts at a barrier across several.
+        // Intel's driver gives a standalone event room for one tile's times, and aborts at a
+        // barrier across several.
         if self.kind.is_timed
             && can.counter_event_pools
             && self.device.lineage().any(Device::spans_tiles)

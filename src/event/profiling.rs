@@ -56,7 +56,7 @@ impl Event {
         Address(self.timestamp.as_ptr() as usize)
     }
 
-    /// Never waits for the command.
+    /// The time of the command's submission. It never waits for the command.
     pub fn submit_time(&self) -> Result<u64> {
         if let Some(span) = self.span_if_complete()? {
             return Ok(span.submitted);

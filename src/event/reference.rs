@@ -1,4 +1,4 @@
-//! A counted reference to an event. Unlike an `Arc`, the last one hands its event back whole.
+//! A counted reference to an event. Unlike an `Arc`, the last one returns its event to a pool.
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -47,7 +47,8 @@ impl Event {
         handle
     }
 
-    /// A second wrapper wouldn't stop the event from being recycled under it.
+    /// The live event that was exported as this handle. The program must get that same event back:
+    /// a second wrapper wouldn't stop the first from being recycled.
     pub fn exported_as(handle: ze::EventHandle) -> Option<EventRef> {
         let address = EXPORTED.get(&handle)?;
         // SAFETY: an event leaves the map with its last reference, and can't while this entry is held.

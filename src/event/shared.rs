@@ -34,7 +34,8 @@ impl Event {
             .into()
     }
 
-    /// Its latest signal may be another process's, whichever queue signalled it here.
+    /// Whether the event is shared between processes. Its latest signal may then be another
+    /// process's.
     #[inline]
     pub fn is_shared(&self) -> bool {
         matches!(self.owner, Owner::Shared { .. })

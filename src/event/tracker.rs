@@ -13,9 +13,10 @@ use crate::device::Device;
 
 #[derive(Default)]
 pub struct QueueTracker {
-    /// The queues with work since their last finish. The others cost nothing.
+    /// The queues with work since their last finish. An idle queue isn't listed, and so costs
+    /// nothing.
     unfinished: Mutex<FxHashMap<Id, Weak<dyn TrackedQueue>>>,
-    /// How many of them have work that isn't known to be done.
+    /// How many unfinished queues have work that isn't known to be done.
     busy: AtomicUsize,
 }
 
@@ -53,8 +54,8 @@ impl QueueTracker {
         self.queues().iter().try_for_each(|queue| queue.flush())
     }
 
-    /// Events that, once all are complete, show everything enqueued so far to be done; and whether
-    /// they also cover the native commands that are being appended right now.
+    /// Returns markers for all that is enqueued so far, and whether they are complete in coverage:
+    /// they leave out a native command that another thread is appending right now.
     pub fn markers(&self, purpose: MarkerPurpose) -> Result<(Vec<EventRef>, bool)> {
         let (mut markers, mut covers_all) = (Vec::new(), true);
         for queue in self.queues() {

@@ -35,7 +35,7 @@ static CAPTURES: AtomicUsize = AtomicUsize::new(0);
 pub struct Graph {
     header: Header<Weak<Self>>,
     pub id: u64,
-    /// The program has its one reference.
+    /// Whether the program owns a reference already. It gets only one.
     is_handed_over: AtomicBool,
     state: Mutex<State, GRAPH>,
     callbacks: Callbacks,
@@ -44,7 +44,7 @@ pub struct Graph {
 handle!(counted Graph => ur_exp_graph_handle_t_);
 
 struct State {
-    /// Before what it uses, so that it is destroyed first.
+    /// Declared before the objects that it uses, so that it is destroyed first.
     native: ext::Graph,
     is_capturing: bool,
     /// Why a replay would be wrong.
@@ -84,7 +84,7 @@ impl Graph {
         Self::with(context, |functions, _| ext::Graph::new(functions, &context.native))
     }
 
-    /// One that the program can get only once a capture into it has begun.
+    /// A graph that the program can get only once a capture into it has begun.
     pub fn for_capture(context: &Context) -> Result<Arc<Self>> {
         Self::with(context, |functions, capture| match capture {
             Some(capture) => Ok(ext::Graph::for_capture(functions, capture)),
@@ -124,7 +124,7 @@ impl Graph {
         }))
     }
 
-    /// However often the program is given a graph, it destroys it once.
+    /// Gives the program the handle. However often it is given one graph, it destroys it once.
     pub fn hand_over(&self) -> ur_exp_graph_handle_t {
         if !self.is_handed_over.swap(true, Relaxed) {
             self.retain();
@@ -152,7 +152,8 @@ impl Graph {
         self.state.lock().native.dump(path)
     }
 
-    /// Also gives the device that the capture began on, unless the program captured natively.
+    /// Returns an executable graph, and the device that the capture began on. That is unknown if
+    /// the program captured through Level Zero.
     pub fn instantiate(&self) -> Result<(ext::ExecutableGraph, Option<&'static Device>)> {
         let state = &mut *self.state.lock();
         require(!state.is_capturing, Code::ERROR_INVALID_ARGUMENT, "the capture has not ended")?;
@@ -160,7 +161,8 @@ impl Graph {
         Ok((state.native.instantiate()?, state.branches.first().map(|first| first.device)))
     }
 
-    /// Runs a replay's append, since all instances share the lists of the forks.
+    /// Runs the append of a replay under the graph's lock, since all its instances share the forks'
+    /// lists.
     pub fn with_forks_locked<T>(&self, append: impl FnOnce() -> T) -> T {
         let _locked = self.state.lock();
         append()
@@ -196,7 +198,8 @@ impl Graph {
         self.state.lock().branch_of(scheduler) == Some(0)
     }
 
-    /// Every queue goes back to running its commands, whatever is wrong with the graph.
+    /// Ends the capture. Every queue goes back to running its commands, whatever is wrong with the
+    /// graph.
     pub fn end(&self) -> Result {
         let state = &mut *self.state.lock();
         require(
@@ -214,7 +217,7 @@ impl Graph {
         outcome.and(state.flaw.map_or(Ok(()), invalidated))
     }
 
-    /// For what is found only once its command is recorded.
+    /// Marks the graph as unfit for replay, for a fault that shows only once a command is recorded.
     pub(super) fn invalidate(&self, why: &'static str) -> Result {
         self.state.lock().flaw = Some(why);
         Err(Error::new(Code::ERROR_GRAPH_CAPTURE_INVALIDATED, why))
@@ -240,7 +243,8 @@ impl Graph {
         let origin = waits.iter().find(|wait| wait.is_captured());
         let origin =
             origin.ok_or_else(|| Error::new(Code::ERROR_INVALID_OPERATION, "no capture"))?;
-        // On its own, since Intel's driver aborts if a list that forks waits for two such events.
+        // This wait is appended alone: Intel's driver aborts if a list that forks waits for two
+        // captured events.
         let wait = |list: &mut ze::List| list.wait(&[origin.native.handle()]);
         state.branches.push(self.open_branch(scheduler, false, wait)?);
         Ok(state.branches.len() - 1)

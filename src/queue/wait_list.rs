@@ -9,7 +9,8 @@ use crate::event::{Event, Position};
 
 pub type WaitList<'a> = SmallVec<[&'a Event; 8]>;
 
-/// The events of further streams are all kept, which keeps the cost linear.
+/// A wait list is reduced for this many streams. All events of further ones are kept, so that the
+/// cost stays linear.
 const MOST_STREAMS: usize = 8;
 
 /// A stream runs in order, so of the events that one stream signals only the latest is kept. Each

@@ -1,4 +1,11 @@
-//! Memory that was freed by a command, which may not have run yet.
+//! Async frees: chunks that `urEnqueueUSMFreeExp` has freed, by a command that may not have run
+//! yet.
+//!
+//! 1. The free is noted here with its queue. A queue of one stream appends nothing for it.
+//! 2. An async allocation on the same queue takes a chunk that fits at once, since it comes after
+//!    the free in the queue's order.
+//! 3. When the heap wants the remaining chunks, it asks their queues for markers. A chunk is free
+//!    for anyone once its event is complete.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,20 +15,20 @@ use crate::event::EventRef;
 
 #[derive(Default)]
 pub struct AsyncFrees {
-    /// Apart from the others, since it is usually the next to be taken.
+    /// Kept out of the maps, since it is usually the next to be taken.
     newest: Option<Entry>,
     /// By serial number, so oldest first.
     entries: BTreeMap<u64, Entry>,
     /// The queue, class, size and serial number of each entry.
     index: BTreeSet<(Id, Class, usize, u64)>,
-    /// The serial numbers of those without an event.
+    /// The serial numbers of the entries that have no event yet.
     without_event: BTreeSet<u64>,
     next_serial: u64,
 }
 
 pub struct Entry {
     pub freed: Freed,
-    /// Complete no earlier than the free. A queue of one lane leaves it out until someone asks.
+    /// Complete no earlier than the free. A queue of one stream leaves it out until the heap asks.
     pub event: Option<EventRef>,
     key: (Id, Class, usize, u64),
 }
@@ -45,7 +52,8 @@ impl AsyncFrees {
         self.entries.insert(entry.key.3, entry);
     }
 
-    /// The best fit among what this queue freed. Another queue's would make it wait for that one.
+    /// The best fit among the chunks that this queue freed. Another queue's would make it wait for
+    /// that queue.
     pub fn take_fit(&mut self, queue: Id, class: Class, size: usize) -> Option<Entry> {
         const SMALLEST_CHUNK: usize = 512;
         let largest = size.saturating_mul(2).max(SMALLEST_CHUNK);
@@ -64,7 +72,7 @@ impl AsyncFrees {
         }
     }
 
-    /// Those without an event, by queue.
+    /// Takes the entries that have no event yet, by queue.
     pub fn take_without_event(&mut self) -> BTreeMap<Id, Vec<Entry>> {
         if let Some(newest) = self.newest.take_if(|newest| newest.event.is_none()) {
             self.put_back(newest);

@@ -8,14 +8,15 @@ use rustc_hash::FxHashMap;
 use super::slab::Slab;
 use crate::abi::Address;
 
-/// A granule is as large as the smallest slab, unless the user has set that lower.
+/// The address space is cut into granules of 64 KiB, which is the default size of the smallest
+/// slab.
 const GRANULE_BITS: u32 = 16;
 
 #[derive(Default)]
 pub struct Index {
     /// The slab that holds a granule's last byte, for the granules where chunks start.
     by_granule: FxHashMap<usize, usize>,
-    /// For the other addresses.
+    /// Finds the slab of an address that `by_granule` doesn't lead to.
     by_start: BTreeMap<Address, usize>,
 }
 

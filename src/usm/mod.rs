@@ -67,9 +67,10 @@ pub struct Request {
     pub alignment: usize,
 }
 
-/// Its calls may reach into queues, so no lock of a queue or a kernel may be held around them.
+/// A heap's calls may reach into queues, so no lock of a queue or a kernel may be held around them.
 pub struct Heap {
-    /// Of every context with this native one, since any of their queues may use the memory.
+    /// Shared by all contexts with this native context, since any of their queues may use the
+    /// memory.
     pub tracker: Arc<QueueTracker>,
     state: Mutex<State, HEAP>,
     provider: Provider,
@@ -93,11 +94,11 @@ impl Heap {
         let mut heaps = HEAPS.lock();
         heaps.retain(|heap| heap.strong_count() > 0);
         let others: Vec<_> = heaps.iter().filter_map(Weak::upgrade).collect();
-        let sibling = others.iter().find(|other| other.provider.shares_context_with(&provider));
-        let tracker = sibling.map(|sibling| sibling.tracker.clone()).unwrap_or_default();
+        let peer = others.iter().find(|other| other.provider.shares_context_with(&provider));
+        let tracker = peer.map(|peer| peer.tracker.clone()).unwrap_or_default();
         let heap = Arc::new(Self { tracker, state: Mutex::new(state), provider });
         heaps.push(Arc::downgrade(&heap));
-        // Before `others`, which may hold the last reference to a heap.
+        // Unlocked before `others` is dropped, which may hold the last reference to a heap.
         drop(heaps);
         heap
     }
@@ -125,7 +126,7 @@ impl Heap {
         self.state.lock().slabs.add_pool(handle, settings)
     }
 
-    /// Allocations that are still live stay valid until they are freed.
+    /// Forgets a pool. Its allocations that are still live stay valid until they are freed.
     pub fn close_pool(&self, pool: PoolId) {
         let idle = self.state.lock().slabs.close_pool(pool);
         self.provider.give_back(idle);
@@ -200,13 +201,15 @@ impl Heap {
         Ok(start)
     }
 
-    /// Waits for the commands that use the memory only if it goes back to the driver.
+    /// Frees an allocation. It waits for the commands that may use it only if it goes back to the
+    /// driver.
     #[inline(always)]
     pub fn free(&self, start: Address) -> Result {
         self.free_knowing(start, || false)
     }
 
-    /// The same for `urUSMFree`, whose callers the user may vouch for.
+    /// [`Self::free`] for `urUSMFree`. By a setting, the user may vouch that no command uses the
+    /// memory.
     #[inline(always)]
     pub fn free_for_program(&self, start: Address) -> Result {
         self.free_knowing(start, || settings().frees_only_unused)
@@ -223,7 +226,7 @@ impl Heap {
             Some(true) => self.trim_after_free(state),
             None => {
                 drop(state);
-                self.free_in_sibling(start)
+                self.free_in_other_heap(start)
             }
         }
     }
@@ -239,7 +242,7 @@ impl Heap {
     fn free_beside_work(&self, mut state: MutexGuard<State, HEAP>, start: Address) -> Result {
         let Some(freed) = state.slabs.end_use(start) else {
             drop(state);
-            return self.free_in_sibling(start);
+            return self.free_in_other_heap(start);
         };
         if freed.is_pooled {
             let is_full = state.deferred_frees.add(freed);
@@ -268,7 +271,7 @@ impl Heap {
     }
 
     #[cold]
-    fn free_in_sibling(&self, start: Address) -> Result {
+    fn free_in_other_heap(&self, start: Address) -> Result {
         let is_owner = |heap: &Arc<Self>| {
             heap.provider.shares_context_with(&self.provider)
                 && heap.require_allocation(start).is_ok()
@@ -280,7 +283,7 @@ impl Heap {
         self.state.lock().slabs.is_start(start).then_some(()).ok_or_else(no_allocation)
     }
 
-    /// Frees without ever waiting: the memory is held until the commands so far are done.
+    /// Frees without ever waiting. The memory isn't reused until the commands so far are done.
     pub fn defer_free(&self, start: Address) {
         let mut state = self.state.lock();
         if let Some(freed) = state.slabs.end_use(start) {
@@ -288,7 +291,8 @@ impl Heap {
         }
     }
 
-    /// Frees the memory once the event is complete, or without one all that the queue has so far.
+    /// Frees the memory once the event is complete. Without an event, that is once the queue's
+    /// commands so far are done.
     pub fn free_async(&self, start: Address, queue: Id, event: Option<EventRef>) {
         let State { slabs, async_frees, .. } = &mut *self.state.lock();
         if let Some(freed) = slabs.end_use(start) {
@@ -297,7 +301,8 @@ impl Heap {
         }
     }
 
-    /// Memory that the queue has freed, and any event that its next use must wait for.
+    /// Takes memory from one of the queue's async frees, with any event that its next use must wait
+    /// for.
     pub fn reuse_async_free(
         &self,
         request: Request,
@@ -315,7 +320,8 @@ impl Heap {
         self.state.lock().slabs.allocation_at(address)
     }
 
-    /// How far an address lies into the driver's allocation, which is asked only if it isn't ours.
+    /// How far an address lies into the driver's allocation. The driver is asked only about foreign
+    /// memory.
     pub fn offset_in_slab(&self, address: Address) -> Result<usize> {
         let known = self.state.lock().slabs.offset_in_slab(address);
         known.map_or_else(|| self.provider.offset_in_allocation(address), Ok)

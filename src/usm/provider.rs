@@ -17,7 +17,7 @@ use crate::ze::{self, Placement};
 
 pub struct Provider {
     devices: Vec<&'static Device>,
-    /// By a device's id, those of the context that can reach its memory.
+    /// By a device's id, the context's devices that can reach its memory.
     peers: DashMap<usize, Vec<&'static Device>>,
     pub large: LargeAllocations,
     native: Arc<ze::Context>,
@@ -65,7 +65,7 @@ impl Provider {
         let start = self.native.allocate(placement, size, alignment, relaxed).map_err(|error| {
             match error.driver_result() {
                 Some(ze_result_t::ERROR_UNSUPPORTED_SIZE) => {
-                    // The setting would only ask for the relaxed limits.
+                    // The setting is no remedy if the relaxed limits were asked for already.
                     let why = too_large(size, if relaxed { 0 } else { ceiling });
                     error.explained(Code::ERROR_INVALID_USM_SIZE, why)
                 }
@@ -115,7 +115,7 @@ impl Provider {
     }
 
     pub fn free(&self, start: Address) -> Result {
-        // First, since afterwards another thread may get the address.
+        // Noted before the free, since afterwards another thread may get the address.
         telemetry::freed(start);
         self.large.forget(start);
         retry_on_oom(|| match self.waits_when_freeing() {
@@ -124,7 +124,7 @@ impl Provider {
         })
     }
 
-    /// Frees on the heap's own account, where a failure is of no concern to the current call.
+    /// Frees slabs that the heap no longer needs. A failure is of no concern to the current call.
     pub fn give_back(&self, slabs: impl IntoIterator<Item = Address>) {
         for start in slabs {
             let _ = self.free(start);

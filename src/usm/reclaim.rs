@@ -8,13 +8,13 @@ use crate::abi::{Address, Id};
 use crate::base::error::Result;
 use crate::event::{EventRef, MarkerPurpose};
 
-/// Asking the queues takes driver calls, so the heap rather grows until it has this many chunks to
-/// ask about, or with many queues so many for each.
+/// Markers take driver calls, so the heap grows until it has this many deferred frees, or with many
+/// queues this many for each.
 const FEWEST_CHUNKS: usize = 256;
 const CHUNKS_PER_QUEUE: usize = 16;
 
 impl Heap {
-    /// For an allocation that finds no free chunk.
+    /// Reclaims as much as is cheap, for an allocation that finds no free chunk.
     pub(super) fn reclaim_if_worthwhile(&self) -> Result {
         let least = FEWEST_CHUNKS.max(self.tracker.unfinished_queues() * CHUNKS_PER_QUEUE);
         let is_worthwhile = self.state.lock().deferred_frees.is_worth_markers(least);
@@ -31,19 +31,19 @@ impl Heap {
         self.reclaim_async_frees()
     }
 
-    /// For a finish. Beside busy queues it leaves the deferred_frees alone: giving a slab back may
-    /// wait for their kernels.
+    /// While other queues are busy, this leaves the deferred frees alone: giving a slab back to the
+    /// driver may wait for their kernels.
     pub fn reclaim_after_finish(&self) -> Result {
         if self.tracker.is_idle() { self.reclaim() } else { self.reclaim_async_frees() }
     }
 
-    /// Makes up for frees that couldn't ask the queues.
+    /// Makes up for frees during a native command, which couldn't ask the queues for markers.
     pub fn reclaim_if_full(&self) -> Result {
         let is_full = self.state.lock().deferred_frees.is_full();
         if is_full { self.reclaim() } else { Ok(()) }
     }
 
-    /// Releases from deferred_frees what is known to be unused, and asks the queues about the rest.
+    /// Frees the chunks that are known to be unused, and asks the queues for markers for the rest.
     pub(super) fn reclaim(&self) -> Result {
         self.reclaim_async_frees()?;
         let Some(mut waiting) = self.state.lock().deferred_frees.take() else { return Ok(()) };
@@ -61,7 +61,7 @@ impl Heap {
     #[cold]
     pub(super) fn give_back_everything_unused(&self) -> Result {
         self.reclaim()?;
-        // Taken first, so that the wait covers all of it.
+        // Taken before the wait, so that the wait covers all of them.
         let mut state = self.state.lock();
         let waiting = state.deferred_frees.take();
         let frees: Vec<_> = std::iter::from_fn(|| state.async_frees.take_oldest()).collect();
@@ -101,7 +101,7 @@ impl Heap {
         Ok(())
     }
 
-    /// Gives a queue's frees one event at its end, unless it has run dry.
+    /// Gives a queue's async frees one marker to wait for. If the queue is idle, they are free now.
     fn add_marker(&self, queue: Id, mut frees: Vec<Entry>) -> Result {
         let mut markers = Vec::new();
         let is_asked = self

@@ -3,11 +3,12 @@
 use super::{Kind, PoolId};
 use crate::abi::Address;
 
-/// A chunk's entry is the size that the program holds, `GIVEN_UP`, or this bit and the next free chunk.
+/// A chunk's entry is the size that the program has, or `GIVEN_UP`, or this bit and the index of
+/// the next free chunk.
 const FREE: u32 = 1 << 31;
-/// Given up by the program, but not free yet.
+/// The program has freed the chunk, but commands may still use it.
 const GIVEN_UP: u32 = 0;
-/// Stands for any size from here on. Such memory isn't pooled, and is held whole.
+/// The entry of any size from here on. Such memory isn't pooled, so its size is the chunk's.
 const LARGE: u32 = FREE - 1;
 pub const MAX_POOLABLE: usize = LARGE as usize;
 
@@ -21,16 +22,16 @@ pub struct Slab {
     pub chunk_size: usize,
     /// Its position among its bucket's open slabs, while it has a free chunk.
     pub position: usize,
-    /// Four bytes each, since there may be millions.
+    /// One entry for each chunk. They take four bytes each, since there may be millions.
     chunks: Box<[u32]>,
-    /// Past the end if there is none.
+    /// The head of the list of free chunks, or past the end if there is none.
     first_free: u32,
-    /// The chunks that are held or in limbo.
+    /// How many chunks are not free.
     taken: u32,
 }
 
 impl Slab {
-    /// All its chunks are free.
+    /// A slab whose chunks are all free.
     pub fn new(
         start: Address,
         size: usize,
@@ -73,25 +74,25 @@ impl Slab {
         self.start + (self.chunks.len() - 1) * self.chunk_size
     }
 
-    /// Gives the program a free chunk, of which there is one.
+    /// Gives the program a free chunk. The slab must not be full.
     #[inline(always)]
     pub fn take(&mut self, size: usize) -> Address {
         let chunk = self.first_free;
         self.first_free = self.chunks[chunk as usize] & !FREE;
         self.taken += 1;
-        self.hold(chunk, size)
+        self.hand_out(chunk, size)
     }
 
-    /// The chunk is in limbo.
+    /// Gives the program a chunk that is off the free list.
     #[inline(always)]
-    pub fn hold(&mut self, chunk: u32, size: usize) -> Address {
+    pub fn hand_out(&mut self, chunk: u32, size: usize) -> Address {
         self.chunks[chunk as usize] = size.min(MAX_POOLABLE) as u32;
         self.start + chunk as usize * self.chunk_size
     }
 
     /// The size that the program holds of a chunk, if it does.
     #[inline(always)]
-    fn held(&self, chunk: usize) -> Option<usize> {
+    fn live_size(&self, chunk: usize) -> Option<usize> {
         match *self.chunks.get(chunk)? {
             size @ 1..LARGE => Some(size as usize),
             LARGE => Some(self.chunk_size),
@@ -99,11 +100,14 @@ impl Slab {
         }
     }
 
-    /// If the program holds the address: its offset in its chunk, and the size that is held.
-    pub fn held_at(&self, address: Address) -> Option<(usize, usize)> {
+    /// The address's offset in its allocation and that allocation's size, if the address is in a
+    /// live one.
+    pub fn allocation_at(&self, address: Address) -> Option<(usize, usize)> {
         let offset = address.0 - self.start.0;
         let within = offset % self.chunk_size;
-        self.held(offset / self.chunk_size).filter(|size| within < *size).map(|size| (within, size))
+        self.live_size(offset / self.chunk_size)
+            .filter(|size| within < *size)
+            .map(|size| (within, size))
     }
 
     /// The chunk and the size of the program's allocation that starts here.
@@ -111,7 +115,7 @@ impl Slab {
     pub fn starting_at(&self, address: Address) -> Option<(u32, usize)> {
         let offset = address.0 - self.start.0;
         let chunk = offset / self.chunk_size;
-        let size = self.held(chunk).filter(|_| chunk * self.chunk_size == offset)?;
+        let size = self.live_size(chunk).filter(|_| chunk * self.chunk_size == offset)?;
         Some((chunk as u32, size))
     }
 
@@ -120,7 +124,7 @@ impl Slab {
         self.chunks[chunk as usize] = GIVEN_UP;
     }
 
-    /// The chunk is held or in limbo.
+    /// Puts a chunk that isn't free on the free list.
     #[inline(always)]
     pub fn free(&mut self, chunk: u32) {
         self.chunks[chunk as usize] = FREE | std::mem::replace(&mut self.first_free, chunk);

@@ -1,4 +1,6 @@
-//! The heap's books: its pools, their slabs, and which of those have room. No driver is called.
+//! The suballocator: the heap's pools, their slabs, and which slabs have room. It calls no driver.
+//!
+//! A request is rounded up to a size class, and takes a chunk from a slab of that class's bucket.
 
 use super::index::Index;
 use super::slab::{MAX_POOLABLE, Slab};
@@ -8,10 +10,11 @@ use crate::base::settings::{PoolLimits, PoolSettings};
 
 /// The alignment of slabs. Requests for more are not pooled.
 const SLAB_ALIGNMENT: usize = 4096;
-/// A bucket's new slab is this part of what it has, so a large heap takes few driver calls.
+/// A bucket's new slab is this fraction of its present bytes, so a large heap takes few driver
+/// calls.
 const GROWTH_DIVISOR: usize = 16;
 const LARGEST_GROWN_SLAB: usize = 2 << 20;
-/// Two for each power of two that can be pooled.
+/// Two size classes for each power of two that can be pooled.
 const SIZE_CLASSES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +25,7 @@ impl PoolId {
     pub const UNPOOLED: Self = Self(1);
 }
 
-/// What the program was given.
+/// A live allocation, as the program asked for it.
 pub struct Allocation {
     pub start: Address,
     pub size: usize,
@@ -44,7 +47,7 @@ pub struct Freed {
 pub struct Plan {
     pub size: usize,
     pub alignment: usize,
-    /// A size that would do as well, should memory be short.
+    /// A smaller size that would do as well, should memory be short.
     pub least_size: usize,
     /// `None` if the request isn't pooled.
     size_class: Option<usize>,
@@ -63,7 +66,7 @@ struct Pool {
     handle: Opaque,
     accounts: Accounts,
     is_closed: bool,
-    /// The size of its empty slabs.
+    /// The total size of the pool's empty slabs.
     idle_bytes: usize,
     buckets: Vec<Bucket>,
     /// By family and size class, the index of the bucket; or `NO_BUCKET`.
@@ -72,7 +75,8 @@ struct Pool {
 
 const NO_BUCKET: u32 = u32::MAX;
 
-/// Memory of one class can stand in for other memory of that class, size allowing.
+/// A pool and a family. Memory of one class can stand in for other memory of that class, size
+/// allowing.
 pub type Class = (PoolId, usize);
 
 pub fn class_of(pool: PoolId, kind: Kind) -> Class {
@@ -81,11 +85,11 @@ pub fn class_of(pool: PoolId, kind: Kind) -> Class {
 
 /// The slabs of one family and size class.
 struct Bucket {
-    /// Those that have a free chunk.
+    /// The slabs that have a free chunk.
     open: Vec<usize>,
-    /// How many are empty.
+    /// How many slabs are empty.
     empty: usize,
-    /// How many of those it keeps beyond its capacity, to stand in for chunks in deferred_frees.
+    /// How many empty slabs the bucket keeps beyond its capacity, to stand in for deferred frees.
     reserve: usize,
     bytes: usize,
 }
@@ -101,7 +105,7 @@ fn family(kind: Kind) -> usize {
     }
 }
 
-/// That of the next size of the form 2^n or 1.5 * 2^n, which keeps any alignment that divides
+/// The class of the next size of the form 2^n or 1.5 * 2^n, which keeps any alignment that divides
 /// `size`. The size is at least 4.
 #[inline]
 fn size_class(size: usize) -> usize {
@@ -141,7 +145,7 @@ impl Pool {
         self.buckets.get_mut(index as usize)
     }
 
-    /// Returns whether the slab should go back to the driver.
+    /// Frees a chunk, and returns whether its slab should go back to the driver.
     #[inline(always)]
     fn recycle(&mut self, key: usize, slab: &mut Slab, chunk: u32) -> bool {
         let Some(bucket) = slab.bucket else { return true };
@@ -204,7 +208,7 @@ impl Suballocator {
         idle
     }
 
-    /// The size is not zero.
+    /// Takes a free chunk for the request, whose size is not zero.
     #[inline(always)]
     pub fn take_chunk(&mut self, request: Request) -> Option<Address> {
         let pool = &mut self.pools[request.pool.0 as usize];
@@ -237,7 +241,7 @@ impl Suballocator {
         Plan { size, alignment: SLAB_ALIGNMENT, least_size, size_class: Some(size_class) }
     }
 
-    /// The request gets the new slab's first chunk.
+    /// Adds a slab from the driver. The request gets its first chunk.
     pub fn add_slab(&mut self, start: Address, plan: Plan, request: Request) {
         let (key, pool) = (self.slabs.vacant_key(), &mut self.pools[request.pool.0 as usize]);
         let bucket = plan.size_class.map(|class| pool.find_or_add_bucket(request.kind, class));
@@ -259,7 +263,7 @@ impl Suballocator {
 
     pub fn allocation_at(&self, address: Address) -> Option<Allocation> {
         let slab = &self.slabs[self.index.find(address, &self.slabs)?];
-        let (within, size) = slab.held_at(address)?;
+        let (within, size) = slab.allocation_at(address)?;
         let pool = self.pools[slab.pool.0 as usize].handle;
         Some(Allocation { start: Address(address.0 - within), size, kind: slab.kind, pool })
     }
@@ -290,7 +294,7 @@ impl Suballocator {
         self.with_allocation(address, |_, _, _, _| ()).is_some()
     }
 
-    /// `None` unless a live allocation starts here.
+    /// Notes that the program has given up the allocation that starts here. `None` if none does.
     #[inline]
     pub fn end_use(&mut self, start: Address) -> Option<Freed> {
         self.with_allocation(start, |key, slab, pool, (chunk, size)| {
@@ -313,14 +317,15 @@ impl Suballocator {
         )
     }
 
-    /// The slab that `free` left spare. If the reserves took its room, all the pool's empty slabs.
+    /// The slabs to give back after [`Self::free`]: the one that became empty, or all the pool's
+    /// empty ones if its reserves have taken up its room for idle memory.
     pub fn trim_after_free(&mut self) -> Vec<Address> {
         let slab = &self.slabs[self.latest];
         let pool = &self.pools[slab.pool.0 as usize];
-        let is_crowded_out = slab.bucket.is_some()
+        let is_displaced = slab.bucket.is_some()
             && pool.idle_bytes > pool.accounts.settings.max_idle
             && pool.buckets.iter().any(|bucket| bucket.reserve > 0);
-        if is_crowded_out { self.trim(Some(slab.pool), 0) } else { vec![self.remove(self.latest)] }
+        if is_displaced { self.trim(Some(slab.pool), 0) } else { vec![self.remove(self.latest)] }
     }
 
     pub fn class_of(&self, freed: &Freed) -> Class {
@@ -333,7 +338,7 @@ impl Suballocator {
         let slab = &mut self.slabs[freed.slab];
         let size = if size < MAX_POOLABLE { size } else { slab.chunk_size };
         self.pools[slab.pool.0 as usize].accounts.used.add(size);
-        slab.hold(freed.chunk, size)
+        slab.hand_out(freed.chunk, size)
     }
 
     pub fn accounts(&mut self, pool: PoolId) -> &mut Accounts {
@@ -347,8 +352,9 @@ impl Suballocator {
         is_spare.then(|| self.remove(freed.slab))
     }
 
-    /// The same for a chunk out of deferred_frees. The heap grew for want of it and would again, so its
-    /// slab stays as a reserve. Where those are too many, one of another size makes way.
+    /// [`Self::recycle`] for a deferred free. The heap grew for want of the chunk and would again,
+    /// so an empty slab stays as a reserve. If the reserves are too many, a slab of another size
+    /// makes way.
     pub fn keep_in_reserve(&mut self, freed: Freed) -> Option<Address> {
         let slab = &mut self.slabs[freed.slab];
         let pool = &mut self.pools[slab.pool.0 as usize];
@@ -394,7 +400,7 @@ impl Suballocator {
         spare.into_iter().filter_map(remove).collect()
     }
 
-    /// The slab is empty, or was never pooled.
+    /// Forgets a slab that is empty, or was never pooled.
     #[inline(never)]
     fn remove(&mut self, index: usize) -> Address {
         let slab = self.slabs.remove(index);

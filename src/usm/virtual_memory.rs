@@ -19,7 +19,8 @@ use crate::base::lock_order::Mutex;
 use crate::event::QueueTracker;
 use crate::ze::{self, Access, Mapping, Reservation, View};
 
-/// That of every live context. A driver's addresses are the same in all of its contexts.
+/// The address space of every live context. A driver's addresses are the same in all of its
+/// contexts.
 static SPACES: Mutex<Vec<Weak<AddressSpace>>> = Mutex::new(Vec::new());
 
 pub struct AddressSpace {
@@ -32,7 +33,8 @@ pub struct AddressSpace {
 struct Ranges {
     mappings: BTreeMap<Address, Mapping>,
     reservations: BTreeMap<Address, Reservation>,
-    /// What the program asked for. A mapping has at least the rights of each of its parts.
+    /// The rights that the program asked for. A mapping has at least the rights of each of its
+    /// parts.
     rights: RangeMap<Address, Access>,
 }
 
@@ -76,7 +78,7 @@ impl AddressSpace {
         Ok(start)
     }
 
-    /// Unmaps whatever is still mapped there.
+    /// Frees a reservation, and unmaps whatever is still mapped there.
     pub fn free(&self, tracker: &QueueTracker, start: Address, size: usize) -> Result {
         let reserved = self.ranges.lock().reservations.get(&start).map(|it| it.size);
         let why = "the range is not a whole reservation";
@@ -90,7 +92,7 @@ impl AddressSpace {
         let (range, mut ranges) = (range(view.start, view.size)?, self.ranges.lock());
         // Only the driver knows a reservation that the program made with `zeVirtualMemReserve`.
         if ranges.holds(view.start) {
-            ranges.require_held(&range)?;
+            ranges.require_reserved(&range)?;
         }
         let is_free = ranges.views_in(&range).is_empty();
         require(is_free, Code::ERROR_INVALID_VALUE, "a part of the range is mapped already")?;
@@ -114,11 +116,11 @@ impl AddressSpace {
         Ok(())
     }
 
-    /// Maps anew. Intel's driver keeps one set of rights for a whole reservation, and when it is
-    /// asked to change them it maps the memory again from offset zero.
+    /// Changes rights by mapping anew. Intel's driver keeps one set of rights for a whole
+    /// reservation, and when it is asked to change them it maps the memory again from offset zero.
     ///
-    /// Nor can the driver change a part of a mapping. So a mapping that the range cuts through
-    /// may gain rights, and loses none.
+    /// Nor can the driver change a part of a mapping. So a mapping that the range cuts through may
+    /// gain rights, and loses none.
     pub fn set_access(
         &self,
         tracker: &QueueTracker,
@@ -138,7 +140,7 @@ impl AddressSpace {
         let mut ranges = self.ranges.lock();
         for view in views {
             ranges.remap(view.start, access)?;
-            // At once, since the next mapping may fail.
+            // Noted at once, since the next mapping may fail.
             ranges.rights.insert(view.start.max(range.start)..view.end().min(range.end), access);
         }
         ranges.rights.insert(range, access);
@@ -148,7 +150,7 @@ impl AddressSpace {
     /// The rights that hold for all of a range.
     pub fn access(&self, start: Address, size: usize) -> Result<Access> {
         let (range, ranges) = (range(start, size)?, self.ranges.lock());
-        ranges.require_held(&range)?;
+        ranges.require_reserved(&range)?;
         let unmapped = ranges.rights.gaps(&range).map(|_| Access::NONE);
         let parts = ranges.rights.overlapping(&range).map(|(_, access)| *access);
         Ok(parts.chain(unmapped).min_by_key(|access| strength(*access)).unwrap_or(Access::NONE))
@@ -156,7 +158,7 @@ impl AddressSpace {
 
     fn views_in(&self, range: &Range<Address>) -> Result<Vec<View>> {
         let ranges = self.ranges.lock();
-        ranges.require_held(range).map(|()| ranges.views_in(range))
+        ranges.require_reserved(range).map(|()| ranges.views_in(range))
     }
 }
 
@@ -173,14 +175,15 @@ impl Ranges {
         reserved.max(mapping.map(|(_, it)| it.view.end())).filter(|end| *end > address)
     }
 
-    /// A range may run on through neighbouring reservations.
-    fn require_held(&self, range: &Range<Address>) -> Result {
+    /// Checks that all of a range is reserved or mapped. It may run on through neighbouring
+    /// reservations.
+    fn require_reserved(&self, range: &Range<Address>) -> Result {
         let mut ends = std::iter::successors(Some(range.start), |start| self.end_around(*start));
-        let is_held = ends.any(|end| end >= range.end);
-        require(is_held, Code::ERROR_INVALID_VALUE, "a part of the range is not reserved")
+        let is_reserved = ends.any(|end| end >= range.end);
+        require(is_reserved, Code::ERROR_INVALID_VALUE, "a part of the range is not reserved")
     }
 
-    /// Those that overlap a range.
+    /// The mappings that overlap a range.
     fn views_in(&self, range: &Range<Address>) -> Vec<View> {
         let before_end = self.mappings.range(..range.end).rev().map(|(_, mapping)| mapping.view);
         before_end.take_while(|view| view.end() > range.start).collect()

@@ -16,7 +16,7 @@ use crate::base::os::descriptor::RemoteDescriptor;
 use crate::event::QueueTracker;
 use crate::ze::{self, IpcExport, Unpooled};
 
-/// A payload, and what keeps it valid.
+/// Returns the IPC payload of an address, and the driver's handle that keeps it valid.
 pub fn export_memory(
     context: &Arc<ze::Context>,
     address: Address,
@@ -37,7 +37,7 @@ pub fn export_memory(
 pub struct OpenedMemory(Mutex<BTreeMap<Address, Slab>, ALLOCATION>);
 
 struct Slab {
-    /// The payload of its start, and the device that it was opened for.
+    /// The IPC payload of the slab's start, and the device that it was opened for.
     origin: (IpcPayload, ze::Device),
     /// What the program was given and has yet to close, with repeats.
     addresses: Vec<Address>,
@@ -58,7 +58,8 @@ impl OpenedMemory {
         if let Some(slab) = slabs.values_mut().find(|slab| slab.origin == origin) {
             return slab.open_at(payload.extent);
         }
-        // Also where the driver won't need it, since it shows that the handle isn't stale.
+        // Fetched even where the driver won't need it, since that shows that the exporter still has
+        // it.
         let local = payload.descriptor.fetch()?;
         let native = match payload.descriptor.is_local() {
             true => payload.native,
@@ -78,7 +79,7 @@ impl OpenedMemory {
         tracker.wait()?;
         let mut slabs = self.0.lock();
         let found = slabs.range_mut(..=address).next_back().and_then(|(start, slab)| {
-            Some((*start, slab.addresses.iter().position(|lent| *lent == address)?, slab))
+            Some((*start, slab.addresses.iter().position(|open| *open == address)?, slab))
         });
         let why = "the address is not from urIPCOpenMemHandleExp in this context";
         let (start, index, slab) =

@@ -12,11 +12,11 @@ use crate::ze::{ForeignMemory, Unpooled};
 /// All of an external memory, on a device.
 pub struct WholeMapping {
     pub region: Unpooled,
-    /// The driver remembers the descriptor's number.
+    /// Kept open, since the driver remembers the descriptor's number.
     pub _source: Arc<ForeignMemory>,
 }
 
-/// By address, once for each time that it was given out.
+/// By address. An address has one entry for each time that it was given out.
 #[derive(Default)]
 pub struct MappedMemory(Mutex<BTreeMap<Address, Vec<Arc<WholeMapping>>>>);
 

@@ -9,7 +9,8 @@ use crate::base::os::CAN_SHARE_WITH_PROCESSES;
 use crate::base::os::descriptor::RemoteDescriptor;
 use crate::ze::IpcHandle;
 
-/// By the address of their bytes. They belong to no context: an event's is got without one.
+/// The payloads that the program hasn't put back, by the address of their bytes. They belong to no
+/// context, since `urIPCGetEventHandleExp` takes none.
 static ISSUED: Mutex<BTreeMap<Address, Issued>, TABLE> = Mutex::new(BTreeMap::new());
 
 struct Issued {
@@ -18,7 +19,8 @@ struct Issued {
     _backing: Box<dyn Send>,
 }
 
-/// The values also tell these handles from those of other adapters, and of other layouts.
+/// What an IPC handle names. The values also tell our handles from other adapters', and other
+/// layouts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u64)]
 pub enum Subject {
@@ -92,7 +94,7 @@ impl IpcPayload {
     }
 }
 
-/// Puts back all that the program hasn't.
+/// Puts back every payload that the program hasn't, for the adapter's last release.
 pub fn put_back_all_payloads() {
     ISSUED.lock().clear();
 }

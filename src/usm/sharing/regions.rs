@@ -8,7 +8,7 @@ use crate::base::lock_order::Mutex;
 use crate::event::QueueTracker;
 use crate::ze::Unpooled;
 
-/// By their starts.
+/// The regions, by their start addresses.
 #[derive(Default)]
 pub struct Regions(Mutex<BTreeMap<Address, Unpooled>>);
 
