@@ -12,7 +12,7 @@ use crate::context::{Context, UsmPool};
 use crate::device::Device;
 use crate::ext::Pixels;
 use crate::interop::ExternalMemory;
-use crate::interop::bindless::{self, Backing, Side};
+use crate::interop::bindless::{self, MemoryType, Side};
 use crate::memory::Modes;
 use crate::queue::{Dependencies, Queue};
 
@@ -182,8 +182,8 @@ pub fn bindless_images_get_image_memory_handle_type_support_exp(
     kind: ur_exp_image_mem_type_t,
 ) -> Result<ur_bool_t> {
     let backing = match kind {
-        ur_exp_image_mem_type_t::USM_POINTER => Backing::Usm,
-        ur_exp_image_mem_type_t::OPAQUE_HANDLE => Backing::Opaque,
+        ur_exp_image_mem_type_t::USM_POINTER => MemoryType::Usm,
+        ur_exp_image_mem_type_t::OPAQUE_HANDLE => MemoryType::Opaque,
         _ => return Err(Error::unknown_enumerator(kind.0)),
     };
     context.member_for(device)?;

@@ -6,7 +6,7 @@ use super::enqueue_buffer::rectangle;
 use super::enqueue_usm::check_pattern;
 use crate::abi::Address;
 use crate::base::error::{Result, require_known_flags};
-use crate::command::{Extent, Layout};
+use crate::command::{Extent, PitchedPtr};
 use crate::graph::command_buffer::{CommandBuffer, Node};
 use crate::memory::Buffer;
 
@@ -140,7 +140,7 @@ pub fn command_buffer_append_mem_buffer_read_rect_exp(
 ) -> Result {
     let extent = Extent::new(region)?;
     let from = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
-    let to = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
+    let to = PitchedPtr::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
     commands.append(ur_command_t::MEM_BUFFER_READ_RECT, &[buffer], node, |recorder| {
         recorder.copy_rectangle(to, from.within(buffer.address()), extent)
     })
@@ -161,7 +161,7 @@ pub fn command_buffer_append_mem_buffer_write_rect_exp(
 ) -> Result {
     let extent = Extent::new(region)?;
     let to = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
-    let from = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
+    let from = PitchedPtr::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
     commands.append(ur_command_t::MEM_BUFFER_WRITE_RECT, &[buffer], node, |recorder| {
         recorder.copy_rectangle(to.within(buffer.address()), from, extent)
     })

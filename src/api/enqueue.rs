@@ -62,11 +62,11 @@ fn launch(
     let deps = Dependencies { event, ..Dependencies::after(waits) };
     queue.require_context(&launch.kernel.context)?;
     if !launch.range.is_empty() {
-        launch.kernel.fit_to(queue.context(), queue.device())?;
+        launch.kernel.widen_if_needed(queue.context(), queue.device())?;
     }
     let enqueue =
         || queue.enqueue(ur_command_t::KERNEL_LAUNCH, deps, |recorder| recorder.launch(launch));
-    let names_objects = Argument::name_objects(launch.arguments);
+    let names_objects = Argument::any_is_object(launch.arguments);
     launch.kernel.expect_fast_path(!names_objects);
     if names_objects {
         operands::with_arguments(queue, launch.arguments, enqueue)

@@ -5,7 +5,7 @@ use ur_l0_sys::ur::*;
 use super::enqueue_usm::check_pattern;
 use crate::abi::Address;
 use crate::base::error::{Result, require_known_flags};
-use crate::command::{Extent, Layout, Recorder};
+use crate::command::{Extent, PitchedPtr, Recorder};
 use crate::memory::Buffer;
 use crate::queue::{Dependencies, Queue, operands};
 
@@ -91,8 +91,8 @@ pub(super) fn rectangle(
     extent: Extent,
     row_pitch: usize,
     slice_pitch: usize,
-) -> Result<Layout> {
-    let layout = Layout::new(origin, extent, row_pitch, slice_pitch)?;
+) -> Result<PitchedPtr> {
+    let layout = PitchedPtr::new(origin, extent, row_pitch, slice_pitch)?;
     buffer.check_range(layout.start.0, layout.span).map(|()| layout)
 }
 
@@ -112,7 +112,7 @@ pub fn enqueue_mem_buffer_read_rect(
 ) -> Result {
     let extent = Extent::new(region)?;
     let from = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
-    let to = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
+    let to = PitchedPtr::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
     enqueue(
         queue,
         ur_command_t::MEM_BUFFER_READ_RECT,
@@ -138,7 +138,7 @@ pub fn enqueue_mem_buffer_write_rect(
 ) -> Result {
     let extent = Extent::new(region)?;
     let to = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
-    let from = Layout::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
+    let from = PitchedPtr::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
     enqueue(
         queue,
         ur_command_t::MEM_BUFFER_WRITE_RECT,

@@ -4,7 +4,7 @@ use ur_l0_sys::ur::*;
 
 use crate::abi::Address;
 use crate::base::error::{Code, Result, require};
-use crate::memory::{Image, Window};
+use crate::memory::{Image, ImageCopy};
 use crate::queue::{Dependencies, Queue, operands};
 use crate::ze::Direction;
 
@@ -12,7 +12,7 @@ fn transfer(
     queue: &Queue,
     image: &Image,
     direction: Direction,
-    window: Window,
+    window: ImageCopy,
     deps: Dependencies,
 ) -> Result {
     let command = match direction {
@@ -47,7 +47,7 @@ pub fn enqueue_mem_image_read(
     deps: Dependencies,
 ) -> Result {
     let (region, to) = (image.shape.region(origin, region)?, pixels_at(to, region)?);
-    let window = image.shape.window(region, to, row_pitch, slice_pitch)?;
+    let window = image.shape.image_copy(region, to, row_pitch, slice_pitch)?;
     transfer(queue, image, Direction::FromImage, window, deps.blocking(blocking))
 }
 
@@ -63,7 +63,7 @@ pub fn enqueue_mem_image_write(
     deps: Dependencies,
 ) -> Result {
     let (region, from) = (image.shape.region(origin, region)?, pixels_at(from, region)?);
-    let window = image.shape.window(region, from, row_pitch, slice_pitch)?;
+    let window = image.shape.image_copy(region, from, row_pitch, slice_pitch)?;
     transfer(queue, image, Direction::ToImage, window, deps.blocking(blocking))
 }
 

@@ -4,7 +4,7 @@ use ur_l0_sys::ur::*;
 
 use crate::abi::Address;
 use crate::base::error::{Code, Result, require, require_known_flags};
-use crate::command::{Extent, Layout};
+use crate::command::{Extent, PitchedPtr};
 use crate::context::UsmPool;
 use crate::queue::{Dependencies, Queue, allocation, fast_path, peer_copy};
 use crate::usm::Kind;
@@ -64,9 +64,9 @@ pub fn enqueue_usm_fill(
     })
 }
 
-fn rows(start: Option<Address>, pitch: usize, extent: Extent) -> Result<Layout> {
+fn rows(start: Option<Address>, pitch: usize, extent: Extent) -> Result<PitchedPtr> {
     require(pitch > 0 || extent.is_empty(), Code::ERROR_INVALID_SIZE, "the pitch is zero")?;
-    Layout::new(ur_rect_offset_t::default(), extent, pitch, 0)?.at(start)
+    PitchedPtr::new(ur_rect_offset_t::default(), extent, pitch, 0)?.at(start)
 }
 
 pub fn enqueue_usm_memcpy_2d(

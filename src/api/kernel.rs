@@ -30,23 +30,22 @@ pub fn kernel_release(_: Arc<Kernel>) -> Result {
 pub fn kernel_get_info(kernel: &Kernel, name: ur_kernel_info_t, out: InfoOut) -> Result<Written> {
     match name {
         ur_kernel_info_t::FUNCTION_NAME => out.text(kernel.name()?),
-        ur_kernel_info_t::NUM_ARGS => out.value(kernel.first_facts().parameters),
+        ur_kernel_info_t::NUM_ARGS => out.value(kernel.first_info().parameters),
         ur_kernel_info_t::REFERENCE_COUNT => out.value(kernel.reference_count()),
         ur_kernel_info_t::CONTEXT => out.handle(&*kernel.context),
         ur_kernel_info_t::PROGRAM => {
             out.value(kernel.program.as_deref().map(Opaque::of).unwrap_or_default())
         }
         ur_kernel_info_t::ATTRIBUTES => out.text(kernel.with_first(ze::Kernel::source_attributes)?),
-        ur_kernel_info_t::NUM_REGS => match kernel.first_facts().registers {
+        ur_kernel_info_t::NUM_REGS => match kernel.first_info().registers {
             0 => Err(Error::unanswerable("the driver doesn't count registers")),
             registers => out.value(registers),
         },
         ur_kernel_info_t::SPILL_MEM_SIZE => {
             let devices =
                 kernel.program.as_ref().map_or(&kernel.context.devices, |program| &program.devices);
-            let spilled = |device: &&Device| {
-                kernel.variant_for(device).map_or(0, |it| it.facts.spilled_bytes)
-            };
+            let spilled =
+                |device: &&Device| kernel.variant_for(device).map_or(0, |it| it.info.spilled_bytes);
             out.array(&devices.iter().map(spilled).collect::<Vec<_>>())
         }
         _ => Err(Error::unknown_enumerator(name.0)),
@@ -61,21 +60,21 @@ pub fn kernel_get_group_info(
 ) -> Result<Written> {
     use ur_kernel_group_info_t as Info;
     let variant = kernel.variant_for(device)?;
-    let (facts, properties) = (&variant.facts, &device.properties);
+    let (info, properties) = (&variant.info, &device.properties);
     match name {
         Info::GLOBAL_WORK_SIZE => {
             let (sizes, counts) = (properties.max_group_size(), properties.max_group_count());
             out.value([0, 1, 2].map(|axis| sizes[axis] as usize * counts[axis] as usize))
         }
-        Info::WORK_GROUP_SIZE => out.value(facts.max_group_items(device) as usize),
+        Info::WORK_GROUP_SIZE => out.value(info.max_group_items(device) as usize),
         Info::COMPILE_WORK_GROUP_SIZE => {
-            out.value(facts.required_group.unwrap_or_default().map(|size| size as usize))
+            out.value(info.required_group.unwrap_or_default().map(|size| size as usize))
         }
         Info::LOCAL_MEM_SIZE => out.value(variant.own_local_bytes()?),
         Info::PREFERRED_WORK_GROUP_SIZE_MULTIPLE => {
             out.value(properties.core.physicalEUSimdWidth as usize)
         }
-        Info::PRIVATE_MEM_SIZE => out.value(facts.private_bytes as usize),
+        Info::PRIVATE_MEM_SIZE => out.value(info.private_bytes as usize),
         Info::COMPILE_MAX_WORK_GROUP_SIZE | Info::COMPILE_MAX_LINEAR_WORK_GROUP_SIZE => {
             Err(Error::unanswerable("Level Zero doesn't report this attribute"))
         }
@@ -89,14 +88,12 @@ pub fn kernel_get_sub_group_info(
     name: ur_kernel_sub_group_info_t,
     out: InfoOut,
 ) -> Result<Written> {
-    let facts = &kernel.variant_for(device)?.facts;
+    let info = &kernel.variant_for(device)?.info;
     match name {
-        ur_kernel_sub_group_info_t::MAX_SUB_GROUP_SIZE => out.value(facts.max_sub_group_size),
-        ur_kernel_sub_group_info_t::MAX_NUM_SUB_GROUPS => out.value(facts.max_sub_groups),
-        ur_kernel_sub_group_info_t::COMPILE_NUM_SUB_GROUPS => out.value(facts.required_sub_groups),
-        ur_kernel_sub_group_info_t::SUB_GROUP_SIZE_INTEL => {
-            out.value(facts.required_sub_group_size)
-        }
+        ur_kernel_sub_group_info_t::MAX_SUB_GROUP_SIZE => out.value(info.max_sub_group_size),
+        ur_kernel_sub_group_info_t::MAX_NUM_SUB_GROUPS => out.value(info.max_sub_groups),
+        ur_kernel_sub_group_info_t::COMPILE_NUM_SUB_GROUPS => out.value(info.required_sub_groups),
+        ur_kernel_sub_group_info_t::SUB_GROUP_SIZE_INTEL => out.value(info.required_sub_group_size),
         _ => Err(Error::unknown_enumerator(name.0)),
     }
 }

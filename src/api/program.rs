@@ -9,7 +9,7 @@ use crate::abi::{Address, Counted, FromC, InfoOut, Out, Unsized, Written};
 use crate::base::error::{Code, Error, Result, require, require_known_flags};
 use crate::context::Context;
 use crate::device::Device;
-use crate::program::{Goal, Program};
+use crate::program::{BuildOptions, Program};
 use crate::ze::{self, Adopted};
 
 /// The properties hold only metadata, which is for back ends whose code doesn't describe its kernels.
@@ -42,14 +42,17 @@ pub fn program_create_with_binary(
     Program::from_binaries(context, devices, &binaries)
 }
 
-fn goal(flags: ur_exp_program_flags_t, options: Option<&CStr>) -> Result<Goal<'_>> {
+fn build_options(
+    flags: ur_exp_program_flags_t,
+    options: Option<&CStr>,
+) -> Result<BuildOptions<'_>> {
     require_known_flags(flags, UR_EXP_PROGRAM_FLAGS_MASK)?;
     let allows_unresolved = flags & UR_EXP_PROGRAM_FLAG_ALLOW_UNRESOLVED_SYMBOLS != 0;
-    Ok(Goal { options: options.unwrap_or_default(), allows_unresolved })
+    Ok(BuildOptions { flags: options.unwrap_or_default(), allows_unresolved })
 }
 
 pub fn program_build(_: &Context, program: &Program, options: Option<&CStr>) -> Result {
-    program.build(&program.devices, goal(0, options)?)
+    program.build(&program.devices, build_options(0, options)?)
 }
 
 pub fn program_build_exp(
@@ -58,7 +61,7 @@ pub fn program_build_exp(
     flags: ur_exp_program_flags_t,
     options: Option<&CStr>,
 ) -> Result {
-    program.build(devices, goal(flags, options)?)
+    program.build(devices, build_options(flags, options)?)
 }
 
 pub fn program_compile(_: &Context, program: &Program, options: Option<&CStr>) -> Result {
@@ -71,7 +74,7 @@ pub fn program_compile_exp(
     flags: ur_exp_program_flags_t,
     options: Option<&CStr>,
 ) -> Result {
-    program.compile(devices, goal(flags, options)?.options)
+    program.compile(devices, build_options(flags, options)?.flags)
 }
 
 pub fn program_link(
@@ -92,7 +95,8 @@ pub fn program_link_exp(
     out: Out<ur_program_handle_t>,
 ) -> Result {
     out.put(std::ptr::null_mut());
-    let (program, outcome) = Program::link(context, devices, inputs, goal(flags, options)?)?;
+    let (program, outcome) =
+        Program::link(context, devices, inputs, build_options(flags, options)?)?;
     if outcome.as_ref().err().is_none_or(|error| error.code() == Code::ERROR_PROGRAM_LINK_FAILURE) {
         out.put(program);
     }

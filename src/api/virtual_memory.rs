@@ -9,7 +9,7 @@ use crate::base::error::{Code, Error, Result, require, require_known_flags};
 use crate::context::Context;
 use crate::device::Device;
 use crate::memory::PhysicalMemory;
-use crate::ze::{Access, Origin, View};
+use crate::ze::{Access, Sharing, View};
 
 /// The strongest first, since it wins where several flags are set.
 const RIGHTS: [(ur_virtual_mem_access_flags_t, Access); 2] = [
@@ -110,7 +110,7 @@ pub fn physical_mem_create(
         context,
         device,
         size,
-        if is_shareable { Origin::Exportable } else { Origin::Private },
+        if is_shareable { Sharing::Exportable } else { Sharing::Private },
     )
 }
 

@@ -1,6 +1,6 @@
 //! Fills with a pattern of any size. Engines take only short patterns whose size is a power of two.
 
-use super::{Extent, Layout, Recorder};
+use super::{Extent, PitchedPtr, Recorder};
 use crate::abi::Address;
 use crate::base::error::Result;
 
@@ -34,7 +34,7 @@ impl Recorder<'_> {
                 }
                 None => this.copy(to + done, to + phase, count),
             };
-            if done + count < size { self.early(step) } else { self.retry_on_oom(step) }?;
+            if done + count < size { self.without_signal(step) } else { self.retry_on_oom(step) }?;
             done += count;
         }
         Ok(())
@@ -42,7 +42,7 @@ impl Recorder<'_> {
 
     fn fill_directly(&mut self, mut to: Address, pattern: &[u8], mut size: usize) -> Result {
         while size > LONGEST_FILL && pattern.len() > 1 {
-            self.early(|this| this.fill_directly(to, pattern, LONGEST_FILL))?;
+            self.without_signal(|this| this.fill_directly(to, pattern, LONGEST_FILL))?;
             (to, size) = (to + LONGEST_FILL, size - LONGEST_FILL);
         }
         self.append_step(|list, events| list.fill(to, pattern, size, events))
@@ -55,7 +55,7 @@ impl Recorder<'_> {
     }
 
     /// The pattern runs on from the end of one row into the start of the next.
-    pub fn fill_rows(&mut self, to: Layout, pattern: &[u8], extent: Extent) -> Result {
+    pub fn fill_rows(&mut self, to: PitchedPtr, pattern: &[u8], extent: Extent) -> Result {
         if extent.is_empty() {
             return Ok(());
         }
@@ -65,16 +65,16 @@ impl Recorder<'_> {
         }
         to.check_limits(extent)?;
         // Rows are filled one by one until the pattern is back in step, and copied from then on.
-        let (mut done, mut turned) = (0, pattern.to_vec());
-        while done < height && (done == 0 || turned != pattern) {
-            self.early(|this| this.fill(to.start + done * to.row_pitch, &turned, width))?;
-            turned.rotate_left(width % pattern.len());
+        let (mut done, mut rotated) = (0, pattern.to_vec());
+        while done < height && (done == 0 || rotated != pattern) {
+            self.without_signal(|this| this.fill(to.start + done * to.row_pitch, &rotated, width))?;
+            rotated.rotate_left(width % pattern.len());
             done += 1;
         }
         while done < height {
             let (height, start) = (done.min(height - done), to.start + done * to.row_pitch);
-            self.early(|this| {
-                this.copy_rectangle(Layout { start, ..to }, to, Extent { height, ..extent })
+            self.without_signal(|this| {
+                this.copy_rectangle(PitchedPtr { start, ..to }, to, Extent { height, ..extent })
             })?;
             done += height;
         }

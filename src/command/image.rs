@@ -8,7 +8,7 @@ use super::Recorder;
 use crate::abi::Counted;
 use crate::base::error::Result;
 use crate::context::{BorrowedList, Context, ListKind};
-use crate::memory::{Image, Window};
+use crate::memory::{Image, ImageCopy};
 use crate::ze::{self, Direction, EventArgs, Transfer};
 
 impl Recorder<'_> {
@@ -20,7 +20,7 @@ impl Recorder<'_> {
         if [to_region.width, to_region.height, to_region.depth].contains(&0) {
             return Ok(());
         }
-        let (to, from) = (self.hold_image(to), self.hold_image(from));
+        let (to, from) = (self.keep_image_alive(to), self.keep_image_alive(from));
         self.append(|list, events| {
             list.copy_image((&to, &to_region), (&from, &from_region), events)
         })
@@ -30,19 +30,19 @@ impl Recorder<'_> {
         &mut self,
         image: &Image,
         direction: Direction,
-        window: Window,
+        copy: ImageCopy,
     ) -> Result {
-        let mut transfers = window.transfers(direction, self.device.driver.can.pitched_images);
+        let mut transfers = copy.transfers(direction, self.device.driver.can.pitched_images);
         while let Some(transfer) = transfers.next() {
             match transfers.len() {
                 0 => self.retry_on_oom(|this| this.transfer(image, &transfer))?,
-                _ => self.early(|this| this.transfer(image, &transfer))?,
+                _ => self.without_signal(|this| this.transfer(image, &transfer))?,
             }
         }
         Ok(())
     }
 
-    pub(super) fn hold_image(&mut self, image: &Image) -> Arc<ze::Image> {
+    pub(super) fn keep_image_alive(&mut self, image: &Image) -> Arc<ze::Image> {
         let native = image.native();
         self.keep_alive.shared(&native);
         native
@@ -51,16 +51,16 @@ impl Recorder<'_> {
     /// Only the driver knows whether it would give this copy to a copy engine. Those can't convert
     /// three-channel pixels, and it then refuses before it has appended anything.
     fn transfer(&mut self, image: &Image, transfer: &Transfer) -> Result {
-        let (native, events) = (self.hold_image(image), self.events);
-        let copy =
+        let (native, events) = (self.keep_image_alive(image), self.events);
+        let append =
             |list: &mut ze::List, events: EventArgs| list.transfer(&native, transfer, events);
-        match self.append_step(copy) {
+        match self.append_step(append) {
             Err(error)
                 if image.shape.format.has_three_channels()
                     && error.driver_result() == Some(ze_result_t::ERROR_UNSUPPORTED_FEATURE) =>
             {
                 self.events = events;
-                self.on_compute_engine(&image.context, copy)
+                self.on_compute_engine(&image.context, append)
             }
             outcome => outcome,
         }
@@ -76,7 +76,7 @@ impl Recorder<'_> {
             (context.unsignalled_event(self.device)?, context.unsignalled_event(self.device)?);
         self.keep_alive.event(&start);
         self.keep_alive.event(&end);
-        self.early(|this| {
+        self.without_signal(|this| {
             this.events.signal = Some(start.native.handle());
             this.finish()
         })?;

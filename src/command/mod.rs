@@ -11,7 +11,7 @@ mod rectangle;
 use std::sync::Arc;
 
 pub use keep_alive::KeepAlive;
-pub use rectangle::{Extent, Layout};
+pub use rectangle::{Extent, PitchedPtr};
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::ze_memory_advice_t as Advice;
 
@@ -63,7 +63,7 @@ pub struct Recorder<'a> {
     /// The list doesn't order its commands by itself.
     pub needs_barriers: bool,
     /// The next append needs none, as its caller has seen to its order.
-    pub is_fenced: bool,
+    pub is_ordered: bool,
     /// Set for a profiled command. If it takes several steps, the first gets an event from here.
     pub timed_events: Option<&'a Arc<EventPool>>,
     pub first_step: Option<EventRef>,
@@ -79,7 +79,7 @@ impl<'a> Recorder<'a> {
         keep_alive: &'a mut KeepAlive,
         events: EventArgs<'a>,
     ) -> Self {
-        let (completed_event, needs_barriers, is_fenced, timed_events, first_step) =
+        let (completed_event, needs_barriers, is_ordered, timed_events, first_step) =
             Default::default();
         Self {
             list,
@@ -89,7 +89,7 @@ impl<'a> Recorder<'a> {
             events,
             completed_event,
             needs_barriers,
-            is_fenced,
+            is_ordered,
             timed_events,
             first_step,
         }
@@ -113,7 +113,7 @@ impl<'a> Recorder<'a> {
     /// Appends a command that takes the waits and the signal.
     #[inline]
     pub fn append(&mut self, command: impl FnOnce(&mut ze::List, EventArgs) -> Result) -> Result {
-        if self.needs_barriers && !std::mem::take(&mut self.is_fenced) {
+        if self.needs_barriers && !std::mem::take(&mut self.is_ordered) {
             self.list.barrier(EventArgs::NONE)?;
         }
         command(self.list, std::mem::replace(&mut self.events, EventArgs::NONE))
@@ -129,7 +129,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Records steps that aren't the last, and so must not signal.
-    fn early(&mut self, steps: impl FnMut(&mut Self) -> Result) -> Result {
+    fn without_signal(&mut self, steps: impl FnMut(&mut Self) -> Result) -> Result {
         let signal = self.events.signal.take();
         self.retry_on_oom(steps)?;
         self.events.signal = signal;
@@ -177,7 +177,7 @@ impl<'a> Recorder<'a> {
         self.keep_alive.object(launch.kernel);
         for argument in launch.arguments {
             if let Some(image) = argument.memory().and_then(Memory::image) {
-                self.hold_image(image);
+                self.keep_image_alive(image);
             } else if let Some(sampler) = argument.sampler() {
                 self.keep_alive.object(sampler);
             }
@@ -187,9 +187,9 @@ impl<'a> Recorder<'a> {
     }
 
     /// Keeps the commands before this point apart from native ones after it, or the reverse.
-    pub fn separate(&mut self) -> Result {
-        self.early(Self::finish)?;
-        self.early(|this| this.append(|_, _| Ok(())))
+    pub fn order_native(&mut self) -> Result {
+        self.without_signal(Self::finish)?;
+        self.without_signal(|this| this.append(|_, _| Ok(())))
     }
 
     pub fn call_host(&mut self, task: Callback) -> Result {
@@ -204,15 +204,15 @@ impl<'a> Recorder<'a> {
         if size == 0 {
             return Ok(());
         }
-        self.early(Self::finish)?;
-        self.early(|this| this.append(|list, _| list.prefetch(start, size)))
+        self.without_signal(Self::finish)?;
+        self.without_signal(|this| this.append(|list, _| list.prefetch(start, size)))
     }
 
     pub fn advise(&mut self, start: Address, size: usize, flags: ur_usm_advice_flags_t) -> Result {
         if size == 0 {
             return Ok(());
         }
-        self.early(Self::finish)?;
+        self.without_signal(Self::finish)?;
         let device = self.device.native;
         let mut given = ADVICE.iter().filter(|(meaning, _)| flags & meaning != 0);
         given.try_for_each(|(_, advice)| self.list.advise(device, start, size, *advice))

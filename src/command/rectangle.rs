@@ -19,7 +19,7 @@ pub struct Extent {
 
 /// Where a rectangle's bytes lie.
 #[derive(Clone, Copy)]
-pub struct Layout {
+pub struct PitchedPtr {
     pub start: Address,
     pub row_pitch: usize,
     pub slice_pitch: usize,
@@ -54,7 +54,7 @@ impl Extent {
     }
 }
 
-impl Layout {
+impl PitchedPtr {
     /// A rectangle at `origin`, with `start` counted from zero. A pitch of zero means packed.
     pub fn new(
         origin: ur_rect_offset_t,
@@ -123,7 +123,7 @@ impl Recorder<'_> {
     /// Intel's driver copies a region wrongly if it spans 4 GiB. On a copy engine it also does if
     /// the region starts that far into its allocation. Such a region is halved until it is neither,
     /// or is a plain run of bytes.
-    pub fn copy_rectangle(&mut self, to: Layout, from: Layout, extent: Extent) -> Result {
+    pub fn copy_rectangle(&mut self, to: PitchedPtr, from: PitchedPtr, extent: Extent) -> Result {
         if extent.is_empty() {
             return Ok(());
         }
@@ -147,17 +147,17 @@ impl Recorder<'_> {
             back.height -= front.height;
             (front.height, 0)
         };
-        let rest = |side: Layout| Layout {
+        let rest = |side: PitchedPtr| PitchedPtr {
             start: side.start + rows * side.row_pitch + slices * side.slice_pitch,
             ..side
         };
-        self.early(|this| this.copy_rectangle(to, from, front))?;
+        self.without_signal(|this| this.copy_rectangle(to, from, front))?;
         self.copy_rectangle(rest(to), rest(from), back)
     }
 
     /// `None` if a size or pitch passes 32 bits, which is refused unless the region is in one
     /// allocation. On Intel's adapters, SYCL copies such a region with a kernel.
-    fn region_of(&self, side: Layout, extent: Extent) -> Result<Option<ze::Region>> {
+    fn region_of(&self, side: PitchedPtr, extent: Extent) -> Result<Option<ze::Region>> {
         side.region(extent).map(Some).or_else(|refusal| {
             let last = side.span_of(extent) - 1;
             let is_inside = self.heap.offset_in_slab(side.start + last)? >= last;
@@ -165,7 +165,7 @@ impl Recorder<'_> {
         })
     }
 
-    fn driver_copies(&self, side: Layout, extent: Extent) -> Result<bool> {
+    fn driver_copies(&self, side: PitchedPtr, extent: Extent) -> Result<bool> {
         let is_narrow = |bytes| u32::try_from(bytes).is_ok();
         Ok(is_narrow(side.span_of(extent))
             && (!self.device.offloads_copies() || is_narrow(self.heap.offset_in_slab(side.start)?)))

@@ -5,7 +5,7 @@ use std::ptr::{from_ref, null};
 
 use ur_l0_sys::ze::{zel_handle_type_t as Handle, *};
 
-use super::slots::{Slots, are_filled};
+use super::ddi::{DdiTables, are_filled};
 use super::table::{Source, table};
 use crate::abi::Address;
 use crate::base::error::Result;
@@ -33,10 +33,10 @@ pub struct BindlessImage<'a> {
 }
 
 impl BindlessFns {
-    pub fn from_driver(driver: Driver, slots: Slots) -> Option<Self> {
+    pub fn from_driver(driver: Driver, ddi: DdiTables) -> Option<Self> {
         functions().zeImageViewCreateExt?;
         functions().zeContextMakeImageResident?;
-        are_filled!(slots, 5, Image.pfnViewCreateExt, Context.pfnMakeImageResident).then_some(())?;
+        are_filled!(ddi, 5, Image.pfnViewCreateExt, Context.pfnMakeImageResident).then_some(())?;
         Self::resolve(Source::Driver(driver))
     }
 

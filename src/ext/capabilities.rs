@@ -9,13 +9,13 @@ use ur_l0_sys::ze::*;
 use super::argument_size::ArgumentFns;
 use super::bindless::BindlessFns;
 use super::counter_event::CounterEventFns;
+use super::ddi::DdiTables;
 use super::graph::{CaptureFns, GraphFns};
 use super::host_import::ImportFns;
 use super::host_task::HostTaskFns;
 use super::immediate_append::ImmediateAppendFns;
 use super::mutable_list::MutableListFns;
 use super::semaphore::SemaphoreFns;
-use super::slots::Slots;
 use super::table::Source;
 use super::version::Version;
 use crate::base::error::Result;
@@ -108,19 +108,19 @@ impl Capabilities {
         let (loader, bypass) = (ze::functions(), Source::Driver(driver));
         let has = |name| listed.has(name, 0);
         let copy_offload = has(ZEX_INTEL_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_NAME);
-        let slots = Slots::of(driver, has(ZE_DRIVER_DDI_HANDLES_EXT_NAME));
+        let ddi = DdiTables::of(driver, has(ZE_DRIVER_DDI_HANDLES_EXT_NAME));
         let mutates_through_loader = listed.has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME, 1);
         let mutable_lists = || match mutates_through_loader {
-            true => MutableListFns::from_loader(slots),
+            true => MutableListFns::from_loader(ddi),
             false => MutableListFns::resolve(bypass),
         };
         let standard_semaphores = has(ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME)
-            .then(|| SemaphoreFns::from_loader(slots))
+            .then(|| SemaphoreFns::from_loader(ddi))
             .flatten();
         let intel_semaphores =
             || has(ur_l0_sys::intel_semaphores::NAME).then(|| SemaphoreFns::from_driver(driver))?;
         let standard_graphs =
-            has(ZE_RECORD_REPLAY_GRAPH_EXT_NAME).then(|| GraphFns::from_loader(slots, api));
+            has(ZE_RECORD_REPLAY_GRAPH_EXT_NAME).then(|| GraphFns::from_loader(ddi, api));
         let intel_graphs =
             || has(ZE_RECORD_REPLAY_GRAPH_EXP_NAME).then(|| GraphFns::from_driver(driver))?;
         let graphs = standard_graphs.flatten().or_else(intel_graphs);
@@ -162,13 +162,13 @@ impl Capabilities {
             import: ImportFns::resolve(bypass),
             argument_sizes: ArgumentFns::resolve(bypass),
             immediate_append: has(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME)
-                .then(|| ImmediateAppendFns::from_loader(slots))
+                .then(|| ImmediateAppendFns::from_loader(ddi))
                 .flatten(),
-            shows_functions: slots.are_shown(),
+            shows_functions: ddi.are_shown(),
             mutable_lists: has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME).then(mutable_lists).flatten(),
-            mutable_lists_need_trial: mutates_through_loader && !slots.are_shown(),
+            mutable_lists_need_trial: mutates_through_loader && !ddi.are_shown(),
             external_semaphores: standard_semaphores.or_else(intel_semaphores),
-            captures: graphs.as_ref().and_then(|graphs| graphs.for_captures(slots)),
+            captures: graphs.as_ref().and_then(|graphs| graphs.for_captures(ddi)),
             graphs,
             host_tasks: HostTaskFns::resolve(bypass),
             export_physical_memory: CAN_SHARE_WITH_PROCESSES
@@ -187,7 +187,7 @@ impl Capabilities {
             // These drivers clamp to the edge when asked for the border, and the reverse.
             swaps_clamp_modes: api < (1, 3),
             bindless_images: has(ZE_BINDLESS_IMAGE_EXP_NAME)
-                .then(|| BindlessFns::from_driver(driver, slots))
+                .then(|| BindlessFns::from_driver(driver, ddi))
                 .flatten(),
             // Older drivers put an image over USM at the start of the allocation, whatever the address.
             images_at_offsets: version >= Version(1, 14, 0),

@@ -5,7 +5,7 @@ use std::ptr::{null, null_mut};
 
 use ur_l0_sys::ze::{self, ze_result_t, zel_handle_type_t as Kind};
 
-use super::slots::{Slots, are_filled};
+use super::ddi::{DdiTables, are_filled};
 use super::table::{Source, table};
 use crate::base::error::{Error, Result};
 use crate::ze::{
@@ -40,11 +40,11 @@ table! {
 }
 
 pub struct Graph {
-    origin: Origin,
+    creator: Creator,
     functions: &'static GraphFns,
 }
 
-enum Origin {
+enum Creator {
     Owned {
         handle: GraphHandle,
         ownership: Ownership,
@@ -66,9 +66,9 @@ pub struct ExecutableGraph {
 impl GraphFns {
     /// Intel's driver fills these slots while it still reports an older API version. So that
     /// version decides only where the slots can't be seen.
-    pub fn from_loader(slots: Slots, api: (u32, u32)) -> Option<Self> {
+    pub fn from_loader(ddi: DdiTables, api: (u32, u32)) -> Option<Self> {
         let is_whole = are_filled!(
-            slots,
+            ddi,
             17,
             Graph.pfnCreateExt,
             Graph.pfnDestroyExt,
@@ -82,7 +82,7 @@ impl GraphFns {
             CommandList.pfnIsGraphCaptureEnabledExt,
             CommandList.pfnAppendGraphExt
         );
-        let is_usable = is_whole && (slots.are_shown() || api >= (1, 17));
+        let is_usable = is_whole && (ddi.are_shown() || api >= (1, 17));
         is_usable.then(|| Self::resolve(Source::Loader))?
     }
 
@@ -104,11 +104,11 @@ impl GraphFns {
     }
 
     /// Those of the same form of the extension, if the driver is known to have them.
-    pub fn for_captures(&self, slots: Slots) -> Option<CaptureFns> {
+    pub fn for_captures(&self, ddi: DdiTables) -> Option<CaptureFns> {
         if self.source != Source::Loader {
             return CaptureFns::resolve_renamed(self.source, |_| "zeCommandListGetGraphExp");
         }
-        let is_filled = slots.are_shown() && are_filled!(slots, 17, CommandList.pfnGetGraphExt);
+        let is_filled = ddi.are_shown() && are_filled!(ddi, 17, CommandList.pfnGetGraphExt);
         is_filled.then(|| CaptureFns::resolve(self.source))?
     }
 
@@ -140,25 +140,25 @@ impl Graph {
             // SAFETY: a live handle, and room for the answer.
             unsafe { call!(functions => zeGraphCreateExt(context, second, third)) }
         })?;
-        Ok(Self { origin: Self::owning(functions, handle), functions })
+        Ok(Self { creator: Self::owning(functions, handle), functions })
     }
 
     /// One for a capture that is about to begin, which spares the call that creates it.
     pub fn for_capture(functions: &'static GraphFns, capture: &'static CaptureFns) -> Self {
-        Self { origin: Origin::Capture { list: None, capture }, functions }
+        Self { creator: Creator::Capture { list: None, capture }, functions }
     }
 
-    fn owning(functions: &'static GraphFns, handle: GraphHandle) -> Origin {
+    fn owning(functions: &'static GraphFns, handle: GraphHandle) -> Creator {
         // SAFETY: a graph of ours, and its last use.
         let destroy = move || unsafe { call!(functions => zeGraphDestroyExt(handle.raw())) };
-        Origin::Owned { handle, ownership: Ownership::ending_with(destroy) }
+        Creator::Owned { handle, ownership: Ownership::ending_with(destroy) }
     }
 
     pub fn handle(&self) -> Result<GraphHandle> {
-        match self.origin {
-            Origin::Owned { handle, .. } => Ok(handle),
+        match self.creator {
+            Creator::Owned { handle, .. } => Ok(handle),
             // SAFETY: a live handle, and room for the answer.
-            Origin::Capture { list, capture } => GraphHandle::produced_by(|graph| unsafe {
+            Creator::Capture { list, capture } => GraphHandle::produced_by(|graph| unsafe {
                 call!(capture => zeCommandListGetGraphExt(list.map_or(null_mut(), ListHandle::raw), graph))
             }),
         }
@@ -167,12 +167,12 @@ impl Graph {
     /// The list is an immediate one, and outlives the graph. Until the end, it can't be synchronised.
     pub fn begin_capture(&mut self, list: &mut List) -> Result {
         let (functions, on) = (self.functions, self.functions.source.list(list));
-        match &mut self.origin {
+        match &mut self.creator {
             // SAFETY: live handles.
-            Origin::Owned { handle, .. } => unsafe {
+            Creator::Owned { handle, .. } => unsafe {
                 call!(functions => zeCommandListBeginCaptureIntoGraphExt(on, handle.raw(), null()))
             },
-            Origin::Capture { list, .. } => {
+            Creator::Capture { list, .. } => {
                 // SAFETY: the list outlives the capture.
                 *list = unsafe { ListHandle::from_raw(on) };
                 // SAFETY: a live handle.
@@ -189,10 +189,10 @@ impl Graph {
         let outcome =
             unsafe { call!(functions => zeCommandListEndGraphCaptureExt(list, second, third)) };
         // SAFETY: the driver has just written the handle.
-        match (&mut self.origin, unsafe { GraphHandle::from_raw(graph) }) {
-            (Origin::Owned { ownership, .. }, _) => ownership.renew(),
+        match (&mut self.creator, unsafe { GraphHandle::from_raw(graph) }) {
+            (Creator::Owned { ownership, .. }, _) => ownership.renew(),
             // The driver hands a graph over even if it has a fork that isn't joined.
-            (_, Some(handle)) => self.origin = Self::owning(functions, handle),
+            (_, Some(handle)) => self.creator = Self::owning(functions, handle),
             (_, None) => {}
         }
         outcome

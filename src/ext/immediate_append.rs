@@ -1,6 +1,6 @@
 //! Immediate append: an immediate list runs a closed regular list as one of its commands.
 
-use super::slots::{Slots, are_filled};
+use super::ddi::{DdiTables, are_filled};
 use super::table::{Source, table};
 use crate::base::error::Result;
 use crate::ze::{EventArgs, List, call};
@@ -8,8 +8,8 @@ use crate::ze::{EventArgs, List, call};
 table!(ImmediateAppendFns { zeCommandListImmediateAppendCommandListsExp });
 
 impl ImmediateAppendFns {
-    pub fn from_loader(slots: Slots) -> Option<Self> {
-        let is_there = are_filled!(slots, 9, CommandListExp.pfnImmediateAppendCommandListsExp);
+    pub fn from_loader(ddi: DdiTables) -> Option<Self> {
+        let is_there = are_filled!(ddi, 9, CommandListExp.pfnImmediateAppendCommandListsExp);
         is_there.then(|| Self::resolve(Source::Loader))?
     }
 

@@ -7,13 +7,13 @@ mod argument_size;
 mod bindless;
 mod capabilities;
 mod counter_event;
+mod ddi;
 mod graph;
 mod host_import;
 mod host_task;
 mod immediate_append;
 mod mutable_list;
 mod semaphore;
-mod slots;
 mod table;
 mod version;
 

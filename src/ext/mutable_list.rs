@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use smallvec::SmallVec;
 use ur_l0_sys::ze::*;
 
-use super::slots::{Slots, are_filled};
+use super::ddi::{DdiTables, are_filled};
 use super::table::{Source, table};
 use crate::base::error::Result;
 use crate::ze::{Context, Engine, KernelHandle, List, Tagged, call, produce};
@@ -105,9 +105,9 @@ table! {
 }
 
 impl MutableListFns {
-    pub fn from_loader(slots: Slots) -> Option<Self> {
+    pub fn from_loader(ddi: DdiTables) -> Option<Self> {
         let is_whole = are_filled!(
-            slots,
+            ddi,
             10,
             CommandListExp.pfnGetNextCommandIdExp,
             CommandListExp.pfnGetNextCommandIdWithKernelsExp,
@@ -165,7 +165,7 @@ impl MutableListFns {
         }
     }
 
-    /// For a driver that hides its [slots](Slots). Each function is called on a scratch
+    /// For a driver that hides its [slots](DdiTables). Each function is called on a scratch
     /// list, with nothing to change; any refusal but the loader's proves it there.
     pub fn are_in_driver(&self, context: &Context, engine: &Engine) -> Result<bool> {
         let mut scratch = match List::mutable(context, engine) {

@@ -3,7 +3,7 @@
 use ur_l0_sys::intel_semaphores as intel;
 use ur_l0_sys::ze::*;
 
-use super::slots::{Slots, are_filled};
+use super::ddi::{DdiTables, are_filled};
 use super::table::{Source, table};
 use crate::abi::ExternalObject;
 use crate::base::error::Result;
@@ -34,9 +34,9 @@ pub struct Semaphore {
 }
 
 impl SemaphoreFns {
-    pub fn from_loader(slots: Slots) -> Option<Self> {
+    pub fn from_loader(ddi: DdiTables) -> Option<Self> {
         let is_whole = are_filled!(
-            slots,
+            ddi,
             12,
             Device.pfnImportExternalSemaphoreExt,
             Device.pfnReleaseExternalSemaphoreExt,

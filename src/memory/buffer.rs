@@ -98,7 +98,7 @@ impl Buffer {
     }
 
     /// Like [`Self::prepare`], for commands that will run later and again.
-    pub fn anchor(&self, device: &Device) -> Result<RecordedBuffer> {
+    pub fn for_recording(&self, device: &Device) -> Result<RecordedBuffer> {
         Ok(RecordedBuffer { address: self.storage.prepare(device)?, storage: self.storage.clone() })
     }
 

@@ -7,17 +7,17 @@ use crate::abi::Address;
 use crate::base::error::{Code, Error, Result};
 use crate::usm::{Block, Kind};
 
-pub struct Mapping {
+pub struct HostMapping {
     pub host: Address,
     /// Within the whole storage, since a part may be unmapped through its buffer.
     offset: usize,
     size: usize,
     flags: ur_map_flags_t,
     is_in_place: bool,
-    stage: Option<Block>,
+    staging: Option<Block>,
 }
 
-impl Mapping {
+impl HostMapping {
     /// How much the map has to copy.
     pub fn bytes_to_host(&self) -> usize {
         let discards = self.flags == UR_MAP_FLAG_WRITE_INVALIDATE_REGION;
@@ -31,8 +31,8 @@ impl Mapping {
 
     /// Ends the mapping, though its copy back may not have run yet.
     pub fn close(self) {
-        if let Some(stage) = self.stage {
-            stage.defer_free();
+        if let Some(staging) = self.staging {
+            staging.defer_free();
         }
     }
 }
@@ -44,30 +44,30 @@ impl Buffer {
         flags: ur_map_flags_t,
         offset: usize,
         size: usize,
-    ) -> Result<Mapping> {
+    ) -> Result<HostMapping> {
         let (storage, offset) = (&self.storage, self.offset + offset);
-        let (host, is_in_place, stage) = match storage.maps_to {
+        let (host, is_in_place, staging) = match storage.maps_to {
             Some(programs) => (programs + offset, false, None),
             None if storage.is_on_host => (storage.address() + offset, true, None),
             None => {
-                let stage = Block::new(&storage.context.heap, Kind::Host, size.max(1))?;
-                (stage.start, false, Some(stage))
+                let staging = Block::new(&storage.context.heap, Kind::Host, size.max(1))?;
+                (staging.start, false, Some(staging))
             }
         };
-        Ok(Mapping { host, offset, size, flags, is_in_place, stage })
+        Ok(HostMapping { host, offset, size, flags, is_in_place, staging })
     }
 
     /// The mapped bytes on the device's side.
-    pub fn mapped_address(&self, mapping: &Mapping) -> Address {
+    pub fn mapped_address(&self, mapping: &HostMapping) -> Address {
         self.storage.address() + mapping.offset
     }
 
-    pub fn add_mapping(&self, mapping: Mapping) {
+    pub fn add_mapping(&self, mapping: HostMapping) {
         self.storage.mappings.lock().push(mapping);
     }
 
     /// Of several maps at one address, the latest.
-    pub fn take_mapping(&self, host: Address) -> Result<Mapping> {
+    pub fn take_mapping(&self, host: Address) -> Result<HostMapping> {
         let mut mappings = self.storage.mappings.lock();
         let index = mappings.iter().rposition(|mapping| mapping.host == host).ok_or_else(|| {
             Error::new(Code::ERROR_INVALID_VALUE, "the address is not mapped from this buffer")

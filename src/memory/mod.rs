@@ -10,8 +10,8 @@ mod storage;
 use std::sync::{Arc, Weak};
 
 pub use buffer::{Buffer, RecordedBuffer};
-pub use image::{Format, Image, Shape, Window};
-pub use mapping::Mapping;
+pub use image::{Format, Image, ImageCopy, Shape};
+pub use mapping::HostMapping;
 pub use physical::PhysicalMemory;
 pub use sampler::{Modes, Sampler};
 use ur_l0_sys::ur::*;
@@ -68,11 +68,11 @@ impl Memory {
         let context = self.context();
         match &self.object {
             Object::Buffer(buffer) => {
-                let _pinned = context.pin_buffers();
+                let _guard = context.pin_buffers();
                 Ok(buffer.prepare(device.unwrap_or(context.devices[0]))?.0)
             }
             Object::Image(image) => {
-                let _pinned = context.pin_images();
+                let _guard = context.pin_images();
                 image.prepare(device.unwrap_or_else(|| image.device()))?;
                 Ok(image.native().handle().native())
             }

@@ -9,7 +9,7 @@ use crate::base::os::descriptor::RemoteDescriptor;
 use crate::context::Context;
 use crate::device::Device;
 use crate::usm::sharing::{IpcPayload, Subject};
-use crate::ze::{self, Origin, View};
+use crate::ze::{self, Sharing, View};
 
 #[repr(C)]
 pub struct PhysicalMemory {
@@ -28,11 +28,11 @@ impl PhysicalMemory {
         context: &Context,
         device: &'static Device,
         size: usize,
-        origin: Origin,
+        sharing: Sharing,
     ) -> Result<Arc<Self>> {
         context.member_for(device)?;
         let can_share =
-            matches!(origin, Origin::Private) || device.driver.can.export_physical_memory;
+            matches!(sharing, Sharing::Private) || device.driver.can.export_physical_memory;
         let why = "sharing physical memory needs Linux, and Level Zero 1.15";
         require(can_share, Code::ERROR_UNSUPPORTED_FEATURE, why)?;
         require_bytes(size)?;
@@ -42,7 +42,7 @@ impl PhysicalMemory {
         let create = |size| {
             context
                 .heap
-                .with_reclaim(|| ze::Physical::new(&context.native, device.native, size, origin))
+                .with_reclaim(|| ze::Physical::new(&context.native, device.native, size, sharing))
         };
         let native = match create(size) {
             // UR asks only for the smallest pages, but the driver gives a large size larger ones.
@@ -56,7 +56,7 @@ impl PhysicalMemory {
             header: Header::new(this),
             device,
             size,
-            is_shareable: !matches!(origin, Origin::Private),
+            is_shareable: !matches!(sharing, Sharing::Private),
             native: Arc::new(native),
             context: context.share(),
         }))
@@ -68,7 +68,7 @@ impl PhysicalMemory {
         payload: IpcPayload,
     ) -> Result<Arc<Self>> {
         let descriptor = payload.descriptor.fetch()?;
-        Self::new(context, device, payload.extent, Origin::Imported(&descriptor))
+        Self::new(context, device, payload.extent, Sharing::Imported(&descriptor))
     }
 
     pub fn map(&self, context: &Context, view: View) -> Result {

@@ -29,7 +29,7 @@ pub struct Sampler {
     pub modes: Option<Modes>,
     variants: Vec<Variant>,
     /// The sampler whose native handle this one was made from, and which owns that.
-    _origin: Option<Arc<Sampler>>,
+    _owner: Option<Arc<Sampler>>,
     pub context: Arc<Context>,
 }
 handle!(counted Sampler => ur_sampler_handle_t_);
@@ -67,27 +67,27 @@ impl Sampler {
     }
 
     pub fn adopt(context: &Context, native: ze::Adopted<ze::SamplerHandle>) -> Arc<Self> {
-        let origin = EXPORTED.get(&native.handle()).and_then(|known| known.upgrade());
+        let owner = EXPORTED.get(&native.handle()).and_then(|known| known.upgrade());
         // A retired sampler's handle was destroyed, and the driver may have given it out again.
-        let origin = origin.filter(|origin| !origin.is_stale());
+        let owner = owner.filter(|owner| !owner.is_stale());
         let variant = Variant::new(
             None,
-            ze::Sampler::adopt(if origin.is_some() { native.borrowed() } else { native }),
+            ze::Sampler::adopt(if owner.is_some() { native.borrowed() } else { native }),
         );
-        Self::with(context, origin.as_ref().and_then(|origin| origin.modes), vec![variant], origin)
+        Self::with(context, owner.as_ref().and_then(|owner| owner.modes), vec![variant], owner)
     }
 
     fn with(
         context: &Context,
         modes: Option<Modes>,
         variants: Vec<Variant>,
-        _origin: Option<Arc<Self>>,
+        _owner: Option<Arc<Self>>,
     ) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             header: Header::new(this),
             modes,
             variants,
-            _origin,
+            _owner,
             context: context.share(),
         })
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ur_l0_sys::ze::ze_memory_type_t;
 
-use super::Mapping;
+use super::HostMapping;
 use crate::abi::{Address, Counted};
 use crate::base::error::{Code, Error, Result, require};
 use crate::base::lock_order::{ALLOCATION, Mutex};
@@ -24,14 +24,14 @@ pub struct Storage {
     pub is_on_host: bool,
     /// Where the contents are, or zero before the first use.
     address: AtomicUsize,
-    places: Mutex<Places, ALLOCATION>,
-    pub mappings: Mutex<Vec<Mapping>>,
+    places: Mutex<Residency, ALLOCATION>,
+    pub mappings: Mutex<Vec<HostMapping>>,
     adopted: Option<Adopted>,
     pub context: Arc<Context>,
 }
 
 #[derive(Default)]
-struct Places {
+struct Residency {
     /// The device whose memory holds the contents.
     home: Option<&'static Device>,
     /// Kept after a move, since the program may have their addresses as native handles.
@@ -90,28 +90,28 @@ impl Storage {
     #[inline]
     pub fn prepare(&self, user: &Device) -> Result<Address> {
         match self.address() {
-            Address(0) => self.place_for(user),
-            _ if self.context.is_split() && !self.is_on_host => self.place_for(user),
+            Address(0) => self.migrate_to(user),
+            _ if self.context.is_split() && !self.is_on_host => self.migrate_to(user),
             address => Ok(address),
         }
     }
 
-    fn place_for(&self, user: &Device) -> Result<Address> {
+    fn migrate_to(&self, user: &Device) -> Result<Address> {
         let user = self.context.member_for(user)?;
-        let mut places = self.places.lock();
-        let from = places.home;
+        let mut residency = self.places.lock();
+        let from = residency.home;
         let stays =
             |home: &Device| self.is_on_host || !self.context.is_split() || user.overlaps(home);
         if from.is_some_and(stays) {
             return Ok(self.address());
         }
-        let address = self.address_on(user, &mut places)?;
+        let address = self.address_on(user, &mut residency)?;
         match (from, self.maps_to) {
             (Some(from), _) => self.move_contents(from, user, address)?,
             (None, Some(contents)) => self.context.copy_now(user, address, contents, self.size)?,
             (None, None) => {}
         }
-        places.home = Some(user);
+        residency.home = Some(user);
         self.address.store(address.0, Ordering::Release);
         Ok(address)
     }
@@ -121,29 +121,29 @@ impl Storage {
         if self.address() == address {
             return Ok(());
         }
-        let mut places = self.places.lock();
-        let block = places.blocks.iter().find(|(_, block)| block.start == address);
+        let mut residency = self.places.lock();
+        let block = residency.blocks.iter().find(|(_, block)| block.start == address);
         let owner = block.map(|(owner, _)| *owner).or_else(|| self.adopted.as_ref()?.device);
-        if let Some((from, to)) = places.home.zip(owner) {
+        if let Some((from, to)) = residency.home.zip(owner) {
             self.move_contents(from, to, address)?;
-            places.home = owner;
+            residency.home = owner;
             self.address.store(address.0, Ordering::Release);
         }
         Ok(())
     }
 
-    fn address_on(&self, device: &'static Device, places: &mut Places) -> Result<Address> {
+    fn address_on(&self, device: &'static Device, residency: &mut Residency) -> Result<Address> {
         if let Some(adopted) =
             self.adopted.as_ref().filter(|adopted| adopted.device == Some(device))
         {
             return Ok(adopted.start);
         }
-        if let Some((_, block)) = places.blocks.iter().find(|(owner, _)| *owner == device) {
+        if let Some((_, block)) = residency.blocks.iter().find(|(owner, _)| *owner == device) {
             return Ok(block.start);
         }
         let kind = if self.is_on_host { Kind::Host } else { Kind::Device(device) };
         let block = Block::new(&self.context.heap, kind, self.size).map_err(as_buffer_error)?;
-        Ok(places.blocks.push_mut((device, block)).1.start)
+        Ok(residency.blocks.push_mut((device, block)).1.start)
     }
 
     fn move_contents(&self, from: &'static Device, to: &'static Device, target: Address) -> Result {
@@ -152,7 +152,7 @@ impl Storage {
     }
 
     /// Leaves the contents in the program's allocation, or frees that if it was given to us.
-    fn let_go(&self, adopted: &Adopted) -> Result {
+    fn release(&self, adopted: &Adopted) -> Result {
         let Context { heap, native, .. } = &*self.context;
         if adopted.is_owned && heap.allocation_at(adopted.start).is_some() {
             heap.free(adopted.start)
@@ -169,7 +169,7 @@ impl Drop for Storage {
     fn drop(&mut self) {
         if let Some(adopted) = &self.adopted {
             // Only a lost device fails here, and its next use will say so.
-            let _ = self.let_go(adopted);
+            let _ = self.release(adopted);
         }
     }
 }

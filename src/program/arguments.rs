@@ -56,14 +56,14 @@ impl FromC<ur_exp_kernel_arg_properties_t> for Argument {
 }
 
 /// An argument's value, kept past the call that gave it.
-pub enum Stored {
+pub enum StoredValue {
     Bytes(SmallVec<[u8; 16]>),
     Local(usize),
     /// An image or a sampler.
     Opaque([u8; size_of::<usize>()]),
 }
 
-impl Stored {
+impl StoredValue {
     pub(super) fn local_size(&self) -> Option<usize> {
         if let Self::Local(size) = self { Some(*size) } else { None }
     }
@@ -81,7 +81,7 @@ impl Stored {
 impl Argument {
     /// Whether any is, or may be, a buffer, an image or a sampler.
     #[inline(always)]
-    pub fn name_objects(arguments: &[Self]) -> bool {
+    pub fn any_is_object(arguments: &[Self]) -> bool {
         let is_plain =
             |Self(it): &Self| matches!(it.type_, Type::VALUE | Type::POINTER | Type::LOCAL);
         !arguments.iter().all(is_plain)
@@ -96,14 +96,16 @@ impl Argument {
     }
 
     /// A buffer or an image has been prepared for the device.
-    pub fn store(&self, device: &Device) -> Result<Stored> {
+    pub fn store(&self, device: &Device) -> Result<StoredValue> {
         Ok(match self.value(device)? {
             Value::Bytes(bytes) => {
-                check_value_size(bytes).map(|()| Stored::Bytes(SmallVec::from_slice(bytes)))?
+                check_value_size(bytes).map(|()| StoredValue::Bytes(SmallVec::from_slice(bytes)))?
             }
-            Value::Local(size) => Stored::Local(size),
-            Value::Word { word, shape: IMAGE | SAMPLER } => Stored::Opaque(word.to_ne_bytes()),
-            Value::Word { word, .. } => Stored::Bytes(SmallVec::from_slice(&word.to_ne_bytes())),
+            Value::Local(size) => StoredValue::Local(size),
+            Value::Word { word, shape: IMAGE | SAMPLER } => StoredValue::Opaque(word.to_ne_bytes()),
+            Value::Word { word, .. } => {
+                StoredValue::Bytes(SmallVec::from_slice(&word.to_ne_bytes()))
+            }
         })
     }
 
@@ -167,7 +169,7 @@ impl Argument {
 }
 
 /// Per parameter of a kernel, room that every launch reuses.
-pub struct Slots {
+pub struct Parameters {
     /// What the driver last accepted.
     shapes: Box<[usize]>,
     /// The address of each value, as launch-with-arguments takes them.
@@ -178,7 +180,7 @@ pub struct Slots {
     pub has_local_arguments: bool,
 }
 
-impl Slots {
+impl Parameters {
     pub fn new(count: u32) -> Self {
         let zeros = || vec![UNKNOWN; count as usize].into();
         Self { shapes: zeros(), addresses: zeros(), words: zeros(), has_local_arguments: false }
@@ -200,11 +202,11 @@ impl Slots {
     }
 
     /// Whether the driver has taken such a value for the parameter before.
-    pub fn has_accepted(&self, index: usize, value: &Stored) -> bool {
+    pub fn has_accepted(&self, index: usize, value: &StoredValue) -> bool {
         self.shapes.get(index).is_some_and(|shape| match value {
-            Stored::Bytes(bytes) => *shape == bytes.len(),
-            Stored::Local(_) => *shape == LOCAL,
-            Stored::Opaque(_) => matches!(*shape, IMAGE | SAMPLER),
+            StoredValue::Bytes(bytes) => *shape == bytes.len(),
+            StoredValue::Local(_) => *shape == LOCAL,
+            StoredValue::Opaque(_) => matches!(*shape, IMAGE | SAMPLER),
         })
     }
 

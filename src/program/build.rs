@@ -22,7 +22,7 @@ struct Unit {
 
 /// All that one module is made from.
 #[derive(Clone)]
-pub(super) struct Recipe {
+pub(super) struct ModuleSource {
     pub device: &'static Device,
     format: ze_module_format_t,
     inputs: Vec<(Arc<[u8]>, Constants)>,
@@ -32,14 +32,14 @@ pub(super) struct Recipe {
 
 /// What a call asks of each device's module.
 #[derive(Clone, Copy)]
-pub struct Goal<'a> {
-    pub options: &'a CStr,
+pub struct BuildOptions<'a> {
+    pub flags: &'a CStr,
     pub allows_unresolved: bool,
 }
 
 impl Program {
     /// A failure on one device doesn't stop the others, so that each has its log.
-    pub fn build(&self, devices: &[&'static Device], goal: Goal) -> Result {
+    pub fn build(&self, devices: &[&'static Device], options: BuildOptions) -> Result {
         check_devices(&self.context, devices)?;
         let mut state = self.state.lock();
         let mut outcome = Ok(());
@@ -47,7 +47,7 @@ impl Program {
             let known = state.builds.iter().find(|build| build.device == device.native);
             let is_current = known.is_some_and(|build| {
                 let is_same =
-                    build.options.as_c_str() == goal.options && build.constants == state.constants;
+                    build.options.as_c_str() == options.flags && build.constants == state.constants;
                 build.module().is_some() && (is_same || self.spirv.is_none())
             });
             if is_current {
@@ -55,10 +55,10 @@ impl Program {
             }
             let mut unit = self.unit(&state, device)?;
             (unit.build.options, unit.build.constants) =
-                (goal.options.into(), state.constants.clone());
+                (options.flags.into(), state.constants.clone());
             let mut build = Build { device: device.native, ..unit.build.clone() };
-            let goal = Goal { options: c"", ..goal };
-            let made = make(&self.context, device, &[unit], goal, &mut build);
+            let options = BuildOptions { flags: c"", ..options };
+            let made = make(&self.context, device, &[unit], options, &mut build);
             outcome = outcome
                 .and(made.map_err(|error| as_failure(error, Code::ERROR_PROGRAM_BUILD_FAILURE)));
             state.record(build);
@@ -86,7 +86,7 @@ impl Program {
         context: &Context,
         devices: &[&'static Device],
         inputs: &[&Self],
-        goal: Goal,
+        options: BuildOptions,
     ) -> Result<(Arc<Self>, Result)> {
         check_inputs(context, inputs)?;
         check_devices(context, devices)?;
@@ -110,8 +110,8 @@ impl Program {
                 return Err(Error::unsupported("the driver can't link several programs"));
             }
             let mut build =
-                Build { options: goal.options.into(), ..Build::new(device, Stage::Loaded) };
-            let made = make(context, device, &units, goal, &mut build);
+                Build { options: options.flags.into(), ..Build::new(device, Stage::Loaded) };
+            let made = make(context, device, &units, options, &mut build);
             outcome = outcome
                 .and(made.map_err(|error| as_failure(error, Code::ERROR_PROGRAM_LINK_FAILURE)));
             builds.push(build);
@@ -140,7 +140,7 @@ impl Program {
                 let mut state = program.state.lock();
                 modules.iter().for_each(|module| state.keep(module));
             }
-            Executable::tie(modules);
+            Executable::note_link(modules);
             let mut log = ze::Log::default();
             ze::Module::link(&modules.iter().map(|it| &it.native).collect::<Vec<_>>(), &mut log)
                 .map_err(|error| {
@@ -193,7 +193,7 @@ fn make(
     context: &Context,
     device: &'static Device,
     units: &[Unit],
-    goal: Goal,
+    options: BuildOptions,
     build: &mut Build,
 ) -> Result {
     (build.stage, build.outcome) = (Stage::Failed, Default::default());
@@ -209,28 +209,28 @@ fn make(
     }
 
     // Intel's driver builds all the inputs with all their options.
-    let mut options = Vec::new();
-    for part in units.iter().map(|unit| &*unit.build.options).chain([goal.options]) {
-        if !part.is_empty() && !options.contains(&part.to_bytes()) {
-            options.push(part.to_bytes());
+    let mut parts = Vec::new();
+    for part in units.iter().map(|unit| &*unit.build.options).chain([options.flags]) {
+        if !part.is_empty() && !parts.contains(&part.to_bytes()) {
+            parts.push(part.to_bytes());
         }
     }
     let input = |unit: &Unit| (unit.code.clone(), unit.build.constants.clone());
-    let mut recipe = Recipe {
+    let mut source = ModuleSource {
         device,
         format: units[0].format,
         inputs: units.iter().map(input).collect(),
-        options: options.join(&b' '),
-        allows_unresolved: goal.allows_unresolved,
+        options: parts.join(&b' '),
+        allows_unresolved: options.allows_unresolved,
     };
     if settings().relaxed_allocation_limits || context.heap.has_large_allocation() {
-        recipe = recipe.with_large_buffers();
+        source = source.with_large_buffers();
     }
-    build.stage = Stage::Executable(recipe.make(context, &mut build.outcome.log)?);
+    build.stage = Stage::Executable(source.make(context, &mut build.outcome.log)?);
     Ok(())
 }
 
-impl Recipe {
+impl ModuleSource {
     pub fn is_spirv(&self) -> bool {
         self.format == ze_module_format_t::IL_SPIRV
     }

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::build::Recipe;
+use super::build::ModuleSource;
 use super::spirv;
 use crate::base::error::{Code, Error, Result};
 use crate::base::lock_order::{MODULE, Mutex};
@@ -27,12 +27,12 @@ pub struct Executable {
 enum Offsets {
     Wide,
     /// 32 bits, in a module that was built from this.
-    Narrow(Recipe),
+    Narrow(ModuleSource),
     Rebuilt(Arc<Executable>),
     /// The module came as native code.
     Unknown,
     /// Why the module can't be rebuilt.
-    Fixed(&'static str),
+    CannotWiden(&'static str),
 }
 
 /// Whether kernels that the device runs have 32-bit offsets by default. With the setting, the
@@ -50,15 +50,15 @@ impl Executable {
         Arc::new(Self { native, offsets: Mutex::new(Offsets::Unknown) })
     }
 
-    pub(super) fn built(native: ze::Module, recipe: Recipe) -> Arc<Self> {
-        let offsets = if !has_narrow_default(recipe.device) {
+    pub(super) fn built(native: ze::Module, source: ModuleSource) -> Arc<Self> {
+        let offsets = if !has_narrow_default(source.device) {
             Offsets::Wide
-        } else if !recipe.is_spirv() {
+        } else if !source.is_spirv() {
             Offsets::Unknown
-        } else if names_large_buffers(&recipe.options) {
+        } else if names_large_buffers(&source.options) {
             Offsets::Wide
         } else {
-            Offsets::Narrow(recipe)
+            Offsets::Narrow(source)
         };
         Arc::new(Self { native, offsets: Mutex::new(offsets) })
     }
@@ -68,10 +68,10 @@ impl Executable {
     }
 
     /// Notes that the modules call each other, so that none is wider than the narrowest.
-    pub fn tie(modules: &[Arc<Self>]) {
+    pub fn note_link(modules: &[Arc<Self>]) {
         if !modules.iter().all(|module| module.is_wide()) {
             let why = "its program is linked dynamically";
-            modules.iter().for_each(|module| *module.offsets.lock() = Offsets::Fixed(why));
+            modules.iter().for_each(|module| *module.offsets.lock() = Offsets::CannotWiden(why));
         }
     }
 
@@ -82,14 +82,14 @@ impl Executable {
             *offsets = match offsets {
                 Offsets::Wide => return Ok(None),
                 Offsets::Rebuilt(wide) => return Ok(Some(wide.clone())),
-                Offsets::Fixed(why) => return Err(cannot_widen(why)),
+                Offsets::CannotWiden(why) => return Err(cannot_widen(why)),
                 // A second module would have a second copy of the variables.
-                Offsets::Narrow(recipe) if recipe.codes().any(spirv::has_identity) => {
-                    Offsets::Fixed("its program has global variables or function pointers")
+                Offsets::Narrow(source) if source.codes().any(spirv::has_identity) => {
+                    Offsets::CannotWiden("its program has global variables or function pointers")
                 }
-                Offsets::Narrow(recipe) => {
-                    let recipe = recipe.clone().with_large_buffers();
-                    Offsets::Rebuilt(recipe.make(context, &mut ze::Log::default())?)
+                Offsets::Narrow(source) => {
+                    let source = source.clone().with_large_buffers();
+                    Offsets::Rebuilt(source.make(context, &mut ze::Log::default())?)
                 }
                 Offsets::Unknown => {
                     let size = self.native.native_binary_size()?;
@@ -98,7 +98,7 @@ impl Executable {
                     // Intel's offline compiler records its options in the binary.
                     match names_large_buffers(&binary) {
                         true => Offsets::Wide,
-                        false => Offsets::Fixed(NATIVE_CODE),
+                        false => Offsets::CannotWiden(NATIVE_CODE),
                     }
                 }
             };

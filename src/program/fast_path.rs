@@ -42,12 +42,12 @@ impl Kernel {
             2 => groups::<2>(sizes, state, &device.properties),
             _ => groups::<3>(sizes, state, &device.properties),
         }?;
-        if variant.facts.required_group.is_some_and(|required| required != group)
-            || !state.slots.gather_plain(arguments, || variant.local_room(device))
+        if variant.info.required_group.is_some_and(|required| required != group)
+            || !state.parameters.gather_plain(arguments, || variant.local_room(device))
         {
             return None;
         }
-        let addresses = &state.slots.addresses;
+        let addresses = &state.parameters.addresses;
         // SAFETY: a value was found for each parameter, of a shape that was checked before.
         Some(unsafe {
             list.launch_with_arguments(&mut state.native, counts, group, addresses, events)

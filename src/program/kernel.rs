@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, OnceLock, Weak};
 use dashmap::DashMap;
 use ur_l0_sys::ze::{ze_cache_config_flags_t, ze_kernel_properties_t};
 
-use super::arguments::Slots;
+use super::arguments::Parameters;
 use super::executable::{Executable, has_narrow_default};
 use super::pending_arguments::PendingArguments;
 use super::{Program, not_built};
@@ -25,7 +25,7 @@ pub struct Kernel {
     /// Shared with any other kernel that has the same native handle.
     variants: Arc<[Variant]>,
     /// The kernel that those came from, whose context they need.
-    _origin: Option<Arc<Kernel>>,
+    _owner: Option<Arc<Kernel>>,
     /// Whether the native kernels are destroyed with this one, and no sooner.
     is_owner: bool,
     /// Absent from a native kernel, whose driver has to be asked.
@@ -44,7 +44,7 @@ static EXPORTED: LazyLock<DashMap<ze::KernelHandle, Weak<Kernel>>> = LazyLock::n
 pub struct Variant {
     /// `None` for a native kernel, whose device Level Zero doesn't tell.
     pub(super) device: Option<ze::Device>,
-    pub facts: Facts,
+    pub info: KernelInfo,
     /// KeepAlive from the first setter through the append, since the native kernel is mutable state.
     pub(super) state: Mutex<State, KERNEL>,
     /// Whether the program has the native handle, through which it may set arguments and launch.
@@ -56,7 +56,7 @@ pub struct Variant {
     pub(super) module: Option<Arc<Executable>>,
 }
 
-pub struct Facts {
+pub struct KernelInfo {
     pub parameters: u32,
     pub required_group: Option<[u32; 3]>,
     pub required_sub_groups: u32,
@@ -73,18 +73,18 @@ pub struct Facts {
 
 pub(super) struct State {
     pub native: ze::Kernel,
-    pub slots: Slots,
+    pub parameters: Parameters,
     /// `None` if the program may have set one natively.
     pub offset: Option<[u32; 3]>,
     /// A second native kernel, which is only asked questions.
-    pub blank: Option<ze::Kernel>,
+    pub query_kernel: Option<ze::Kernel>,
     pub has_indirect_access: bool,
     pub cache_config: ze_cache_config_flags_t,
     /// The last global size that the driver was asked about, and its answer.
     pub suggestion: ([usize; 3], [u32; 3]),
 }
 
-impl Facts {
+impl KernelInfo {
     fn new((core, max_group_items, registers): (ze_kernel_properties_t, u32, u32)) -> Self {
         let required = [core.requiredGroupSizeX, core.requiredGroupSizeY, core.requiredGroupSizeZ];
         Self {
@@ -142,12 +142,12 @@ impl Variant {
         module: Option<Arc<Executable>>,
         context: &Context,
     ) -> Result<Self> {
-        let facts = Facts::new(native.properties()?);
+        let info = KernelInfo::new(native.properties()?);
         let state = Mutex::new(State {
             native,
-            slots: Slots::new(facts.parameters),
+            parameters: Parameters::new(info.parameters),
             offset: Some([0; 3]),
-            blank: None,
+            query_kernel: None,
             has_indirect_access: false,
             cache_config: 0,
             suggestion: Default::default(),
@@ -156,7 +156,7 @@ impl Variant {
             && !module.as_ref().is_some_and(|module| module.is_wide());
         Ok(Self {
             device,
-            facts,
+            info,
             state,
             is_exposed: false.into(),
             may_be_narrow: may_be_narrow.into(),
@@ -217,7 +217,7 @@ impl Kernel {
             }
             // The one native kernel keeps its one lock, and its one record of what is set.
             let variants = ours.variants.clone();
-            return Ok(Self::with(variants, program, context, |it| it._origin = Some(ours)));
+            return Ok(Self::with(variants, program, context, |it| it._owner = Some(ours)));
         }
         let module = program.and_then(|program| program.any_module().ok());
         let mut variant =
@@ -241,7 +241,7 @@ impl Kernel {
             let mut kernel = Self {
                 header: Header::new(this),
                 variants,
-                _origin: None,
+                _owner: None,
                 is_owner: false,
                 name: None,
                 program: program.map(Program::share),
@@ -303,8 +303,8 @@ impl Kernel {
     }
 
     /// For what is the same on every device.
-    pub fn first_facts(&self) -> &Facts {
-        &self.variants[0].facts
+    pub fn first_info(&self) -> &KernelInfo {
+        &self.variants[0].info
     }
 
     pub fn with_first<T>(&self, read: impl FnOnce(&ze::Kernel) -> T) -> T {

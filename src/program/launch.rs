@@ -2,7 +2,7 @@
 
 use super::arguments::require_whole;
 use super::kernel::{State, Variant};
-use super::{Argument, Kernel, Range, Stored, local_memory};
+use super::{Argument, Kernel, Range, StoredValue, local_memory};
 use crate::base::error::{Code, Error, Result, require};
 use crate::device::Device;
 use crate::ze;
@@ -24,7 +24,7 @@ impl Launch<'_> {
             Ok(group) => group,
             Err(_) => self.suggest_again(variant, state, device)?,
         };
-        variant.facts.require_group(group)?;
+        variant.info.require_group(group)?;
         let counts = range.group_counts(group, &device.properties)?;
         if state.offset != Some(range.offset) {
             self.set_offset(state, device)?;
@@ -32,8 +32,8 @@ impl Launch<'_> {
 
         let is_one_call = device.driver.can.launch_with_arguments && !self.is_cooperative;
         let room = variant.local_room(device);
-        let outcome = if is_one_call && state.slots.gather(self.arguments, room, device) {
-            let addresses = &state.slots.addresses;
+        let outcome = if is_one_call && state.parameters.gather(self.arguments, room, device) {
+            let addresses = &state.parameters.addresses;
             // SAFETY: `gather` found a value for each parameter, of a shape that was checked before.
             unsafe {
                 list.launch_with_arguments(&mut state.native, counts, group, addresses, events)
@@ -50,7 +50,7 @@ impl Launch<'_> {
     }
 
     fn set_arguments(&self, variant: &Variant, state: &mut State, device: &Device) -> Result {
-        let missing = state.slots.first_missing(self.arguments)?;
+        let missing = state.parameters.first_missing(self.arguments)?;
         // An argument that is left from an earlier launch may point at freed memory. With the native
         // handle, though, the program may have set it.
         if let Some(index) = missing.filter(|_| !variant.is_exposed()) {
@@ -58,8 +58,8 @@ impl Launch<'_> {
             return Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGS, why));
         }
         let sizes = self.arguments.iter().filter_map(Argument::local_size);
-        let is_sure = variant.admit_local(sizes, device)? && missing.is_none();
-        state.slots.set_each(&mut state.native, self.arguments, device)?;
+        let is_sure = variant.check_local_sizes(sizes, device)? && missing.is_none();
+        state.parameters.set_each(&mut state.native, self.arguments, device)?;
         if is_sure { Ok(()) } else { local_memory::require_fit(&state.native, device) }
     }
 
@@ -92,31 +92,31 @@ impl Kernel {
         &self,
         device: &Device,
         range: &Range,
-        arguments: impl Iterator<Item = (usize, &'a Stored)> + Clone,
+        arguments: impl Iterator<Item = (usize, &'a StoredValue)> + Clone,
     ) -> Result<([u32; 3], [u32; 3])> {
         let variant = self.variant_to_launch(device)?;
-        let (state, facts) = (&mut *variant.state.lock(), &variant.facts);
+        let (state, info) = (&mut *variant.state.lock(), &variant.info);
         let sizes = arguments.clone().filter_map(|(_, value)| value.local_size());
-        let is_sure = variant.admit_local(sizes, device)?
-            && arguments.clone().count() == facts.parameters as usize;
+        let is_sure = variant.check_local_sizes(sizes, device)?
+            && arguments.clone().count() == info.parameters as usize;
         for (index, value) in arguments {
             let (size, bytes) = value.parts();
-            let is_new = !state.slots.has_accepted(index, value);
-            if is_new && !matches!(value, Stored::Opaque(_)) {
+            let is_new = !state.parameters.has_accepted(index, value);
+            if is_new && !matches!(value, StoredValue::Opaque(_)) {
                 require_whole(&mut state.native, index as u32, bytes, device)?;
             }
             if is_new || !is_sure && bytes.is_none() {
-                state.slots.set_one(&mut state.native, index as u32, size, bytes)?;
+                state.parameters.set_one(&mut state.native, index as u32, size, bytes)?;
             }
         }
         if !is_sure {
             local_memory::require_fit(&state.native, device)?;
         }
         let group = variant.group_size(state, range, device)?;
-        facts.require_group(group)?;
+        info.require_group(group)?;
         let counts = range.group_counts(group, &device.properties)?;
         let items: u64 = group.map(u64::from).iter().product();
-        if items > facts.max_group_items.into() {
+        if items > info.max_group_items.into() {
             state.native.set_group_size(group)?;
         }
         Ok((group, counts))

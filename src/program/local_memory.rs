@@ -24,17 +24,17 @@ impl Variant {
     /// What [`padded`] arguments are sure to fit in. The driver rounds their sum up to 1 KiB.
     #[inline(always)]
     pub(super) fn local_room(&self, device: &Device) -> usize {
-        available(device).saturating_sub(self.facts.local_bytes as usize) & !1023
+        available(device).saturating_sub(self.info.local_bytes as usize) & !1023
     }
 
     /// Refuses sizes that can't fit. Returns whether they are sure to, whatever their alignment.
-    pub(super) fn admit_local(
+    pub(super) fn check_local_sizes(
         &self,
         sizes: impl Iterator<Item = usize> + Clone,
         device: &Device,
     ) -> Result<bool> {
         // An adopted kernel's figure may include arguments that these replace.
-        let own = if self.is_adopted() { 0 } else { self.facts.local_bytes as usize };
+        let own = if self.is_adopted() { 0 } else { self.info.local_bytes as usize };
         require_at_most(sizes.clone().fold(own, usize::saturating_add), device)?;
         Ok(sizes.map(padded).sum::<usize>() <= self.local_room(device))
     }

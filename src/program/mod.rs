@@ -20,8 +20,8 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, OnceLock, Weak};
 
-pub use arguments::{Argument, Stored};
-pub use build::Goal;
+pub use arguments::{Argument, StoredValue};
+pub use build::BuildOptions;
 use executable::Executable;
 pub use kernel::Kernel;
 pub use launch::Launch;

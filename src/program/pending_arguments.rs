@@ -22,15 +22,15 @@ use crate::memory::{Memory, Sampler};
 #[derive(Default)]
 pub struct PendingArguments {
     arguments: Vec<Argument>,
-    backings: Vec<Backing>,
+    pointees: Vec<Pointee>,
 }
 
-// SAFETY: an argument points into its backing, at an object that is `Sync`, or at USM.
+// SAFETY: an argument points into its pointee, at an object that is `Sync`, or at USM.
 unsafe impl Send for PendingArguments {}
 
 /// What an argument points at.
 #[derive(Clone, Default)]
-struct Backing {
+struct Pointee {
     is_set: bool,
     /// Whether a launch has left the value in a native kernel that the program may change.
     is_delivered: bool,
@@ -45,7 +45,7 @@ impl Kernel {
     pub fn pending_arguments(&self) -> MutexGuard<'_, PendingArguments, PENDING_ARGUMENTS> {
         let mut pending = self.pending_arguments.lock();
         if pending.arguments.is_empty() {
-            *pending = PendingArguments::new(self.first_facts().parameters);
+            *pending = PendingArguments::new(self.first_info().parameters);
         }
         pending
     }
@@ -59,12 +59,12 @@ impl Kernel {
     ) -> Result {
         let mut pending = self.pending_arguments();
         let is_exposed = self.is_exposed();
-        let is_wanted = |backing: &Backing| !backing.is_delivered || !self.has_one_native();
+        let is_wanted = |pointee: &Pointee| !pointee.is_delivered || !self.has_one_native();
         launch(&pending.chosen(is_exposed, is_wanted)?)?;
         if is_exposed && runs() {
             // Giving a value again would undo a later `zeKernelSetArgumentValue`. A buffer or an
             // image, though, must be readied for each launch.
-            pending.backings.iter_mut().for_each(|it| it.is_delivered = it.object.is_none());
+            pending.pointees.iter_mut().for_each(|it| it.is_delivered = it.object.is_none());
         }
         Ok(())
     }
@@ -75,8 +75,8 @@ impl PendingArguments {
     fn new(count: u32) -> Self {
         let unset =
             |index| Argument(ur_exp_kernel_arg_properties_t { index, ..Default::default() });
-        let backings = vec![Backing::default(); count as usize];
-        Self { arguments: (0..count).map(unset).collect(), backings }
+        let pointees = vec![Pointee::default(); count as usize];
+        Self { arguments: (0..count).map(unset).collect(), pointees }
     }
 
     /// They stay valid while the program keeps its buffers, images and samplers.
@@ -88,26 +88,26 @@ impl PendingArguments {
     fn chosen(
         &self,
         may_be_partial: bool,
-        is_wanted: impl Fn(&Backing) -> bool,
+        is_wanted: impl Fn(&Pointee) -> bool,
     ) -> Result<Cow<'_, [Argument]>> {
-        let is_stale = |it: &Backing| it.object.as_ref().is_some_and(|it| it.strong_count() == 0);
-        let is_given = |it: &Backing| it.is_set && is_wanted(it);
-        if self.backings.iter().all(|it| is_given(it) && !is_stale(it)) {
+        let is_stale = |it: &Pointee| it.object.as_ref().is_some_and(|it| it.strong_count() == 0);
+        let is_given = |it: &Pointee| it.is_set && is_wanted(it);
+        if self.pointees.iter().all(|it| is_given(it) && !is_stale(it)) {
             return Ok(Cow::Borrowed(&self.arguments));
         }
         std::hint::cold_path();
-        let is_unusable = |it: &Backing| is_stale(it) || !(it.is_set || may_be_partial);
-        if let Some(index) = self.backings.iter().position(is_unusable) {
+        let is_unusable = |it: &Pointee| is_stale(it) || !(it.is_set || may_be_partial);
+        if let Some(index) = self.pointees.iter().position(is_unusable) {
             return Err(self.unusable(index));
         }
-        let given = self.arguments.iter().zip(&self.backings).filter(|(_, it)| is_given(it));
+        let given = self.arguments.iter().zip(&self.pointees).filter(|(_, it)| is_given(it));
         Ok(given.map(|(argument, _)| argument.clone()).collect())
     }
 
     #[inline]
     pub fn set_value(&mut self, index: u32, value: &[u8]) -> Result {
         check_value_size(value)?;
-        self.set(index, Type::VALUE, value.len(), |Backing { bytes, object, .. }| {
+        self.set(index, Type::VALUE, value.len(), |Pointee { bytes, object, .. }| {
             *object = None;
             value.clone_into(bytes);
             Value { value: bytes.as_ptr().cast() }
@@ -116,16 +116,16 @@ impl PendingArguments {
 
     #[inline]
     pub fn set_pointer(&mut self, index: u32, pointer: *const std::ffi::c_void) -> Result {
-        self.set(index, Type::POINTER, size_of::<usize>(), |backing| {
-            backing.object = None;
+        self.set(index, Type::POINTER, size_of::<usize>(), |pointee| {
+            pointee.object = None;
             Value { pointer }
         })
     }
 
     #[inline]
     pub fn set_local(&mut self, index: u32, size: usize) -> Result {
-        self.set(index, Type::LOCAL, size, |backing| {
-            backing.object = None;
+        self.set(index, Type::LOCAL, size, |pointee| {
+            pointee.object = None;
             Value::default()
         })
     }
@@ -137,16 +137,16 @@ impl PendingArguments {
         memory: Option<&Memory>,
         flags: ur_mem_flags_t,
     ) -> Result {
-        self.set(index, Type::MEM_OBJ, size_of::<usize>(), |backing| {
-            backing.watch(memory);
+        self.set(index, Type::MEM_OBJ, size_of::<usize>(), |pointee| {
+            pointee.watch(memory);
             let handle = memory.map_or(std::ptr::null_mut(), Memory::handle);
             Value { memObjTuple: MemoryTuple { hMem: handle, flags } }
         })
     }
 
     pub fn set_sampler(&mut self, index: u32, sampler: &Sampler) -> Result {
-        self.set(index, Type::SAMPLER, size_of::<usize>(), |backing| {
-            backing.watch(Some(sampler));
+        self.set(index, Type::SAMPLER, size_of::<usize>(), |pointee| {
+            pointee.watch(Some(sampler));
             Value { sampler: sampler.handle() }
         })
     }
@@ -157,21 +157,21 @@ impl PendingArguments {
         index: u32,
         kind: Type,
         size: usize,
-        fill: impl FnOnce(&mut Backing) -> Value,
+        fill: impl FnOnce(&mut Pointee) -> Value,
     ) -> Result {
         let Some(Argument(argument)) = self.arguments.get_mut(index as usize) else {
-            let why = format!("the kernel has {} parameters, and no {index}", self.backings.len());
+            let why = format!("the kernel has {} parameters, and no {index}", self.pointees.len());
             return Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_INDEX, why));
         };
-        let backing = &mut self.backings[index as usize];
-        (argument.type_, argument.size, argument.value) = (kind, size, fill(backing));
-        (backing.is_set, backing.is_delivered) = (true, false);
+        let pointee = &mut self.pointees[index as usize];
+        (argument.type_, argument.size, argument.value) = (kind, size, fill(pointee));
+        (pointee.is_set, pointee.is_delivered) = (true, false);
         Ok(())
     }
 
     #[cold]
     fn unusable(&self, index: usize) -> Error {
-        let (code, state) = match (self.backings[index].is_set, self.arguments[index].0.type_) {
+        let (code, state) = match (self.pointees[index].is_set, self.arguments[index].0.type_) {
             (false, _) => (Code::ERROR_INVALID_KERNEL_ARGS, "is missing"),
             (true, Type::SAMPLER) => (Code::ERROR_INVALID_SAMPLER, "has been released"),
             (true, _) => (Code::ERROR_INVALID_MEM_OBJECT, "has been released"),
@@ -180,7 +180,7 @@ impl PendingArguments {
     }
 }
 
-impl Backing {
+impl Pointee {
     #[inline]
     fn watch<T: Counted + 'static>(&mut self, object: Option<&T>) {
         // A weak reference keeps its address from going to another object.

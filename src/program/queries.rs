@@ -11,17 +11,19 @@ use crate::ze;
 impl Variant {
     /// A native kernel with no local argument set. Clearing those of the kernel that launches would
     /// lose any that the program has set natively, so this may be a second one.
-    fn blank<'a>(&self, state: &'a mut State) -> Result<&'a mut ze::Kernel> {
-        let is_used = state.slots.has_local_arguments || self.is_exposed();
-        if let Some(module) = self.module.as_ref().filter(|_| is_used && state.blank.is_none()) {
+    fn query_kernel<'a>(&self, state: &'a mut State) -> Result<&'a mut ze::Kernel> {
+        let is_used = state.parameters.has_local_arguments || self.is_exposed();
+        if let Some(module) =
+            self.module.as_ref().filter(|_| is_used && state.query_kernel.is_none())
+        {
             let name = CString::new(state.native.name()?).expect("a name holds no zero");
-            state.blank = match module.native.kernel(&name) {
+            state.query_kernel = match module.native.kernel(&name) {
                 // A native kernel was adopted with a program that is not its own.
                 Err(error) if error.code() == Code::ERROR_INVALID_KERNEL_NAME => None,
                 made => Some(made?),
             };
         }
-        Ok(state.blank.as_mut().unwrap_or(&mut state.native))
+        Ok(state.query_kernel.as_mut().unwrap_or(&mut state.native))
     }
 
     #[inline(always)]
@@ -31,7 +33,7 @@ impl Variant {
         range: &Range,
         device: &Device,
     ) -> Result<[u32; 3]> {
-        if let Some(given) = range.local.or(self.facts.required_group) {
+        if let Some(given) = range.local.or(self.info.required_group) {
             return Ok(given);
         }
         // SYCL allows an empty range, about which the sanitizer layers then ask.
@@ -47,8 +49,8 @@ impl Variant {
     #[inline(never)]
     fn suggest(&self, state: &mut State, range: &Range, device: &Device) -> Result {
         let group = match range.narrow_global() {
-            Some(global) => self.blank(state)?.suggest_group_size(global)?,
-            None => range.largest_group(&device.properties, self.facts.max_group_items(device)),
+            Some(global) => self.query_kernel(state)?.suggest_group_size(global)?,
+            None => range.largest_group(&device.properties, self.info.max_group_items(device)),
         };
         state.suggestion = (range.global, group);
         Ok(())
@@ -56,11 +58,11 @@ impl Variant {
 
     /// The local memory that the kernel declares, without that of any argument.
     pub fn own_local_bytes(&self) -> Result<usize> {
-        let when_made = self.facts.local_bytes as usize;
+        let when_made = self.info.local_bytes as usize;
         if !self.is_adopted() || self.module.is_none() || when_made == 0 {
             return Ok(when_made);
         }
-        self.blank(&mut self.state.lock())?.local_bytes()
+        self.query_kernel(&mut self.state.lock())?.local_bytes()
     }
 }
 
@@ -80,10 +82,10 @@ impl Kernel {
         // This checks each side, whose product could wrap in the driver.
         let global = group.map(|side| side as usize);
         Range { offset: [0; 3], global, local: None }.group_counts(group, &device.properties)?;
-        variant.facts.require_group(group)?;
+        variant.info.require_group(group)?;
         let by_threads = {
             let state = &mut *variant.state.lock();
-            let native = variant.blank(state)?;
+            let native = variant.query_kernel(state)?;
             native.set_group_size(group)?;
             native.max_cooperative_groups()?
         };

@@ -73,7 +73,7 @@ impl Kernel {
     /// Makes the kernel fit for the context's allocations, which may compile: hold no queue's lock.
     /// Returns whether the kernel may still be unfit for a later one.
     #[inline]
-    pub fn fit_to(&self, context: &Context, device: &Device) -> Result<bool> {
+    pub fn widen_if_needed(&self, context: &Context, device: &Device) -> Result<bool> {
         Ok(self.variant_in(context, device)?.is_narrow_on(device))
     }
 }

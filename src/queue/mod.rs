@@ -252,7 +252,7 @@ impl Queue {
     /// Lets the program add native work, as one command, through the queue's native handle.
     pub fn run_native_command(&self, deps: Dependencies, add_work: impl FnOnce()) -> Result {
         const COMMAND: ur_command_t = ur_command_t::ENQUEUE_NATIVE_EXP;
-        let separate = |deps| self.enqueue_as(Role::Native, COMMAND, deps, |it| it.separate());
+        let separate = |deps| self.enqueue_as(Role::Native, COMMAND, deps, |it| it.order_native());
         self.native()?;
         self.scheduler.run_native_command(|| {
             separate(Dependencies::after(deps.waits))?;

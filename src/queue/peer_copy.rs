@@ -9,7 +9,7 @@ use super::config::QueueConfig;
 use super::{Dependencies, Queue};
 use crate::abi::Address;
 use crate::base::error::{Code, Result, require, retry_on_oom};
-use crate::command::{Extent, Layout, Recorder};
+use crate::command::{Extent, PitchedPtr, Recorder};
 use crate::device::Device;
 use crate::event::EventRef;
 use crate::usm::{Block, Kind};
@@ -29,10 +29,10 @@ pub fn copy(
     queue: &Queue,
     command: ur_command_t,
     deps: Dependencies,
-    (to, from): (Layout, Layout),
+    (to, from): (PitchedPtr, PitchedPtr),
     extent: Extent,
 ) -> Result {
-    let reaching = |side: Layout| queue.context().device_reaching(side.start, queue.device());
+    let reaching = |side: PitchedPtr| queue.context().device_reaching(side.start, queue.device());
     let (writer, reader) = (reaching(to)?, reaching(from)?);
     if writer == reader {
         return run_on(queue, writer, command, deps, |it| it.copy_rectangle(to, from, extent));
@@ -44,9 +44,11 @@ pub fn copy(
             for x in (0..extent.width).step_by(columns) {
                 let part =
                     Extent::flat(columns.min(extent.width - x), rows.min(extent.height - y))?;
-                let at =
-                    |side: Layout| Layout { start: side.start + y * side.row_pitch + x, ..side };
-                let staged = Layout::new(Default::default(), part, 0, 0)?.within(steps.staging);
+                let at = |side: PitchedPtr| PitchedPtr {
+                    start: side.start + y * side.row_pitch + x,
+                    ..side
+                };
+                let staged = PitchedPtr::new(Default::default(), part, 0, 0)?.within(steps.staging);
                 steps.add(reader, |it| it.copy_rectangle(staged, at(from), part))?;
                 steps.add(writer, |it| it.copy_rectangle(at(to), staged, part))?;
             }

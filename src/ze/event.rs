@@ -104,9 +104,9 @@ impl Event {
     }
 
     /// Whether it was signalled in time.
-    pub fn wait_for(&self, patience: Duration) -> Result<bool> {
+    pub fn wait_for(&self, timeout: Duration) -> Result<bool> {
         // SAFETY: a live handle.
-        wait_for(patience, |nanoseconds| unsafe {
+        wait_for(timeout, |nanoseconds| unsafe {
             ready!(zeEventHostSynchronize(self.raw(), nanoseconds))
         })
     }

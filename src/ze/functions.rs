@@ -122,8 +122,8 @@ pub fn is_instrumented() -> bool {
 /// Traces and serialises a driver call, as far as the user asked for that.
 #[cold]
 pub fn announce(name: &'static str) -> Option<ReentrantMutexGuard<'static, ()>> {
-    static TURN: ReentrantMutex<()> = ReentrantMutex::new(());
+    static SERIAL: ReentrantMutex<()> = ReentrantMutex::new(());
     tracing::trace!("ZE ---> {name}");
     // A wait that kept its turn would shut out the thread that is to end it.
-    (settings().serialize_driver_calls && !name.ends_with("Synchronize")).then(|| TURN.lock())
+    (settings().serialize_driver_calls && !name.ends_with("Synchronize")).then(|| SERIAL.lock())
 }

@@ -36,7 +36,7 @@ pub use owned::{Ownership, destroy_all};
 pub use sharing::{IpcExport, IpcHandle, Unpooled};
 pub use structures::{Tagged, text};
 pub use sysman::Sysman;
-pub use virtual_memory::{Access, Mapping, Origin, Physical, Reservation, View};
+pub use virtual_memory::{Access, Mapping, Physical, Reservation, Sharing, View};
 
 use ur_l0_sys::ze::ze_result_t;
 
@@ -74,7 +74,7 @@ macro_rules! status {
 macro_rules! announced {
     ($name:ident, $call:expr) => {
         if $crate::ze::is_instrumented() {
-            let _turn = $crate::ze::announce(stringify!($name));
+            let _guard = $crate::ze::announce(stringify!($name));
             $call
         } else {
             $call
@@ -106,7 +106,7 @@ pub fn produce<T: Default>(call: impl FnOnce(*mut T) -> Result) -> Result<T> {
 
 /// Runs a call twice: for the count, and then for the elements.
 fn enumerate<T: Clone, Count>(
-    blank: T,
+    initial: T,
     mut call: impl FnMut(*mut Count, *mut T) -> Result,
 ) -> Result<Vec<T>>
 where
@@ -114,7 +114,7 @@ where
 {
     let mut count = Count::default();
     call(&mut count, std::ptr::null_mut())?;
-    let mut elements = vec![blank; count.try_into().unwrap_or(0)];
+    let mut elements = vec![initial; count.try_into().unwrap_or(0)];
     if !elements.is_empty() {
         call(&mut count, elements.as_mut_ptr())?;
         elements.truncate(count.try_into().unwrap_or(0));

@@ -64,8 +64,8 @@ impl Sysman {
         for module in self.memory_modules()? {
             // SAFETY: a live handle, and tagged structures.
             unsafe {
-                let place = describe(|to| call!(zesMemoryGetProperties(module, to)))?;
-                if self.covers(place.onSubdevice, place.subdeviceId) {
+                let properties = describe(|to| call!(zesMemoryGetProperties(module, to)))?;
+                if self.covers(properties.onSubdevice, properties.subdeviceId) {
                     let state = describe(|to| call!(zesMemoryGetState(module, to)))?;
                     free = free.saturating_add(state.free);
                     is_known |= state.size > 0 || state.free > 0;

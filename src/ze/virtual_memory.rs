@@ -57,7 +57,7 @@ impl Reservation {
 
 /// Where physical memory comes from.
 #[derive(Clone, Copy)]
-pub enum Origin<'a> {
+pub enum Sharing<'a> {
     Private,
     Exportable,
     Imported(&'a Descriptor),
@@ -72,14 +72,14 @@ pub struct Physical {
 }
 
 impl Physical {
-    pub fn new(context: &Arc<Context>, on: Device, size: usize, origin: Origin) -> Result<Self> {
+    pub fn new(context: &Arc<Context>, on: Device, size: usize, sharing: Sharing) -> Result<Self> {
         let flags = ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD;
         let export = ze_external_memory_export_desc_t { flags, ..Tagged::new() };
         let mut import = ze_external_memory_import_fd_t { flags, ..Tagged::new() };
-        let next = match origin {
-            Origin::Private => std::ptr::null(),
-            Origin::Exportable => (&raw const export).cast(),
-            Origin::Imported(descriptor) => {
+        let next = match sharing {
+            Sharing::Private => std::ptr::null(),
+            Sharing::Exportable => (&raw const export).cast(),
+            Sharing::Imported(descriptor) => {
                 import.fd = descriptor.number();
                 (&raw const import).cast()
             }

@@ -13,14 +13,14 @@ const SPIN: Duration = Duration::from_micros(200);
 const NAP_DIVISOR: u32 = 16;
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 /// Intel's driver looks for a hung GPU only half a second into a wait, so now and then it gets one.
-const WATCH: Duration = Duration::from_millis(600);
-const BETWEEN_WATCHES: Duration = Duration::from_secs(15);
+const HANG_CHECK: Duration = Duration::from_millis(600);
+const HANG_CHECK_INTERVAL: Duration = Duration::from_secs(15);
 
 /// `is_done_within` waits in the driver, for at most so many nanoseconds.
 #[inline]
 pub fn wait(mut is_done_within: impl FnMut(u64) -> Result<bool>) -> Result {
     match settings().sleeping_waits {
-        true => poll_with_sleeps(&mut is_done_within, BETWEEN_WATCHES),
+        true => poll_with_sleeps(&mut is_done_within, HANG_CHECK_INTERVAL),
         false => is_done_within(FOREVER).map(drop),
     }
 }
@@ -41,16 +41,16 @@ pub fn wait_for(
 
 fn poll_with_sleeps(
     is_done_within: &mut dyn FnMut(u64) -> Result<bool>,
-    between_watches: Duration,
+    hang_check_interval: Duration,
 ) -> Result {
     let start = Instant::now();
-    let (mut timeout, mut next_watch) = (SPIN, between_watches);
+    let (mut timeout, mut next_hang_check) = (SPIN, hang_check_interval);
     while !is_done_within(timeout.as_nanos() as u64)? {
         let waited = start.elapsed();
         sleep(LONGEST_NAP.min(waited / NAP_DIVISOR));
         timeout = Duration::ZERO;
-        if waited >= next_watch {
-            (timeout, next_watch) = (WATCH, waited + between_watches);
+        if waited >= next_hang_check {
+            (timeout, next_hang_check) = (HANG_CHECK, waited + hang_check_interval);
         }
     }
     Ok(())

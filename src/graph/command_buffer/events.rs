@@ -31,7 +31,7 @@ impl Command {
             let own = if entry.has_waits { &mut segments[0].waits[..] } else { &mut [] };
             let why = "the command was appended with another number of events";
             require(own.len() == waits.len(), Code::ERROR_INVALID_EVENT_WAIT_LIST, why)?;
-            own.iter_mut().zip(waits).for_each(|(place, wait)| *place = wait.share());
+            own.iter_mut().zip(waits).for_each(|(old, wait)| *old = wait.share());
             Ok(())
         })
     }
@@ -50,6 +50,6 @@ impl Command {
         buffer.require_updatable(state)?;
         let entry = &state.entries[self.index];
         let first = entry.segment - usize::from(entry.is_profiled);
-        change(&buffer, entry, &mut state.recording.segments[first..=entry.segment])
+        change(&buffer, entry, &mut state.lists.segments[first..=entry.segment])
     }
 }

@@ -10,17 +10,17 @@ use crate::abi::{Counted, Handle};
 use crate::base::error::{Code, Result, require};
 use crate::device::Device;
 use crate::memory::RecordedBuffer;
-use crate::program::{Argument, Kernel, Launch, Range, Stored};
+use crate::program::{Argument, Kernel, Launch, Range, StoredValue};
 use crate::{ext, ze};
 
 /// A launch that has a handle.
-pub struct Mutable {
+pub struct MutableLaunch {
     /// `None` if the driver can change nothing of a launch.
     pub id: Option<u64>,
     /// The first kernel and its alternatives.
     pub choices: Vec<Choice>,
     pub chosen: usize,
-    pub shape: Shape,
+    pub geometry: Geometry,
 }
 
 /// A kernel, and by index the arguments that the launch last had for it.
@@ -28,12 +28,12 @@ pub struct Choice {
     pub kernel: Arc<Kernel>,
     /// The handle by which the driver's list knows the kernel.
     pub native: ze::KernelHandle,
-    pub arguments: Vec<Option<Bound>>,
+    pub arguments: Vec<Option<BoundArgument>>,
 }
 
 /// A range that was found good.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct Geometry {
     pub dimensions: usize,
     /// Its local size is `group`.
     pub range: Range,
@@ -41,10 +41,10 @@ pub struct Shape {
     pub counts: [u32; 3],
 }
 
-pub struct Bound {
-    pub value: Stored,
+pub struct BoundArgument {
+    pub value: StoredValue,
     /// Keeps a buffer where the value has it.
-    _anchor: Option<Arc<RecordedBuffer>>,
+    _buffer: Option<Arc<RecordedBuffer>>,
 }
 
 impl CommandBuffer {
@@ -65,9 +65,9 @@ impl CommandBuffer {
         for kernel in alternatives.iter().chain([&launch.kernel]) {
             let is_ours = kernel.context.native.raw() == self.context.native.raw();
             require(is_ours, Code::ERROR_INVALID_KERNEL, "the kernel is of another context")?;
-            has_narrow_kernel |= kernel.fit_to(&self.context, self.device)?;
+            has_narrow_kernel |= kernel.widen_if_needed(&self.context, self.device)?;
         }
-        let parameters = launch.kernel.variant_for(self.device)?.facts.parameters as usize;
+        let parameters = launch.kernel.variant_for(self.device)?.info.parameters as usize;
         let indices = || launch.arguments.iter().map(|argument| argument.index() as usize);
         // With the native handle, the program may have set the others. A change of kernel
         // would lose those.
@@ -82,19 +82,19 @@ impl CommandBuffer {
         let state = &mut *self.state.lock();
         self.check_node(state, &node)?;
         state.has_narrow_kernel |= has_narrow_kernel;
-        if node.command.is_none() && !Argument::name_objects(launch.arguments) {
+        if node.command.is_none() && !Argument::any_is_object(launch.arguments) {
             return self.add(state, ur_command_t::KERNEL_LAUNCH, node, |recorder| {
                 recorder.launch(&launch).map(|()| None)
             });
         }
-        let _pinned = (self.context.pin_buffers(), self.context.pin_images());
+        let _guard = (self.context.pin_buffers(), self.context.pin_images());
         if node.command.is_some() {
             return self.append_mutable(state, launch, dimensions, alternatives, node);
         }
-        let admit = |argument| state.operands.admit(self, argument).transpose();
-        let anchors = launch.arguments.iter().filter_map(admit).collect::<Result<Vec<_>>>()?;
+        let add = |argument| state.operands.add_argument(self, argument).transpose();
+        let recorded = launch.arguments.iter().filter_map(add).collect::<Result<Vec<_>>>()?;
         self.add(state, ur_command_t::KERNEL_LAUNCH, node, |recorder| {
-            anchors.iter().for_each(|anchor| recorder.keep_alive.shared(anchor));
+            recorded.iter().for_each(|buffer| recorder.keep_alive.shared(buffer));
             recorder.launch(&launch).map(|()| None)
         })
     }
@@ -111,7 +111,7 @@ impl CommandBuffer {
         let (mut choices, mut natives) = (Vec::new(), Vec::new());
         for kernel in [&launch.kernel].into_iter().chain(alternatives) {
             let variant = kernel.variant_to_launch(self.device)?;
-            let arguments = (0..variant.facts.parameters).map(|_| None).collect();
+            let arguments = (0..variant.info.parameters).map(|_| None).collect();
             let native = variant.native();
             choices.push(Choice { kernel: kernel.share(), native, arguments });
             natives.push(native);
@@ -121,7 +121,7 @@ impl CommandBuffer {
             choices[0].arguments[argument.index() as usize] = Some(bound);
         }
         // Checked first, since the driver ties an id to whichever command comes next.
-        let shape = choices[0].validate_launch(self.device, dimensions, launch.range)?;
+        let geometry = choices[0].validate_launch(self.device, dimensions, launch.range)?;
         let mutations = self.device.mutations()?;
         let functions = self.device.driver.can.mutable_lists.as_ref().filter(|_| mutations != 0);
         self.add(state, ur_command_t::KERNEL_LAUNCH, node, |recorder| {
@@ -129,25 +129,29 @@ impl CommandBuffer {
                 functions.next_id(recorder.list, mutations, &natives)
             };
             let id = functions.map(next_id).transpose()?;
-            let launch = Launch { range: shape.range, ..launch };
+            let launch = Launch { range: geometry.range, ..launch };
             match id {
                 // An update may give it a size.
                 Some(_) => recorder.launch_even_if_empty(&launch),
                 None => recorder.launch(&launch),
             }?;
-            Ok(Some(Mutable { id, choices, chosen: 0, shape }))
+            Ok(Some(MutableLaunch { id, choices, chosen: 0, geometry }))
         })
     }
 
     #[inline]
-    pub(super) fn bind(&self, operands: &mut Operands, argument: &Argument) -> Result<Bound> {
-        let anchor = operands.admit(self, argument)?;
-        Ok(Bound { value: argument.store(self.device)?, _anchor: anchor })
+    pub(super) fn bind(
+        &self,
+        operands: &mut Operands,
+        argument: &Argument,
+    ) -> Result<BoundArgument> {
+        let buffer = operands.add_argument(self, argument)?;
+        Ok(BoundArgument { value: argument.store(self.device)?, _buffer: buffer })
     }
 }
 
 impl Choice {
-    pub fn values(&self) -> impl Iterator<Item = &Stored> {
+    pub fn values(&self) -> impl Iterator<Item = &StoredValue> {
         self.arguments.iter().flatten().map(|bound| &bound.value)
     }
 
@@ -157,14 +161,14 @@ impl Choice {
         device: &Device,
         dimensions: usize,
         mut range: Range,
-    ) -> Result<Shape> {
+    ) -> Result<Geometry> {
         if range.is_empty() && range.local.is_none() {
             // `zeKernelSuggestGroupSize` has no answer for an empty range.
-            range.local = self.kernel.variant_for(device)?.facts.required_group.or(Some([1; 3]));
+            range.local = self.kernel.variant_for(device)?.info.required_group.or(Some([1; 3]));
         }
         let given = self.arguments.iter().enumerate();
         let given = given.filter_map(|(index, bound)| Some((index, &bound.as_ref()?.value)));
         let (group, counts) = self.kernel.validate_launch(device, &range, given)?;
-        Ok(Shape { dimensions, range: Range { local: Some(group), ..range }, group, counts })
+        Ok(Geometry { dimensions, range: Range { local: Some(group), ..range }, group, counts })
     }
 }

@@ -5,18 +5,18 @@
 
 mod events;
 mod launch;
+mod lists;
 #[allow(unsafe_code, reason = "reads lists from C")]
 mod node;
 mod operands;
-mod recording;
 #[allow(unsafe_code, reason = "reads descriptors from C")]
 mod request;
 mod update;
 
 use std::sync::{Arc, Weak};
 
+use lists::CommandLists;
 pub use node::{Node, WaitList};
-use recording::Recording;
 pub use request::UpdateList;
 use ur_l0_sys::ur::*;
 
@@ -59,10 +59,10 @@ pub struct Command {
 handle!(counted Command => ur_exp_command_buffer_command_handle_t_);
 
 struct State {
-    stage: Stage,
+    status: Status,
     /// The end of the latest submission.
     running: Option<EventRef>,
-    recording: Recording,
+    lists: CommandLists,
     /// The commands that have handles.
     entries: Vec<Entry>,
     operands: operands::Operands,
@@ -73,8 +73,8 @@ struct State {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    Recording,
+enum Status {
+    Open,
     Finalized,
     /// The driver failed in an update, and again in taking it back.
     Damaged,
@@ -88,7 +88,7 @@ struct Entry {
     has_signal: bool,
     /// If so, the segment before `segment` has the command's waits and its start event.
     is_profiled: bool,
-    launch: Option<launch::Mutable>,
+    launch: Option<launch::MutableLaunch>,
 }
 
 impl CommandBuffer {
@@ -101,9 +101,9 @@ impl CommandBuffer {
             is_mutable = device.mutations()? != 0;
         }
         let state = Mutex::new(State {
-            stage: Stage::Recording,
+            status: Status::Open,
             running: None,
-            recording: Recording::new(context, device, options.is_in_order, is_mutable)?,
+            lists: CommandLists::new(context, device, options.is_in_order, is_mutable)?,
             entries: Vec::new(),
             operands: Default::default(),
             has_narrow_kernel: false,
@@ -128,11 +128,11 @@ impl CommandBuffer {
     ) -> Result {
         let state = &mut *self.state.lock();
         self.check_node(state, &node)?;
-        let _pinned = self.context.pin_buffers();
-        let anchor = |buffer: &&Buffer| state.operands.anchor(self, buffer);
-        let anchors = buffers.iter().map(anchor).collect::<Result<Vec<_>>>()?;
+        let _guard = self.context.pin_buffers();
+        let add = |buffer: &&Buffer| state.operands.add_buffer(self, buffer);
+        let recorded = buffers.iter().map(add).collect::<Result<Vec<_>>>()?;
         self.add(state, command, node, |recorder| {
-            anchors.iter().for_each(|anchor| recorder.keep_alive.shared(anchor));
+            recorded.iter().for_each(|buffer| recorder.keep_alive.shared(buffer));
             record(recorder).map(|()| None)
         })
     }
@@ -151,7 +151,7 @@ impl CommandBuffer {
 
     fn check_node(&self, state: &State, node: &Node) -> Result {
         const INVALID: Code = Code::ERROR_INVALID_OPERATION;
-        require(state.stage == Stage::Recording, INVALID, "the command buffer is finalized")?;
+        require(state.status == Status::Open, INVALID, "the command buffer is finalized")?;
         let why = "only an updatable command buffer has command handles";
         require(node.command.is_none() || self.options.is_updatable, INVALID, why)?;
         let has_events = !node.deps.waits.is_empty() || node.deps.event.is_some();
@@ -161,7 +161,7 @@ impl CommandBuffer {
             Code::ERROR_UNSUPPORTED_FEATURE,
             why,
         )?;
-        state.recording.check(node.after)
+        state.lists.check(node.after)
     }
 
     fn add(
@@ -169,14 +169,14 @@ impl CommandBuffer {
         state: &mut State,
         command: ur_command_t,
         node: Node,
-        record: impl FnOnce(&mut Recorder) -> Result<Option<launch::Mutable>>,
+        record: impl FnOnce(&mut Recorder) -> Result<Option<launch::MutableLaunch>>,
     ) -> Result {
         let Dependencies { waits, event, .. } = node.deps;
         let signal = event.is_some().then(|| self.new_signal(command)).transpose()?;
         let is_profiled = event.is_some() && self.options.is_profiled;
         let start = is_profiled.then(|| self.new_signal(command)).transpose()?;
         let (sync_point, launch) =
-            state.recording.add(node.after, waits, start, signal.as_deref(), record)?;
+            state.lists.add(node.after, waits, start, signal.as_deref(), record)?;
         if let Some(out) = node.command {
             let (buffer, index) = (self.this().clone(), state.entries.len());
             let handle =
@@ -184,7 +184,7 @@ impl CommandBuffer {
             out.put(handle.handle());
             state.entries.push(Entry {
                 _handle: handle,
-                segment: state.recording.segments.len() - 1,
+                segment: state.lists.segments.len() - 1,
                 has_waits: !waits.is_empty(),
                 has_signal: signal.is_some(),
                 is_profiled,
@@ -208,16 +208,16 @@ impl CommandBuffer {
     pub fn finalize(&self) -> Result {
         let state = &mut *self.state.lock();
         let why = "the command buffer is finalized already";
-        require(state.stage == Stage::Recording, Code::ERROR_INVALID_OPERATION, why)?;
-        state.recording.close()?;
-        state.stage = Stage::Finalized;
+        require(state.status == Status::Open, Code::ERROR_INVALID_OPERATION, why)?;
+        state.lists.close()?;
+        state.status = Status::Finalized;
         Ok(())
     }
 
     /// The list that the next command goes to, or after the last command that one's.
     pub fn native(&self) -> Result<ze::ListHandle> {
         let state = &mut *self.state.lock();
-        state.recording.expose(state.stage == Stage::Recording)
+        state.lists.expose(state.status == Status::Open)
     }
 
     pub fn enqueue(&self, queue: &Queue, deps: Dependencies) -> Result {
@@ -231,9 +231,9 @@ impl CommandBuffer {
             crate::program::require_no_large_allocation(&self.context)?;
         }
         state.wait()?;
-        let _pinned = state.operands.restore(self)?;
-        let end = segments::run(queue, &state.recording.segments, deps.waits)?;
-        state.recording.link_start_times();
+        let _guard = state.operands.restore(self)?;
+        let end = segments::run(queue, &state.lists.segments, deps.waits)?;
+        state.lists.link_start_times();
         deps.event.inspect(|out| out.put(end.share()));
         state.running = Some(end);
         Ok(())
@@ -243,9 +243,9 @@ impl CommandBuffer {
 impl State {
     fn require_finalized(&self) -> Result {
         let why = "a failed update left the command buffer in an unknown state; record it again";
-        require(self.stage != Stage::Damaged, Code::ERROR_INVALID_COMMAND_BUFFER_EXP, why)?;
+        require(self.status != Status::Damaged, Code::ERROR_INVALID_COMMAND_BUFFER_EXP, why)?;
         let why = "the command buffer is not finalized";
-        require(self.stage == Stage::Finalized, Code::ERROR_INVALID_OPERATION, why)
+        require(self.status == Status::Finalized, Code::ERROR_INVALID_OPERATION, why)
     }
 
     /// A regular list can't be submitted, changed or destroyed while it runs.

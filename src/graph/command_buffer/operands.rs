@@ -20,23 +20,23 @@ pub struct Operands {
 
 impl Operands {
     /// Puts the buffer where the recorded commands have it. Buffers must be pinned.
-    pub fn anchor(
+    pub fn add_buffer(
         &mut self,
         owner: &CommandBuffer,
         buffer: &Buffer,
     ) -> Result<Arc<RecordedBuffer>> {
         let is_ours = std::ptr::eq(buffer.context(), &*owner.context);
         require(is_ours, Code::ERROR_INVALID_MEM_OBJECT, "the buffer is of another context")?;
-        if let Some(anchor) = self.buffers.get(&buffer.storage_id()) {
-            return anchor.restore().map(|()| anchor.clone());
+        if let Some(recorded) = self.buffers.get(&buffer.storage_id()) {
+            return recorded.restore().map(|()| recorded.clone());
         }
-        let anchor = Arc::new(buffer.anchor(owner.device)?);
-        self.buffers.insert(buffer.storage_id(), anchor.clone());
-        Ok(anchor)
+        let recorded = Arc::new(buffer.for_recording(owner.device)?);
+        self.buffers.insert(buffer.storage_id(), recorded.clone());
+        Ok(recorded)
     }
 
     /// The same for what an argument names. Images must be pinned too.
-    pub fn admit(
+    pub fn add_argument(
         &mut self,
         owner: &CommandBuffer,
         argument: &Argument,
@@ -46,7 +46,7 @@ impl Operands {
         require(is_valid, Code::ERROR_INVALID_SAMPLER, "the sampler is of another context")?;
         let Some(memory) = argument.memory() else { return Ok(None) };
         match &memory.object {
-            Object::Buffer(buffer) => self.anchor(owner, buffer).map(Some),
+            Object::Buffer(buffer) => self.add_buffer(owner, buffer).map(Some),
             Object::Image(image) => {
                 let why = "the image is of another context";
                 require(is_ours(&*image.context), Code::ERROR_INVALID_MEM_OBJECT, why)?;
@@ -60,14 +60,14 @@ impl Operands {
 
     /// Lets go of the buffers that no command uses any more.
     pub fn prune(&mut self) {
-        self.buffers.retain(|_, anchor| Arc::strong_count(anchor) > 1);
+        self.buffers.retain(|_, buffer| Arc::strong_count(buffer) > 1);
     }
 
     /// Brings back whatever has moved to another device, and keeps it here while the result lives.
     pub fn restore<'a>(&self, owner: &'a CommandBuffer) -> Result<impl Sized + use<'a>> {
         let buffers = (!self.buffers.is_empty()).then(|| owner.context.pin_buffers());
         let images = (!self.images.is_empty()).then(|| owner.context.pin_images());
-        self.buffers.values().try_for_each(|anchor| anchor.restore())?;
+        self.buffers.values().try_for_each(|buffer| buffer.restore())?;
         for (image, recorded) in self.images.values() {
             require_same_image(*recorded, image.native(Some(owner.device))?)?;
         }

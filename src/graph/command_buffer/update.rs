@@ -8,15 +8,15 @@ use std::mem::{replace, swap};
 use smallvec::SmallVec;
 use ur_l0_sys::ur::*;
 
-use super::launch::{Bound, Mutable, Shape};
+use super::launch::{BoundArgument, Geometry, MutableLaunch};
 use super::operands::Operands;
 use super::request::{Request, UpdateList};
-use super::{Command, CommandBuffer, Entry, Stage, State};
+use super::{Command, CommandBuffer, Entry, State, Status};
 use crate::abi::Handle;
 use crate::base::error::{Code, Error, Result, require};
 use crate::ext::{Mutation, Mutations};
 use crate::memory::Memory;
-use crate::program::{Argument, Range, Stored};
+use crate::program::{Argument, Range, StoredValue};
 
 pub(super) const BAD_COMMAND: Code = Code::ERROR_INVALID_COMMAND_BUFFER_COMMAND_HANDLE_EXP;
 const OPAQUE: &str = "Level Zero can't change an image or a sampler argument, nor its kernel";
@@ -29,12 +29,12 @@ pub(super) struct Change {
 
 enum Part {
     Kernel(usize),
-    Shape(Shape),
+    Geometry(Geometry),
     /// Given again, it counts even with the same bytes: an address may be a new allocation's.
     Argument {
         choice: usize,
         index: usize,
-        bound: Option<Bound>,
+        bound: Option<BoundArgument>,
     },
 }
 
@@ -45,7 +45,7 @@ impl CommandBuffer {
         let outcome = match self.revise_all(state, requests).and_then(|()| state.wait()) {
             Ok(()) => self.commit(state),
             Err(error) => {
-                take_back(state);
+                roll_back(state);
                 Err(error)
             }
         };
@@ -61,7 +61,7 @@ impl CommandBuffer {
     }
 
     fn revise_all(&self, state: &mut State, requests: UpdateList) -> Result {
-        let _pinned = self.context.pin_buffers();
+        let _guard = self.context.pin_buffers();
         for request in requests.iter() {
             let request = request?;
             let Command { buffer, index: entry, .. } = request.command;
@@ -118,25 +118,25 @@ impl CommandBuffer {
 
     fn revise(
         &self,
-        launch: &mut Mutable,
+        launch: &mut MutableLaunch,
         request: &Request,
         operands: &mut Operands,
         mut note: impl FnMut(Part),
     ) -> Result {
-        let range = revise_range(&launch.shape, request)?;
+        let range = revise_range(&launch.geometry, request)?;
         let choice = request.kernel.map_or(Ok(launch.chosen), |kernel| {
             let found = launch.choices.iter().position(|it| it.kernel.handle() == kernel.handle());
             let why = "the kernel is not one of the alternatives";
             found.ok_or_else(|| Error::new(Code::ERROR_INVALID_VALUE, why))
         })?;
-        let mut needs_judging = range.is_some();
+        let mut needs_validation = range.is_some();
         let is_switched = choice != launch.chosen;
         if is_switched {
-            let is_opaque = |value: &Stored| matches!(value, Stored::Opaque(_));
+            let is_opaque = |value: &StoredValue| matches!(value, StoredValue::Opaque(_));
             let has_opaque = launch.choices[launch.chosen].values().any(is_opaque);
             require(!has_opaque, Code::ERROR_UNSUPPORTED_FEATURE, OPAQUE)?;
             note(Part::Kernel(replace(&mut launch.chosen, choice)));
-            needs_judging = true;
+            needs_validation = true;
         }
 
         let chosen = &mut launch.choices[choice];
@@ -148,7 +148,7 @@ impl CommandBuffer {
                 let why = format!("the kernel has no parameter {index}");
                 Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_INDEX, why)
             })?;
-            needs_judging |=
+            needs_validation |=
                 slot.as_ref().map_or(Ok(true), |old| is_resized(&old.value, &new.value))?;
             note(Part::Argument { choice, index, bound: slot.replace(new) });
             Ok(())
@@ -156,10 +156,10 @@ impl CommandBuffer {
 
         let is_whole = !is_switched || chosen.arguments.iter().all(Option::is_some);
         require(is_whole, Code::ERROR_INVALID_KERNEL_ARGS, "a new kernel needs all its arguments")?;
-        if needs_judging {
-            let range = range.unwrap_or(launch.shape.range);
-            let shape = chosen.validate_launch(self.device, request.dimensions, range)?;
-            note(Part::Shape(replace(&mut launch.shape, shape)));
+        if needs_validation {
+            let range = range.unwrap_or(launch.geometry.range);
+            let geometry = chosen.validate_launch(self.device, request.dimensions, range)?;
+            note(Part::Geometry(replace(&mut launch.geometry, geometry)));
         }
         Ok(())
     }
@@ -168,22 +168,23 @@ impl CommandBuffer {
         // Entries are in the order of their segments. The changes of each keep their order.
         state.journal.sort_by_key(|change| change.entry);
         self.send(state).inspect_err(|_| {
-            take_back(state);
+            roll_back(state);
             if self.send(state).is_err() {
-                state.stage = Stage::Damaged;
+                state.status = Status::Damaged;
             }
         })
     }
 
     /// Tells the driver what each part in the journal is now.
-    fn send(&self, State { journal, entries, recording, .. }: &mut State) -> Result {
+    fn send(&self, State { journal, entries, lists, .. }: &mut State) -> Result {
         let Some(functions) = &self.device.driver.can.mutable_lists else { return Ok(()) };
         let segment = |change: &Change| entries[change.entry].segment;
         for changes in journal.chunk_by(|a, b| segment(a) == segment(b)) {
-            let list = &mut recording.segments[segment(&changes[0])].list;
+            let list = &mut lists.segments[segment(&changes[0])].list;
             let mut mutations = SmallVec::new();
             for changes in changes.chunk_by(|a, b| a.entry == b.entry) {
-                let Some(launch @ Mutable { id: Some(id), .. }) = &entries[changes[0].entry].launch
+                let Some(launch @ MutableLaunch { id: Some(id), .. }) =
+                    &entries[changes[0].entry].launch
                 else {
                     continue;
                 };
@@ -202,23 +203,23 @@ impl CommandBuffer {
     }
 }
 
-impl Mutable {
+impl MutableLaunch {
     fn list_all<'a>(&'a self, id: u64, to: &mut Mutations<'a>) {
-        let Shape { group, counts, range, .. } = self.shape;
-        let shape = [
+        let Geometry { group, counts, range, .. } = self.geometry;
+        let geometry = [
             Mutation::GroupSize(group),
             Mutation::GroupCount(counts),
             Mutation::Offset(range.offset),
         ];
         let arguments = self.choices[self.chosen].values().enumerate().map(argument);
-        to.extend(shape.into_iter().chain(arguments).map(|mutation| (id, mutation)));
+        to.extend(geometry.into_iter().chain(arguments).map(|mutation| (id, mutation)));
     }
 
     #[inline]
     fn list_changed<'a>(&'a self, id: u64, changes: &[Change], to: &mut Mutations<'a>) {
-        let Shape { group, counts, range, .. } = &self.shape;
+        let Geometry { group, counts, range, .. } = &self.geometry;
         for change in changes {
-            let Part::Shape(other) = &change.other else { continue };
+            let Part::Geometry(other) = &change.other else { continue };
             to.extend((*group != other.group).then_some((id, Mutation::GroupSize(*group))));
             to.extend((*counts != other.counts).then_some((id, Mutation::GroupCount(*counts))));
             let is_moved = range.offset != other.range.offset;
@@ -234,19 +235,19 @@ impl Mutable {
     }
 }
 
-fn argument((index, value): (usize, &Stored)) -> Mutation<'_> {
+fn argument((index, value): (usize, &StoredValue)) -> Mutation<'_> {
     let (size, value) = value.parts();
     Mutation::Argument { index: index as u32, size, value }
 }
 
 /// Swaps each part in the journal with the launch's own, latest first.
 #[cold]
-fn take_back(state: &mut State) {
+fn roll_back(state: &mut State) {
     for Change { entry, other } in state.journal.iter_mut().rev() {
         let Entry { launch: Some(launch), .. } = &mut state.entries[*entry] else { continue };
         match other {
             Part::Kernel(choice) => swap(choice, &mut launch.chosen),
-            Part::Shape(shape) => swap(shape, &mut launch.shape),
+            Part::Geometry(geometry) => swap(geometry, &mut launch.geometry),
             Part::Argument { choice, index, bound } => {
                 swap(bound, &mut launch.choices[*choice].arguments[*index])
             }
@@ -256,7 +257,7 @@ fn take_back(state: &mut State) {
 
 /// `None` if the request leaves the range alone.
 #[inline]
-fn revise_range(old: &Shape, request: &Request) -> Result<Option<Range>> {
+fn revise_range(old: &Geometry, request: &Request) -> Result<Option<Range>> {
     let Request { dimensions, offset, global, local, .. } = *request;
     require(
         dimensions == old.dimensions || offset.is_some() && global.is_some(),
@@ -277,11 +278,11 @@ fn revise_range(old: &Shape, request: &Request) -> Result<Option<Range>> {
 }
 
 #[inline]
-fn is_resized(old: &Stored, new: &Stored) -> Result<bool> {
+fn is_resized(old: &StoredValue, new: &StoredValue) -> Result<bool> {
     match (old, new) {
-        (Stored::Bytes(old), Stored::Bytes(new)) => Ok(old.len() != new.len()),
-        (Stored::Local(old), Stored::Local(new)) => Ok(old != new),
-        (Stored::Opaque(_), _) => Err(Error::unsupported(OPAQUE)),
+        (StoredValue::Bytes(old), StoredValue::Bytes(new)) => Ok(old.len() != new.len()),
+        (StoredValue::Local(old), StoredValue::Local(new)) => Ok(old != new),
+        (StoredValue::Opaque(_), _) => Err(Error::unsupported(OPAQUE)),
         _ => {
             let why = "local memory takes a size alone, and any other argument a value";
             Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why))

@@ -8,7 +8,7 @@ use ur_l0_sys::ze::ze_image_region_t;
 use super::memory;
 use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require};
-use crate::command::{Extent, Layout};
+use crate::command::{Extent, PitchedPtr};
 use crate::memory::{Format, Image};
 use crate::queue::{Dependencies, Queue, peer_copy};
 use crate::ze::Direction;
@@ -61,13 +61,13 @@ pub fn copy(
     let ((image, region), memory) = (image.region(queue, size)?, memory.layout(extent)?);
     // The layers of a 1D array are rows in memory, unless they are counted along z.
     let slice_pitch = if extent.depth > 1 { memory.slice_pitch } else { 0 };
-    let window = image.shape.window(region, memory.start, memory.row_pitch, slice_pitch)?;
-    queue.enqueue(COMMAND, deps, |recorder| recorder.transfer_image(&image, direction, window))
+    let copy = image.shape.image_copy(region, memory.start, memory.row_pitch, slice_pitch)?;
+    queue.enqueue(COMMAND, deps, |recorder| recorder.transfer_image(&image, direction, copy))
 }
 
 impl Side<'_> {
     /// Without pitches, the memory is packed to the description's extents, or else to the copy's.
-    fn layout(&self, extent: Extent) -> Result<Layout> {
+    fn layout(&self, extent: Extent) -> Result<PitchedPtr> {
         let &ur_image_desc_t { width, height, rowPitch: row, slicePitch: slice, .. } =
             self.description;
         let row = match row {
@@ -75,7 +75,7 @@ impl Side<'_> {
             given => given,
         };
         let slice = if slice == 0 { row.saturating_mul(height.max(extent.height)) } else { slice };
-        Layout::new(self.origin, extent, row, slice)?.at(Some(self.start))
+        PitchedPtr::new(self.origin, extent, row, slice)?.at(Some(self.start))
     }
 
     fn region(

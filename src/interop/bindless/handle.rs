@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ur_l0_sys::ur::{ur_image_desc_t, ur_image_format_t, ur_mem_type_t};
 use ur_l0_sys::ze::{ZE_IMAGE_FLAG_KERNEL_WRITE, ze_memory_type_t};
 
-use super::support::{Backing, shape_on};
+use super::support::{MemoryType, shape_on};
 use super::{functions, memory};
 use crate::abi::{Address, Counted, Opaque};
 use crate::base::error::{Code, Error, Result, require};
@@ -38,10 +38,10 @@ pub fn create_handle(
     modes: Option<Modes>,
 ) -> Result<usize> {
     context.member_for(device)?;
-    let backing =
-        if pixels == 0 || memory::is_known(pixels) { Backing::Opaque } else { Backing::Usm };
-    let shape = shape_on(device, format, description, backing)?;
-    let viewed = (backing == Backing::Opaque)
+    let memory_type =
+        if pixels == 0 || memory::is_known(pixels) { MemoryType::Opaque } else { MemoryType::Usm };
+    let shape = shape_on(device, format, description, memory_type)?;
+    let viewed = (memory_type == MemoryType::Opaque)
         .then(|| to_view(context, device, pixels, &shape))
         .transpose()?;
     let image = BindlessImage {

@@ -7,7 +7,7 @@ use ur_l0_sys::ur::{ur_image_desc_t, ur_image_format_t};
 use ur_l0_sys::ze::ZE_IMAGE_FLAG_KERNEL_WRITE;
 
 use super::functions;
-use super::support::{Backing, shape_on};
+use super::support::{MemoryType, shape_on};
 use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require};
 use crate::base::lock_order::Mutex;
@@ -28,7 +28,7 @@ pub fn allocate(
     pixels: Pixels,
 ) -> Result<usize> {
     context.member_for(device)?;
-    let shape = shape_on(device, format, description, Backing::Opaque)?;
+    let shape = shape_on(device, format, description, MemoryType::Opaque)?;
     if let Pixels::Foreign(memory) = pixels {
         let why = "the image is larger than the external memory";
         // The driver doesn't need the size for an image, so a program may leave it out.
@@ -41,7 +41,7 @@ pub fn allocate(
     let (description, is_srgb) = (shape.native(ZE_IMAGE_FLAG_KERNEL_WRITE), shape.format.is_srgb());
     let image = BindlessImage { description, is_srgb, pixels, sampler: None };
     let native = context.heap.with_reclaim(|| image.create(&context.native, device.native))?;
-    let image = Arc::new(Image::around(context, device, shape, native));
+    let image = Arc::new(Image::bindless(context, device, shape, native));
     let number = Arc::as_ptr(&image) as usize;
     IMAGES.lock().insert(number, image);
     Ok(number)

@@ -10,7 +10,7 @@ mod support;
 pub use copy::{Side, copy};
 pub use handle::{create_handle, destroy_handle};
 pub use memory::{allocate, allocate_pitched, find, free};
-pub use support::{Backing, supports};
+pub use support::{MemoryType, supports};
 
 use crate::base::error::{Error, Result};
 use crate::device::Device;

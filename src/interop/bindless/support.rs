@@ -8,7 +8,7 @@ use crate::device::Device;
 use crate::memory::Shape;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Backing {
+pub enum MemoryType {
     Opaque,
     Usm,
 }
@@ -17,9 +17,9 @@ pub fn supports(
     device: &Device,
     format: &ur_image_format_t,
     description: &ur_image_desc_t,
-    backing: Backing,
+    memory_type: MemoryType,
 ) -> Result<bool> {
-    match shape_on(device, format, description, backing) {
+    match shape_on(device, format, description, memory_type) {
         Err(error) if error.driver_result().is_none() => Ok(false),
         outcome => outcome.map(|_| true),
     }
@@ -30,7 +30,7 @@ pub(super) fn shape_on(
     device: &Device,
     format: &ur_image_format_t,
     description: &ur_image_desc_t,
-    backing: Backing,
+    memory_type: MemoryType,
 ) -> Result<Shape> {
     functions(device)?;
     let is_plain = description.numMipLevel <= 1
@@ -43,9 +43,13 @@ pub(super) fn shape_on(
 
     let [.., layers] = shape.dimensions();
     let why = "an array of images can't lie in USM";
-    require(backing == Backing::Opaque || layers == 0, Code::ERROR_UNSUPPORTED_FEATURE, why)?;
+    require(
+        memory_type == MemoryType::Opaque || layers == 0,
+        Code::ERROR_UNSUPPORTED_FEATURE,
+        why,
+    )?;
     // The driver pads three channels of 8 or 16 bits, which it can only do in memory of its own.
-    let is_padded = backing == Backing::Opaque && shape.format.pixel_size <= 6;
+    let is_padded = memory_type == MemoryType::Opaque && shape.format.pixel_size <= 6;
     let is_stored = (is_padded || !shape.format.has_three_channels())
         && (device.driver.can.srgb_images || !shape.format.is_srgb());
     require(is_stored, Code::ERROR_UNSUPPORTED_IMAGE_FORMAT, "the driver lacks the format")?;

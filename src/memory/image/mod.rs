@@ -9,7 +9,7 @@ mod shape;
 use std::sync::Arc;
 
 pub use format::Format;
-pub use shape::{Shape, Window};
+pub use shape::{ImageCopy, Shape};
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::{ZE_IMAGE_FLAG_KERNEL_WRITE, ze_result_t};
 
@@ -59,8 +59,8 @@ impl Image {
         let (row_pitch, slice_pitch) = (description.rowPitch, description.slicePitch);
         check_host_pointer(flags, host)?;
         let shape = Shape::new(format, description)?;
-        let window = |host| shape.window(shape.whole(), host, row_pitch, slice_pitch);
-        let contents = host.map(window).transpose();
+        let copy = |host| shape.image_copy(shape.whole(), host, row_pitch, slice_pitch);
+        let contents = host.map(copy).transpose();
         let contents =
             contents.map_err(|error| error.explained(invalid, "the pitches don't fit"))?;
 
@@ -95,7 +95,12 @@ impl Image {
     }
 
     /// For a bindless image, which is never prepared, and so stays on its device.
-    pub fn around(context: &Context, on: &'static Device, shape: Shape, native: ze::Image) -> Self {
+    pub fn bindless(
+        context: &Context,
+        on: &'static Device,
+        shape: Shape,
+        native: ze::Image,
+    ) -> Self {
         let replicas =
             Mutex::new(Replicas { all: vec![Replica::new(on, native)], home: 0, has_pixels: true });
         Self { shape, is_borrowed: false, replicas, context: context.share() }
@@ -150,11 +155,11 @@ impl Image {
     fn move_pixels(&self, from: &Replica, to: &Replica) -> Result {
         let (context, shape) = (&self.context, &self.shape);
         context.heap.tracker.wait()?;
-        let stage = Block::new(&context.heap, Kind::Host, shape.size().min(MOVE_STEP))?;
+        let staging = Block::new(&context.heap, Kind::Host, shape.size().min(MOVE_STEP))?;
         shape.bands(MOVE_STEP).try_for_each(|band| {
-            let window = shape.window(band, stage.start, 0, 0)?;
-            from.transfer_now(context, Direction::FromImage, window)?;
-            to.transfer_now(context, Direction::ToImage, window)
+            let copy = shape.image_copy(band, staging.start, 0, 0)?;
+            from.transfer_now(context, Direction::FromImage, copy)?;
+            to.transfer_now(context, Direction::ToImage, copy)
         })
     }
 }
@@ -199,9 +204,9 @@ impl Replica {
         }
     }
 
-    fn transfer_now(&self, context: &Context, direction: Direction, window: Window) -> Result {
+    fn transfer_now(&self, context: &Context, direction: Direction, copy: ImageCopy) -> Result {
         let Self { device, native, .. } = self;
-        window.transfers(direction, device.driver.can.pitched_images).try_for_each(|transfer| {
+        copy.transfers(direction, device.driver.can.pitched_images).try_for_each(|transfer| {
             let append = |list: &mut ze::List, events: ze::EventArgs| {
                 list.transfer(native, &transfer, events)
             };

@@ -20,7 +20,7 @@ pub struct Shape {
 
 /// A region of an image, and the memory that it is copied to or from.
 #[derive(Clone, Copy)]
-pub struct Window {
+pub struct ImageCopy {
     region: ze_image_region_t,
     start: Address,
     row_size: usize,
@@ -129,13 +129,13 @@ impl Shape {
     }
 
     /// A pitch of zero means packed.
-    pub fn window(
+    pub fn image_copy(
         &self,
         region: ze_image_region_t,
         start: Address,
         row_pitch: usize,
         slice_pitch: usize,
-    ) -> Result<Window> {
+    ) -> Result<ImageCopy> {
         // The layers of a 1D array are UR's slices, and Level Zero's rows.
         let are_layers = self.kind == Kind::IMAGE1D_ARRAY && slice_pitch != 0;
         let row_pitch = if are_layers { slice_pitch } else { row_pitch };
@@ -148,7 +148,7 @@ impl Shape {
         require(are_apart, Code::ERROR_INVALID_SIZE, "a pitch is smaller than the region")?;
         let fits = slice_pitch.saturating_mul(region.depth as usize) <= MAX_BYTES;
         require(fits, Code::ERROR_INVALID_SIZE, "a pitch is larger than any memory")?;
-        Ok(Window { region, start, row_size, row_pitch, slice_pitch })
+        Ok(ImageCopy { region, start, row_size, row_pitch, slice_pitch })
     }
 
     /// Regions that cover the image, each of whole rows and at most `bytes`.
@@ -165,7 +165,7 @@ impl Shape {
     }
 }
 
-impl Window {
+impl ImageCopy {
     /// One transfer, or one for each row if the driver can't take the pitches. None without pixels.
     pub fn transfers(
         self,

@@ -12,7 +12,7 @@ use crate::event::{Event, EventRef};
 use crate::queue::segments::Segment;
 use crate::ze::{self, EventArgs};
 
-pub struct Recording {
+pub struct CommandLists {
     /// At least one. They run one after another.
     pub segments: Vec<Segment>,
     /// The indices of those that hold a profiled command.
@@ -22,9 +22,9 @@ pub struct Recording {
     /// The commands so far, each of which has its number as its sync point.
     count: SyncPoint,
     /// The commands below this number are behind a barrier.
-    fenced: SyncPoint,
+    behind_barrier: SyncPoint,
     /// The last segment has no command, and so can take one that waits.
-    is_blank: bool,
+    is_last_empty: bool,
     is_in_order: bool,
     kind: ListKind,
     keep_alive: KeepAlive,
@@ -33,7 +33,7 @@ pub struct Recording {
     context: Arc<Context>,
 }
 
-impl Recording {
+impl CommandLists {
     pub fn new(
         context: &Context,
         device: &'static Device,
@@ -42,13 +42,13 @@ impl Recording {
     ) -> Result<Self> {
         let mut engine = device.engine_without_offload();
         engine.in_order &= is_in_order;
-        let mut recording = Self {
+        let mut lists = Self {
             segments: Vec::new(),
             profiled: Vec::new(),
             closed: 0,
             count: 0,
-            fenced: 0,
-            is_blank: true,
+            behind_barrier: 0,
+            is_last_empty: true,
             is_in_order,
             kind: if is_mutable { ListKind::Mutable } else { ListKind::Regular },
             keep_alive: KeepAlive::default(),
@@ -56,13 +56,13 @@ impl Recording {
             device,
             context: context.share(),
         };
-        recording.start_segment().map(|()| recording)
+        lists.start_segment().map(|()| lists)
     }
 
     fn start_segment(&mut self) -> Result {
         let list = self.context.lists.take(self.engine, self.kind)?;
         self.segments.push(Segment { list, waits: Vec::new(), signal: None });
-        (self.fenced, self.is_blank) = (self.count, true);
+        (self.behind_barrier, self.is_last_empty) = (self.count, true);
         Ok(())
     }
 
@@ -70,7 +70,7 @@ impl Recording {
     fn open_segment(&mut self, has_waits: bool) -> Result<usize> {
         let has_ended = self.segments.last().is_some_and(|last| last.signal.is_some())
             || self.closed == self.segments.len();
-        if has_ended || has_waits && !self.is_blank {
+        if has_ended || has_waits && !self.is_last_empty {
             self.start_segment()?;
         }
         Ok(self.segments.len() - 1)
@@ -102,18 +102,18 @@ impl Recording {
         }
         let index = self.segments.len() - 1;
         let (segment, needs_barriers) = (&mut self.segments[index], !self.engine.in_order);
-        let follows_unfenced = match self.is_in_order {
-            true => self.count > self.fenced,
-            false => after.iter().any(|point| *point >= self.fenced),
+        let follows_unordered = match self.is_in_order {
+            true => self.count > self.behind_barrier,
+            false => after.iter().any(|point| *point >= self.behind_barrier),
         };
-        if needs_barriers && follows_unfenced {
+        if needs_barriers && follows_unordered {
             segment.list.barrier(EventArgs::NONE)?;
-            self.fenced = self.count;
+            self.behind_barrier = self.count;
         }
-        self.is_blank = false;
+        self.is_last_empty = false;
         let outcome = record(&mut Recorder {
             needs_barriers,
-            is_fenced: true,
+            is_ordered: true,
             ..Recorder::new(
                 &mut segment.list,
                 self.device,
@@ -158,12 +158,12 @@ impl Recording {
 
     pub fn expose(&mut self, is_open: bool) -> Result<ze::ListHandle> {
         let index = if is_open { self.open_segment(false)? } else { self.segments.len() - 1 };
-        self.is_blank = false;
+        self.is_last_empty = false;
         Ok(self.segments[index].list.handle())
     }
 }
 
-impl Drop for Recording {
+impl Drop for CommandLists {
     fn drop(&mut self) {
         for Segment { list, .. } in self.segments.drain(..) {
             // Only a lost device fails here, and its next use will say so.

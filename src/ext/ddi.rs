@@ -6,9 +6,9 @@ use ur_l0_sys::ze::{ze_dditable_driver_t, ze_handle_t};
 use crate::ze::{Driver, functions};
 
 #[derive(Clone, Copy)]
-pub struct Slots(pub(super) Option<&'static ze_dditable_driver_t>);
+pub struct DdiTables(pub(super) Option<&'static ze_dditable_driver_t>);
 
-impl Slots {
+impl DdiTables {
     /// Only a driver that lists the DDI handles extension shows its tables.
     pub fn of(driver: Driver, has_ddi_handles: bool) -> Self {
         // SAFETY: by that extension, each of the driver's own handles starts with this header, and
@@ -25,8 +25,8 @@ impl Slots {
 
 /// Whether the driver filled these slots of API version 1.`minor`, or can't be seen not to have.
 macro_rules! are_filled {
-    ($slots:expr, $minor:literal, $($table:ident.$slot:ident),+) => {
-        $slots.0.is_none_or(|tables| {
+    ($ddi:expr, $minor:literal, $($table:ident.$slot:ident),+) => {
+        $ddi.0.is_none_or(|tables| {
             tables.version.0 >= 1 << 16 | $minor
                 // SAFETY: each table is null, or of a version that has the slot.
                 $(&& !tables.$table.is_null() && unsafe { (*tables.$table).$slot }.is_some())+
