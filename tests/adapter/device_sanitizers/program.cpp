@@ -1,5 +1,5 @@
 // Kernels for the device sanitizers. With no argument every access is right, and the results are
-// checked. An argument names one mistake to make.
+// checked. An argument names one mistake to make. `unchecked` is for a driver that executes nothing.
 #include <sycl/sycl.hpp>
 
 #include <cstdio>
@@ -9,9 +9,10 @@
 #include <vector>
 
 constexpr size_t COUNT = 100, GROUP = 20;
+bool is_checked;
 
 template <class F> void expect(const char *step, const int *values, F right) {
-  for (size_t i = 0; i < COUNT; i++) {
+  for (size_t i = 0; is_checked && i < COUNT; i++) {
     if (values[i] != int(right(i))) {
       std::printf("%s: element %zu is %d, not %d\n", step, i, values[i], int(right(i)));
       std::exit(2);
@@ -46,6 +47,7 @@ void double_buffer(sycl::queue &queue, int *values, size_t count) {
 
 int main(int argc, char **argv) {
   const std::string mistake = argc > 1 ? argv[1] : "";
+  is_checked = mistake != "unchecked";
   sycl::queue queue(sycl::gpu_selector_v);
   std::vector<int> host(COUNT);
 
