@@ -1,4 +1,4 @@
-// The harness of these programs. `cargo xtask test --sycl` builds and runs them; docs/testing.md tells how.
+// The harness of the programs in this folder. `cargo xtask test --sycl` builds and runs them; docs/testing.md tells how.
 //
 // By hand, a program runs all its cases, or those that its arguments name.
 
@@ -123,7 +123,7 @@ inline std::optional<sycl::exception> thrown_by(const std::function<void()> &bod
   return {};
 }
 
-// Intel's default adapter is v2 there.
+// On this preset, Intel's default adapter is v2.
 inline bool is_battlemage(const sycl::queue &queue) {
   return queue.get_device().ext_oneapi_architecture_is(ext::architecture::intel_gpu_bmg_g21);
 }

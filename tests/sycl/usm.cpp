@@ -200,7 +200,7 @@ template <typename T> void check_copy2d(sycl::queue &queue) {
 QUEUE_CASE(copy2d_of_each_type) {
   check_copy2d<uint8_t>(queue);
   check_copy2d<int>(queue);
-  check_copy2d<double>(queue);
+  check_copy2d<int64_t>(queue);
   check_copy2d<Bytes<3>>(queue);
 }
 

@@ -86,10 +86,7 @@ impl Source {
 
         let mut recipe = format!("{command:?}\n{}", fs::read_to_string(&self.path)?);
         for header in files(folder, "hpp")? {
-            if recipe.contains(&format!("\"{}\"", header.file_name().unwrap_or_default().display()))
-            {
-                recipe += &fs::read_to_string(header)?;
-            }
+            recipe += &fs::read_to_string(header)?;
         }
         let name = self.name(compiler);
         let built = stack.cache.installed(&format!("sycl-test-{name}"), &recipe, |built| {
