@@ -52,7 +52,8 @@ impl Harness {
     /// The case that a line of the list names.
     pub fn listed(self, line: &str) -> Option<String> {
         match self {
-            Self::Catch2 => between(line, "<Name>", "</Name>").map(unescape),
+            // Catch2 trims a name when it runs the case, but not when it lists it.
+            Self::Catch2 => between(line, "<Name>", "</Name>").map(|name| unescape(name.trim())),
             Self::Own => line.strip_prefix("[case] ").map(String::from),
         }
     }

@@ -74,6 +74,9 @@ impl Transcript {
                 return true;
             }
             (Some(Step::End(outcome)), Some((name, test))) => {
+                // Catch2 calls a case with the tag `[!mayfail]` a success, even if a check failed.
+                let has_failed = outcome == Outcome::Passed && !test.message.is_empty();
+                let outcome = if has_failed { Outcome::Failed } else { outcome };
                 self.finished.push((name, Test { outcome, ..test }));
                 return true;
             }
@@ -87,6 +90,16 @@ impl Transcript {
         }
         false
     }
+}
+
+/// Numbers the repeats of a name, since Catch2 lets cases with different tags share one.
+fn labels(names: &[String]) -> Vec<String> {
+    let mut counts = BTreeMap::new();
+    let label = |name| match *counts.entry(name).and_modify(|count| *count += 1).or_insert(1) {
+        1 => String::clone(name),
+        count => format!("{name} ({count})"),
+    };
+    names.iter().map(label).collect()
 }
 
 impl Job<'_> {
@@ -110,9 +123,14 @@ impl Job<'_> {
             loaded_adapter: false,
             strangers: Vec::new(),
         };
-        match self.program.harness {
-            Some(harness) => self.run_cases(harness, &record, &mut run)?,
-            None => self.run_whole(&record, &mut run)?,
+        let result = match self.program.harness {
+            Some(harness) => self.run_cases(harness, &record, &mut run),
+            None => self.run_whole(&record, &mut run),
+        };
+        // A program that can't be started must not cost the results of the other programs.
+        if let Err(error) = result {
+            run.cases
+                .insert(MAIN.into(), Test { message: format!("{error:#}"), ..Test::default() });
         }
         run.strangers = record.libraries()?;
         run.loaded_adapter = run.strangers.contains(&self.libraries.adapter);
@@ -148,16 +166,23 @@ impl Job<'_> {
     }
 
     fn run_cases(&self, harness: Harness, record: &Record, run: &mut Run) -> Result<()> {
-        let mut pending = self.list(harness, run)?;
-        pending.retain(|case| self.filter.admits(&self.program.name, case));
-        run.cases.extend(pending.iter().map(|case| (case.clone(), Test::default())));
+        let mut names = self.list(harness, run)?;
+        names.retain(|case| self.filter.admits(&self.program.name, case));
+        let mut pending: Vec<_> = labels(&names).into_iter().zip(names).collect();
+        run.cases.extend(pending.iter().map(|(label, _)| (label.clone(), Test::default())));
         while !pending.is_empty() {
             let before = pending.len();
-            for (name, test) in self.run_some(harness, record, &pending, run)? {
+            let selectors: String =
+                pending.iter().map(|(_, name)| harness.selector(name)).collect();
+            let (names, tests): (Vec<_>, Vec<_>) =
+                self.run_some(harness, record, &selectors, run)?.into_iter().unzip();
+            for ((label, name), test) in labels(&names).into_iter().zip(names).zip(tests) {
                 // Catch2 reads a final `*` as a wildcard, so it may run cases that weren't asked for.
-                if pending.contains(&name) {
-                    pending.retain(|case| *case != name);
-                    run.cases.insert(name, test);
+                if pending.iter().any(|case| case.0 == label) {
+                    // Selecting a later case of this name would run the fatal one again.
+                    let is_fatal = matches!(test.outcome, Outcome::Crashed | Outcome::Hung);
+                    pending.retain(|case| if is_fatal { case.1 != name } else { case.0 != label });
+                    run.cases.insert(label, test);
                 }
             }
             if pending.len() == before {
@@ -188,22 +213,24 @@ impl Job<'_> {
         &self,
         harness: Harness,
         record: &Record,
-        pending: &[String],
+        selectors: &str,
         run: &mut Run,
     ) -> Result<Vec<(String, Test)>> {
-        let selectors = tempfile::NamedTempFile::new()?;
-        fs::write(
-            &selectors,
-            pending.iter().map(|case| harness.selector(case)).collect::<String>(),
-        )?;
+        let file = tempfile::NamedTempFile::new()?;
+        fs::write(&file, selectors)?;
         let mut command = self.command(record);
-        command.args(harness.run_arguments()).arg(selectors.path());
+        command.args(harness.run_arguments()).arg(file.path());
         let mut transcript = Transcript::default();
         let exit = supervise::run(command, &self.log, self.timeout, |line| {
             transcript.read(line, harness.step(line))
         })?;
 
         let mut ending = self.ending(exit, &transcript);
+        for (_, test) in
+            transcript.finished.iter_mut().filter(|it| it.1.outcome == Outcome::Crashed)
+        {
+            test.message = supervise::describe(exit, self.timeout);
+        }
         if let Some((name, test)) = transcript.running.take() {
             let outcome = if exit.is_some() { Outcome::Crashed } else { Outcome::Hung };
             transcript.finished.push((name, Test { outcome, message: ending.message, ..test }));

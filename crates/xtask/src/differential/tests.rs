@@ -120,6 +120,7 @@ fn a_crash_or_a_hang_costs_only_its_own_case() {
     let comparison = catch2([cases; 3], &Filter::default());
     assert_eq!(outcomes(&comparison, 0), [Passed, Crashed, Failed, Hung, Skipped, Crashed, Passed]);
     assert_eq!(comparison.rows()[2].tests[0].message, "Expression at fake.cpp:7");
+    assert!(comparison.rows()[5].tests[0].message.contains("SIGKILL"));
     assert_eq!(comparison.problems(), [""; 0]);
 }
 
@@ -139,6 +140,33 @@ fn trouble_in_or_outside_a_case_is_laid_to_its_place() {
     ] {
         assert_eq!(catch2(cases, &Filter::default()).problems()[0], expected);
     }
+}
+
+#[test]
+fn cases_that_share_a_name_are_judged_apart() {
+    let (ours, intels) = ("a:pass b:crash a:fail", "a:pass b:crash a:pass");
+    assert_eq!(
+        catch2([ours, intels, intels], &Filter::default()).problems(),
+        ["bmg fake_catch2.sh::a (2): passes only on Intel's"]
+    );
+    let comparison = catch2(["a:crash a:pass b:pass"; 3], &Filter::default());
+    assert_eq!(outcomes(&comparison, 0), [Crashed, NotRun, Passed]);
+}
+
+#[test]
+fn a_failure_that_catch2_forgives_is_a_failure() {
+    assert_eq!(
+        catch2(["a:mayfail", "a:pass", "a:pass"], &Filter::default()).problems(),
+        ["bmg fake_catch2.sh::a: passes only on Intel's"]
+    );
+}
+
+#[test]
+fn a_program_that_cannot_start_counts_as_not_run() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let comparison = compare_with(file.path(), &[], [""; 3], &Filter::default());
+    assert_eq!(outcomes(&comparison, 0), [NotRun]);
+    assert!(comparison.rows()[0].tests[0].message.starts_with("can't start"));
 }
 
 #[test]
