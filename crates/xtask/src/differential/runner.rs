@@ -155,8 +155,10 @@ impl Job<'_> {
     fn run_whole(&self, record: &Record, run: &mut Run) -> Result<()> {
         let mut transcript = Transcript::default();
         let exit = supervise::run(self.command(record), &self.log, self.timeout, |line| {
+            // The log of an adapter is not the program's text, and has empty lines between entries.
+            let is_log = line.starts_with("soft-gpu: ") || line.starts_with("<LEVEL_ZERO>[");
             // The limit is for a program that prints for ever.
-            if !line.starts_with("soft-gpu: ") && run.output.len() < 1 << 20 {
+            if !is_log && !line.is_empty() && run.output.len() < 1 << 20 {
                 run.output.extend([line, "\n"]);
             }
             transcript.read(line, None)

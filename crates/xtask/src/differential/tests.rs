@@ -94,6 +94,7 @@ fn a_breach_counts_only_against_ours() {
 fn different_text_is_reported() {
     let differs = |all| report::describe(&scripts(all)).contains("print different text");
     assert_eq!([["echo 1"; 3], ["echo 1", "echo 1", "echo 2"]].map(differs), [false, true]);
+    assert!(!differs(["printf '<LEVEL_ZERO>[WARNING]: a\\n\\n1'", "echo 1", "echo 1"]));
 }
 
 #[test]
