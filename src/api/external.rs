@@ -10,6 +10,7 @@ use crate::base::os::USES_WIN32_HANDLES;
 use crate::base::settings::settings;
 use crate::context::Context;
 use crate::device::Device;
+use crate::usm::sharing::Region;
 use crate::usm::{require_alignment, too_large};
 use crate::ze::Unpooled;
 
@@ -64,7 +65,7 @@ pub fn memory_export_alloc_exportable_memory_exp(
         require_alignment(region.start, alignment)?;
         context.heap.make_reachable(device, region.start, size).map(|()| region)
     })?;
-    Ok(context.exportable.add(region))
+    Ok(context.exportable.add(Region::new(&context.heap, region)))
 }
 
 pub fn memory_export_free_exportable_memory_exp(
@@ -104,7 +105,8 @@ pub fn usm_host_alloc_register_exp(
         && context.native.memory_at(start)?.0 == ze_memory_type_t::UNKNOWN;
     require(is_new, Code::ERROR_INVALID_VALUE, "a part of the range is USM already")?;
     let read_only = flags & UR_EXP_USM_HOST_ALLOC_REGISTER_FLAG_READ_ONLY != 0;
-    context.registered.add(Unpooled::register(&context.native, start, size, read_only)?);
+    let memory = Unpooled::register(&context.native, start, size, read_only)?;
+    context.registered.add(Region::new(&context.heap, memory));
     Ok(())
 }
 

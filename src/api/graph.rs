@@ -75,7 +75,7 @@ pub fn queue_end_graph_capture_exp(queue: &Queue) -> Result<ur_exp_graph_handle_
 /// SYCL asks this on ordinary submissions.
 #[inline]
 pub fn queue_is_graph_capture_enabled_exp(queue: &Queue) -> Result<bool> {
-    Ok(queue.is_capturing())
+    queue.is_capturing_in_any_way()
 }
 
 pub fn queue_get_graph_exp(queue: &Queue, out: Out<ur_exp_graph_handle_t>) -> Result {

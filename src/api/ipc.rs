@@ -36,7 +36,7 @@ pub fn ipc_open_mem_handle_exp(context: &Context, device: &Device, data: &[u8]) 
     context.member_for(device)?;
     let payload = IpcPayload::decode(Subject::Memory, data)?;
     let share = |start, size| context.share_with_peers(start, size);
-    context.opened.open(&context.native, device.native, payload, share)
+    context.opened.open(&context.native, &context.heap, device.native, payload, share)
 }
 
 pub fn ipc_close_mem_handle_exp(context: &Context, address: Address) -> Result {

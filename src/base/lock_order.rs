@@ -9,7 +9,8 @@ use parking_lot::lock_api::{self, RawMutex};
 
 pub type Mutex<T, const RANK: usize = LEAF> = lock_api::Mutex<Ranked<RANK>, T>;
 pub type MutexGuard<'a, T, const RANK: usize = LEAF> = lock_api::MutexGuard<'a, Ranked<RANK>, T>;
-pub type MappedGuard<'a, T, const RANK: usize> = lock_api::MappedMutexGuard<'a, Ranked<RANK>, T>;
+pub type MappedGuard<'a, T, const RANK: usize = LEAF> =
+    lock_api::MappedMutexGuard<'a, Ranked<RANK>, T>;
 pub type ReentrantMutex<const RANK: usize> =
     lock_api::ReentrantMutex<Ranked<RANK>, parking_lot::RawThreadId, ()>;
 pub type ReentrantGuard<'a, const RANK: usize> =
@@ -47,10 +48,10 @@ ranks! {
     QUEUE,
     /// A program's builds.
     PROGRAM,
-    /// Whether a module has been rebuilt with 64-bit offsets.
-    MODULE,
     /// A native kernel, from its first setter through the append.
     KERNEL,
+    /// Whether a module has been rebuilt with 64-bit offsets.
+    MODULE,
     /// The USM heap of a context.
     HEAP,
     /// A map or a cache, whose entries may be created or dropped under the lock.

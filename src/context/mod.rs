@@ -107,6 +107,7 @@ impl Context {
         }
         let tree = Adapter::get().platform_of(devices[0]).devices()?;
         let native = Arc::new(native(tree)?);
+        let heap = Heap::new(native.clone(), &devices);
         Ok(Arc::new_cyclic(|this| Self {
             header: Header::new(this),
             identity: Identity::new(Opaque(this.as_ptr() as usize)),
@@ -119,13 +120,13 @@ impl Context {
             completed_event: Mutex::default(),
             has_set_a_pool: AtomicBool::new(false),
             deleters: Mutex::default(),
-            address_space: AddressSpace::new(devices[0].driver.native),
+            address_space: AddressSpace::new(devices[0].driver.native, heap.large_ranges().clone()),
             opened: OpenedMemory::default(),
             mapped: MappedMemory::default(),
             exportable: Regions::default(),
             registered: Regions::default(),
             signalled_semaphores: Arc::default(),
-            heap: Heap::new(native.clone(), &devices),
+            heap,
             devices,
             native,
         }))

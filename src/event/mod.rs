@@ -41,7 +41,7 @@ use ur_l0_sys::ur::{ur_command_t, ur_event_handle_t};
 
 use crate::abi::{Handle, Header, Id, handle};
 use crate::base::error::{Result, retry_on_oom};
-use crate::base::lock_order::{MappedGuard, Mutex, MutexGuard, TABLE};
+use crate::base::lock_order::{MappedGuard, Mutex, MutexGuard};
 use crate::device::Device;
 use crate::ze;
 
@@ -92,7 +92,7 @@ pub struct Event {
     command: AtomicU32,
     position: AtomicU64,
     /// Allocated at their first use, and kept for the event's later uses.
-    extras: Mutex<Option<Box<Extras>>, TABLE>,
+    extras: Mutex<Option<Box<Extras>>>,
     /// Where the device writes a recorded timestamp.
     timestamp: AtomicU64,
     owner: Owner,
@@ -186,8 +186,11 @@ impl Event {
     /// Forgets the event's previous command. An export stays, as long as the program has the event.
     #[inline(never)]
     fn clear_extras(&self) {
-        let extras = &mut *self.extras();
-        *extras = Extras { is_exported: extras.is_exported, ..Extras::default() };
+        let mut extras = self.extras();
+        let cleared = Extras { is_exported: extras.is_exported, ..Extras::default() };
+        let previous = std::mem::replace(&mut *extras, cleared);
+        // In this order, since the previous profile may hold another event, which has its own lock.
+        drop((extras, previous));
     }
 
     /// The command sits in an open batch, which must be flushed before anyone waits for it.
@@ -195,12 +198,12 @@ impl Event {
         self.use_extras().batch = Some(queue);
     }
 
-    fn use_extras(&self) -> MappedGuard<'_, Extras, TABLE> {
+    fn use_extras(&self) -> MappedGuard<'_, Extras> {
         self.command.fetch_or(HAS_EXTRAS, Relaxed);
         self.extras()
     }
 
-    fn extras(&self) -> MappedGuard<'_, Extras, TABLE> {
+    fn extras(&self) -> MappedGuard<'_, Extras> {
         MutexGuard::map(self.extras.lock(), |extras| &mut **extras.get_or_insert_default())
     }
 

@@ -33,21 +33,25 @@ struct Submission {
 
 impl Event {
     pub fn set_submitted(&self, device: &'static Device, at: Instant, is_timestamp: bool) {
-        self.use_extras().profile = Some(Profile {
+        let profile = Profile {
             submission: Submission { device, at, is_timestamp },
             first_step: None,
             submitted: None,
             span: None,
             is_known_complete: false,
-        });
+        };
+        // It may hold another event, and so is dropped after the lock is released.
+        let _previous = self.use_extras().profile.replace(profile);
     }
 
     /// Makes the command count from `start`, a timed event that is signalled before this one.
     pub fn set_start(&self, start: EventRef) {
         let earlier = start.extras().profile.as_ref().map(|profile| profile.submission.at);
+        // The event that is left in here is dropped after the lock is released.
+        let mut first_step = Some(start);
         if let Some(profile) = &mut self.extras().profile {
             profile.submission.at = earlier.unwrap_or(profile.submission.at);
-            profile.first_step = Some(start);
+            std::mem::swap(&mut profile.first_step, &mut first_step);
         }
     }
 

@@ -54,8 +54,8 @@ impl QueueTracker {
         self.queues().iter().try_for_each(|queue| queue.flush())
     }
 
-    /// Returns markers for all that is enqueued so far, and whether they are complete in coverage:
-    /// they leave out a native command that another thread is appending right now.
+    /// Returns markers for what is enqueued so far, and whether they cover all of it. They leave out a
+    /// native command that another thread is appending right now.
     pub fn markers(&self, purpose: MarkerPurpose) -> Result<(Vec<EventRef>, bool)> {
         let (mut markers, mut covers_all) = (Vec::new(), true);
         for queue in self.queues() {

@@ -19,7 +19,6 @@ const EXPERIMENTAL_FALSE: ze_result_t = ze_result_t(0x7fff_0001);
 const EXPERIMENTAL_INVALID_GRAPH: ze_result_t = ze_result_t(0x7fff_0002);
 
 table! {
-    #[allow(dead_code, reason = "a queue knows whether it captures")]
     GraphFns {
         zeGraphCreateExt,
         zeGraphDestroyExt,
@@ -126,6 +125,13 @@ impl GraphFns {
         Ok(flags & any_kind != 0)
     }
 
+    pub fn is_capturing(&self, list: &List) -> Result<bool> {
+        // SAFETY: a live handle.
+        answer(unsafe {
+            call!(self => zeCommandListIsGraphCaptureEnabledExt(self.source.list(list)))
+        })
+    }
+
     /// An empty chain and the place for an answer, which the forerunner takes the other way round.
     fn tail<T>(&self, out: *mut T) -> (*const c_void, *mut T) {
         if self.source == Source::Loader { (null(), out) } else { (out.cast(), null_mut()) }
@@ -201,15 +207,7 @@ impl Graph {
     pub fn is_empty(&self) -> Result<bool> {
         let graph = self.handle()?.raw();
         // SAFETY: a live handle.
-        let answer = unsafe { call!(self.functions => zeGraphIsEmptyExt(graph)) };
-        match answer.err().and_then(|error| error.driver_result()).unwrap_or(ze_result_t::SUCCESS) {
-            ze_result_t::QUERY_TRUE | EXPERIMENTAL_TRUE => Ok(true),
-            ze_result_t::QUERY_FALSE | EXPERIMENTAL_FALSE => Ok(false),
-            EXPERIMENTAL_INVALID_GRAPH => {
-                Err(Error::driver("zeGraphIsEmptyExp", ze_result_t::ERROR_INVALID_GRAPH))
-            }
-            other => Err(Error::driver("zeGraphIsEmptyExt", other)),
-        }
+        answer(unsafe { call!(self.functions => zeGraphIsEmptyExt(graph)) })
     }
 
     pub fn dump(&self, path: &CStr) -> Result {
@@ -243,5 +241,18 @@ impl ExecutableGraph {
                 events.raw_signal(), events.waits.len() as u32, events.raw_waits()
             ))
         })
+    }
+}
+
+/// A query about graphs gives its answer as a result code.
+fn answer(outcome: Result) -> Result<bool> {
+    let Err(error) = outcome else { return Err(Error::unanswerable("the driver gave no answer")) };
+    match error.driver_result() {
+        Some(ze_result_t::QUERY_TRUE | EXPERIMENTAL_TRUE) => Ok(true),
+        Some(ze_result_t::QUERY_FALSE | EXPERIMENTAL_FALSE) => Ok(false),
+        Some(EXPERIMENTAL_INVALID_GRAPH) => {
+            Err(Error::driver("zeGraphIsEmptyExp", ze_result_t::ERROR_INVALID_GRAPH))
+        }
+        _ => Err(error),
     }
 }

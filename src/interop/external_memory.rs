@@ -10,7 +10,7 @@ use crate::base::limits::require_bytes;
 use crate::base::lock_order::{ALLOCATION, Mutex};
 use crate::context::Context;
 use crate::device::Device;
-use crate::usm::sharing::WholeMapping;
+use crate::usm::sharing::{Region, WholeMapping};
 use crate::ze::ForeignMemory;
 
 #[repr(C)]
@@ -75,7 +75,10 @@ impl ExternalMemory {
         let whole = match known {
             Some(whole) => whole,
             None => {
-                let region = source.map(&context.native, device.native, whole_size)?;
+                let region = Region::new(
+                    &context.heap,
+                    source.map(&context.native, device.native, whole_size)?,
+                );
                 context.heap.make_reachable(device, region.start, region.size)?;
                 let whole = Arc::new(WholeMapping { region, _source: source.clone() });
                 mappings.push((device, Arc::downgrade(&whole)));

@@ -14,7 +14,7 @@ use crate::base::error::{Code, Error, Result, require};
 use crate::base::lock_order::{ALLOCATION, Mutex};
 use crate::context::Context;
 use crate::device::Device;
-use crate::usm::{Block, Kind};
+use crate::usm::{Block, Kind, LargeRange};
 
 pub struct Storage {
     pub size: usize,
@@ -42,6 +42,7 @@ struct Adopted {
     start: Address,
     device: Option<&'static Device>,
     is_owned: bool,
+    _large: Option<LargeRange>,
 }
 
 impl Storage {
@@ -78,7 +79,8 @@ impl Storage {
         storage.is_on_host = kind != ze_memory_type_t::DEVICE;
         *storage.address.get_mut() = start.0;
         storage.places.get_mut().home = device;
-        storage.adopted = Some(Adopted { start, device, is_owned });
+        let _large = context.heap.large_ranges().add(size, device);
+        storage.adopted = Some(Adopted { start, device, is_owned, _large });
         Ok(storage)
     }
 

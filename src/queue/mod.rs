@@ -339,6 +339,11 @@ impl Queue {
     }
 
     #[inline]
+    pub fn is_capturing_in_any_way(&self) -> Result<bool> {
+        self.scheduler.is_capturing_in_any_way()
+    }
+
+    #[inline]
     pub fn capture_graph(&self) -> Option<Arc<Graph>> {
         self.scheduler.capture_graph()
     }

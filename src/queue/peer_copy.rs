@@ -24,7 +24,7 @@ struct Steps<'a> {
     latest: &'a mut EventRef,
 }
 
-/// Enqueues a copy of rows, wherever in the context the two sides are.
+/// Enqueues a copy of up to three dimensions, wherever in the context the two sides are.
 pub fn copy(
     queue: &Queue,
     command: ur_command_t,
@@ -40,17 +40,19 @@ pub fn copy(
     run_steps(queue, command, deps, |steps| {
         let columns = extent.width.min(STAGING_BYTES);
         let rows = STAGING_BYTES / columns;
-        for y in (0..extent.height).step_by(rows) {
-            for x in (0..extent.width).step_by(columns) {
-                let part =
-                    Extent::flat(columns.min(extent.width - x), rows.min(extent.height - y))?;
-                let at = |side: PitchedPtr| PitchedPtr {
-                    start: side.start + y * side.row_pitch + x,
-                    ..side
-                };
-                let staged = PitchedPtr::new(Default::default(), part, 0, 0)?.within(steps.staging);
-                steps.add(reader, |it| it.copy_rectangle(staged, at(from), part))?;
-                steps.add(writer, |it| it.copy_rectangle(at(to), staged, part))?;
+        for z in 0..extent.depth {
+            for y in (0..extent.height).step_by(rows) {
+                for x in (0..extent.width).step_by(columns) {
+                    let offset = |side: PitchedPtr| z * side.slice_pitch + y * side.row_pitch + x;
+                    let at =
+                        |side: PitchedPtr| PitchedPtr { start: side.start + offset(side), ..side };
+                    let (width, height) = (extent.width - x, extent.height - y);
+                    let part = Extent::flat(columns.min(width), rows.min(height))?;
+                    let buffer =
+                        PitchedPtr::new(Default::default(), part, 0, 0)?.within(steps.staging);
+                    steps.add(reader, |it| it.copy_rectangle(buffer, at(from), part))?;
+                    steps.add(writer, |it| it.copy_rectangle(at(to), buffer, part))?;
+                }
             }
         }
         Ok(())

@@ -35,6 +35,8 @@ pub struct Scheduler {
     native_command: ReentrantMutex<()>,
     /// Whether `State::capture` is set, for the commands that would rather not take the lock.
     is_capturing: AtomicBool,
+    /// Whether the program has the native handle, for the same purpose.
+    is_exposed: AtomicBool,
     /// Whether a plain command needs nothing but its append: no barrier, batch or kept event.
     pub has_fast_path: bool,
     pub config: QueueConfig,
@@ -90,6 +92,7 @@ impl Scheduler {
             lock_waiters: AtomicUsize::new(0),
             native_command: ReentrantMutex::default(),
             is_capturing: AtomicBool::new(false),
+            is_exposed: AtomicBool::new(false),
             has_fast_path: config.mode == SubmitMode::Immediate
                 && config.engine.in_order
                 && !(config.blocks_always || config.events.must_outlive_commands()),
@@ -295,6 +298,7 @@ impl Scheduler {
         let state = &mut *self.lock();
         self.set_busy(state);
         state.streams.all[0].expose(self.config.engine, &self.context)?;
+        self.is_exposed.store(true, Relaxed);
         self.update_tracker(state);
         Ok(state.streams.all[0].native())
     }
@@ -376,6 +380,15 @@ impl Scheduler {
     #[inline]
     pub fn is_capturing(&self) -> bool {
         self.is_capturing.load(Relaxed)
+    }
+
+    /// Whether the queue's commands go to a graph, even one that the program began through Level Zero.
+    #[inline]
+    pub fn is_capturing_in_any_way(&self) -> Result<bool> {
+        match self.is_capturing() || !self.is_exposed.load(Relaxed) {
+            true => Ok(self.is_capturing()),
+            false => self.lock_lists().streams.all[0].is_captured_natively(),
+        }
     }
 
     /// Whether a command with these waits would go to a graph.

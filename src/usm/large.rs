@@ -1,48 +1,47 @@
-//! A heap's allocations that are too large for kernels with 32-bit offsets.
+//! Counts a context's ranges of memory that are too large for kernels with 32-bit offsets.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use dashmap::DashSet;
-
-use super::Kind;
-use crate::abi::Address;
 use crate::device::Device;
 
 /// Intel's driver leaves 8 KiB for the padding that it may add.
 const MAX_NARROW_BYTES: usize = (4 << 30) - (8 << 10);
 
-#[derive(Default)]
-pub struct LargeAllocations {
-    starts: DashSet<Address>,
-    /// Their number, which each launch reads.
+pub struct LargeRanges {
     count: AtomicUsize,
+    /// The context's devices whose kernels may have 32-bit offsets.
+    devices: Vec<&'static Device>,
 }
 
-impl LargeAllocations {
-    /// Counts the allocation only if such a kernel may run on a device that reaches it.
-    pub fn note(&self, start: Address, size: usize, kind: Kind, devices: &[&Device]) {
-        let is_at_risk = |device: &&Device| {
-            !device.properties.is_always_stateless()
-                && match kind {
-                    Kind::Device(owner) => device.can_reach(owner).unwrap_or(true),
-                    _ => true,
-                }
-        };
-        if size > MAX_NARROW_BYTES && devices.iter().any(is_at_risk) {
-            self.starts.insert(start);
-            self.count.fetch_add(1, Relaxed);
-        }
+/// Counts as one large range until it is dropped.
+pub struct LargeRange(Arc<LargeRanges>);
+
+impl LargeRanges {
+    pub fn new(devices: &[&'static Device]) -> Arc<Self> {
+        let narrow = devices.iter().copied().filter(|it| !it.properties.is_always_stateless());
+        Arc::new(Self { count: AtomicUsize::new(0), devices: narrow.collect() })
     }
 
-    pub fn forget(&self, start: Address) {
-        if self.any() && self.starts.remove(&start).is_some() {
-            self.count.fetch_sub(1, Relaxed);
-        }
+    /// `None` unless the range is large, and such a kernel may reach it. `owner` is the device whose
+    /// memory it is, if that is known.
+    pub fn add(self: &Arc<Self>, size: usize, owner: Option<&Device>) -> Option<LargeRange> {
+        let reaches = |it: &&Device| owner.is_none_or(|owner| it.can_reach(owner).unwrap_or(true));
+        (size > MAX_NARROW_BYTES && self.devices.iter().any(reaches)).then(|| {
+            self.count.fetch_add(1, Relaxed);
+            LargeRange(self.clone())
+        })
     }
 
     #[inline]
     pub fn any(&self) -> bool {
         self.count.load(Relaxed) > 0
+    }
+}
+
+impl Drop for LargeRange {
+    fn drop(&mut self) {
+        self.0.count.fetch_sub(1, Relaxed);
     }
 }

@@ -22,6 +22,7 @@ use std::sync::{Arc, Weak};
 pub use accounts::Accounts;
 use async_free::AsyncFrees;
 use deferred_free::DeferredFrees;
+pub use large::{LargeRange, LargeRanges};
 use provider::Provider;
 pub use provider::{require_alignment, too_large};
 pub use suballocator::{Allocation, PoolId};
@@ -120,6 +121,11 @@ impl Heap {
     #[inline]
     pub fn has_large_allocation(&self) -> bool {
         self.provider.large.any()
+    }
+
+    /// For counting large memory that doesn't come from the heap.
+    pub fn large_ranges(&self) -> &Arc<LargeRanges> {
+        &self.provider.large
     }
 
     pub fn add_pool(&self, handle: Opaque, settings: PoolSettings) -> PoolId {

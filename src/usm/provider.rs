@@ -6,7 +6,7 @@ use dashmap::DashMap;
 use ur_l0_sys::ze::ze_result_t;
 
 use super::Kind;
-use super::large::LargeAllocations;
+use super::large::{LargeRange, LargeRanges};
 use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::limits::MAX_BYTES;
@@ -19,13 +19,15 @@ pub struct Provider {
     devices: Vec<&'static Device>,
     /// By a device's id, the context's devices that can reach its memory.
     peers: DashMap<usize, Vec<&'static Device>>,
-    pub large: LargeAllocations,
+    pub large: Arc<LargeRanges>,
+    large_slabs: DashMap<Address, LargeRange>,
     native: Arc<ze::Context>,
 }
 
 impl Provider {
     pub fn new(native: Arc<ze::Context>, devices: &[&'static Device]) -> Self {
-        Self { devices: devices.to_vec(), peers: DashMap::new(), large: Default::default(), native }
+        let (large, (peers, large_slabs)) = (LargeRanges::new(devices), Default::default());
+        Self { devices: devices.to_vec(), peers, large, large_slabs, native }
     }
 
     pub fn serves(&self, device: &Device) -> bool {
@@ -72,7 +74,8 @@ impl Provider {
                 _ => error,
             }
         })?;
-        self.large.note(start, size, kind, &self.devices);
+        let owner = kind.device().filter(|_| matches!(kind, Kind::Device(_)));
+        self.large.add(size, owner).and_then(|range| self.large_slabs.insert(start, range));
         telemetry::allocated(label(kind), start, size);
         let resident = self.residents(kind, residency).and_then(|devices| {
             require_alignment(start, alignment)?;
@@ -117,7 +120,9 @@ impl Provider {
     pub fn free(&self, start: Address) -> Result {
         // Noted before the free, since afterwards another thread may get the address.
         telemetry::freed(start);
-        self.large.forget(start);
+        if self.large.any() {
+            self.large_slabs.remove(&start);
+        }
         retry_on_oom(|| match self.waits_when_freeing() {
             true => self.native.free_when_unused(start),
             false => self.native.free_at_once(start),

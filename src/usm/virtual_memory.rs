@@ -10,8 +10,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use rangemap::RangeMap;
+use rangemap::{RangeMap, RangeSet};
 
+use super::{LargeRange, LargeRanges};
 use crate::abi::Address;
 use crate::base::error::{Code, Result, require};
 use crate::base::limits::MAX_RESERVATION;
@@ -25,6 +26,7 @@ static SPACES: Mutex<Vec<Weak<AddressSpace>>> = Mutex::new(Vec::new());
 
 pub struct AddressSpace {
     driver: ze::Driver,
+    large: Arc<LargeRanges>,
     ranges: Mutex<Ranges>,
 }
 
@@ -36,11 +38,15 @@ struct Ranges {
     /// The rights that the program asked for. A mapping has at least the rights of each of its
     /// parts.
     rights: RangeMap<Address, Access>,
+    /// The runs of neighbouring mappings. To a kernel, each is one array.
+    runs: RangeSet<Address>,
+    /// Set while any run is too large for kernels with 32-bit offsets.
+    large: Option<LargeRange>,
 }
 
 impl AddressSpace {
-    pub fn new(driver: ze::Driver) -> Arc<Self> {
-        let space = Arc::new(Self { driver, ranges: Mutex::default() });
+    pub fn new(driver: ze::Driver, large: Arc<LargeRanges>) -> Arc<Self> {
+        let space = Arc::new(Self { driver, large, ranges: Mutex::default() });
         let mut spaces = SPACES.lock();
         spaces.retain(|space| space.strong_count() > 0);
         spaces.push(Arc::downgrade(&space));
@@ -97,7 +103,10 @@ impl AddressSpace {
         let is_free = ranges.views_in(&range).is_empty();
         require(is_free, Code::ERROR_INVALID_VALUE, "a part of the range is mapped already")?;
         ranges.mappings.insert(view.start, physical.map(view)?);
-        ranges.rights.insert(range, view.access);
+        ranges.rights.insert(range.clone(), view.access);
+        ranges.runs.insert(range);
+        let run = ranges.runs.get(&view.start);
+        ranges.large = run.and_then(|run| self.if_large(run)).or(ranges.large.take());
         Ok(())
     }
 
@@ -112,8 +121,16 @@ impl AddressSpace {
         }
         let mut ranges = self.ranges.lock();
         views.iter().for_each(|view| drop(ranges.mappings.remove(&view.start)));
-        ranges.rights.remove(range);
+        ranges.rights.remove(range.clone());
+        ranges.runs.remove(range);
+        if ranges.large.is_some() {
+            ranges.large = ranges.runs.iter().find_map(|run| self.if_large(run));
+        }
         Ok(())
+    }
+
+    fn if_large(&self, run: &Range<Address>) -> Option<LargeRange> {
+        self.large.add(run.end.0 - run.start.0, None)
     }
 
     /// Changes rights by mapping anew. Intel's driver keeps one set of rights for a whole

@@ -497,5 +497,11 @@ fn pitched_memory_is_copied_between_cards_without_peer_access() {
             [host, Side::memory(far.cast(), shape, 16), Side::memory(near.cast(), shape, 8)];
         sides.windows(2).for_each(|pair| copy(queue, pair[1], pair[0], [2, 2, 1]));
         assert_eq!(queue.read::<i32>(near, 4), [1, 2, 3, 4]);
+
+        let shape = description(Kind::IMAGE3D, [1, 2, 2]);
+        let host = Side::memory(rig.host(&[5, 6, 7, 8]).0, shape, 4);
+        let sides = [host, Side::memory(far.cast(), shape, 8), Side::memory(near.cast(), shape, 4)];
+        sides.windows(2).for_each(|pair| copy(queue, pair[1], pair[0], [1, 2, 2]));
+        assert_eq!(queue.read::<i32>(near, 4), [5, 6, 7, 8]);
     });
 }

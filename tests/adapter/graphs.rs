@@ -598,3 +598,19 @@ fn with_two_drivers_each_function_gets_the_handles_that_it_expects() {
         }
     }
 }
+
+#[test]
+fn a_capture_that_was_begun_through_level_zero_is_reported() {
+    with_rig(&[STANDARD], |rig| {
+        let queue = rig.queue(IN_ORDER);
+        let is_capturing = || -> bool { get!(urQueueIsGraphCaptureEnabledExp(queue.0)) };
+        let list: usize = get!(urQueueGetNativeHandle(queue.0, null_mut()));
+        assert!(!is_capturing());
+        ze!(zeCommandListBeginGraphCaptureExt(list as _, null()));
+        assert!(is_capturing());
+        let mut graph = null_mut();
+        ze!(zeCommandListEndGraphCaptureExt(list as _, null(), &mut graph));
+        assert!(!is_capturing());
+        ze!(zeGraphDestroyExt(graph));
+    });
+}

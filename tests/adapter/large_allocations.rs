@@ -11,6 +11,7 @@ use crate::command_buffers::support::{PLAIN, Ties};
 use crate::common::rig::{Argument::*, *};
 use crate::common::*;
 use crate::limits::broken_code::{binary_of, from_binary};
+use crate::virtual_memory;
 
 const ARC: [(&str, &str); 2] = [("SOFT_GPU_PRESET", "dg2"), ("SOFT_GPU_MEMORY", "16G")];
 const LARGE: usize = 5 << 30;
@@ -155,4 +156,44 @@ fn device_memory_and_buffers_pass_the_limit_where_every_kernel_is_stateless() {
             assert!(last_error().ends_with("more than the device has"), "{}", last_error());
         });
     }
+}
+
+#[test]
+fn large_memory_from_outside_the_heap_counts_while_it_lives() {
+    with_rig(&ARC, |rig| {
+        let counting =
+            "global int calls; kernel void add(global int *to, int n) { *to = ++calls; }";
+        let (kernel, queue) = (rig.kernel_of(rig.built(counting), c"add"), rig.queue(IN_ORDER));
+        let (context, device, small) = (rig.context, rig.gpu.device, rig.host(&[0]));
+        let is_refused = || try_add(queue, kernel, small) == Code::ERROR_INVALID_OPERATION;
+
+        const HALF: usize = LARGE / 2;
+        let start = virtual_memory::reserve(rig, 4 * HALF);
+        let map = |part: usize| {
+            let (at, rights) =
+                (start.wrapping_byte_add(part * HALF), UR_VIRTUAL_MEM_ACCESS_FLAG_READ_WRITE);
+            ok!(urVirtualMemMap(context, at, HALF, virtual_memory::physical(rig, HALF), 0, rights));
+        };
+        [0, 3].into_iter().for_each(map);
+        assert!(!is_refused());
+        map(1);
+        assert!(is_refused());
+        ok!(urVirtualMemUnmap(context, start, HALF));
+        assert!(!is_refused());
+
+        let file = external::memory_file(&[]);
+        file.set_len(LARGE as u64).unwrap();
+        let memory = external::import_memory(rig, &file);
+        let mapped = get!(urBindlessImagesMapExternalLinearMemoryExp(
+            context,
+            device,
+            0,
+            LARGE as u64,
+            memory
+        ));
+        assert!(is_refused());
+        ok!(urBindlessImagesFreeMappedLinearMemoryExp(context, device, mapped));
+        assert!(!is_refused());
+        ok!(urBindlessImagesReleaseExternalMemoryExp(context, device, memory));
+    });
 }

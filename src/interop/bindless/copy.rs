@@ -36,11 +36,7 @@ pub fn copy(
     let (image, memory, direction) = match (to.is_image, from.is_image) {
         (false, false) => {
             let (to, from) = (to.layout(extent)?, from.layout(extent)?);
-            if extent.depth == 1 {
-                return peer_copy::copy(queue, COMMAND, deps, (to, from), extent);
-            }
-            return queue
-                .enqueue(COMMAND, deps, |recorder| recorder.copy_rectangle(to, from, extent));
+            return peer_copy::copy(queue, COMMAND, deps, (to, from), extent);
         }
         (true, true) => {
             let ((target, to), (source, from)) =

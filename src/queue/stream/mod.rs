@@ -471,6 +471,16 @@ impl Stream {
         Ok(None)
     }
 
+    /// Whether the program has begun a capture on the shared list, through Level Zero.
+    pub fn is_captured_natively(&mut self) -> Result<bool> {
+        let functions =
+            self.markers.device.driver.can.graphs.as_ref().filter(|_| self.shares_list());
+        match (functions, self.immediate()) {
+            (Some(functions), Some(Immediate::Ready(list))) => functions.is_capturing(list),
+            _ => Ok(false),
+        }
+    }
+
     /// Hands the immediate list, if there is one, to a graph that is to capture on it.
     pub fn lend_list(&mut self) -> Result<Option<ze::List>> {
         let needs_marker = self.mode() != SubmitMode::CommandQueue && self.is_unfinished();

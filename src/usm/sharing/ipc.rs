@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use ur_l0_sys::ze::ze_memory_type_t;
 
-use super::{IpcPayload, Subject};
+use super::{IpcPayload, Region, Subject};
 use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require};
 use crate::base::lock_order::{ALLOCATION, Mutex};
 use crate::base::os::descriptor::RemoteDescriptor;
 use crate::event::QueueTracker;
+use crate::usm::Heap;
 use crate::ze::{self, IpcExport, Unpooled};
 
 /// Returns the IPC payload of an address, and the driver's handle that keeps it valid.
@@ -41,7 +42,7 @@ struct Slab {
     origin: (IpcPayload, ze::Device),
     /// What the program was given and has yet to close, with repeats.
     addresses: Vec<Address>,
-    region: Unpooled,
+    region: Region,
 }
 
 impl OpenedMemory {
@@ -49,6 +50,7 @@ impl OpenedMemory {
     pub fn open(
         &self,
         context: &Arc<ze::Context>,
+        heap: &Heap,
         on: ze::Device,
         payload: IpcPayload,
         on_new_slab: impl FnOnce(Address, usize),
@@ -65,8 +67,8 @@ impl OpenedMemory {
             true => payload.native,
             false => payload.native.with_descriptor(&local),
         };
-        let mut slab =
-            Slab { origin, addresses: Vec::new(), region: Unpooled::open(context, on, native)? };
+        let region = Region::new(heap, Unpooled::open(context, on, native)?);
+        let mut slab = Slab { origin, addresses: Vec::new(), region };
         let address = slab.open_at(payload.extent)?;
         on_new_slab(slab.region.start, slab.region.size);
         slabs.insert(slab.region.start, slab);

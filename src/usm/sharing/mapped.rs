@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::Region;
 use crate::abi::Address;
 use crate::base::error::{Code, Result, require};
 use crate::base::lock_order::Mutex;
 use crate::event::QueueTracker;
-use crate::ze::{ForeignMemory, Unpooled};
+use crate::ze::ForeignMemory;
 
 /// All of an external memory, on a device.
 pub struct WholeMapping {
-    pub region: Unpooled,
+    pub region: Region,
     /// Kept open, since the driver remembers the descriptor's number.
     pub _source: Arc<ForeignMemory>,
 }

@@ -10,4 +10,4 @@ pub use imports::{import, release_import};
 pub use ipc::{OpenedMemory, export_memory};
 pub use mapped::{MappedMemory, WholeMapping};
 pub use payload::{IpcPayload, Subject, put_back_all_payloads};
-pub use regions::Regions;
+pub use regions::{Region, Regions};

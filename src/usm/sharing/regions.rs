@@ -6,14 +6,30 @@ use crate::abi::Address;
 use crate::base::error::{Code, Result, require};
 use crate::base::lock_order::Mutex;
 use crate::event::QueueTracker;
+use crate::usm::{Heap, LargeRange};
 use crate::ze::Unpooled;
+
+/// Memory that the driver allocated or mapped outside the heap. It is freed when dropped.
+pub struct Region {
+    pub start: Address,
+    pub size: usize,
+    _memory: Unpooled,
+    _large: Option<LargeRange>,
+}
+
+impl Region {
+    pub fn new(heap: &Heap, memory: Unpooled) -> Self {
+        let Unpooled { start, size, .. } = memory;
+        Self { start, size, _memory: memory, _large: heap.large_ranges().add(size, None) }
+    }
+}
 
 /// The regions, by their start addresses.
 #[derive(Default)]
-pub struct Regions(Mutex<BTreeMap<Address, Unpooled>>);
+pub struct Regions(Mutex<BTreeMap<Address, Region>>);
 
 impl Regions {
-    pub fn add(&self, region: Unpooled) -> Address {
+    pub fn add(&self, region: Region) -> Address {
         let start = region.start;
         self.0.lock().insert(start, region);
         start
