@@ -110,7 +110,7 @@ fn each_variable_in_intels_adapters_is_in_the_manual_or_gets_a_line_in_the_log()
     assert!(names.len() > 50, "{names:?}");
 
     let logged = logged_as_without_effect(&names);
-    let manual = include_str!("../../docs/settings.md");
+    let manual = include_str!("../../docs/guide/settings.md");
     names.retain(|name| {
         !manual.contains(&format!("| `{}` |", name.replace("SYCL_PI_LEVEL_ZERO_", "UR_L0_")))
     });

@@ -1,4 +1,5 @@
-// The harness of the programs in this folder. `cargo xtask test --sycl` builds and runs them; docs/testing.md tells how.
+// The harness of the programs in this folder. `cargo xtask test --sycl` builds and runs them;
+// docs/internals/testing.md tells how.
 //
 // By hand, a program runs all its cases, or those that its arguments name.
 

@@ -1,4 +1,4 @@
-//! `ur-l0-rs`. docs/command.md is its manual.
+//! `ur-l0-rs`. docs/guide/run.md is its manual.
 
 #[macro_use]
 mod ur;

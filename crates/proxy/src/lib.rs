@@ -1,7 +1,7 @@
 //! A DLL for a runtime to link to, so that Unified Runtime outlives the runtime's `DllMain`.
 //!
 //! Windows attaches a DLL's imports before it, and detaches in the reverse order. So what is loaded
-//! while this DLL attaches is still whole when the runtime detaches. See docs/windows.md.
+//! while this DLL attaches is still whole when the runtime detaches. See docs/internals/windows.md.
 
 #![cfg(windows)]
 

@@ -2,7 +2,7 @@
 //!
 //! A call enters through [`abi`], which turns C arguments into Rust ones, and lands in [`api`].
 //! The function there works on [`object`]s, and hands commands to the [`engine`], whose thread
-//! runs them. The [`compiler`] builds and runs kernels. `docs/soft-gpu.md` is the manual.
+//! runs them. The [`compiler`] builds and runs kernels. `docs/guide/software-gpu.md` is the manual.
 //!
 //! Outside `object`, no files import one another in a circle. Where a lower layer needs something
 //! of a higher one, [`lifecycle`] hands it in when the library is loaded.

@@ -1,4 +1,4 @@
-//! The project's commands. `docs/testing.md` is their manual.
+//! The project's commands. `docs/internals/testing.md` is their manual.
 
 mod bench;
 mod bindings;

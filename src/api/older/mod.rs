@@ -1,4 +1,4 @@
-//! The handlers for what older oneAPI releases do otherwise. docs/releases.md is the guide.
+//! The handlers for what older oneAPI releases do otherwise. docs/internals/releases.md is the guide.
 //!
 //! A file serves the release that it is named after, and those before it.
 

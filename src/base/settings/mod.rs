@@ -1,4 +1,4 @@
-//! The environment variables, read once. docs/settings.md describes them.
+//! The environment variables, read once. docs/guide/settings.md describes them.
 
 mod ignored;
 #[allow(unsafe_code, reason = "cuts a path out of an `OsStr`")]

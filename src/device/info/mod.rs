@@ -1,7 +1,7 @@
 //! Answers `urDeviceGetInfo`.
 //!
 //! The topics form a chain, in the order of the modules below: each answers its own queries, and
-//! hands the rest to the next. docs/devices.md lists where the answers differ from Intel's.
+//! hands the rest to the next. docs/guide/differences.md lists where the answers differ from Intel's.
 
 mod identity;
 

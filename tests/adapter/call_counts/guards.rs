@@ -1,4 +1,5 @@
-//! Work that v2 leaves out, and the driver calls that it may take. docs/performance.md lists it.
+//! Work that v2 leaves out, and the driver calls that it may take. docs/internals/performance.md
+//! lists it.
 
 use super::meter::Tally;
 

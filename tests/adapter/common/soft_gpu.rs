@@ -1,4 +1,4 @@
-//! The software GPU's hooks for tests. docs/soft-gpu.md describes them.
+//! The software GPU's hooks for tests. docs/guide/software-gpu.md describes them.
 
 #![allow(dead_code, reason = "each hook is offered, whether or not a test needs it")]
 

@@ -1,4 +1,4 @@
-//! UR's device AddressSanitizer, on top of the adapter. `docs/sanitizers.md` is the manual.
+//! UR's device AddressSanitizer, on top of the adapter. `docs/guide/sanitizers.md` is the manual.
 
 use std::env;
 use std::path::PathBuf;

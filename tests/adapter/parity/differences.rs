@@ -183,7 +183,7 @@ impl Difference {
             && self.intels.1(intels)
     }
 
-    /// As docs/devices.md has it.
+    /// As docs/guide/differences.md has it.
     pub fn row(&self) -> String {
         let Self { queries, from, ours: Shape(ours, _), intels: Shape(intels, _), why } = self;
         let which = match from {

@@ -194,9 +194,13 @@ fn every_query_agrees_with_intels_adapter_on_every_preset() {
 
 #[test]
 fn the_manual_lists_the_same_differences() {
-    let manual = include_str!("../../../docs/devices.md");
+    let manual = include_str!("../../../docs/guide/differences.md");
     let (_, section) = manual.split_once("| Query | Here | Intel's | Why |\n").unwrap();
     let rows: Vec<_> = section.lines().skip(1).take_while(|line| line.starts_with('|')).collect();
     let expected: Vec<_> = DIFFERENCES.iter().map(|difference| difference.row()).collect();
-    assert!(rows == expected, "the table in docs/devices.md should be:\n{}", expected.join("\n"));
+    assert!(
+        rows == expected,
+        "the table in docs/guide/differences.md should be:\n{}",
+        expected.join("\n")
+    );
 }

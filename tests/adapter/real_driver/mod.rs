@@ -1,4 +1,4 @@
-//! Every family of calls, made on Intel's own driver. `docs/real-driver.md` is the manual.
+//! Every family of calls, made on Intel's own driver. `docs/internals/intel-driver.md` is the manual.
 //!
 //! `cargo xtask test --real-driver` starts each test in a process of its own, for each product, and
 //! fails on any call that the driver or the validation layer refuses. Nothing executes there, so

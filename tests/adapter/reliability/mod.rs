@@ -1,4 +1,4 @@
-//! The promises of docs/reliability.md. `cargo xtask reliability` runs these tests at full length.
+//! The tests of docs/internals/reliability.md. `cargo xtask reliability` runs them at full length.
 
 mod endings;
 mod errors;
@@ -57,7 +57,8 @@ fn the_manual_names_only_tests_that_exist() {
     let listing =
         std::process::Command::new(std::env::current_exe().unwrap()).arg("--list").output();
     let listing = String::from_utf8(listing.unwrap().stdout).unwrap();
-    let quoted = include_str!("../../../docs/reliability.md").split('`').skip(1).step_by(2);
+    let quoted =
+        include_str!("../../../docs/internals/reliability.md").split('`').skip(1).step_by(2);
     let names: Vec<_> = quoted.filter(|text| text.contains("::")).collect();
     assert!(names.len() >= 25);
     for name in names {

@@ -45,7 +45,7 @@ fn without_a_gpu_it_fails_and_the_json_says_why() {
 
 #[test]
 fn the_manual_has_every_setting() {
-    let manual = include_str!("../../../../docs/settings.md");
+    let manual = include_str!("../../../../docs/guide/settings.md");
     let found = json(&mut User::new().ur_l0_rs(&["devices", "--json"]));
     let names = found["settings"].as_array().unwrap();
     assert!(names.contains(&"UR_L0_RS_TRACE".into()));

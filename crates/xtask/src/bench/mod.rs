@@ -1,4 +1,4 @@
-//! `cargo xtask bench`. `docs/performance.md` has the method.
+//! `cargo xtask bench`. `docs/internals/performance.md` has the method.
 
 mod callgrind;
 mod cases;
@@ -82,11 +82,11 @@ pub fn main(args: &Args) -> Result<()> {
     }
 
     if let Some(chart) = chart {
-        let folder = if args.publish { checkout().join("docs") } else { bench.folder };
+        let folder = if args.publish { checkout().join("docs/internals") } else { bench.folder };
         svg::save(folder.join("performance.svg"), &chart)?;
     }
     if args.publish {
-        let page = checkout().join("docs/performance.md");
+        let page = checkout().join("docs/internals/performance.md");
         let text = fs::read_to_string(&page)?;
         let (manual, _) = text.split_once(MARKER).context("the page has lost its marker")?;
         fs::write(page, format!("{manual}{MARKER}\n{}", sections.join("\n")))?;

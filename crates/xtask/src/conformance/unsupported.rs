@@ -1,4 +1,4 @@
-//! Writes the list of unsupported functions at the end of `docs/conformance.md`.
+//! Writes the list of unsupported functions at the end of `docs/guide/differences.md`.
 
 use std::fs;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::checkout;
 
-const DOCUMENT: &str = "docs/conformance.md";
+const DOCUMENT: &str = "docs/guide/differences.md";
 const LIST: &str = "src/api/unsupported.txt";
 const MARKER: &str = "<!-- `cargo xtask generate` writes the rest of this page. -->\n";
 

@@ -1,4 +1,4 @@
-//! Installs the packages outside the checkout, and uses them as docs/installation.md says.
+//! Installs the packages outside the checkout, and uses them as docs/guide/install.md says.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};

@@ -62,14 +62,17 @@ pub fn install(profile: &str, prefix: &Path) -> Result<()> {
     let mut copies = vec![
         ("bin".into(), build_command(profile)?),
         ("include".into(), checkout().join("include/ur_adapter_level_zero_rs.h")),
-        (format!("share/doc/{NAME}"), checkout().join("LICENSE")),
-        (format!("share/doc/{NAME}"), checkout().join("README.md")),
     ];
+    for file in ["LICENSE", "README.md", "CHANGELOG.md", "CONTRIBUTING.md"] {
+        copies.push((format!("share/doc/{NAME}"), checkout().join(file)));
+    }
     for package in [cargo::ADAPTER, cargo::PLACEHOLDER, cargo::SOFT_GPU] {
         copies.push(("lib".into(), build_library(package, profile)?));
     }
-    for page in fs::read_dir(checkout().join("docs"))? {
-        copies.push((format!("share/doc/{NAME}/docs"), page?.path()));
+    for folder in ["docs/guide", "docs/internals"] {
+        for page in fs::read_dir(checkout().join(folder))? {
+            copies.push((format!("share/doc/{NAME}/{folder}"), page?.path()));
+        }
     }
     for (folder, file) in copies {
         fs::copy(&file, place(&folder, &file)?)?;

@@ -1,5 +1,5 @@
-//! `cargo xtask test --real-driver`: Intel's real GPU driver, in simulation. `docs/real-driver.md`
-//! is the manual.
+//! `cargo xtask test --real-driver`: Intel's real GPU driver, in simulation.
+//! `docs/internals/intel-driver.md` is the manual.
 
 mod cases;
 mod simulation;

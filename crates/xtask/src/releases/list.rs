@@ -60,7 +60,10 @@ impl List {
         for name in listed.iter().filter(|name| !changes.contains_key(*name)) {
             write!(problems, "\n  {name}: listed, but the next release doesn't change it")?;
         }
-        ensure!(problems.is_empty(), "[{version}] in {FILE} (see docs/releases.md):{problems}");
+        ensure!(
+            problems.is_empty(),
+            "[{version}] in {FILE} (see docs/internals/releases.md):{problems}"
+        );
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Windows. docs/windows.md tells how a process ends there.
+//! Windows. docs/internals/windows.md tells how a process ends there.
 
 pub mod descriptor;
 pub mod modules;
