@@ -68,6 +68,12 @@ impl Error {
         Self(Box::new(Cause::Explained { code, why: why.into(), cause: self }))
     }
 
+    /// Applies [`Self::explained`] only to an error whose code is one of `causes`.
+    #[cold]
+    pub fn explained_if(self, causes: &[Code], code: Code, why: &str) -> Self {
+        if causes.contains(&self.code()) { self.explained(code, why.to_owned()) } else { self }
+    }
+
     pub fn code(&self) -> Code {
         match &*self.0 {
             Cause::Refused { code, .. } | Cause::Explained { code, .. } => *code,

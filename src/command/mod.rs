@@ -79,19 +79,17 @@ impl<'a> Recorder<'a> {
         keep_alive: &'a mut KeepAlive,
         events: EventArgs<'a>,
     ) -> Self {
-        let (completed_event, needs_barriers, is_ordered, timed_events, first_step) =
-            Default::default();
         Self {
             list,
             device,
             heap,
             keep_alive,
             events,
-            completed_event,
-            needs_barriers,
-            is_ordered,
-            timed_events,
-            first_step,
+            completed_event: None,
+            needs_barriers: false,
+            is_ordered: false,
+            timed_events: None,
+            first_step: None,
         }
     }
 
@@ -160,10 +158,9 @@ impl<'a> Recorder<'a> {
     #[inline]
     pub fn copy(&mut self, to: Address, from: Address, size: usize) -> Result {
         if size == 0 {
-            Ok(())
-        } else {
-            self.append_step(|list, events| list.copy(to, from, size, events))
+            return Ok(());
         }
+        self.append_step(|list, events| list.copy(to, from, size, events))
     }
 
     #[inline]

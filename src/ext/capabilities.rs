@@ -19,7 +19,7 @@ use super::semaphore::SemaphoreFns;
 use super::table::Source;
 use super::version::Version;
 use crate::base::error::Result;
-use crate::base::os::CAN_SHARE_WITH_PROCESSES;
+use crate::base::os::{CAN_SHARE_WITH_PROCESSES, USES_WIN32_HANDLES};
 use crate::base::settings::settings;
 use crate::ze;
 
@@ -89,7 +89,7 @@ impl Driver {
         let api_version = native.api_version().map(|packed| (packed >> 16, packed & 0xffff))?;
         let version_text = match native.version_text() {
             Some(text) => text,
-            None => Version::unpack(native.packed_version()?).to_string(),
+            None => Version::text_of_packed(native.packed_version()?),
         };
         let extensions = Extensions(native.extensions()?);
         let can =
@@ -111,19 +111,19 @@ impl Capabilities {
         let ddi = DdiTables::of(driver, has(ZE_DRIVER_DDI_HANDLES_EXT_NAME));
         let mutates_through_loader = listed.has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME, 1);
         let mutable_lists = || match mutates_through_loader {
-            true => MutableListFns::from_loader(ddi),
+            true => MutableListFns::from_loader(true, ddi),
             false => MutableListFns::resolve(bypass),
         };
-        let standard_semaphores = has(ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME)
-            .then(|| SemaphoreFns::from_loader(ddi))
-            .flatten();
-        let intel_semaphores =
-            || has(ur_l0_sys::intel_semaphores::NAME).then(|| SemaphoreFns::from_driver(driver))?;
+        let immediate_append = has(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME);
+        let standard_semaphores = has(ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME);
+        // The bindings declare Intel's forerunner only for file descriptors.
+        let intel_semaphores = has(ur_l0_sys::intel_semaphores::NAME) && !USES_WIN32_HANDLES;
+        // Intel's driver fills the slots of the graph functions while it still reports an older API
+        // version. So that version decides only where the DDI tables can't be seen.
         let standard_graphs =
-            has(ZE_RECORD_REPLAY_GRAPH_EXT_NAME).then(|| GraphFns::from_loader(ddi, api));
-        let intel_graphs =
-            || has(ZE_RECORD_REPLAY_GRAPH_EXP_NAME).then(|| GraphFns::from_driver(driver))?;
-        let graphs = standard_graphs.flatten().or_else(intel_graphs);
+            has(ZE_RECORD_REPLAY_GRAPH_EXT_NAME) && (ddi.are_shown() || api >= (1, 17));
+        let graphs = GraphFns::from_loader(standard_graphs, ddi)
+            .or_else(|| has(ZE_RECORD_REPLAY_GRAPH_EXP_NAME).then(|| GraphFns::resolve(bypass))?);
         // A loader that wraps handles can't take those that reach us bare: the default context, and
         // the events of Intel's own call.
         let is_plain = !driver.is_wrapped();
@@ -161,13 +161,12 @@ impl Capabilities {
             counter_event_pools: may_count && has(ZE_EVENT_POOL_COUNTER_BASED_EXP_NAME),
             import: ImportFns::resolve(bypass),
             argument_sizes: ArgumentFns::resolve(bypass),
-            immediate_append: has(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME)
-                .then(|| ImmediateAppendFns::from_loader(ddi))
-                .flatten(),
+            immediate_append: ImmediateAppendFns::from_loader(immediate_append, ddi),
             shows_functions: ddi.are_shown(),
             mutable_lists: has(ZE_MUTABLE_COMMAND_LIST_EXP_NAME).then(mutable_lists).flatten(),
             mutable_lists_need_trial: mutates_through_loader && !ddi.are_shown(),
-            external_semaphores: standard_semaphores.or_else(intel_semaphores),
+            external_semaphores: SemaphoreFns::from_loader(standard_semaphores, ddi)
+                .or_else(|| intel_semaphores.then(|| SemaphoreFns::resolve(bypass))?),
             captures: graphs.as_ref().and_then(|graphs| graphs.for_captures(ddi)),
             graphs,
             host_tasks: HostTaskFns::resolve(bypass),

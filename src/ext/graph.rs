@@ -5,12 +5,12 @@ use std::ptr::{null, null_mut};
 
 use ur_l0_sys::ze::{self, ze_result_t, zel_handle_type_t as Kind};
 
-use super::ddi::{DdiTables, are_filled};
+use super::ddi::DdiTables;
 use super::table::{Source, table};
 use crate::base::error::{Error, Result};
 use crate::ze::{
-    Context, Device, Driver, EventArgs, ExecutableGraphHandle, GraphHandle, List, ListHandle,
-    Ownership, RawHandle, call,
+    Context, Device, EventArgs, ExecutableGraphHandle, GraphHandle, List, ListHandle, Ownership,
+    RawHandle, call,
 };
 
 // The forerunner's codes, which the bindings lack.
@@ -19,23 +19,30 @@ const EXPERIMENTAL_FALSE: ze_result_t = ze_result_t(0x7fff_0001);
 const EXPERIMENTAL_INVALID_GRAPH: ze_result_t = ze_result_t(0x7fff_0002);
 
 table! {
-    GraphFns {
-        zeGraphCreateExt,
-        zeGraphDestroyExt,
-        zeGraphIsEmptyExt,
-        zeGraphDumpContentsExt,
-        zeGraphInstantiateExt,
-        zeExecutableGraphDestroyExt,
-        zeCommandListBeginGraphCaptureExt,
-        zeCommandListBeginCaptureIntoGraphExt,
-        zeCommandListEndGraphCaptureExt,
-        zeCommandListIsGraphCaptureEnabledExt,
-        zeCommandListAppendGraphExt,
+    /// The forerunner's functions have the standard types, but for the order that `tail` corrects.
+    GraphFns since 17 {
+        zeGraphCreateExt = Graph.pfnCreateExt or zeGraphCreateExp,
+        zeGraphDestroyExt = Graph.pfnDestroyExt or zeGraphDestroyExp,
+        zeGraphIsEmptyExt = Graph.pfnIsEmptyExt or zeGraphIsEmptyExp,
+        zeGraphDumpContentsExt = Graph.pfnDumpContentsExt or zeGraphDumpContentsExp,
+        zeGraphInstantiateExt = Graph.pfnInstantiateExt or zeCommandListInstantiateGraphExp,
+        zeExecutableGraphDestroyExt = ExecutableGraph.pfnDestroyExt or zeExecutableGraphDestroyExp,
+        zeCommandListBeginGraphCaptureExt = CommandList.pfnBeginGraphCaptureExt
+            or zeCommandListBeginGraphCaptureExp,
+        zeCommandListBeginCaptureIntoGraphExt = CommandList.pfnBeginCaptureIntoGraphExt
+            or zeCommandListBeginCaptureIntoGraphExp,
+        zeCommandListEndGraphCaptureExt = CommandList.pfnEndGraphCaptureExt
+            or zeCommandListEndGraphCaptureExp,
+        zeCommandListIsGraphCaptureEnabledExt = CommandList.pfnIsGraphCaptureEnabledExt
+            or zeCommandListIsGraphCaptureEnabledExp,
+        zeCommandListAppendGraphExt = CommandList.pfnAppendGraphExt or zeCommandListAppendGraphExp,
     }
 }
 
 table! {
-    CaptureFns { zeCommandListGetGraphExt, }
+    CaptureFns since 17 {
+        zeCommandListGetGraphExt = CommandList.pfnGetGraphExt or zeCommandListGetGraphExp,
+    }
 }
 
 pub struct Graph {
@@ -63,52 +70,12 @@ pub struct ExecutableGraph {
 }
 
 impl GraphFns {
-    /// Intel's driver fills these slots while it still reports an older API version. So that
-    /// version decides only where the slots can't be seen.
-    pub fn from_loader(ddi: DdiTables, api: (u32, u32)) -> Option<Self> {
-        let is_whole = are_filled!(
-            ddi,
-            17,
-            Graph.pfnCreateExt,
-            Graph.pfnDestroyExt,
-            Graph.pfnIsEmptyExt,
-            Graph.pfnDumpContentsExt,
-            Graph.pfnInstantiateExt,
-            ExecutableGraph.pfnDestroyExt,
-            CommandList.pfnBeginGraphCaptureExt,
-            CommandList.pfnBeginCaptureIntoGraphExt,
-            CommandList.pfnEndGraphCaptureExt,
-            CommandList.pfnIsGraphCaptureEnabledExt,
-            CommandList.pfnAppendGraphExt
-        );
-        let is_usable = is_whole && (ddi.are_shown() || api >= (1, 17));
-        is_usable.then(|| Self::resolve(Source::Loader))?
-    }
-
-    /// Their types are the standard ones, but for the order that [`Self::tail`] sees to.
-    pub fn from_driver(driver: Driver) -> Option<Self> {
-        Self::resolve_renamed(Source::Driver(driver), |standard| match standard {
-            "zeGraphCreateExt" => "zeGraphCreateExp",
-            "zeGraphDestroyExt" => "zeGraphDestroyExp",
-            "zeGraphIsEmptyExt" => "zeGraphIsEmptyExp",
-            "zeGraphDumpContentsExt" => "zeGraphDumpContentsExp",
-            "zeGraphInstantiateExt" => "zeCommandListInstantiateGraphExp",
-            "zeExecutableGraphDestroyExt" => "zeExecutableGraphDestroyExp",
-            "zeCommandListBeginGraphCaptureExt" => "zeCommandListBeginGraphCaptureExp",
-            "zeCommandListBeginCaptureIntoGraphExt" => "zeCommandListBeginCaptureIntoGraphExp",
-            "zeCommandListEndGraphCaptureExt" => "zeCommandListEndGraphCaptureExp",
-            "zeCommandListIsGraphCaptureEnabledExt" => "zeCommandListIsGraphCaptureEnabledExp",
-            _ => "zeCommandListAppendGraphExp",
-        })
-    }
-
-    /// Those of the same form of the extension, if the driver is known to have them.
+    /// `zeCommandListGetGraphExt` from the same source, if the driver is known to have it.
     pub fn for_captures(&self, ddi: DdiTables) -> Option<CaptureFns> {
-        if self.source != Source::Loader {
-            return CaptureFns::resolve_renamed(self.source, |_| "zeCommandListGetGraphExp");
+        match self.source {
+            Source::Loader => CaptureFns::from_loader(ddi.are_shown(), ddi),
+            driver => CaptureFns::resolve(driver),
         }
-        let is_filled = ddi.are_shown() && are_filled!(ddi, 17, CommandList.pfnGetGraphExt);
-        is_filled.then(|| CaptureFns::resolve(self.source))?
     }
 
     pub fn work_on(&self, device: Device) -> Result<bool> {

@@ -1,18 +1,17 @@
 //! Immediate append: an immediate list runs a closed regular list as one of its commands.
 
-use super::ddi::{DdiTables, are_filled};
 use super::table::{Source, table};
 use crate::base::error::Result;
 use crate::ze::{EventArgs, List, call};
 
-table!(ImmediateAppendFns { zeCommandListImmediateAppendCommandListsExp });
+table! {
+    ImmediateAppendFns since 9 {
+        zeCommandListImmediateAppendCommandListsExp =
+            CommandListExp.pfnImmediateAppendCommandListsExp,
+    }
+}
 
 impl ImmediateAppendFns {
-    pub fn from_loader(ddi: DdiTables) -> Option<Self> {
-        let is_there = are_filled!(ddi, 9, CommandListExp.pfnImmediateAppendCommandListsExp);
-        is_there.then(|| Self::resolve(Source::Loader))?
-    }
-
     /// `regular` is closed, and must be left alone until it has run.
     pub fn append(&self, immediate: &mut List, regular: &List, events: EventArgs) -> Result {
         let (signal, count) = (events.raw_signal(), events.waits.len() as u32);

@@ -20,5 +20,5 @@ mod version;
 pub use bindless::{BindlessFns, BindlessImage, Pixels};
 pub use capabilities::{Driver, OPENCL_EXTENSIONS};
 pub use graph::{CaptureFns, ExecutableGraph, Graph, GraphFns};
-pub use mutable_list::{MutableListFns, Mutation, Mutations};
+pub use mutable_list::{MutableListFns, Mutations};
 pub use semaphore::{Operation, Semaphore};

@@ -1,36 +1,22 @@
 //! Mutable command lists: regular lists whose launches can be changed after they are closed.
 
 use std::ffi::c_void;
+use std::marker::PhantomData;
 use std::ptr::{null, null_mut};
 
 use smallvec::SmallVec;
 use ur_l0_sys::ze::*;
 
-use super::ddi::{DdiTables, are_filled};
 use super::table::{Source, table};
 use crate::base::error::Result;
 use crate::ze::{Context, Engine, KernelHandle, List, Tagged, call, produce};
 
-/// An update of so many parts needs no allocation.
-const FEW: usize = 8;
+/// Changes to the launches of one list, each launch named by its command id. The descriptors point at
+/// values that live for `'a`. A small update needs no allocation.
+#[derive(Default)]
+pub struct Mutations<'a>(SmallVec<[Link; 8]>, PhantomData<&'a [u8]>);
 
-/// Each with the id of its launch.
-pub type Mutations<'a> = SmallVec<[(u64, Mutation<'a>); FEW]>;
-
-/// One change to a recorded launch.
-pub enum Mutation<'a> {
-    /// Without a value, it is local memory of that size.
-    Argument {
-        index: u32,
-        size: usize,
-        value: Option<&'a [u8]>,
-    },
-    GroupCount([u32; 3]),
-    GroupSize([u32; 3]),
-    Offset([u32; 3]),
-}
-
-/// A mutation as the driver reads it.
+/// One descriptor in the `pNext` chain of `zeCommandListUpdateMutableCommandsExp`.
 enum Link {
     Argument(ze_mutable_kernel_argument_exp_desc_t),
     GroupCount(ze_mutable_group_count_exp_desc_t),
@@ -38,44 +24,42 @@ enum Link {
     Offset(ze_mutable_global_offset_exp_desc_t),
 }
 
-impl Link {
-    /// It points into `mutation`.
-    fn new(id: u64, mutation: &Mutation) -> Self {
-        match *mutation {
-            Mutation::Argument { index, size, value } => {
-                Self::Argument(ze_mutable_kernel_argument_exp_desc_t {
-                    commandId: id,
-                    argIndex: index,
-                    argSize: size,
-                    pArgValue: value.map_or(null(), |bytes| bytes[..size].as_ptr().cast()),
-                    ..Tagged::new()
-                })
-            }
-            Mutation::GroupCount(ref counts) => {
-                Self::GroupCount(ze_mutable_group_count_exp_desc_t {
-                    commandId: id,
-                    // The structure is three such numbers.
-                    pGroupCount: counts.as_ptr().cast(),
-                    ..Tagged::new()
-                })
-            }
-            Mutation::GroupSize([x, y, z]) => Self::GroupSize(ze_mutable_group_size_exp_desc_t {
-                commandId: id,
-                groupSizeX: x,
-                groupSizeY: y,
-                groupSizeZ: z,
-                ..Tagged::new()
-            }),
-            Mutation::Offset([x, y, z]) => Self::Offset(ze_mutable_global_offset_exp_desc_t {
-                commandId: id,
-                offsetX: x,
-                offsetY: y,
-                offsetZ: z,
-                ..Tagged::new()
-            }),
-        }
+impl<'a> Mutations<'a> {
+    /// Without a value, the argument is local memory of that size.
+    #[inline]
+    pub fn argument(&mut self, id: u64, index: usize, (size, value): (usize, Option<&'a [u8]>)) {
+        self.0.push(Link::Argument(ze_mutable_kernel_argument_exp_desc_t {
+            commandId: id,
+            argIndex: index as u32,
+            argSize: size,
+            pArgValue: value.map_or(null(), |bytes| bytes[..size].as_ptr().cast()),
+            ..Tagged::new()
+        }));
     }
 
+    pub fn group_count(&mut self, id: u64, counts: &'a [u32; 3]) {
+        self.0.push(Link::GroupCount(ze_mutable_group_count_exp_desc_t {
+            commandId: id,
+            // `ze_group_count_t` is three `u32`s.
+            pGroupCount: counts.as_ptr().cast(),
+            ..Tagged::new()
+        }));
+    }
+
+    pub fn group_size(&mut self, id: u64, size: [u32; 3]) {
+        let mut link = ze_mutable_group_size_exp_desc_t { commandId: id, ..Tagged::new() };
+        [link.groupSizeX, link.groupSizeY, link.groupSizeZ] = size;
+        self.0.push(Link::GroupSize(link));
+    }
+
+    pub fn offset(&mut self, id: u64, offset: [u32; 3]) {
+        let mut link = ze_mutable_global_offset_exp_desc_t { commandId: id, ..Tagged::new() };
+        [link.offsetX, link.offsetY, link.offsetZ] = offset;
+        self.0.push(Link::Offset(link));
+    }
+}
+
+impl Link {
     /// Puts this link in front of `next`, and returns its address.
     fn precede(&mut self, next: *const c_void) -> *const c_void {
         macro_rules! link {
@@ -94,31 +78,21 @@ impl Link {
 }
 
 table! {
-    MutableListFns {
-        zeCommandListGetNextCommandIdExp,
-        zeCommandListGetNextCommandIdWithKernelsExp,
-        zeCommandListUpdateMutableCommandsExp,
-        zeCommandListUpdateMutableCommandSignalEventExp,
-        zeCommandListUpdateMutableCommandWaitEventsExp,
-        zeCommandListUpdateMutableCommandKernelsExp,
+    MutableListFns since 10 {
+        zeCommandListGetNextCommandIdExp = CommandListExp.pfnGetNextCommandIdExp,
+        zeCommandListGetNextCommandIdWithKernelsExp =
+            CommandListExp.pfnGetNextCommandIdWithKernelsExp,
+        zeCommandListUpdateMutableCommandsExp = CommandListExp.pfnUpdateMutableCommandsExp,
+        zeCommandListUpdateMutableCommandSignalEventExp =
+            CommandListExp.pfnUpdateMutableCommandSignalEventExp,
+        zeCommandListUpdateMutableCommandWaitEventsExp =
+            CommandListExp.pfnUpdateMutableCommandWaitEventsExp,
+        zeCommandListUpdateMutableCommandKernelsExp =
+            CommandListExp.pfnUpdateMutableCommandKernelsExp,
     }
 }
 
 impl MutableListFns {
-    pub fn from_loader(ddi: DdiTables) -> Option<Self> {
-        let is_whole = are_filled!(
-            ddi,
-            10,
-            CommandListExp.pfnGetNextCommandIdExp,
-            CommandListExp.pfnGetNextCommandIdWithKernelsExp,
-            CommandListExp.pfnUpdateMutableCommandsExp,
-            CommandListExp.pfnUpdateMutableCommandSignalEventExp,
-            CommandListExp.pfnUpdateMutableCommandWaitEventsExp,
-            CommandListExp.pfnUpdateMutableCommandKernelsExp
-        );
-        is_whole.then(|| Self::resolve(Source::Loader))?
-    }
-
     fn kernel(&self, kernel: KernelHandle) -> ze_kernel_handle_t {
         self.source.translate(zel_handle_type_t::ZEL_HANDLE_KERNEL, kernel.raw())
     }
@@ -154,10 +128,8 @@ impl MutableListFns {
     }
 
     /// The list isn't running, and has to be closed again afterwards.
-    pub fn update(&self, list: &mut List, mutations: &[(u64, Mutation)]) -> Result {
-        let mut links = SmallVec::<[_; FEW]>::new();
-        mutations.iter().for_each(|(id, each)| links.push(Link::new(*id, each)));
-        let first = links.iter_mut().rfold(null(), |next, link| link.precede(next));
+    pub fn update(&self, list: &mut List, mutations: &mut Mutations) -> Result {
+        let first = mutations.0.iter_mut().rfold(null(), |next, link| link.precede(next));
         let description = ze_mutable_commands_exp_desc_t { pNext: first, ..Tagged::new() };
         // SAFETY: a live handle, ids of this list, and a chain of tagged descriptions.
         unsafe {
@@ -182,15 +154,13 @@ impl MutableListFns {
         // SAFETY: a live handle, an id of its list, and empty arrays.
         let outcomes = unsafe {
             [
-                self.update(&mut scratch, &[]),
+                self.update(&mut scratch, &mut Mutations::default()),
                 call!(self => zeCommandListUpdateMutableCommandSignalEventExp(list, id, null_mut())),
                 call!(self => zeCommandListUpdateMutableCommandWaitEventsExp(list, id, 0, null_mut())),
                 call!(self => zeCommandListUpdateMutableCommandKernelsExp(list, 0, &mut id, &mut null_mut())),
                 call!(self => zeCommandListGetNextCommandIdWithKernelsExp(list, &description, 0, null_mut(), &mut id)),
             ]
         };
-        Ok(!outcomes
-            .iter()
-            .any(|outcome| outcome.as_ref().is_err_and(|error| error.is_missing_function())))
+        Ok(!outcomes.into_iter().filter_map(Result::err).any(|error| error.is_missing_function()))
     }
 }

@@ -3,14 +3,10 @@
 use ur_l0_sys::intel_semaphores as intel;
 use ur_l0_sys::ze::*;
 
-use super::ddi::{DdiTables, are_filled};
 use super::table::{Source, table};
 use crate::abi::ExternalObject;
 use crate::base::error::Result;
-use crate::base::os::USES_WIN32_HANDLES;
-use crate::ze::{
-    Device, Driver, EventArgs, List, Ownership, RawHandle, SemaphoreHandle, Tagged, call,
-};
+use crate::ze::{Device, EventArgs, List, Ownership, RawHandle, SemaphoreHandle, Tagged, call};
 
 #[derive(Clone, Copy)]
 pub enum Operation {
@@ -19,11 +15,16 @@ pub enum Operation {
 }
 
 table! {
-    SemaphoreFns {
-        zeDeviceImportExternalSemaphoreExt,
-        zeDeviceReleaseExternalSemaphoreExt,
-        zeCommandListAppendWaitExternalSemaphoreExt,
-        zeCommandListAppendSignalExternalSemaphoreExt,
+    /// The structures of Intel's forerunner differ from the standard ones only in their tags.
+    SemaphoreFns since 12 {
+        zeDeviceImportExternalSemaphoreExt = Device.pfnImportExternalSemaphoreExt
+            or zeIntelDeviceImportExternalSemaphoreExp,
+        zeDeviceReleaseExternalSemaphoreExt = Device.pfnReleaseExternalSemaphoreExt
+            or zeIntelDeviceReleaseExternalSemaphoreExp,
+        zeCommandListAppendWaitExternalSemaphoreExt = CommandList.pfnAppendWaitExternalSemaphoreExt
+            or zeIntelCommandListAppendWaitExternalSemaphoresExp,
+        zeCommandListAppendSignalExternalSemaphoreExt = CommandList.pfnAppendSignalExternalSemaphoreExt
+            or zeIntelCommandListAppendSignalExternalSemaphoresExp,
     }
 }
 
@@ -34,32 +35,6 @@ pub struct Semaphore {
 }
 
 impl SemaphoreFns {
-    pub fn from_loader(ddi: DdiTables) -> Option<Self> {
-        let is_whole = are_filled!(
-            ddi,
-            12,
-            Device.pfnImportExternalSemaphoreExt,
-            Device.pfnReleaseExternalSemaphoreExt,
-            CommandList.pfnAppendWaitExternalSemaphoreExt,
-            CommandList.pfnAppendSignalExternalSemaphoreExt
-        );
-        is_whole.then(|| Self::resolve(Source::Loader))?
-    }
-
-    /// Intel's forerunner of the extension, whose structures differ only in their tags. Only its
-    /// form for file descriptors is declared.
-    pub fn from_driver(driver: Driver) -> Option<Self> {
-        let driver = Some(driver).filter(|_| !USES_WIN32_HANDLES)?;
-        Self::resolve_renamed(Source::Driver(driver), |standard| match standard {
-            "zeDeviceImportExternalSemaphoreExt" => "zeIntelDeviceImportExternalSemaphoreExp",
-            "zeDeviceReleaseExternalSemaphoreExt" => "zeIntelDeviceReleaseExternalSemaphoreExp",
-            "zeCommandListAppendWaitExternalSemaphoreExt" => {
-                "zeIntelCommandListAppendWaitExternalSemaphoresExp"
-            }
-            _ => "zeIntelCommandListAppendSignalExternalSemaphoresExp",
-        })
-    }
-
     fn is_intels(&self) -> bool {
         self.source != Source::Loader
     }

@@ -1,6 +1,6 @@
 //! Declares the function table of an extension.
 
-use std::ffi::CStr;
+use std::ffi::CString;
 
 use ur_l0_sys::ze::{ze_command_list_handle_t, zel_handle_type_t as Kind};
 
@@ -15,15 +15,17 @@ pub enum Source {
 }
 
 impl Source {
+    /// The loader is asked for the first of `names`, and a driver for the last.
+    ///
     /// # Safety
     ///
     /// `F` is the function's pointer type.
-    pub unsafe fn find<F: Copy>(self, name: &CStr) -> Option<F> {
+    pub unsafe fn find<F: Copy>(self, names: &[&str]) -> Option<F> {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             match self {
-                Self::Loader => ze::loader()?.get(name).ok().map(|function| *function),
-                Self::Driver(driver) => driver.function(name),
+                Self::Loader => ze::loader()?.get(names[0]).ok().map(|function| *function),
+                Self::Driver(driver) => driver.function(&CString::new(*names.last()?).ok()?),
             }
         }
     }
@@ -48,10 +50,26 @@ impl Source {
     }
 }
 
-/// Declares a table. `resolve` looks each function up by its name in the headers, and
-/// `resolve_renamed` by the name that `rename` gives.
+/// Declares a table, with a row for each function: `name = Table.slot or forerunner`.
+///
+/// - `= Table.slot` is the function's slot in the driver's DDI tables, as of Level Zero 1.`since`.
+///   A table with slots gets `from_loader`, which checks them.
+/// - `or forerunner` is the name to ask a driver for, if it had the function under another name first.
 macro_rules! table {
-    ($(#[$attribute:meta])* $table:ident { $($name:ident),* $(,)? }) => {
+    ($(#[$attribute:meta])* $table:ident since $minor:literal {
+        $($name:ident = $group:ident.$slot:ident $(or $forerunner:ident)?,)*
+    }) => {
+        table!($(#[$attribute])* $table { $($name $(or $forerunner)?),* });
+
+        impl $table {
+            /// `is_listed` says whether the driver lists the extension.
+            pub(super) fn from_loader(is_listed: bool, ddi: super::ddi::DdiTables) -> Option<Self> {
+                let is_whole = is_listed && super::ddi::are_filled!(ddi, $minor, $($group.$slot),*);
+                is_whole.then(|| Self::resolve(Source::Loader))?
+            }
+        }
+    };
+    ($(#[$attribute:meta])* $table:ident { $($name:ident $(or $forerunner:ident)?),* $(,)? }) => {
         $(#[$attribute])*
         #[allow(non_snake_case)]
         pub struct $table {
@@ -61,13 +79,10 @@ macro_rules! table {
 
         impl $table {
             pub(super) fn resolve(source: Source) -> Option<Self> {
-                Self::resolve_renamed(source, |name| name)
-            }
-
-            fn resolve_renamed(source: Source, rename: fn(&str) -> &str) -> Option<Self> {
-                let name = |name| std::ffi::CString::new(rename(name)).ok();
                 // SAFETY: each type is the one that the headers give the name.
-                unsafe { Some(Self { source, $($name: source.find(&name(stringify!($name))?)?,)* }) }
+                unsafe {
+                    Some(Self { source, $($name: source.find(&[stringify!($name) $(, stringify!($forerunner))?])?,)* })
+                }
             }
         }
 

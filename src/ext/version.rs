@@ -1,7 +1,5 @@
 //! The version of Intel's driver.
 
-use std::fmt;
-
 /// Major, minor and build.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u32, pub u32, pub u32);
@@ -18,14 +16,9 @@ impl Version {
         }
     }
 
-    pub fn unpack(packed: u32) -> Self {
-        Self(packed >> 24, (packed >> 16) & 0xff, packed & 0xffff)
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    /// `packed` is the `driverVersion` of `zeDriverGetProperties`.
+    pub fn text_of_packed(packed: u32) -> String {
+        format!("{}.{}.{}", packed >> 24, (packed >> 16) & 0xff, packed & 0xffff)
     }
 }
 
@@ -43,6 +36,6 @@ mod tests {
 
     #[test]
     fn the_packed_form_has_8_8_and_16_bits() {
-        assert_eq!(Version::unpack(0x0103_98d2).to_string(), "1.3.39122");
+        assert_eq!(Version::text_of_packed(0x0103_98d2), "1.3.39122");
     }
 }

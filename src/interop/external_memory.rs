@@ -33,11 +33,8 @@ impl ExternalMemory {
     ) -> Result<Arc<Self>> {
         context.member_for(device)?;
         let can = device.native.importable_memory()? & kind != 0;
-        require(
-            can,
-            Code::ERROR_UNSUPPORTED_FEATURE,
-            "the device can't import that type of memory",
-        )?;
+        let why = "the device can't import that type of memory";
+        require(can, Code::ERROR_UNSUPPORTED_FEATURE, why)?;
         let source = Arc::new(ForeignMemory::new(object, kind, size)?);
         Ok(Arc::new_cyclic(|this| Self {
             header: Header::new(this),

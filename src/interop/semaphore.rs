@@ -60,14 +60,12 @@ impl Semaphore {
             functions.ok_or_else(|| Error::unsupported("the driver has no external semaphores"))?;
         // Intel's driver answers alike for a bad descriptor and for a type that it lacks.
         let why = "the descriptor is no semaphore of a type that the driver can import";
-        let native =
-            functions.import(device.native, object, kind).map_err(|error| match error.code() {
-                Code::ERROR_INVALID_ARGUMENT => error.explained(Code::ERROR_INVALID_VALUE, why),
-                _ if error.is_missing_function() => {
-                    error.explained(Code::ERROR_UNSUPPORTED_FEATURE, why)
-                }
-                _ => error,
-            })?;
+        let native = functions.import(device.native, object, kind).map_err(|error| {
+            if error.is_missing_function() {
+                return error.explained(Code::ERROR_UNSUPPORTED_FEATURE, why);
+            }
+            error.explained_if(&[Code::ERROR_INVALID_ARGUMENT], Code::ERROR_INVALID_VALUE, why)
+        })?;
         let binary =
             ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_FD | ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_WIN32;
         let is_timeline = kind & binary == 0;

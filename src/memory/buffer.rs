@@ -102,11 +102,6 @@ impl Buffer {
         Ok(RecordedBuffer { address: self.storage.prepare(device)?, storage: self.storage.clone() })
     }
 
-    /// The same for a buffer and all its parts.
-    pub fn storage_id(&self) -> usize {
-        Arc::as_ptr(&self.storage) as usize
-    }
-
     /// Where [`Self::prepare`] last put it.
     #[inline]
     pub fn address(&self) -> Address {

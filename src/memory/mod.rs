@@ -71,11 +71,7 @@ impl Memory {
                 let _guard = context.pin_buffers();
                 Ok(buffer.prepare(device.unwrap_or(context.devices[0]))?.0)
             }
-            Object::Image(image) => {
-                let _guard = context.pin_images();
-                image.prepare(device.unwrap_or_else(|| image.device()))?;
-                Ok(image.native().handle().native())
-            }
+            Object::Image(image) => Ok(image.native_on(device)?.native()),
         }
     }
 }

@@ -39,11 +39,8 @@ impl PhysicalMemory {
         let is_whole = size.is_multiple_of(device.native.smallest_page(&context.native)?);
         let why = "the size is not a multiple of the granularity";
         require(is_whole, Code::ERROR_INVALID_SIZE, why)?;
-        let create = |size| {
-            context
-                .heap
-                .with_reclaim(|| ze::Physical::new(&context.native, device.native, size, sharing))
-        };
+        let allocate = |size| ze::Physical::new(&context.native, device.native, size, sharing);
+        let create = |size| context.heap.with_reclaim(|| allocate(size));
         let native = match create(size) {
             // UR asks only for the smallest pages, but the driver gives a large size larger ones.
             Err(error) if error.code() == Code::ERROR_UNSUPPORTED_SIZE => {

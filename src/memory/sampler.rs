@@ -57,10 +57,8 @@ impl Sampler {
         };
         let native = modes.native(context.devices[0].driver.can.swaps_clamp_modes)?;
         let create = |device: &'static Device| {
-            Ok(Variant::new(
-                Some(device),
-                ze::Sampler::new(&context.native, device.native, &native)?,
-            ))
+            let sampler = ze::Sampler::new(&context.native, device.native, &native)?;
+            Ok(Variant::new(Some(device), sampler))
         };
         let variants = devices_with_images(context)?.into_iter().map(create);
         Ok(Self::with(context, Some(modes), variants.collect::<Result<_>>()?, None))
@@ -70,10 +68,8 @@ impl Sampler {
         let owner = EXPORTED.get(&native.handle()).and_then(|known| known.upgrade());
         // A retired sampler's handle was destroyed, and the driver may have given it out again.
         let owner = owner.filter(|owner| !owner.is_stale());
-        let variant = Variant::new(
-            None,
-            ze::Sampler::adopt(if owner.is_some() { native.borrowed() } else { native }),
-        );
+        let native = if owner.is_some() { native.borrowed() } else { native };
+        let variant = Variant::new(None, ze::Sampler::adopt(native));
         Self::with(context, owner.as_ref().and_then(|owner| owner.modes), vec![variant], owner)
     }
 

@@ -135,9 +135,7 @@ impl Storage {
     }
 
     fn address_on(&self, device: &'static Device, residency: &mut Residency) -> Result<Address> {
-        if let Some(adopted) =
-            self.adopted.as_ref().filter(|adopted| adopted.device == Some(device))
-        {
+        if let Some(adopted) = self.adopted.as_ref().filter(|it| it.device == Some(device)) {
             return Ok(adopted.start);
         }
         if let Some((_, block)) = residency.blocks.iter().find(|(owner, _)| *owner == device) {
@@ -177,10 +175,6 @@ impl Drop for Storage {
 }
 
 fn as_buffer_error(error: Error) -> Error {
-    match error.code() {
-        Code::ERROR_INVALID_USM_SIZE => {
-            error.explained(Code::ERROR_INVALID_BUFFER_SIZE, "the buffer can't be allocated")
-        }
-        _ => error,
-    }
+    let why = "the buffer can't be allocated";
+    error.explained_if(&[Code::ERROR_INVALID_USM_SIZE], Code::ERROR_INVALID_BUFFER_SIZE, why)
 }

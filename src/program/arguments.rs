@@ -219,7 +219,7 @@ impl Parameters {
     ) -> Result {
         for argument in arguments {
             let index = argument.0.index;
-            let spelled;
+            let word_bytes;
             let (shape, size, bytes) = match argument.value(device)? {
                 Value::Bytes(bytes) => {
                     check_value_size(bytes)?;
@@ -227,8 +227,8 @@ impl Parameters {
                 }
                 Value::Local(size) => (LOCAL, size, None),
                 Value::Word { word, shape } => {
-                    spelled = word.to_ne_bytes();
-                    (shape, spelled.len(), Some(&spelled[..]))
+                    word_bytes = word.to_ne_bytes();
+                    (shape, word_bytes.len(), Some(&word_bytes[..]))
                 }
             };
             // Intel's driver may not know a sampler's size, and then says 255.
@@ -251,12 +251,10 @@ impl Parameters {
         self.has_local_arguments |= bytes.is_none();
         // The driver takes a null pointer only as a null argument, and zeroes a value given so.
         let bytes = bytes.filter(|bytes| **bytes != [0; size_of::<usize>()]);
-        kernel.set_argument(index, size, bytes).map_err(|error| match error.code() {
-            Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE => {
-                let why = format!("argument {index} can't take these {size} bytes");
-                error.explained(Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why)
-            }
-            _ => error,
+        kernel.set_argument(index, size, bytes).map_err(|error| {
+            let code = Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE;
+            let why = format!("argument {index} can't take these {size} bytes");
+            error.explained_if(&[Code::ERROR_INVALID_ARGUMENT, code], code, &why)
         })
     }
 

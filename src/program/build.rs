@@ -24,8 +24,8 @@ struct Unit {
 #[derive(Clone)]
 pub(super) struct ModuleSource {
     pub device: &'static Device,
-    format: ze_module_format_t,
-    inputs: Vec<(Arc<[u8]>, Constants)>,
+    pub format: ze_module_format_t,
+    pub inputs: Vec<(Arc<[u8]>, Constants)>,
     pub options: Vec<u8>,
     allows_unresolved: bool,
 }
@@ -59,8 +59,7 @@ impl Program {
             let mut build = Build { device: device.native, ..unit.build.clone() };
             let options = BuildOptions { flags: c"", ..options };
             let made = make(&self.context, device, &[unit], options, &mut build);
-            outcome = outcome
-                .and(made.map_err(|error| as_failure(error, Code::ERROR_PROGRAM_BUILD_FAILURE)));
+            outcome = outcome.and(fail_as(Code::ERROR_PROGRAM_BUILD_FAILURE, made));
             state.record(build);
         }
         outcome
@@ -68,11 +67,8 @@ impl Program {
 
     pub fn compile(&self, devices: &[&Device], options: &CStr) -> Result {
         check_devices(&self.context, devices)?;
-        require(
-            self.spirv.is_some(),
-            Code::ERROR_INVALID_OPERATION,
-            "only SPIR-V can be compiled",
-        )?;
+        let why = "only SPIR-V can be compiled";
+        require(self.spirv.is_some(), Code::ERROR_INVALID_OPERATION, why)?;
         let mut state = self.state.lock();
         for device in devices {
             let (options, constants) = (options.into(), state.constants.clone());
@@ -101,19 +97,15 @@ impl Program {
                 return Err(Error::unsupported("Level Zero can't link SPIR-V with native code"));
             }
             let is_lone_binary = units.len() == 1 && units[0].format == ze_module_format_t::NATIVE;
-            require(
-                !is_lone_binary,
-                Code::ERROR_INVALID_OPERATION,
-                "a lone binary is built, not linked",
-            )?;
+            let why = "a lone binary is built, not linked";
+            require(!is_lone_binary, Code::ERROR_INVALID_OPERATION, why)?;
             if units.len() > 1 && !device.driver.can.module_program {
                 return Err(Error::unsupported("the driver can't link several programs"));
             }
             let mut build =
                 Build { options: options.flags.into(), ..Build::new(device, Stage::Loaded) };
             let made = make(context, device, &units, options, &mut build);
-            outcome = outcome
-                .and(made.map_err(|error| as_failure(error, Code::ERROR_PROGRAM_LINK_FAILURE)));
+            outcome = outcome.and(fail_as(Code::ERROR_PROGRAM_LINK_FAILURE, made));
             builds.push(build);
         }
         Ok((Self::new(context, devices, None, builds), outcome))
@@ -153,8 +145,7 @@ impl Program {
     }
 
     fn unit(&self, state: &State, device: &Device) -> Result<Unit> {
-        let known = state.build_for(device, |_| true).cloned();
-        let build = known.unwrap_or_else(|| Build::new(device, Stage::Loaded));
+        let build = state.build_or_new(device);
         let (code, format) = match (&self.spirv, &build.binary) {
             (Some(code), _) => (code.clone(), ze_module_format_t::IL_SPIRV),
             (None, Some(binary)) => (binary.clone(), ze_module_format_t::NATIVE),
@@ -169,11 +160,8 @@ impl Program {
     fn linkable(&self, device: &Device) -> Result<Unit> {
         let unit = self.unit(&self.state.lock(), device)?;
         let is_ready = self.spirv.is_none() || matches!(unit.build.stage, Stage::Compiled);
-        require(
-            is_ready,
-            Code::ERROR_INVALID_OPERATION,
-            "an input is not compiled for the device",
-        )?;
+        let why = "an input is not compiled for the device";
+        require(is_ready, Code::ERROR_INVALID_OPERATION, why)?;
         Ok(unit)
     }
 }
@@ -181,11 +169,8 @@ impl Program {
 fn check_inputs(context: &Context, inputs: &[&Program]) -> Result {
     require(!inputs.is_empty(), Code::ERROR_INVALID_SIZE, "there is nothing to link")?;
     let is_ours = |input: &&Program| input.context.native.raw() == context.native.raw();
-    require(
-        inputs.iter().all(is_ours),
-        Code::ERROR_INVALID_PROGRAM,
-        "an input is of another context",
-    )
+    let why = "an input is of another context";
+    require(inputs.iter().all(is_ours), Code::ERROR_INVALID_PROGRAM, why)
 }
 
 /// Builds the units into one module, and leaves the outcome and the log in `build`.
@@ -231,14 +216,6 @@ fn make(
 }
 
 impl ModuleSource {
-    pub fn is_spirv(&self) -> bool {
-        self.format == ze_module_format_t::IL_SPIRV
-    }
-
-    pub fn codes(&self) -> impl Iterator<Item = &[u8]> {
-        self.inputs.iter().map(|(code, _)| &**code)
-    }
-
     pub fn with_large_buffers(mut self) -> Self {
         let option = LARGE_BUFFERS.as_bytes();
         if !self.options.split(u8::is_ascii_whitespace).any(|given| given == option) {
@@ -268,11 +245,7 @@ impl ModuleSource {
 }
 
 /// Names a failure after the call that the program made, whichever step of the driver's it was in.
-fn as_failure(error: Error, code: Code) -> Error {
-    match error.code() {
-        Code::ERROR_PROGRAM_BUILD_FAILURE | Code::ERROR_PROGRAM_LINK_FAILURE => {
-            error.explained(code, "see the build log")
-        }
-        _ => error,
-    }
+fn fail_as(code: Code, outcome: Result) -> Result {
+    let failures = [Code::ERROR_PROGRAM_BUILD_FAILURE, Code::ERROR_PROGRAM_LINK_FAILURE];
+    outcome.map_err(|error| error.explained_if(&failures, code, "see the build log"))
 }

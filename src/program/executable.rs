@@ -6,6 +6,8 @@
 
 use std::sync::Arc;
 
+use ur_l0_sys::ze::ze_module_format_t;
+
 use super::build::ModuleSource;
 use super::spirv;
 use crate::base::error::{Code, Error, Result};
@@ -53,7 +55,7 @@ impl Executable {
     pub(super) fn built(native: ze::Module, source: ModuleSource) -> Arc<Self> {
         let offsets = if !has_narrow_default(source.device) {
             Offsets::Wide
-        } else if !source.is_spirv() {
+        } else if source.format != ze_module_format_t::IL_SPIRV {
             Offsets::Unknown
         } else if names_large_buffers(&source.options) {
             Offsets::Wide
@@ -84,7 +86,9 @@ impl Executable {
                 Offsets::Rebuilt(wide) => return Ok(Some(wide.clone())),
                 Offsets::CannotWiden(why) => return Err(cannot_widen(why)),
                 // A second module would have a second copy of the variables.
-                Offsets::Narrow(source) if source.codes().any(spirv::has_identity) => {
+                Offsets::Narrow(it)
+                    if it.inputs.iter().any(|(code, _)| spirv::has_identity(code)) =>
+                {
                     Offsets::CannotWiden("its program has global variables or function pointers")
                 }
                 Offsets::Narrow(source) => {

@@ -184,11 +184,9 @@ impl Kernel {
         let mut variants = Vec::new();
         for build in &program.state.lock().builds {
             let Some(module) = build.module() else { continue };
-            let native = module.native.kernel(name).map_err(|error| match error.code() {
-                code @ Code::ERROR_INVALID_KERNEL_NAME => {
-                    error.explained(code, format!("no kernel {name:?}"))
-                }
-                _ => error,
+            let native = module.native.kernel(name).map_err(|error| {
+                let code = Code::ERROR_INVALID_KERNEL_NAME;
+                error.explained_if(&[code], code, &format!("no kernel {name:?}"))
             })?;
             let (device, module) = (Some(build.device), Some(module.clone()));
             variants.push(Variant::new(native, device, module, &program.context)?);
@@ -265,11 +263,8 @@ impl Kernel {
     /// A partition uses the kernel of the device above it.
     #[inline(never)]
     fn find_variant(&self, device: &Device) -> Result<&Variant> {
-        let on = |device: &Device| {
-            self.variants
-                .iter()
-                .find(|variant| variant.device.is_none_or(|own| own == device.native))
-        };
+        let is_on = |it: &Variant, device: &Device| it.device.is_none_or(|on| on == device.native);
+        let on = |device: &Device| self.variants.iter().find(|variant| is_on(variant, device));
         let why = "the kernel's program is not built for the device";
         device.lineage().find_map(on).ok_or_else(|| Error::new(Code::ERROR_INVALID_DEVICE, why))
     }

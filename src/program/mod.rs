@@ -136,6 +136,11 @@ impl State {
         device.lineage().find_map(|device| usable().find(|build| build.device == device.native))
     }
 
+    fn build_or_new(&self, device: &Device) -> Build {
+        let known = self.build_for(device, |_| true).cloned();
+        known.unwrap_or_else(|| Build::new(device, Stage::Loaded))
+    }
+
     fn keep(&mut self, module: &Arc<Executable>) {
         if !self.kept.iter().any(|kept| Arc::ptr_eq(kept, module)) {
             self.kept.push(module.clone());
@@ -213,19 +218,15 @@ impl Program {
                 return Err(Error::new(Code::ERROR_INVALID_VALUE, why));
             }
         }
-        self.state
-            .lock()
-            .constants
-            .extend(constants.iter().map(|(id, value)| (*id, value.to_vec())));
+        let owned = constants.iter().map(|(id, value)| (*id, value.to_vec()));
+        self.state.lock().constants.extend(owned);
         Ok(())
     }
 
     pub fn report(&self, device: &Device) -> Result<BuildReport> {
         use {ur_program_binary_type_t as Type, ur_program_build_status_t as Status};
         self.context.member_for(device)?;
-        let build = self.state.lock().build_for(device, |_| true).cloned();
-        let Build { stage, options, outcome, .. } =
-            build.unwrap_or_else(|| Build::new(device, Stage::Loaded));
+        let Build { stage, options, outcome, .. } = self.state.lock().build_or_new(device);
         let (status, binary_type) = match stage {
             Stage::Loaded => (Status::NONE, Type::NONE),
             Stage::Compiled => (Status::SUCCESS, Type::COMPILED_OBJECT),
@@ -282,30 +283,24 @@ impl Program {
 
     pub fn function(&self, device: &Device, name: &CStr) -> Result<Address> {
         let module = self.export_module(device)?;
-        module.native.function(name).or_else(|error| {
-            if !matches!(
-                error.code(),
-                Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_KERNEL_NAME
-            ) {
-                return Err(error);
-            }
-            Err(match module.native.kernel_names()?.contains(&name) {
-                true => {
-                    error.explained(Code::ERROR_FUNCTION_ADDRESS_NOT_AVAILABLE, "it is a kernel")
-                }
-                false => error
-                    .explained(Code::ERROR_INVALID_KERNEL_NAME, format!("no function {name:?}")),
-            })
-        })
+        let not_found = [Code::ERROR_INVALID_ARGUMENT, Code::ERROR_INVALID_KERNEL_NAME];
+        let error = match module.native.function(name) {
+            Err(error) if not_found.contains(&error.code()) => error,
+            outcome => return outcome,
+        };
+        if module.native.kernel_names()?.contains(&name) {
+            let why = "it is a kernel";
+            return Err(error.explained(Code::ERROR_FUNCTION_ADDRESS_NOT_AVAILABLE, why));
+        }
+        Err(error.explained(Code::ERROR_INVALID_KERNEL_NAME, format!("no function {name:?}")))
     }
 
     /// A global variable's address and size.
     pub fn global(&self, device: &Device, name: &CStr) -> Result<(Address, usize)> {
-        self.export_module(device)?.native.global(name).map_err(|error| match error.code() {
-            Code::ERROR_INVALID_ARGUMENT | Code::ERROR_INVALID_GLOBAL_NAME => {
-                error.explained(Code::ERROR_INVALID_VALUE, format!("no global variable {name:?}"))
-            }
-            _ => error,
+        self.export_module(device)?.native.global(name).map_err(|error| {
+            let not_found = [Code::ERROR_INVALID_ARGUMENT, Code::ERROR_INVALID_GLOBAL_NAME];
+            let why = format!("no global variable {name:?}");
+            error.explained_if(&not_found, Code::ERROR_INVALID_VALUE, &why)
         })
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Weak;
 
 use ur_l0_sys::ur::{
     ur_exp_kernel_arg_mem_obj_tuple_t as MemoryTuple, ur_exp_kernel_arg_properties_t,
-    ur_exp_kernel_arg_type_t as Type, ur_exp_kernel_arg_value_t as Value, ur_mem_flags_t,
+    ur_exp_kernel_arg_type_t as Type, ur_exp_kernel_arg_value_t as Value,
 };
 
 use super::arguments::check_value_size;
@@ -131,12 +131,7 @@ impl PendingArguments {
     }
 
     #[inline]
-    pub fn set_memory(
-        &mut self,
-        index: u32,
-        memory: Option<&Memory>,
-        flags: ur_mem_flags_t,
-    ) -> Result {
+    pub fn set_memory(&mut self, index: u32, memory: Option<&Memory>, flags: u32) -> Result {
         self.set(index, Type::MEM_OBJ, size_of::<usize>(), |pointee| {
             pointee.watch(memory);
             let handle = memory.map_or(std::ptr::null_mut(), Memory::handle);

@@ -80,8 +80,8 @@ impl Kernel {
 
 /// For running again what was recorded with such a kernel.
 pub fn require_no_large_allocation(context: &Context) -> Result {
-    match context.heap.has_large_allocation() {
-        true => Err(cannot_widen("a command buffer recorded it before that allocation")),
-        false => Ok(()),
+    if context.heap.has_large_allocation() {
+        return Err(cannot_widen("a command buffer recorded it before that allocation"));
     }
+    Ok(())
 }

@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 use ur_l0_sys::ze::*;
 
 use super::owned::owned;
+use super::properties::describe;
 use super::{Device, Driver, RawHandle, Tagged, call, functions, produce};
 use crate::abi::Address;
 use crate::base::error::Result;
@@ -49,21 +50,22 @@ impl Context {
             ..Tagged::new()
         };
         let next = if relaxed { (&raw const limits).cast() } else { std::ptr::null() };
-        let mut host = ze_host_mem_alloc_desc_t::new();
+        let host = ze_host_mem_alloc_desc_t::new();
         let local = ze_device_mem_alloc_desc_t { pNext: next, ..Tagged::new() };
+        let context = self.raw();
         // SAFETY: live handles, chains of tagged descriptions, and room for the answer.
         let start = produce(|start| unsafe {
             match placement {
                 Placement::Host => {
-                    host.pNext = next;
-                    call!(zeMemAllocHost(self.raw(), &host, size, alignment, start))
+                    let host = ze_host_mem_alloc_desc_t { pNext: next, ..host };
+                    call!(zeMemAllocHost(context, &host, size, alignment, start))
                 }
                 Placement::Device(on) => {
-                    call!(zeMemAllocDevice(self.raw(), &local, size, alignment, on.raw(), start))
+                    call!(zeMemAllocDevice(context, &local, size, alignment, on.raw(), start))
                 }
                 Placement::Shared(on) => {
                     call!(zeMemAllocShared(
-                        self.raw(),
+                        context,
                         &local,
                         &host,
                         size,
@@ -98,16 +100,11 @@ impl Context {
     }
 
     pub fn memory_at(&self, address: Address) -> Result<(ze_memory_type_t, Option<Device>)> {
-        let (mut properties, mut device) = (ze_memory_allocation_properties_t::new(), null_mut());
+        let mut device = null_mut();
         // SAFETY: a live handle, and room for the answers; the driver looks the address up.
-        unsafe {
-            call!(zeMemGetAllocProperties(
-                self.raw(),
-                address.pointer(),
-                &mut properties,
-                &mut device
-            ))
-        }?;
+        let properties = describe(|to| unsafe {
+            call!(zeMemGetAllocProperties(self.raw(), address.pointer(), to, &mut device))
+        })?;
         // SAFETY: the driver has just written the handle.
         Ok((properties.type_, unsafe { Device::from_raw(device) }))
     }

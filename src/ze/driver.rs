@@ -5,7 +5,8 @@ use std::ptr::null_mut;
 
 use ur_l0_sys::ze::*;
 
-use super::{Device, Driver, Tagged, call, check, enumerate, enumerate_handles, produce, text};
+use super::properties::describe;
+use super::{Device, Driver, call, check, enumerate, enumerate_handles, produce, text};
 use crate::base::error::{Result, retry_on_oom};
 
 impl Driver {
@@ -25,10 +26,8 @@ impl Driver {
     }
 
     pub fn packed_version(self) -> Result<u32> {
-        let mut properties = ze_driver_properties_t::new();
         // SAFETY: a live handle, and a tagged structure.
-        unsafe { call!(zeDriverGetProperties(self.raw(), &mut properties)) }?;
-        Ok(properties.driverVersion)
+        Ok(describe(|to| unsafe { call!(zeDriverGetProperties(self.raw(), to)) })?.driverVersion)
     }
 
     /// `None` if the driver has only the packed version.

@@ -105,14 +105,10 @@ impl List {
         } else if engine.offload_extension {
             description.pNext = (&raw const offload).cast();
         }
+        let device = engine.device.raw();
         // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
         Self::create(|list| unsafe {
-            call!(zeCommandListCreateImmediate(
-                context.raw(),
-                engine.device.raw(),
-                &description,
-                list
-            ))
+            call!(zeCommandListCreateImmediate(context.raw(), device, &description, list))
         })
     }
 
@@ -211,16 +207,9 @@ impl List {
         size: usize,
         advice: ze_memory_advice_t,
     ) -> Result {
+        let (device, start) = (device.raw(), start.pointer());
         // SAFETY: live handles; the driver looks the address up.
-        unsafe {
-            call!(zeCommandListAppendMemAdvise(
-                self.raw(),
-                device.raw(),
-                start.pointer(),
-                size,
-                advice
-            ))
-        }
+        unsafe { call!(zeCommandListAppendMemAdvise(self.raw(), device, start, size, advice)) }
     }
 
     pub fn write_timestamp(&mut self, to: Address, events: EventArgs) -> Result {
@@ -234,20 +223,17 @@ impl List {
     pub fn launch(
         &mut self,
         kernel: &mut Kernel,
-        [x, y, z]: [u32; 3],
+        groups: [u32; 3],
         cooperative: bool,
         events: EventArgs,
     ) -> Result {
-        let groups = ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z };
+        let (kernel, groups) = (kernel.raw(), &group_count(groups));
         // SAFETY: live handles.
         unsafe {
-            match cooperative {
-                true => {
-                    append!(zeCommandListAppendLaunchCooperativeKernel(self, kernel.raw(), &groups; events))
-                }
-                false => {
-                    append!(zeCommandListAppendLaunchKernel(self, kernel.raw(), &groups; events))
-                }
+            if cooperative {
+                append!(zeCommandListAppendLaunchCooperativeKernel(self, kernel, groups; events))
+            } else {
+                append!(zeCommandListAppendLaunchKernel(self, kernel, groups; events))
             }
         }
     }
@@ -261,17 +247,12 @@ impl List {
         &mut self,
         kernel: &mut Kernel,
         groups: [u32; 3],
-        size: [u32; 3],
+        [x, y, z]: [u32; 3],
         arguments: &[usize],
         events: EventArgs,
     ) -> Result {
-        let groups = ze_group_count_t {
-            groupCountX: groups[0],
-            groupCountY: groups[1],
-            groupCountZ: groups[2],
-        };
-        let size =
-            ze_group_size_t { groupSizeX: size[0], groupSizeY: size[1], groupSizeZ: size[2] };
+        let groups = group_count(groups);
+        let size = ze_group_size_t { groupSizeX: x, groupSizeY: y, groupSizeZ: z };
         let arguments = arguments.as_ptr().cast_mut().cast::<*mut c_void>();
         // SAFETY: live handles, and the caller's promise.
         unsafe {
@@ -280,6 +261,11 @@ impl List {
             ))
         }
     }
+}
+
+#[inline(always)]
+fn group_count([x, y, z]: [u32; 3]) -> ze_group_count_t {
+    ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z }
 }
 
 impl CommandQueue {

@@ -4,7 +4,7 @@ use ur_l0_sys::ze::*;
 
 use super::functions::open_loader;
 use super::{Driver, Tagged, call, enumerate, enumerate_handles, functions, text};
-use crate::base::error::{Code, Result};
+use crate::base::error::{Code, Result, require};
 use crate::base::lifecycle::{self, Phase};
 use crate::base::os;
 use crate::base::settings::settings;
@@ -49,11 +49,8 @@ fn drivers_by_init() -> Result<Vec<Driver>> {
 
 fn drivers_by_type() -> Result<Vec<Driver>> {
     let is_usable = loader_version().is_some_and(|version| version >= INIT_DRIVERS_SINCE);
-    crate::base::error::require(
-        is_usable,
-        Code::ERROR_UNSUPPORTED_VERSION,
-        "the loader is too old",
-    )?;
+    let why = "the loader is too old";
+    require(is_usable, Code::ERROR_UNSUPPORTED_VERSION, why)?;
     let mut kinds =
         ze_init_driver_type_desc_t { flags: ZE_INIT_DRIVER_TYPE_FLAG_GPU, ..Tagged::new() };
     // SAFETY: `enumerate` passes a count and room for that many.
@@ -102,7 +99,6 @@ pub fn checks_leaks() -> bool {
 }
 
 fn watch_for_teardown() {
-    let loader = functions();
     let (mut unregister, mut index) = (None, 0);
     // SAFETY: the callback only stores to an atomic, and this library is never unloaded.
     if unsafe { call!(zelRegisterTeardownCallback(Some(on_teardown), &mut unregister, &mut index)) }
@@ -110,7 +106,7 @@ fn watch_for_teardown() {
     {
         return;
     }
-    if loader.zelCheckIsLoaderInTearDown.is_some() {
+    if functions().zelCheckIsLoaderInTearDown.is_some() {
         lifecycle::poll_with(|| {
             // SAFETY: the function takes nothing, and is made to be called at any time.
             functions().zelCheckIsLoaderInTearDown.is_some_and(|ask| unsafe { ask() })

@@ -64,10 +64,8 @@ impl IpcExport {
                 |context: Arc<Context>| unsafe { call!(zeMemPutIpcHandle(context.raw(), raw)) };
             Weak::upgrade(&context).filter(is_live).map_or(Ok(()), put)
         };
-        Ok(Self {
-            handle: IpcHandle::from_data(raw.data),
-            _ownership: Ownership::ending_with(put_back),
-        })
+        let _ownership = Ownership::ending_with(put_back);
+        Ok(Self { handle: IpcHandle::from_data(raw.data), _ownership })
     }
 }
 

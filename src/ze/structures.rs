@@ -22,7 +22,6 @@ macro_rules! tags {
 
 tags! {
     in ze_structure_type_t:
-    ze_command_list_append_launch_kernel_param_cooperative_desc_t = COMMAND_LIST_APPEND_PARAM_COOPERATIVE_DESC,
     ze_command_list_desc_t = COMMAND_LIST_DESC,
     ze_command_queue_desc_t = COMMAND_QUEUE_DESC,
     ze_command_queue_group_properties_t = COMMAND_QUEUE_GROUP_PROPERTIES,

@@ -79,7 +79,7 @@ impl Sysman {
     pub fn throttle_reasons(self) -> Result<zes_freq_throttle_reason_flags_t> {
         // SAFETY: `enumerate` passes a count and room for that many.
         let list =
-            |count, to| unsafe { call!(zesDeviceEnumFrequencyDomains(self.raw(), count, to)) };
+            |count, to| unsafe { call!(zesDeviceEnumFrequencyDomains(self.card.raw(), count, to)) };
         let mut reasons = 0;
         for domain in enumerate(null_mut(), list)? {
             // SAFETY: a live handle, and tagged structures.
@@ -99,7 +99,7 @@ impl Sysman {
     /// Each fan's speed, in percent of its greatest.
     pub fn fan_speeds(self) -> Result<Vec<i32>> {
         // SAFETY: `enumerate` passes a count and room for that many.
-        let list = |count, fans| unsafe { call!(zesDeviceEnumFans(self.raw(), count, fans)) };
+        let list = |count, fans| unsafe { call!(zesDeviceEnumFans(self.card.raw(), count, fans)) };
         let units = zes_fan_speed_units_t::PERCENT;
         // SAFETY: a live handle, and room for the answer.
         let speed = |fan| produce(|speed| unsafe { call!(zesFanGetState(fan, units, speed)) });
@@ -110,7 +110,7 @@ impl Sysman {
     pub fn power(self) -> Result<zes_power_properties_t> {
         // SAFETY: live handles, and room for the answers.
         unsafe {
-            let domain = produce(|to| call!(zesDeviceGetCardPowerDomain(self.raw(), to)))?;
+            let domain = produce(|to| call!(zesDeviceGetCardPowerDomain(self.card.raw(), to)))?;
             describe(|to| call!(zesPowerGetProperties(domain, to)))
         }
     }
@@ -118,16 +118,12 @@ impl Sysman {
     fn memory_modules(self) -> Result<Vec<zes_mem_handle_t>> {
         // SAFETY: `enumerate` passes a count and room for that many.
         enumerate(null_mut(), |count, modules| unsafe {
-            call!(zesDeviceEnumMemoryModules(self.raw(), count, modules))
+            call!(zesDeviceEnumMemoryModules(self.card.raw(), count, modules))
         })
     }
 
     /// A tile has the card's own parts, but not those of another tile.
     fn covers(self, is_on_tile: ze_bool_t, tile: u32) -> bool {
         is_on_tile == 0 || self.tile.is_none_or(|own| own == tile)
-    }
-
-    fn raw(self) -> zes_device_handle_t {
-        self.card.raw()
     }
 }

@@ -121,27 +121,18 @@ impl Physical {
 
     pub fn map(self: &Arc<Self>, view: View) -> Result<Mapping> {
         let (View { start, size, offset, access }, context) = (view, self.context.clone());
+        let physical = self.handle.raw();
         // SAFETY: live handles; the driver looks the address up.
         let outcome = unsafe {
-            call!(zeVirtualMemMap(
-                context.raw(),
-                start.pointer(),
-                size,
-                self.handle.raw(),
-                offset,
-                access
-            ))
+            call!(zeVirtualMemMap(context.raw(), start.pointer(), size, physical, offset, access))
         };
         // SAFETY: a live handle, and the range that it mapped.
         let unmap =
             move || unsafe { call!(zeVirtualMemUnmap(context.raw(), start.pointer(), size)) };
         if let Err(error) = outcome {
             // Intel's driver leaves the mapping in place if it then can't make it resident.
-            if self
-                .context
-                .memory_at(start)
-                .is_ok_and(|(kind, _)| kind != ze_memory_type_t::UNKNOWN)
-            {
+            let mapped = self.context.memory_at(start);
+            if mapped.is_ok_and(|(kind, _)| kind != ze_memory_type_t::UNKNOWN) {
                 let _ = unmap();
             }
             return Err(error);

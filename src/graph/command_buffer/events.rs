@@ -44,8 +44,7 @@ impl Command {
         let buffer = self.buffer.upgrade();
         let buffer =
             buffer.ok_or_else(|| Error::new(BAD_COMMAND, "the command's buffer is released"))?;
-        let why = "a command's events need a driver with counter-based events";
-        require(buffer.device.has_command_events(), Code::ERROR_UNSUPPORTED_FEATURE, why)?;
+        buffer.require_command_events()?;
         let state = &mut *buffer.state.lock();
         buffer.require_updatable(state)?;
         let entry = &state.entries[self.index];

@@ -56,11 +56,8 @@ impl CommandBuffer {
         node: Node,
     ) -> Result {
         let is_repeated = alternatives.iter().any(|other| other.handle() == launch.kernel.handle());
-        require(
-            !is_repeated,
-            Code::ERROR_INVALID_VALUE,
-            "the kernel is among its own alternatives",
-        )?;
+        let why = "the kernel is among its own alternatives";
+        require(!is_repeated, Code::ERROR_INVALID_VALUE, why)?;
         let mut has_narrow_kernel = false;
         for kernel in alternatives.iter().chain([&launch.kernel]) {
             let is_ours = kernel.context.native.raw() == self.context.native.raw();
@@ -117,7 +114,7 @@ impl CommandBuffer {
             natives.push(native);
         }
         for argument in launch.arguments {
-            let bound = self.bind(&mut state.operands, argument)?;
+            let bound = BoundArgument::new(self, &mut state.operands, argument)?;
             choices[0].arguments[argument.index() as usize] = Some(bound);
         }
         // Checked first, since the driver ties an id to whichever command comes next.
@@ -138,15 +135,13 @@ impl CommandBuffer {
             Ok(Some(MutableLaunch { id, choices, chosen: 0, geometry }))
         })
     }
+}
 
+impl BoundArgument {
     #[inline]
-    pub(super) fn bind(
-        &self,
-        operands: &mut Operands,
-        argument: &Argument,
-    ) -> Result<BoundArgument> {
-        let buffer = operands.add_argument(self, argument)?;
-        Ok(BoundArgument { value: argument.store(self.device)?, _buffer: buffer })
+    pub fn new(owner: &CommandBuffer, to: &mut Operands, argument: &Argument) -> Result<Self> {
+        let _buffer = to.add_argument(owner, argument)?;
+        Ok(Self { value: argument.store(owner.device)?, _buffer })
     }
 }
 

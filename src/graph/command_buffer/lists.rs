@@ -111,17 +111,10 @@ impl CommandLists {
             self.behind_barrier = self.count;
         }
         self.is_last_empty = false;
-        let outcome = record(&mut Recorder {
-            needs_barriers,
-            is_ordered: true,
-            ..Recorder::new(
-                &mut segment.list,
-                self.device,
-                &self.context.heap,
-                &mut self.keep_alive,
-                EventArgs::NONE,
-            )
-        })?;
+        let (heap, keep_alive) = (&self.context.heap, &mut self.keep_alive);
+        let recorder =
+            Recorder::new(&mut segment.list, self.device, heap, keep_alive, EventArgs::NONE);
+        let outcome = record(&mut Recorder { needs_barriers, is_ordered: true, ..recorder })?;
         segment.signal = signal.map(Event::share);
         self.segments[first].waits.extend(waits.iter().map(|wait| wait.share()));
         if let Some(start) = start {

@@ -154,14 +154,15 @@ impl CommandBuffer {
         require(state.status == Status::Open, INVALID, "the command buffer is finalized")?;
         let why = "only an updatable command buffer has command handles";
         require(node.command.is_none() || self.options.is_updatable, INVALID, why)?;
-        let has_events = !node.deps.waits.is_empty() || node.deps.event.is_some();
-        let why = "a command's events need a driver with counter-based events";
-        require(
-            !has_events || self.device.has_command_events(),
-            Code::ERROR_UNSUPPORTED_FEATURE,
-            why,
-        )?;
+        if !node.deps.waits.is_empty() || node.deps.event.is_some() {
+            self.require_command_events()?;
+        }
         state.lists.check(node.after)
+    }
+
+    fn require_command_events(&self) -> Result {
+        let why = "a command's events need a driver with counter-based events";
+        require(self.device.has_command_events(), Code::ERROR_UNSUPPORTED_FEATURE, why)
     }
 
     fn add(

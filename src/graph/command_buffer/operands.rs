@@ -9,13 +9,14 @@ use crate::abi::{Counted, Handle};
 use crate::base::error::{Code, Result, require};
 use crate::memory::{Buffer, Memory, Object, RecordedBuffer};
 use crate::program::Argument;
+use crate::ze;
 
 #[derive(Default)]
 pub struct Operands {
     /// By their storage. The commands that use one share it.
     buffers: FxHashMap<usize, Arc<RecordedBuffer>>,
     /// By their handles, each with the native image that was recorded.
-    images: FxHashMap<usize, (Arc<Memory>, usize)>,
+    images: FxHashMap<usize, (Arc<Memory>, ze::ImageHandle)>,
 }
 
 impl Operands {
@@ -27,11 +28,12 @@ impl Operands {
     ) -> Result<Arc<RecordedBuffer>> {
         let is_ours = std::ptr::eq(buffer.context(), &*owner.context);
         require(is_ours, Code::ERROR_INVALID_MEM_OBJECT, "the buffer is of another context")?;
-        if let Some(recorded) = self.buffers.get(&buffer.storage_id()) {
+        let storage = Arc::as_ptr(buffer.owner()) as usize;
+        if let Some(recorded) = self.buffers.get(&storage) {
             return recorded.restore().map(|()| recorded.clone());
         }
         let recorded = Arc::new(buffer.for_recording(owner.device)?);
-        self.buffers.insert(buffer.storage_id(), recorded.clone());
+        self.buffers.insert(storage, recorded.clone());
         Ok(recorded)
     }
 
@@ -50,7 +52,7 @@ impl Operands {
             Object::Image(image) => {
                 let why = "the image is of another context";
                 require(is_ours(&*image.context), Code::ERROR_INVALID_MEM_OBJECT, why)?;
-                let native = memory.native(Some(owner.device))?;
+                let native = image.native_on(Some(owner.device))?;
                 let entry = self.images.entry(memory.handle() as usize);
                 require_same_image(entry.or_insert_with(|| (memory.share(), native)).1, native)?;
                 Ok(None)
@@ -68,14 +70,15 @@ impl Operands {
         let buffers = (!self.buffers.is_empty()).then(|| owner.context.pin_buffers());
         let images = (!self.images.is_empty()).then(|| owner.context.pin_images());
         self.buffers.values().try_for_each(|buffer| buffer.restore())?;
-        for (image, recorded) in self.images.values() {
-            require_same_image(*recorded, image.native(Some(owner.device))?)?;
+        for (memory, recorded) in self.images.values() {
+            let Some(image) = memory.image() else { continue };
+            require_same_image(*recorded, image.native_on(Some(owner.device))?)?;
         }
         Ok((buffers, images))
     }
 }
 
-fn require_same_image(recorded: usize, current: usize) -> Result {
+fn require_same_image(recorded: ze::ImageHandle, current: ze::ImageHandle) -> Result {
     let why = "a recorded image has since moved between a device and its partition";
     require(recorded == current, Code::ERROR_UNSUPPORTED_FEATURE, why)
 }

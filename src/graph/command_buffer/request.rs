@@ -46,6 +46,8 @@ impl FromC<&Descriptor> for Request<'_> {
     #[inline]
     unsafe fn from_c(descriptor: &Descriptor) -> Result<Self> {
         let count = descriptor.newWorkDim;
+        let buffers = (descriptor.numNewMemObjArgs, descriptor.pNewMemObjArgList);
+        let pointers = (descriptor.numNewPointerArgs, descriptor.pNewPointerArgList);
         // SAFETY: the caller promises the handles, the lists, and sizes for each dimension.
         unsafe {
             let sizes = |first: *mut usize| {
@@ -58,14 +60,8 @@ impl FromC<&Descriptor> for Request<'_> {
                 offset: sizes(descriptor.pNewGlobalWorkOffset)?,
                 global: sizes(descriptor.pNewGlobalWorkSize)?,
                 local: sizes(descriptor.pNewLocalWorkSize)?,
-                buffers: FromC::from_c((
-                    descriptor.numNewMemObjArgs,
-                    descriptor.pNewMemObjArgList,
-                ))?,
-                pointers: FromC::from_c((
-                    descriptor.numNewPointerArgs,
-                    descriptor.pNewPointerArgList,
-                ))?,
+                buffers: FromC::from_c(buffers)?,
+                pointers: FromC::from_c(pointers)?,
                 values: FromC::from_c((descriptor.numNewValueArgs, descriptor.pNewValueArgList))?,
             })
         }

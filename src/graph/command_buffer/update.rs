@@ -5,8 +5,13 @@
 
 use std::mem::{replace, swap};
 
-use smallvec::SmallVec;
-use ur_l0_sys::ur::*;
+use ur_l0_sys::ur::{
+    UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_OFFSET as GLOBAL_WORK_OFFSET,
+    UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_SIZE as GLOBAL_WORK_SIZE,
+    UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_ARGUMENTS as KERNEL_ARGUMENTS,
+    UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_HANDLE as KERNEL_HANDLE,
+    UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_LOCAL_WORK_SIZE as LOCAL_WORK_SIZE,
+};
 
 use super::launch::{BoundArgument, Geometry, MutableLaunch};
 use super::operands::Operands;
@@ -14,7 +19,7 @@ use super::request::{Request, UpdateList};
 use super::{Command, CommandBuffer, Entry, State, Status};
 use crate::abi::Handle;
 use crate::base::error::{Code, Error, Result, require};
-use crate::ext::{Mutation, Mutations};
+use crate::ext::Mutations;
 use crate::memory::Memory;
 use crate::program::{Argument, Range, StoredValue};
 
@@ -81,36 +86,15 @@ impl CommandBuffer {
         let Request { kernel, offset, global, local, .. } = request;
         let able = self.device.update_capabilities()?;
         for (is_wanted, capability, what) in [
-            (
-                kernel.is_some(),
-                UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_HANDLE,
-                "kernel",
-            ),
-            (
-                request.has_arguments(),
-                UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_ARGUMENTS,
-                "arguments",
-            ),
-            (
-                offset.is_some(),
-                UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_OFFSET,
-                "offset",
-            ),
-            (
-                global.is_some(),
-                UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_SIZE,
-                "global size",
-            ),
-            (
-                local.is_some(),
-                UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_LOCAL_WORK_SIZE,
-                "local size",
-            ),
+            (kernel.is_some(), KERNEL_HANDLE, "kernel"),
+            (request.has_arguments(), KERNEL_ARGUMENTS, "arguments"),
+            (offset.is_some(), GLOBAL_WORK_OFFSET, "offset"),
+            (global.is_some(), GLOBAL_WORK_SIZE, "global size"),
+            (local.is_some(), LOCAL_WORK_SIZE, "local size"),
         ] {
             if is_wanted && able & capability == 0 {
-                return Err(Error::unsupported(format!(
-                    "the device can't update a launch's {what}"
-                )));
+                let why = format!("the device can't update a launch's {what}");
+                return Err(Error::unsupported(why));
             }
         }
         Ok(())
@@ -143,7 +127,8 @@ impl CommandBuffer {
         request.for_each_argument(|argument: &Argument| {
             let is_image = argument.memory().and_then(Memory::image).is_some();
             require(!is_image, Code::ERROR_UNSUPPORTED_FEATURE, OPAQUE)?;
-            let (index, new) = (argument.index() as usize, self.bind(operands, argument)?);
+            let index = argument.index() as usize;
+            let new = BoundArgument::new(self, operands, argument)?;
             let slot = chosen.arguments.get_mut(index).ok_or_else(|| {
                 let why = format!("the kernel has no parameter {index}");
                 Error::new(Code::ERROR_INVALID_KERNEL_ARGUMENT_INDEX, why)
@@ -181,22 +166,19 @@ impl CommandBuffer {
         let segment = |change: &Change| entries[change.entry].segment;
         for changes in journal.chunk_by(|a, b| segment(a) == segment(b)) {
             let list = &mut lists.segments[segment(&changes[0])].list;
-            let mut mutations = SmallVec::new();
+            let mut mutations = Mutations::default();
             for changes in changes.chunk_by(|a, b| a.entry == b.entry) {
-                let Some(launch @ MutableLaunch { id: Some(id), .. }) =
-                    &entries[changes[0].entry].launch
-                else {
-                    continue;
-                };
+                let Some(launch) = &entries[changes[0].entry].launch else { continue };
+                let Some(id) = launch.id else { continue };
                 if changes.iter().any(|change| matches!(change.other, Part::Kernel(_))) {
-                    functions.set_kernel(list, *id, launch.choices[launch.chosen].native)?;
+                    functions.set_kernel(list, id, launch.choices[launch.chosen].native)?;
                     // The driver has just forgotten everything.
-                    launch.list_all(*id, &mut mutations);
+                    launch.list_all(id, &mut mutations);
                 } else {
-                    launch.list_changed(*id, changes, &mut mutations);
+                    launch.list_changed(id, changes, &mut mutations);
                 }
             }
-            functions.update(list, &mutations)?;
+            functions.update(list, &mut mutations)?;
             list.close()?;
         }
         Ok(())
@@ -205,14 +187,12 @@ impl CommandBuffer {
 
 impl MutableLaunch {
     fn list_all<'a>(&'a self, id: u64, to: &mut Mutations<'a>) {
-        let Geometry { group, counts, range, .. } = self.geometry;
-        let geometry = [
-            Mutation::GroupSize(group),
-            Mutation::GroupCount(counts),
-            Mutation::Offset(range.offset),
-        ];
-        let arguments = self.choices[self.chosen].values().enumerate().map(argument);
-        to.extend(geometry.into_iter().chain(arguments).map(|mutation| (id, mutation)));
+        to.group_size(id, self.geometry.group);
+        to.group_count(id, &self.geometry.counts);
+        to.offset(id, self.geometry.range.offset);
+        for (index, value) in self.choices[self.chosen].values().enumerate() {
+            to.argument(id, index, value.parts());
+        }
     }
 
     #[inline]
@@ -220,24 +200,24 @@ impl MutableLaunch {
         let Geometry { group, counts, range, .. } = &self.geometry;
         for change in changes {
             let Part::Geometry(other) = &change.other else { continue };
-            to.extend((*group != other.group).then_some((id, Mutation::GroupSize(*group))));
-            to.extend((*counts != other.counts).then_some((id, Mutation::GroupCount(*counts))));
-            let is_moved = range.offset != other.range.offset;
-            to.extend(is_moved.then_some((id, Mutation::Offset(range.offset))));
+            if *group != other.group {
+                to.group_size(id, *group);
+            }
+            if *counts != other.counts {
+                to.group_count(id, counts);
+            }
+            if range.offset != other.range.offset {
+                to.offset(id, range.offset);
+            }
         }
         for change in changes {
             if let Part::Argument { choice, index, .. } = change.other
                 && let Some(bound) = &self.choices[choice].arguments[index]
             {
-                to.push((id, argument((index, &bound.value))));
+                to.argument(id, index, bound.value.parts());
             }
         }
     }
-}
-
-fn argument((index, value): (usize, &StoredValue)) -> Mutation<'_> {
-    let (size, value) = value.parts();
-    Mutation::Argument { index: index as u32, size, value }
 }
 
 /// Swaps each part in the journal with the launch's own, latest first.

@@ -42,14 +42,10 @@ pub fn copy(
             let ((target, to), (source, from)) =
                 (to.region(queue, size)?, from.region(queue, size)?);
             let are_alike = (to.width, to.height) == (from.width, from.height);
-            require(
-                are_alike,
-                Code::ERROR_INVALID_VALUE,
-                "the images differ in their pixels or their layers",
-            )?;
-            return queue.enqueue(COMMAND, deps, |recorder| {
-                recorder.copy_image((&target, to), (&source, from))
-            });
+            let why = "the images differ in their pixels or their layers";
+            require(are_alike, Code::ERROR_INVALID_VALUE, why)?;
+            return queue
+                .enqueue(COMMAND, deps, |it| it.copy_image((&target, to), (&source, from)));
         }
         (true, false) => (to, from, Direction::ToImage),
         (false, true) => (from, to, Direction::FromImage),

@@ -38,12 +38,10 @@ pub fn create_handle(
     modes: Option<Modes>,
 ) -> Result<usize> {
     context.member_for(device)?;
-    let memory_type =
-        if pixels == 0 || memory::is_known(pixels) { MemoryType::Opaque } else { MemoryType::Usm };
+    let is_opaque = pixels == 0 || memory::is_known(pixels);
+    let memory_type = if is_opaque { MemoryType::Opaque } else { MemoryType::Usm };
     let shape = shape_on(device, format, description, memory_type)?;
-    let viewed = (memory_type == MemoryType::Opaque)
-        .then(|| to_view(context, device, pixels, &shape))
-        .transpose()?;
+    let viewed = is_opaque.then(|| to_view(context, device, pixels, &shape)).transpose()?;
     let image = BindlessImage {
         description: shape.native(if modes.is_some() { 0 } else { ZE_IMAGE_FLAG_KERNEL_WRITE }),
         is_srgb: shape.format.is_srgb(),
@@ -51,9 +49,7 @@ pub fn create_handle(
             Some(whole) => Pixels::Of(whole),
             None => in_usm(context, device, Address(pixels), &shape, description)?,
         },
-        sampler: modes
-            .map(|modes| modes.native(device.driver.can.swaps_clamp_modes))
-            .transpose()?,
+        sampler: modes.map(|it| it.native(device.driver.can.swaps_clamp_modes)).transpose()?,
     };
     let native = image.create(&context.native, device.native)?;
     let number = functions(device)?.offset_of(&native)? as usize;
@@ -69,11 +65,8 @@ fn to_view(
     shape: &Shape,
 ) -> Result<Arc<ze::Image>> {
     let image = memory::find(context, number)?;
-    require(
-        image.device().overlaps(device),
-        Code::ERROR_INVALID_DEVICE,
-        "the image memory is on another device",
-    )?;
+    let why = "the image memory is on another device";
+    require(image.device().overlaps(device), Code::ERROR_INVALID_DEVICE, why)?;
     let layout = |shape: &Shape| (shape.extent, shape.format.pixel_size);
     let why = "the handle and its memory differ in their extents or their pixels' sizes";
     require(layout(&image.shape) == layout(shape), Code::ERROR_INVALID_IMAGE_SIZE, why)?;
@@ -96,14 +89,10 @@ fn in_usm(
     }
 
     let [width, height, depth] = shape.extent.map(|side| side as usize);
+    let (sides, pixel_size) = ([width, height], shape.format.pixel_size);
     let usual_row = match shape.kind {
         ur_mem_type_t::IMAGE1D => shape.row_size(),
-        _ => functions(device)?.pitch(
-            &context.native,
-            device.native,
-            [width, height],
-            shape.format.pixel_size,
-        )?,
+        _ => functions(device)?.pitch(&context.native, device.native, sides, pixel_size)?,
     };
     let given = |pitch, count| (pitch != 0 && count > 1).then_some(pitch);
     let row = given(description.rowPitch, height * depth).unwrap_or(usual_row);

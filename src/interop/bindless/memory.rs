@@ -32,11 +32,8 @@ pub fn allocate(
     if let Pixels::Foreign(memory) = pixels {
         let why = "the image is larger than the external memory";
         // The driver doesn't need the size for an image, so a program may leave it out.
-        require(
-            memory.size == 0 || shape.size() <= memory.size,
-            Code::ERROR_INVALID_IMAGE_SIZE,
-            why,
-        )?;
+        let fits = memory.size == 0 || shape.size() <= memory.size;
+        require(fits, Code::ERROR_INVALID_IMAGE_SIZE, why)?;
     }
     let (description, is_srgb) = (shape.native(ZE_IMAGE_FLAG_KERNEL_WRITE), shape.format.is_srgb());
     let image = BindlessImage { description, is_srgb, pixels, sampler: None };

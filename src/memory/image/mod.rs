@@ -73,9 +73,7 @@ impl Image {
         if let Some(contents) = contents {
             replica.transfer_now(context, Direction::ToImage, contents)?;
         }
-        let replicas =
-            Mutex::new(Replicas { all: vec![replica], home: 0, has_pixels: host.is_some() });
-        Ok(Self { shape, is_borrowed: false, replicas, context: context.share() })
+        Ok(Self::with(context, shape, replica, host.is_some()))
     }
 
     /// Level Zero doesn't tell an image's device, so it is taken to be the context's first.
@@ -86,12 +84,9 @@ impl Image {
     ) -> Result<Self> {
         let is_borrowed = !native.is_owned();
         let replica = Replica::new(devices_with_images(context)?[0], ze::Image::adopt(native));
-        Ok(Self {
-            shape,
-            is_borrowed,
-            replicas: Mutex::new(Replicas { all: vec![replica], home: 0, has_pixels: true }),
-            context: context.share(),
-        })
+        let mut image = Self::with(context, shape, replica, true);
+        image.is_borrowed = is_borrowed;
+        Ok(image)
     }
 
     /// For a bindless image, which is never prepared, and so stays on its device.
@@ -101,8 +96,11 @@ impl Image {
         shape: Shape,
         native: ze::Image,
     ) -> Self {
-        let replicas =
-            Mutex::new(Replicas { all: vec![Replica::new(on, native)], home: 0, has_pixels: true });
+        Self::with(context, shape, Replica::new(on, native), true)
+    }
+
+    fn with(context: &Context, shape: Shape, first: Replica, has_pixels: bool) -> Self {
+        let replicas = Mutex::new(Replicas { all: vec![first], home: 0, has_pixels });
         Self { shape, is_borrowed: false, replicas, context: context.share() }
     }
 
@@ -147,7 +145,14 @@ impl Image {
         self.replicas.lock().home().native.clone()
     }
 
-    /// The same, as a kernel takes it.
+    /// Migrates the pixels to `device`, if one is given, and returns the native image that has them.
+    pub fn native_on(&self, device: Option<&Device>) -> Result<ze::ImageHandle> {
+        let _guard = self.context.pin_images();
+        self.prepare(device.unwrap_or_else(|| self.device()))?;
+        Ok(self.native().handle())
+    }
+
+    /// [`Self::native`], in the form that a kernel argument takes.
     pub fn as_argument(&self) -> usize {
         self.replicas.lock().home().argument
     }
@@ -207,10 +212,9 @@ impl Replica {
     fn transfer_now(&self, context: &Context, direction: Direction, copy: ImageCopy) -> Result {
         let Self { device, native, .. } = self;
         copy.transfers(direction, device.driver.can.pitched_images).try_for_each(|transfer| {
-            let append = |list: &mut ze::List, events: ze::EventArgs| {
-                list.transfer(native, &transfer, events)
-            };
-            context.run_now_on(device, device.engine_without_offload(), append)
+            let engine = device.engine_without_offload();
+            context
+                .run_now_on(device, engine, |list, events| list.transfer(native, &transfer, events))
         })
     }
 }
