@@ -6,7 +6,8 @@ use crate::base::error::Result;
 
 /// Intel's driver counts the elements of a fill in 32 bits, unless the pattern is one byte.
 const LONGEST_FILL: usize = 1 << 31;
-/// So many bytes of a short, odd pattern are spelled out, which saves the first doublings.
+/// An odd-sized pattern is repeated to at least this many bytes, so that the first fills can be
+/// longer and save some copies.
 const FIRST_STEP: usize = 64;
 
 impl Recorder<'_> {
@@ -19,8 +20,9 @@ impl Recorder<'_> {
         if self.longest_piece(pattern) == pattern && size.is_multiple_of(pattern.len()) {
             return self.fill_directly(to, pattern, size);
         }
-        // The start is written as fills too. The driver would do a copy from the host's own memory
-        // on the spot, and wait for all earlier commands to do so.
+        // Write the first copy of the pattern with short fills, then double the filled part with
+        // copies. A copy from the host's own memory won't do for the start: the driver would do it
+        // at once, and wait for all earlier commands first.
         let length = size.min(pattern.len().next_power_of_two().max(FIRST_STEP));
         let (start, mut done): (Vec<u8>, _) =
             (pattern.iter().cycle().take(length).copied().collect(), 0);
@@ -48,13 +50,13 @@ impl Recorder<'_> {
         self.append_step(|list, events| list.fill(to, pattern, size, events))
     }
 
-    /// As much of the front as the engine takes for a pattern.
+    /// The longest prefix of `bytes` that the engine takes as a fill pattern.
     fn longest_piece<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
         let limit = self.device.properties.compute_group.max_fill_pattern.max(1);
         &bytes[..1 << bytes.len().min(limit).ilog2()]
     }
 
-    /// The pattern runs on from the end of one row into the start of the next.
+    /// A 2D fill. The pattern continues from the end of one row into the start of the next.
     pub fn fill_rows(&mut self, to: PitchedPtr, pattern: &[u8], extent: Extent) -> Result {
         if extent.is_empty() {
             return Ok(());
@@ -64,7 +66,8 @@ impl Recorder<'_> {
             return self.fill(to.start, pattern, width * height);
         }
         to.check_limits(extent)?;
-        // Rows are filled one by one until the pattern is back in step, and copied from then on.
+        // Fill rows one by one until a row starts with the pattern's first byte again, then copy
+        // them.
         let (mut done, mut rotated) = (0, pattern.to_vec());
         while done < height && (done == 0 || rotated != pattern) {
             self.without_signal(|this| this.fill(to.start + done * to.row_pitch, &rotated, width))?;
@@ -87,7 +90,7 @@ fn shortest_form(mut pattern: &[u8]) -> &[u8] {
     if pattern.iter().all(|byte| *byte == pattern[0]) {
         return &pattern[..1];
     }
-    // Short ones are left alone: engines are no faster with a shorter pattern.
+    // A pattern of up to 16 bytes is left alone: engines are no faster with a shorter one.
     while let (front, back) = pattern.split_at(pattern.len() / 2)
         && pattern.len() > 16
         && front == back

@@ -48,8 +48,9 @@ impl Recorder<'_> {
         native
     }
 
-    /// Only the driver knows whether it would give this copy to a copy engine. Those can't convert
-    /// three-channel pixels, and it then refuses before it has appended anything.
+    /// Only the driver knows whether it offloads this copy to a copy engine. A copy engine can't
+    /// convert three-channel pixels, so the driver then refuses before it appends anything, and the
+    /// copy is redone on the compute engine.
     fn transfer(&mut self, image: &Image, transfer: &Transfer) -> Result {
         let (native, events) = (self.keep_image_alive(image), self.events);
         let append =
@@ -66,7 +67,8 @@ impl Recorder<'_> {
         }
     }
 
-    /// Runs a command on a list that doesn't offload, at this point in the order of ours.
+    /// Runs a command on a separate list without copy offload. Two events order it between the
+    /// earlier and the later commands of `self.list`.
     fn on_compute_engine(
         &mut self,
         context: &Context,

@@ -9,9 +9,9 @@ use crate::event::{Event, EventRef};
 
 #[derive(Default)]
 pub struct KeepAlive {
-    /// By address, so that a million launches of one kernel hold it once.
+    /// Keyed by address, so that a million launches of one kernel keep one reference.
     objects: FxHashMap<usize, Arc<dyn Send + Sync>>,
-    /// The latest of them, which spares most launches the look-up.
+    /// The address of the last object added, which spares most launches the look-up.
     latest: usize,
     events: Vec<EventRef>,
 }
@@ -31,7 +31,7 @@ impl KeepAlive {
         self.objects.entry(self.latest).or_insert_with(|| object.share());
     }
 
-    /// For what is no UR handle.
+    /// Like [`Self::object`], for an object that is not a UR handle.
     pub fn shared<T: Send + Sync + 'static>(&mut self, object: &Arc<T>) {
         self.objects.entry(Arc::as_ptr(object) as usize).or_insert_with(|| object.clone());
     }
@@ -45,7 +45,7 @@ impl KeepAlive {
         self.objects.len() + self.events.len()
     }
 
-    /// Keeps its room, so that refilling it allocates nothing.
+    /// Keeps the capacity, so that refilling allocates nothing.
     pub fn clear(&mut self) {
         self.latest = 0;
         self.objects.clear();

@@ -1,7 +1,7 @@
 //! The one layer that appends to a command list.
 //!
-//! A UR command may take several of Level Zero's. They run in order, so the first takes the wait
-//! list and the last signals the event.
+//! A UR command may take several of Level Zero's, called its steps. They run in order, so the first
+//! step takes the wait list and the last signals the event.
 
 mod fill;
 mod image;
@@ -24,8 +24,8 @@ use crate::program::Launch;
 use crate::usm::Heap;
 use crate::ze::{self, EventArgs};
 
-/// UR's advice is a set of flags, and Level Zero's one value at a time. UR lets the rest be ignored,
-/// and SYCL passes on whatever number the program gives as advice.
+/// UR's advice is a set of flags, while Level Zero takes one value at a time. Other flags are
+/// ignored: UR allows that, and SYCL passes on whatever number the program gives as advice.
 const ADVICE: [(ur_usm_advice_flags_t, Advice); 10] = {
     const DEFAULT: u32 = UR_USM_ADVICE_FLAG_DEFAULT;
     [
@@ -54,23 +54,25 @@ pub struct Recorder<'a> {
     pub device: &'static Device,
     pub heap: &'a Heap,
     pub keep_alive: &'a mut KeepAlive,
-    /// What no append has taken yet.
+    /// The command's wait list and signal event, until a step takes them.
     pub events: EventArgs<'a>,
     /// A complete event, for a barrier that has no other to wait for. Intel's driver skips one without
     /// waits, and gives its counter-based event the list's count so far. In a batch that may be
     /// zero, and the event is then complete before the earlier batches are.
     pub completed_event: Option<ze::EventHandle>,
-    /// The list doesn't order its commands by itself.
+    /// The list is not in-order, so each step needs a barrier before it.
     pub needs_barriers: bool,
-    /// The next append needs none, as its caller has seen to its order.
+    /// The next step needs no barrier, since the caller has ordered it already.
     pub is_ordered: bool,
-    /// Set for a profiled command. If it takes several steps, the first gets an event from here.
+    /// Set for a profiled command. If it takes several steps, the first signals an event from this
+    /// pool.
     pub timed_events: Option<&'a Arc<EventPool>>,
+    /// The event from `timed_events`, which gives the command's start time.
     pub first_step: Option<EventRef>,
 }
 
 impl<'a> Recorder<'a> {
-    /// For an in-order list.
+    /// A recorder for an in-order list.
     #[inline]
     pub fn new(
         list: &'a mut ze::List,
@@ -117,7 +119,8 @@ impl<'a> Recorder<'a> {
         command(self.list, std::mem::replace(&mut self.events, EventArgs::NONE))
     }
 
-    /// For a part of a command. One that stopped half way would run on with no event to wait for.
+    /// Retries steps that run out of memory. A command that failed half way would keep running,
+    /// with no event to wait for.
     fn retry_on_oom(&mut self, mut steps: impl FnMut(&mut Self) -> Result) -> Result {
         let events = self.events;
         retry_on_oom(|| {
@@ -183,7 +186,8 @@ impl<'a> Recorder<'a> {
         self.append(|list, events| launch.append(device, list, events))
     }
 
-    /// Keeps the commands before this point apart from native ones after it, or the reverse.
+    /// Orders our commands against those that the program appends natively: appends the wait list,
+    /// and a barrier if the list is not in-order.
     pub fn order_native(&mut self) -> Result {
         self.without_signal(Self::finish)?;
         self.without_signal(|this| this.append(|_, _| Ok(())))

@@ -17,13 +17,13 @@ pub struct Extent {
     pub depth: usize,
 }
 
-/// Where a rectangle's bytes lie.
+/// The address of a rectangle's first byte, and its pitches.
 #[derive(Clone, Copy)]
 pub struct PitchedPtr {
     pub start: Address,
     pub row_pitch: usize,
     pub slice_pitch: usize,
-    /// From its first byte to just past its last.
+    /// The bytes from the rectangle's first to just past its last.
     pub span: usize,
 }
 
@@ -55,7 +55,8 @@ impl Extent {
 }
 
 impl PitchedPtr {
-    /// A rectangle at `origin`, with `start` counted from zero. A pitch of zero means packed.
+    /// A rectangle at `origin` in memory that starts at address zero; [`Self::within`] adds the
+    /// real base. A pitch of zero means packed.
     pub fn new(
         origin: ur_rect_offset_t,
         extent: Extent,
@@ -68,8 +69,9 @@ impl PitchedPtr {
         let row_pitch = if row_pitch == 0 { extent.width } else { row_pitch };
         let packed_slice = row_pitch.checked_mul(extent.height).ok_or_else(too_large)?;
         let slice_pitch = if slice_pitch == 0 { packed_slice } else { slice_pitch };
-        // A pitch that no row or slice follows only places the origin. Between accessors of
-        // different dimensions, SYCL gives the target's pitches with the source's region.
+        // With one row or one slice, that pitch only locates the origin, and may be small. Between
+        // accessors of different dimensions, SYCL gives the target's pitches with the source's
+        // region.
         let are_apart = (row_pitch >= extent.width || (extent.height, extent.depth) == (1, 1))
             && (slice_pitch >= packed_slice || extent.depth == 1);
         require(are_apart, Code::ERROR_INVALID_SIZE, "a pitch is smaller than the region")?;
@@ -86,7 +88,7 @@ impl PitchedPtr {
         Self { start: base + self.start.0, ..self }
     }
 
-    /// The same, for a pointer that the program gave.
+    /// Like [`Self::within`], but checks `base`, which comes from the program.
     pub fn at(self, base: Option<Address>) -> Result<Self> {
         Address::of_range(base, self.span).map(|base| self.within(base))
     }
@@ -104,7 +106,7 @@ impl PitchedPtr {
         width + (height - 1) * self.row_pitch + (depth - 1) * self.slice_pitch
     }
 
-    /// The origin is folded into the address.
+    /// The rectangle as Level Zero takes it, with its origin folded into the address.
     fn region(&self, Extent { width, height, depth }: Extent) -> Result<ze::Region> {
         let narrow = |size: usize| u32::try_from(size).map_err(|_| too_large());
         // To Level Zero, a region of two dimensions has no depth.
@@ -155,8 +157,9 @@ impl Recorder<'_> {
         self.copy_rectangle(rest(to), rest(from), back)
     }
 
-    /// `None` if a size or pitch passes 32 bits, which is refused unless the region is in one
-    /// allocation. On Intel's adapters, SYCL copies such a region with a kernel.
+    /// `None` if a size or pitch passes 32 bits, so that the caller splits the copy. That is an
+    /// error unless the region lies in one allocation. On Intel's adapters, SYCL copies such a
+    /// region with a kernel.
     fn region_of(&self, side: PitchedPtr, extent: Extent) -> Result<Option<ze::Region>> {
         side.region(extent).map(Some).or_else(|refusal| {
             let last = side.span_of(extent) - 1;

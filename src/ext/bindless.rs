@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::ze::{Context, Device, Driver, ForeignMemory, Image, Tagged, call, functions, produce};
 
 table! {
-    /// These two come from the driver, which had them before the loader did.
+    /// Looked up in the driver, which had these functions before the loader did.
     BindlessFns { zeImageGetDeviceOffsetExp, zeMemGetPitchFor2dImage, }
 }
 
@@ -20,7 +20,7 @@ table! {
 pub enum Pixels<'a> {
     Own,
     Of(&'a Image),
-    /// With the pitches of rows and slices, if they aren't those that the driver would choose.
+    /// An address in USM, with row and slice pitches if they differ from the driver's default.
     Usm(Address, Option<(usize, usize)>),
     Foreign(&'a ForeignMemory),
 }
@@ -65,7 +65,8 @@ impl BindlessFns {
 }
 
 impl BindlessImage<'_> {
-    /// The image is resident, since no argument will name it.
+    /// Creates the image and makes it resident, which no launch will do, since no argument names
+    /// it.
     pub fn create(&self, context: &Context, on: Device) -> Result<Image> {
         let srgb = ze_srgb_ext_desc_t { sRGB: 1, ..Tagged::new() };
         let next = if self.is_srgb { link(&srgb) } else { null() };

@@ -55,10 +55,11 @@ pub struct Capabilities {
     pub import: Option<ImportFns>,
     pub argument_sizes: Option<ArgumentFns>,
     pub immediate_append: Option<ImmediateAppendFns>,
-    /// Otherwise only a call can show whether it has a function that the loader exports.
+    /// Whether the driver's DDI tables can be read. If not, only a call shows whether the driver
+    /// has a function that the loader exports.
     pub shows_functions: bool,
     pub mutable_lists: Option<MutableListFns>,
-    /// Only a call can show whether the driver has those functions.
+    /// Only a trial call can show whether the driver has the functions of `mutable_lists`.
     pub mutable_lists_need_trial: bool,
     pub external_semaphores: Option<SemaphoreFns>,
     pub graphs: Option<GraphFns>,
@@ -124,12 +125,12 @@ impl Capabilities {
             has(ZE_RECORD_REPLAY_GRAPH_EXT_NAME) && (ddi.are_shown() || api >= (1, 17));
         let graphs = GraphFns::from_loader(standard_graphs, ddi)
             .or_else(|| has(ZE_RECORD_REPLAY_GRAPH_EXP_NAME).then(|| GraphFns::resolve(bypass))?);
-        // A loader that wraps handles can't take those that reach us bare: the default context, and
-        // the events of Intel's own call.
+        // A loader that wraps handles can't take the unwrapped ones that come straight from the
+        // driver: the default context, and the events of `zexCounterBasedEventCreate2`.
         let is_plain = !driver.is_wrapped();
         let may_count = settings().counter_events;
-        // The loader's leak checker counts Intel's call but not the core one, whose events it would
-        // report as destroyed without having been created.
+        // The loader's leak checker counts `zexCounterBasedEventCreate2` but not
+        // `zeEventCounterBasedCreate`, whose events it would report as destroyed but never created.
         let intel_counter_events =
             (may_count && is_plain).then(|| CounterEventFns::resolve(bypass)).flatten();
         Self {

@@ -1,5 +1,6 @@
-//! A driver's own dispatch tables. The loader exports a function even if the driver left it null,
-//! and calling one to find out isn't always harmless.
+//! A driver's own dispatch (DDI) tables, which show what functions it has. The loader exports a
+//! function even if the driver left its slot null, and calling it to find out isn't always
+//! harmless.
 
 use ur_l0_sys::ze::{ze_dditable_driver_t, ze_handle_t};
 
@@ -23,7 +24,8 @@ impl DdiTables {
     }
 }
 
-/// Whether the driver filled these slots of API version 1.`minor`, or can't be seen not to have.
+/// Whether the driver filled these slots of API version 1.`minor`. True if its tables can't be
+/// read.
 macro_rules! are_filled {
     ($ddi:expr, $minor:literal, $($table:ident.$slot:ident),+) => {
         $ddi.0.is_none_or(|tables| {

@@ -1,4 +1,5 @@
-//! Record and replay: the standard extension from the loader, or its forerunner from the driver.
+//! Record and replay: the standard `Ext` functions from the loader, or their forerunners, the
+//! experimental `Exp` functions, from the driver.
 
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut};
@@ -55,14 +56,15 @@ enum Creator {
         handle: GraphHandle,
         ownership: Ownership,
     },
-    /// The driver makes it when a capture begins on this list, and hands it over at the end.
+    /// The driver creates the graph when a capture begins on this list, and hands it over at the
+    /// end.
     Capture {
         list: Option<ListHandle>,
         capture: &'static CaptureFns,
     },
 }
 
-/// It must be dropped before its graph.
+/// An instance of a graph. It must be dropped before that graph.
 pub struct ExecutableGraph {
     pub handle: ExecutableGraphHandle,
     functions: &'static GraphFns,
@@ -99,7 +101,7 @@ impl GraphFns {
         })
     }
 
-    /// An empty chain and the place for an answer, which the forerunner takes the other way round.
+    /// The last two arguments of a call: a null `pNext`, and `out`. The forerunner swaps them.
     fn tail<T>(&self, out: *mut T) -> (*const c_void, *mut T) {
         if self.source == Source::Loader { (null(), out) } else { (out.cast(), null_mut()) }
     }
@@ -116,7 +118,7 @@ impl Graph {
         Ok(Self { creator: Self::owning(functions, handle), functions })
     }
 
-    /// One for a capture that is about to begin, which spares the call that creates it.
+    /// A graph for a capture that is about to begin, which saves the call to `zeGraphCreateExt`.
     pub fn for_capture(functions: &'static GraphFns, capture: &'static CaptureFns) -> Self {
         Self { creator: Creator::Capture { list: None, capture }, functions }
     }
@@ -137,7 +139,8 @@ impl Graph {
         }
     }
 
-    /// The list is an immediate one, and outlives the graph. Until the end, it can't be synchronised.
+    /// `list` must be immediate, and outlive the graph. It can't be synchronised until the capture
+    /// ends.
     pub fn begin_capture(&mut self, list: &mut List) -> Result {
         let (functions, on) = (self.functions, self.functions.source.list(list));
         match &mut self.creator {
@@ -198,7 +201,7 @@ impl Graph {
 }
 
 impl ExecutableGraph {
-    /// The list is an immediate one. The driver may also append to the lists of the graph's forks.
+    /// `list` must be immediate. The driver may also append to the lists of the graph's forks.
     pub fn append_to(&self, list: &mut List, events: EventArgs) -> Result {
         let source = self.functions.source;
         // SAFETY: translated live handles.

@@ -118,7 +118,8 @@ impl MutableListFns {
         })
     }
 
-    /// The launch then has no arguments, sizes or offset, until an update gives them.
+    /// Switches a launch's kernel. The launch then has no arguments, sizes or offset until an
+    /// update gives them.
     pub fn set_kernel(&self, list: &mut List, mut id: u64, kernel: KernelHandle) -> Result {
         let (list, mut kernel) = (self.source.list(list), self.kernel(kernel));
         // SAFETY: live handles, and an id of this list.
@@ -127,7 +128,7 @@ impl MutableListFns {
         }
     }
 
-    /// The list isn't running, and has to be closed again afterwards.
+    /// The list must not be running, and has to be closed again afterwards.
     pub fn update(&self, list: &mut List, mutations: &mut Mutations) -> Result {
         let first = mutations.0.iter_mut().rfold(null(), |next, link| link.precede(next));
         let description = ze_mutable_commands_exp_desc_t { pNext: first, ..Tagged::new() };
@@ -137,8 +138,9 @@ impl MutableListFns {
         }
     }
 
-    /// For a driver that hides its [slots](DdiTables). Each function is called on a scratch
-    /// list, with nothing to change; any refusal but the loader's proves it there.
+    /// Finds out whether the driver has these functions, if its DDI tables can't be read. Each is
+    /// called on a scratch list with nothing to change. Any result but "unsupported" proves that it
+    /// is there.
     pub fn are_in_driver(&self, context: &Context, engine: &Engine) -> Result<bool> {
         let mut scratch = match List::mutable(context, engine) {
             Err(error) if error.is_missing_function() => return Ok(false),

@@ -77,7 +77,7 @@ impl SemaphoreFns {
 }
 
 impl Semaphore {
-    /// Intel's driver takes this only on an immediate list.
+    /// Appends a wait or a signal. Intel's driver takes these only on an immediate list.
     pub fn append(
         &self,
         list: &mut List,

@@ -15,7 +15,8 @@ pub struct ExecutableGraph {
     header: Header<Weak<Self>>,
     pub native: ext::ExecutableGraph,
     device: Option<&'static Device>,
-    /// The end of the latest replay. An instance can't run twice at once, so the next waits for it.
+    /// The end of the latest replay. An instance can't run twice at once, so the next replay waits
+    /// for this event.
     latest: Mutex<Option<EventRef>, COMMAND_BUFFER>,
     source: Arc<Graph>,
 }
@@ -50,8 +51,8 @@ impl ExecutableGraph {
 }
 
 impl Drop for ExecutableGraph {
-    /// Waiting here, rather than having lanes hold the instance, keeps the graph's destruction
-    /// callbacks prompt and out from under a queue's lock.
+    /// Waiting here, rather than having streams keep the instance alive, makes the graph's
+    /// destruction callbacks run promptly, and outside any queue's lock.
     fn drop(&mut self) {
         // Only a lost device fails here, and its next use will say so.
         let _ = self.latest.get_mut().take().filter(|end| !end.is_finished()).map(|end| end.wait());

@@ -1,4 +1,5 @@
-//! Objects that come from another API or process, and bindless images, which can lie in them.
+//! Memory and semaphores from another API or process, and bindless images, which can use that
+//! memory.
 
 pub mod bindless;
 mod external_memory;

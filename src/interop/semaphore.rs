@@ -16,7 +16,8 @@ use crate::queue::{Dependencies, Queue};
 
 const KEPT_AFTER_RELEASE: usize = 16;
 
-/// Puts a semaphore in its context's list of released ones, once the program and all signal commands let go.
+/// Delays a signalled semaphore's destruction. Once the program and all signal commands have
+/// released it, it joins its context's list of the last [`KEPT_AFTER_RELEASE`].
 ///
 /// Intel's driver delivers a signal from a thread of its own, after the command's event completes.
 /// `zeDeviceReleaseExternalSemaphoreExt` would free the semaphore under that thread, and no call
@@ -78,7 +79,7 @@ impl Semaphore {
         }))
     }
 
-    /// A binary semaphore has no use for the value.
+    /// Enqueues a wait or a signal. A binary semaphore ignores `value`.
     pub fn enqueue(
         &self,
         queue: &Queue,

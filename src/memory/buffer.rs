@@ -1,4 +1,4 @@
-//! Buffers, and their parts.
+//! Buffers and sub-buffers.
 
 use std::sync::Arc;
 
@@ -11,8 +11,8 @@ use crate::base::error::{Code, Error, Result, require};
 use crate::context::Context;
 use crate::device::Device;
 
-/// A whole buffer or a part of one. Level Zero has no use for its access flags, and SYCL doesn't keep
-/// to them: it takes writable parts of a read-only buffer.
+/// A buffer or a sub-buffer. Its access flags are ignored: Level Zero has no use for them, and SYCL
+/// takes writable sub-buffers of a read-only buffer.
 pub struct Buffer {
     pub(super) storage: Arc<Storage>,
     pub(super) offset: usize,
@@ -26,7 +26,8 @@ pub struct RecordedBuffer {
 }
 
 impl RecordedBuffer {
-    /// Moves the contents back if they have left, under the rules of [`Buffer::prepare`].
+    /// Migrates the contents back to the recorded address. It needs the same guard as
+    /// [`Buffer::prepare`].
     pub fn restore(&self) -> Result {
         self.storage.return_to(self.address)
     }
@@ -56,7 +57,7 @@ impl Buffer {
         Ok(Self::whole(storage))
     }
 
-    /// Works in place on an allocation of the program's own.
+    /// Wraps a USM allocation of the program's, without copying it.
     pub fn adopt(context: &Context, start: Address, is_owned: bool) -> Result<Self> {
         Ok(Self::whole(Storage::adopt(context, start, is_owned)?))
     }
@@ -82,16 +83,16 @@ impl Buffer {
         &self.storage
     }
 
-    /// A range may pass the end of a part, within the whole buffer. SYCL gives a sub-buffer the size
-    /// of its first accessor, and then adds that accessor's offset.
+    /// A range may pass the end of a sub-buffer, within its parent. SYCL gives a sub-buffer the
+    /// size of its first accessor, and then adds that accessor's offset.
     pub fn check_range(&self, offset: usize, size: usize) -> Result {
         let room = self.storage.size - self.offset;
         let fits = offset.checked_add(size).is_some_and(|end| end <= room);
         require(fits, Code::ERROR_INVALID_SIZE, "the range passes the end of the buffer")
     }
 
-    /// Puts the buffer where `device` can reach it, and returns its address there. Buffers must be
-    /// [pinned](Context::pin_buffers), and no lock of a queue held.
+    /// Migrates the buffer to where `device` can reach it, and returns its address there. Hold the
+    /// [migration guard](Context::pin_buffers), and no queue's lock.
     #[inline]
     pub fn prepare(&self, device: &Device) -> Result<Address> {
         Ok(self.storage.prepare(device)? + self.offset)
@@ -102,7 +103,7 @@ impl Buffer {
         Ok(RecordedBuffer { address: self.storage.prepare(device)?, storage: self.storage.clone() })
     }
 
-    /// Where [`Self::prepare`] last put it.
+    /// The address that [`Self::prepare`] last returned.
     #[inline]
     pub fn address(&self) -> Address {
         self.storage.address() + self.offset

@@ -1,4 +1,4 @@
-//! The host's view of a part of a buffer.
+//! The host's view of a range of a buffer, from `urEnqueueMemBufferMap` until `urEnqueueMemUnmap`.
 
 use ur_l0_sys::ur::*;
 
@@ -9,7 +9,8 @@ use crate::usm::{Block, Kind};
 
 pub struct HostMapping {
     pub host: Address,
-    /// Within the whole storage, since a part may be unmapped through its buffer.
+    /// From the start of the storage, since a sub-buffer's mapping may be unmapped through its
+    /// parent.
     offset: usize,
     size: usize,
     flags: ur_map_flags_t,
@@ -29,7 +30,8 @@ impl HostMapping {
         if self.is_in_place || self.flags == UR_MAP_FLAG_READ { 0 } else { self.size }
     }
 
-    /// Ends the mapping, though its copy back may not have run yet.
+    /// Ends the mapping. The staging buffer gets a deferred free, as the copy back may not have run
+    /// yet.
     pub fn close(self) {
         if let Some(staging) = self.staging {
             staging.defer_free();
@@ -57,7 +59,7 @@ impl Buffer {
         Ok(HostMapping { host, offset, size, flags, is_in_place, staging })
     }
 
-    /// The mapped bytes on the device's side.
+    /// The address of the mapped range in the buffer's own memory.
     pub fn mapped_address(&self, mapping: &HostMapping) -> Address {
         self.storage.address() + mapping.offset
     }
@@ -66,7 +68,7 @@ impl Buffer {
         self.storage.mappings.lock().push(mapping);
     }
 
-    /// Of several maps at one address, the latest.
+    /// Removes the mapping at `host`. If there are several, it takes the latest.
     pub fn take_mapping(&self, host: Address) -> Result<HostMapping> {
         let mut mappings = self.storage.mappings.lock();
         let index = mappings.iter().rposition(|mapping| mapping.host == host).ok_or_else(|| {

@@ -1,4 +1,5 @@
-//! Memory whose place the adapter chooses: buffers and images, and the samplers that read images.
+//! Memory that the adapter moves between devices: buffers and images. Also samplers, and physical
+//! memory.
 
 mod buffer;
 mod image;
@@ -21,7 +22,8 @@ use crate::base::error::{Code, Error, Result, require};
 use crate::context::Context;
 use crate::device::Device;
 
-/// What a `ur_mem_handle_t` names. A handler that takes only one kind asks for that.
+/// What a `ur_mem_handle_t` names. A handler that takes only one kind asks for `&Buffer` or
+/// `&Image`.
 #[repr(C)]
 pub struct Memory {
     header: Header<Weak<Self>>,
@@ -63,7 +65,8 @@ impl Memory {
         }
     }
 
-    /// Puts the contents on the device, and gives their address or their native image there.
+    /// For `urMemGetNativeHandle`: migrates the contents to the device, and returns the buffer's
+    /// address or the image's handle there.
     pub fn native(&self, device: Option<&Device>) -> Result<usize> {
         let context = self.context();
         match &self.object {
@@ -102,7 +105,7 @@ fn check_host_pointer(flags: ur_mem_flags_t, host: Option<Address>) -> Result {
     require(takes_host == host.is_some(), Code::ERROR_INVALID_HOST_PTR, why)
 }
 
-/// At least one.
+/// Fails if no device of the context supports images.
 fn devices_with_images(context: &Context) -> Result<Vec<&'static Device>> {
     let mut able = Vec::new();
     for device in &context.devices {

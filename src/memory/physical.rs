@@ -17,7 +17,7 @@ pub struct PhysicalMemory {
     pub device: &'static Device,
     pub size: usize,
     pub is_shareable: bool,
-    /// Each mapping holds it too, so the program may release the handle before it unmaps.
+    /// Each mapping keeps it alive too, so the program may release the handle before it unmaps.
     native: Arc<ze::Physical>,
     pub context: Arc<Context>,
 }
@@ -76,7 +76,7 @@ impl PhysicalMemory {
         context.address_space.holding(view.start).map(&self.native, view)
     }
 
-    /// A payload, and what keeps it valid.
+    /// An IPC payload, and the file descriptor that must stay open for the payload to be valid.
     pub fn export(&self) -> Result<(IpcPayload, impl Send + use<>)> {
         let why = "the memory was created without UR_PHYSICAL_MEM_FLAG_ENABLE_IPC";
         require(self.is_shareable, Code::ERROR_INVALID_ARGUMENT, why)?;

@@ -18,8 +18,8 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::ze::{self, Tagged};
 
-/// Our samplers, by the native handles that the program was given. Level Zero has no query that
-/// would tell the modes of one that comes back.
+/// The samplers whose native handles were exported. Level Zero has no query for a sampler's modes,
+/// so adopting such a handle finds them here.
 static EXPORTED: LazyLock<DashMap<ze::SamplerHandle, Weak<Sampler>>> = LazyLock::new(DashMap::new);
 
 #[repr(C)]
@@ -28,7 +28,7 @@ pub struct Sampler {
     /// `None` for a sampler that the program made with Level Zero.
     pub modes: Option<Modes>,
     variants: Vec<Variant>,
-    /// The sampler whose native handle this one was made from, and which owns that.
+    /// For an adopted handle that we had exported, the sampler that owns the native one.
     _owner: Option<Arc<Sampler>>,
     pub context: Arc<Context>,
 }
@@ -42,7 +42,7 @@ pub struct Modes {
 }
 
 struct Variant {
-    /// `None` for a native sampler, whose device Level Zero doesn't tell.
+    /// `None` for an adopted sampler, whose device Level Zero doesn't tell.
     device: Option<&'static Device>,
     native: ze::Sampler,
     argument: usize,
@@ -66,7 +66,7 @@ impl Sampler {
 
     pub fn adopt(context: &Context, native: ze::Adopted<ze::SamplerHandle>) -> Arc<Self> {
         let owner = EXPORTED.get(&native.handle()).and_then(|known| known.upgrade());
-        // A retired sampler's handle was destroyed, and the driver may have given it out again.
+        // A stale sampler's handle was destroyed, and the driver may have given it out again.
         let owner = owner.filter(|owner| !owner.is_stale());
         let native = if owner.is_some() { native.borrowed() } else { native };
         let variant = Variant::new(None, ze::Sampler::adopt(native));

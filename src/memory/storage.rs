@@ -1,7 +1,13 @@
-//! The memory behind a buffer and all its parts.
+//! The memory behind a buffer and all its sub-buffers, and its migration between devices.
 //!
-//! It is allocated on the first device that uses it, and stays there while every user can reach
-//! it. For a device that can't, it moves through the host once all enqueued work is done.
+//! 1. The first use allocates it on the using device, or in host memory if all the context's
+//!    devices are integrated.
+//! 2. It stays there, unless it is device memory in a split context: one whose devices may lack
+//!    peer access.
+//! 3. In that case, before another device uses it, `prepare` waits for all the context's enqueued
+//!    work, and copies the contents through a staging buffer to an allocation on that device.
+//! 4. The caller holds the context's migration guard until its command is enqueued, so that no
+//!    other thread moves the contents in between.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,7 +24,7 @@ use crate::usm::{Block, Kind, LargeRange};
 
 pub struct Storage {
     pub size: usize,
-    /// The program's memory, at which maps have to appear.
+    /// With `UR_MEM_FLAG_USE_HOST_POINTER`, the program's memory, which a map has to return.
     pub maps_to: Option<Address>,
     /// The host and every device reach the contents where they are.
     pub is_on_host: bool,
@@ -34,7 +40,8 @@ pub struct Storage {
 struct Residency {
     /// The device whose memory holds the contents.
     home: Option<&'static Device>,
-    /// Kept after a move, since the program may have their addresses as native handles.
+    /// An allocation for each device that has held the contents. None is freed by a migration,
+    /// since the program may have its address as a native handle.
     blocks: Vec<(&'static Device, Block)>,
 }
 
@@ -118,7 +125,7 @@ impl Storage {
         Ok(address)
     }
 
-    /// `address` is one that [`Self::prepare`] has given.
+    /// Migrates the contents back to `address`, which an earlier [`Self::prepare`] returned.
     pub fn return_to(&self, address: Address) -> Result {
         if self.address() == address {
             return Ok(());
@@ -151,7 +158,7 @@ impl Storage {
         self.context.copy_through_host((to, target), (from, self.address()), self.size)
     }
 
-    /// Leaves the contents in the program's allocation, or frees that if it was given to us.
+    /// Frees an adopted allocation that we own. Into a borrowed one, migrates the contents back.
     fn release(&self, adopted: &Adopted) -> Result {
         let Context { heap, native, .. } = &*self.context;
         if adopted.is_owned && heap.allocation_at(adopted.start).is_some() {

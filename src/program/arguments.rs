@@ -1,7 +1,13 @@
 //! A launch's arguments, and the two ways of getting them to the driver.
 //!
-//! Launch-with-arguments checks nothing, and reads as many bytes as the kernel expects. So
-//! arguments go that way only once the same shapes were set one at a time, and found large enough.
+//! `zeKernelSetArgumentValue` sets one argument, and checks it.
+//! `zeCommandListAppendLaunchKernelWithArguments` passes all of them in one call, but checks
+//! nothing, and reads as many bytes as the kernel expects. So:
+//!
+//! 1. A kernel's first launch sets each argument, checks that it is large enough, and records its
+//!    tag: its size, or that it is local memory, an image or a sampler.
+//! 2. A later launch whose arguments have the recorded tags takes the single call.
+//!
 //! The driver doesn't tell local memory from a pointer: that is for the program to get right.
 
 use smallvec::SmallVec;
@@ -14,19 +20,19 @@ use crate::device::Device;
 use crate::memory::{Memory, Object, Sampler};
 use crate::ze;
 
-/// The shapes of local memory, whose size may vary, and of the driver's handles. Other arguments
-/// have their size as their shape.
+/// The tags of local memory, whose size may vary, and of images and samplers. Any other argument's
+/// tag is its size in bytes.
 const LOCAL: usize = usize::MAX;
 const IMAGE: usize = usize::MAX - 1;
 const SAMPLER: usize = usize::MAX - 2;
 const UNKNOWN: usize = 0;
 
 #[inline]
-fn is_size(shape: usize) -> bool {
-    shape as isize > 0
+fn is_size(tag: usize) -> bool {
+    tag as isize > 0
 }
 
-/// As UR passes it, which is read in place.
+/// One kernel argument, in UR's own layout, so that the program's array is read without a copy.
 #[derive(Clone)]
 #[repr(transparent)]
 pub struct Argument(pub(super) ur_exp_kernel_arg_properties_t);
@@ -37,7 +43,7 @@ enum Value<'a> {
     /// A buffer's address, or a native handle.
     Word {
         word: usize,
-        shape: usize,
+        tag: usize,
     },
 }
 
@@ -68,7 +74,7 @@ impl StoredValue {
         if let Self::Local(size) = self { Some(*size) } else { None }
     }
 
-    /// The size and the bytes, as the driver takes them.
+    /// The size and the bytes, as `zeKernelSetArgumentValue` takes them.
     pub fn parts(&self) -> (usize, Option<&[u8]>) {
         match self {
             Self::Bytes(bytes) => (bytes.len(), Some(bytes)),
@@ -79,7 +85,7 @@ impl StoredValue {
 }
 
 impl Argument {
-    /// Whether any is, or may be, a buffer, an image or a sampler.
+    /// Whether any of the arguments is, or may be, a buffer, an image or a sampler.
     #[inline(always)]
     pub fn any_is_object(arguments: &[Self]) -> bool {
         let is_plain =
@@ -95,14 +101,14 @@ impl Argument {
         (self.0.type_ == Type::LOCAL).then_some(self.0.size)
     }
 
-    /// A buffer or an image has been prepared for the device.
+    /// Copies the value. A buffer or an image must have been prepared for the device.
     pub fn store(&self, device: &Device) -> Result<StoredValue> {
         Ok(match self.value(device)? {
             Value::Bytes(bytes) => {
                 check_value_size(bytes).map(|()| StoredValue::Bytes(SmallVec::from_slice(bytes)))?
             }
             Value::Local(size) => StoredValue::Local(size),
-            Value::Word { word, shape: IMAGE | SAMPLER } => StoredValue::Opaque(word.to_ne_bytes()),
+            Value::Word { word, tag: IMAGE | SAMPLER } => StoredValue::Opaque(word.to_ne_bytes()),
             Value::Word { word, .. } => {
                 StoredValue::Bytes(SmallVec::from_slice(&word.to_ne_bytes()))
             }
@@ -127,13 +133,14 @@ impl Argument {
         unsafe { self.0.value.sampler.cast::<Sampler>().as_ref() }
     }
 
-    /// The shape and the address of a handle, which is put in `room`.
+    /// Writes the value of a buffer, an image or a sampler to `room`. Returns its tag, and the
+    /// address of `room`.
     #[inline(never)]
     fn locate(&self, room: &mut usize, device: &Device) -> Option<(usize, usize)> {
         match self.value(device).ok()? {
-            Value::Word { word, shape } => {
+            Value::Word { word, tag } => {
                 *room = word;
-                Some((shape, std::ptr::from_ref(room) as usize))
+                Some((tag, std::ptr::from_ref(room) as usize))
             }
             Value::Bytes(_) | Value::Local(_) => None,
         }
@@ -148,17 +155,17 @@ impl Argument {
             Type::POINTER => ((&raw const argument.value).cast(), size_of::<usize>()),
             Type::LOCAL => return Ok(Value::Local(argument.size)),
             Type::MEM_OBJ => {
-                let (word, shape) = match self.memory().map(|memory| &memory.object) {
+                let (word, tag) = match self.memory().map(|memory| &memory.object) {
                     None => (0, size_of::<usize>()),
                     Some(Object::Buffer(buffer)) => (buffer.address().0, size_of::<usize>()),
                     Some(Object::Image(image)) => (image.as_argument(), IMAGE),
                 };
-                return Ok(Value::Word { word, shape });
+                return Ok(Value::Word { word, tag });
             }
             Type::SAMPLER => {
                 let null = || Error::new(Code::ERROR_INVALID_NULL_HANDLE, "a sampler is null");
                 let word = self.sampler().ok_or_else(null)?.as_argument(device)?;
-                return Ok(Value::Word { word, shape: SAMPLER });
+                return Ok(Value::Word { word, tag: SAMPLER });
             }
             unknown => return Err(Error::unknown_enumerator(unknown.0)),
         };
@@ -168,49 +175,50 @@ impl Argument {
     }
 }
 
-/// Per parameter of a kernel, room that every launch reuses.
+/// What is known about each parameter of a kernel, and scratch space that every launch reuses.
 pub struct Parameters {
-    /// What the driver last accepted.
-    shapes: Box<[usize]>,
-    /// The address of each value, as launch-with-arguments takes them.
+    /// The tag of the argument that `zeKernelSetArgumentValue` last accepted.
+    tags: Box<[usize]>,
+    /// The address of each value, for `zeCommandListAppendLaunchKernelWithArguments`.
     pub addresses: Box<[usize]>,
     /// The values of buffers, images and samplers.
     words: Box<[usize]>,
-    /// Whether the kernel has ever been given one.
+    /// Whether a local memory argument has ever been set on the kernel.
     pub has_local_arguments: bool,
 }
 
 impl Parameters {
     pub fn new(count: u32) -> Self {
         let zeros = || vec![UNKNOWN; count as usize].into();
-        Self { shapes: zeros(), addresses: zeros(), words: zeros(), has_local_arguments: false }
+        Self { tags: zeros(), addresses: zeros(), words: zeros(), has_local_arguments: false }
     }
 
-    /// Fills `addresses`, and returns whether they may be used: all there, in order, of the accepted
-    /// shapes, and within the room for local memory. They are valid while the arguments are.
+    /// Fills `addresses`, which stay valid while the arguments do. Returns whether a launch may use
+    /// them: the arguments are complete, in order, of the accepted tags, and need at most
+    /// `local_room` bytes of local memory.
     #[inline]
     pub fn gather(&mut self, arguments: &[Argument], local_room: usize, device: &Device) -> bool {
-        let Self { shapes, addresses, words, .. } = self;
+        let Self { tags, addresses, words, .. } = self;
         let locate = |index: usize, it: &Argument| it.locate(&mut words[index], device);
-        gather(arguments, shapes, addresses, || local_room, locate)
+        gather(arguments, tags, addresses, || local_room, locate)
     }
 
-    /// The same, but false for a buffer, an image or a sampler.
+    /// Like [`Self::gather`], but returns false if an argument is a buffer, an image or a sampler.
     #[inline(always)]
     pub fn gather_plain(&mut self, arguments: &[Argument], local_room: impl Fn() -> usize) -> bool {
-        gather(arguments, &self.shapes, &mut self.addresses, local_room, |_, _| None)
+        gather(arguments, &self.tags, &mut self.addresses, local_room, |_, _| None)
     }
 
     /// Whether the driver has taken such a value for the parameter before.
     pub fn has_accepted(&self, index: usize, value: &StoredValue) -> bool {
-        self.shapes.get(index).is_some_and(|shape| match value {
-            StoredValue::Bytes(bytes) => *shape == bytes.len(),
-            StoredValue::Local(_) => *shape == LOCAL,
-            StoredValue::Opaque(_) => matches!(*shape, IMAGE | SAMPLER),
+        self.tags.get(index).is_some_and(|tag| match value {
+            StoredValue::Bytes(bytes) => *tag == bytes.len(),
+            StoredValue::Local(_) => *tag == LOCAL,
+            StoredValue::Opaque(_) => matches!(*tag, IMAGE | SAMPLER),
         })
     }
 
-    /// The indices have passed `first_missing`.
+    /// Sets the arguments one at a time. [`Self::first_missing`] must have checked their indices.
     pub fn set_each(
         &mut self,
         kernel: &mut ze::Kernel,
@@ -220,23 +228,23 @@ impl Parameters {
         for argument in arguments {
             let index = argument.0.index;
             let word_bytes;
-            let (shape, size, bytes) = match argument.value(device)? {
+            let (tag, size, bytes) = match argument.value(device)? {
                 Value::Bytes(bytes) => {
                     check_value_size(bytes)?;
                     (bytes.len(), bytes.len(), Some(bytes))
                 }
                 Value::Local(size) => (LOCAL, size, None),
-                Value::Word { word, shape } => {
+                Value::Word { word, tag } => {
                     word_bytes = word.to_ne_bytes();
-                    (shape, word_bytes.len(), Some(&word_bytes[..]))
+                    (tag, word_bytes.len(), Some(&word_bytes[..]))
                 }
             };
             // Intel's driver may not know a sampler's size, and then says 255.
-            if shape != self.shapes[index as usize] && shape != SAMPLER {
+            if tag != self.tags[index as usize] && tag != SAMPLER {
                 require_whole(kernel, index, bytes, device)?;
             }
             self.set_one(kernel, index, size, bytes)?;
-            self.shapes[index as usize] = shape;
+            self.tags[index as usize] = tag;
         }
         Ok(())
     }
@@ -249,7 +257,9 @@ impl Parameters {
         bytes: Option<&[u8]>,
     ) -> Result {
         self.has_local_arguments |= bytes.is_none();
-        // The driver takes a null pointer only as a null argument, and zeroes a value given so.
+        // `zeKernelSetArgumentValue` takes a null pointer only as a null `pArgValue`. That also
+        // zeroes any other argument of a pointer's size, so all-zero bytes are always passed this
+        // way.
         let bytes = bytes.filter(|bytes| **bytes != [0; size_of::<usize>()]);
         kernel.set_argument(index, size, bytes).map_err(|error| {
             let code = Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE;
@@ -260,7 +270,7 @@ impl Parameters {
 
     /// The first parameter that gets no argument. Refuses an argument that has no parameter.
     pub fn first_missing(&mut self, arguments: &[Argument]) -> Result<Option<usize>> {
-        let count = self.shapes.len();
+        let count = self.tags.len();
         let seen = &mut self.addresses;
         seen.fill(0);
         for Argument(argument) in arguments {
@@ -273,29 +283,30 @@ impl Parameters {
     }
 }
 
-/// `locate` gives the shape and the address of a buffer, an image or a sampler.
+/// The body of [`Parameters::gather`]. `locate` gives the tag and the address of a buffer, an image
+/// or a sampler.
 #[inline(always)]
 fn gather(
     arguments: &[Argument],
-    shapes: &[usize],
+    tags: &[usize],
     addresses: &mut [usize],
     local_room: impl Fn() -> usize,
     mut locate: impl FnMut(usize, &Argument) -> Option<(usize, usize)>,
 ) -> bool {
     let count = arguments.len();
-    if count != shapes.len() {
+    if count != tags.len() {
         return false;
     }
     let (addresses, mut local_bytes) = (&mut addresses[..count], 0usize);
     for index in 0..count {
-        let (argument @ Argument(raw), shape) = (&arguments[index], shapes[index]);
+        let (argument @ Argument(raw), tag) = (&arguments[index], tags[index]);
         // SAFETY: it is read only where the type says that this field is set.
         let value = || unsafe { raw.value.value } as usize;
         addresses[index] = match raw.type_ {
             _ if raw.index != index as u32 => return false,
-            Type::POINTER if shape == size_of::<usize>() => &raw const raw.value as usize,
-            Type::VALUE if shape == raw.size && is_size(shape) && value() != 0 => value(),
-            Type::LOCAL if shape == LOCAL => {
+            Type::POINTER if tag == size_of::<usize>() => &raw const raw.value as usize,
+            Type::VALUE if tag == raw.size && is_size(tag) && value() != 0 => value(),
+            Type::LOCAL if tag == LOCAL => {
                 local_bytes = local_bytes.saturating_add(local_memory::padded(raw.size));
                 if local_bytes > local_room() {
                     return false;
@@ -303,7 +314,7 @@ fn gather(
                 &raw const raw.size as usize
             }
             _ => match locate(index, argument) {
-                Some((found, address)) if found == shape => address,
+                Some((found, address)) if found == tag => address,
                 _ => return false,
             },
         };
@@ -311,14 +322,15 @@ fn gather(
     true
 }
 
-/// The driver keeps offsets within a value in 16 bits.
+/// Limits a value to 64 KiB, since the driver keeps offsets within a value in 16 bits.
 #[inline]
 pub fn check_value_size(value: &[u8]) -> Result {
     let (fits, why) = ((1..=64 << 10).contains(&value.len()), "a value is not 1 byte to 64 KiB");
     require(fits, Code::ERROR_INVALID_KERNEL_ARGUMENT_SIZE, why)
 }
 
-/// The driver would take a short value, and leave the rest of the parameter as it was.
+/// Refuses a value that is shorter than its parameter. The driver would take it, and leave the rest
+/// of the parameter as it was.
 pub fn require_whole(
     kernel: &mut ze::Kernel,
     index: u32,

@@ -20,7 +20,7 @@ struct Unit {
     build: Build,
 }
 
-/// All that one module is made from.
+/// Everything that `zeModuleCreate` needs, kept so that the module can be built again.
 #[derive(Clone)]
 pub(super) struct ModuleSource {
     pub device: &'static Device,
@@ -30,7 +30,7 @@ pub(super) struct ModuleSource {
     allows_unresolved: bool,
 }
 
-/// What a call asks of each device's module.
+/// The options of a build or a link, which apply to each device's module.
 #[derive(Clone, Copy)]
 pub struct BuildOptions<'a> {
     pub flags: &'a CStr,
@@ -77,7 +77,7 @@ impl Program {
         Ok(())
     }
 
-    /// The program comes back even from a failed link, to hold the log.
+    /// Returns the new program even if the link failed, since it holds the log.
     pub fn link(
         context: &Context,
         devices: &[&'static Device],
@@ -127,7 +127,8 @@ impl Program {
             }
         }
         for (_, modules) in by_device.iter().filter(|(_, modules)| !modules.is_empty()) {
-            // Before the link, since a failed one may have resolved some imports.
+            // Keep the modules alive before linking, since even a failed link may resolve some
+            // imports.
             for program in programs {
                 let mut state = program.state.lock();
                 modules.iter().for_each(|module| state.keep(module));
@@ -244,7 +245,8 @@ impl ModuleSource {
     }
 }
 
-/// Names a failure after the call that the program made, whichever step of the driver's it was in.
+/// Reports a failure to build or link as `code`, which fits the UR call that the program made. The
+/// driver's code tells only which of its own steps failed.
 fn fail_as(code: Code, outcome: Result) -> Result {
     let failures = [Code::ERROR_PROGRAM_BUILD_FAILURE, Code::ERROR_PROGRAM_LINK_FAILURE];
     outcome.map_err(|error| error.explained_if(&failures, code, "see the build log"))

@@ -1,8 +1,5 @@
-//! A built module, and whether its kernels can address an allocation of 4 GiB or more.
-//!
-//! Before Ponte Vecchio, kernels use 32-bit offsets unless they are built otherwise, which is slower.
-//! Any pointer that a kernel loads may lead into such an allocation. So while a context has one,
-//! each kernel that is launched there is rebuilt or refused, whatever its arguments.
+//! A built module, and whether its kernels can address an allocation of 4 GiB or more. `widening`
+//! explains why that matters.
 
 use std::sync::Arc;
 
@@ -18,7 +15,7 @@ use crate::device::Device;
 use crate::ze;
 
 pub const LARGE_BUFFERS: &str = "-ze-opt-greater-than-4GB-buffer-required";
-/// What all spellings of that option share.
+/// The part that all spellings of [`LARGE_BUFFERS`] share.
 const ANY_SPELLING: &[u8] = b"greater-than-4GB-buffer-required";
 
 pub struct Executable {
@@ -26,19 +23,23 @@ pub struct Executable {
     offsets: Mutex<Offsets, MODULE>,
 }
 
+/// The width of the offsets with which a module's kernels address memory.
 enum Offsets {
+    /// 64 bits.
     Wide,
-    /// 32 bits, in a module that was built from this.
+    /// 32 bits. The module can be rebuilt from this source.
     Narrow(ModuleSource),
+    /// 32 bits, and this is the same code with 64.
     Rebuilt(Arc<Executable>),
-    /// The module came as native code.
+    /// The module came as native code, whose binary hasn't been examined yet.
     Unknown,
-    /// Why the module can't be rebuilt.
+    /// The module can't be rebuilt, for this reason.
     CannotWiden(&'static str),
 }
 
-/// Whether kernels that the device runs have 32-bit offsets by default. With the setting, the
-/// adapter builds none such, and the user vouches for native code.
+/// Whether the device's kernels have 32-bit offsets by default. With
+/// `UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS`, the adapter builds every kernel with 64-bit offsets,
+/// and the user vouches for native code.
 pub fn has_narrow_default(device: &Device) -> bool {
     !(device.properties.is_always_stateless() || settings().relaxed_allocation_limits)
 }
@@ -69,7 +70,8 @@ impl Executable {
         matches!(*self.offsets.lock(), Offsets::Wide)
     }
 
-    /// Notes that the modules call each other, so that none is wider than the narrowest.
+    /// Notes that the modules are linked dynamically. They call each other, so if one may have
+    /// 32-bit offsets, none is safe, and none can be rebuilt alone.
     pub fn note_link(modules: &[Arc<Self>]) {
         if !modules.iter().all(|module| module.is_wide()) {
             let why = "its program is linked dynamically";
@@ -77,7 +79,7 @@ impl Executable {
         }
     }
 
-    /// The same code with 64-bit offsets, or `None` if this module has those.
+    /// The same code with 64-bit offsets, or `None` if this module has them already.
     pub fn widen(&self, context: &Context) -> Result<Option<Arc<Self>>> {
         let offsets = &mut *self.offsets.lock();
         loop {

@@ -1,6 +1,7 @@
-//! The short way of launching a kernel that has been launched much like this before.
+//! The fast path of a launch, for a kernel that was launched with similar arguments before.
 //!
-//! It makes each of `launch`'s checks, but explains none: if one fails, that module takes over.
+//! It makes each check of `Launch::append`, but builds no error. If a check fails, the caller falls
+//! back to `Launch::append`.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,7 +12,8 @@ use crate::device::{Device, Properties};
 use crate::ze;
 
 impl Kernel {
-    /// Only a guess from the last launch, which spares a kernel with buffers the vain attempt.
+    /// Whether the fast path is worth trying, as guessed from the last launch. It always fails for
+    /// a kernel that takes buffers.
     #[inline]
     pub fn takes_fast_path(&self) -> bool {
         self.takes_fast_path.load(Relaxed)
@@ -25,7 +27,8 @@ impl Kernel {
         }
     }
 
-    /// For a kernel that is routine. `None` if this launch isn't, and then nothing has happened.
+    /// Call it only if [`Self::takes_fast_path`]. Returns `None`, with nothing appended, if this
+    /// launch needs the general path.
     #[inline(always)]
     pub fn append_fast(
         &self,
@@ -48,14 +51,16 @@ impl Kernel {
             return None;
         }
         let addresses = &state.parameters.addresses;
-        // SAFETY: a value was found for each parameter, of a shape that was checked before.
+        // SAFETY: `gather_plain` found a value for each parameter, of a size that was checked
+        // before.
         Some(unsafe {
             list.launch_with_arguments(&mut state.native, counts, group, addresses, events)
         })
     }
 }
 
-/// The size and the counts of the groups, if the offset is the kernel's and no suggestion is needed.
+/// The group size and the group counts. `None` if a size is unusual, or if the driver would have to
+/// set a global offset or suggest a group size.
 #[inline(always)]
 fn groups<const DIMENSIONS: usize>(
     sizes: Sizes,
@@ -80,7 +85,7 @@ fn groups<const DIMENSIONS: usize>(
     };
     let (mut group, mut counts) = ([1; 3], [1; 3]);
     for axis in 0..DIMENSIONS {
-        // Past 32 bits, and at zero, there is more to check.
+        // A global size of zero, or past 32 bits, is left to the general path.
         let global = u32::try_from(global[axis]).ok().filter(|global| *global > 0)?;
         let fits = local[axis].wrapping_sub(1) < device.max_group_size()[axis] as usize;
         group[axis] = fits.then_some(local[axis] as u32)?;

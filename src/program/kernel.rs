@@ -22,15 +22,15 @@ use crate::ze;
 #[repr(C)]
 pub struct Kernel {
     header: Header<Weak<Self>>,
-    /// Shared with any other kernel that has the same native handle.
+    /// One for each device. Shared with any other `Kernel` that has the same native handle.
     variants: Arc<[Variant]>,
-    /// The kernel that those came from, whose context they need.
+    /// The kernel that `variants` was shared from. They need its context to stay alive.
     _owner: Option<Arc<Kernel>>,
-    /// Whether the native kernels are destroyed with this one, and no sooner.
+    /// Whether the native kernels are destroyed with this `Kernel`, and no sooner.
     is_owner: bool,
-    /// Absent from a native kernel, whose driver has to be asked.
+    /// `None` for an adopted kernel, whose name comes from `zeKernelGetName`.
     name: Option<Vec<u8>>,
-    /// A native kernel may come without one.
+    /// An adopted kernel may have no program.
     pub program: Option<Arc<Program>>,
     pub context: Arc<Context>,
     pub(super) pending_arguments: Mutex<PendingArguments, PENDING_ARGUMENTS>,
@@ -38,14 +38,16 @@ pub struct Kernel {
 }
 handle!(counted Kernel => ur_kernel_handle_t_);
 
-/// By native handle, each owner whose handle the program has asked for.
+/// The kernels whose native handles were exported, so that adopting such a handle finds its owner.
 static EXPORTED: LazyLock<DashMap<ze::KernelHandle, Weak<Kernel>>> = LazyLock::new(DashMap::new);
 
+/// A kernel on one device.
 pub struct Variant {
-    /// `None` for a native kernel, whose device Level Zero doesn't tell.
+    /// `None` for an adopted kernel, whose device Level Zero doesn't tell.
     pub(super) device: Option<ze::Device>,
     pub info: KernelInfo,
-    /// KeepAlive from the first setter through the append, since the native kernel is mutable state.
+    /// Locked from the first `zeKernelSet*` call of a launch through its append, since those calls
+    /// change the native kernel.
     pub(super) state: Mutex<State, KERNEL>,
     /// Whether the program has the native handle, through which it may set arguments and launch.
     is_exposed: AtomicBool,
@@ -56,6 +58,7 @@ pub struct Variant {
     pub(super) module: Option<Arc<Executable>>,
 }
 
+/// What `zeKernelGetProperties` reported when the kernel was created or adopted.
 pub struct KernelInfo {
     pub parameters: u32,
     pub required_group: Option<[u32; 3]>,
@@ -66,21 +69,23 @@ pub struct KernelInfo {
     pub local_bytes: u32,
     pub private_bytes: u32,
     pub spilled_bytes: u32,
-    /// These two are zero if the driver doesn't say.
+    /// Zero if the driver doesn't say.
     pub registers: u32,
+    /// Zero if the driver doesn't say.
     pub(super) max_group_items: u32,
 }
 
 pub(super) struct State {
     pub native: ze::Kernel,
     pub parameters: Parameters,
-    /// `None` if the program may have set one natively.
+    /// The global offset that is set on the native kernel. `None` if the program may have changed
+    /// it.
     pub offset: Option<[u32; 3]>,
-    /// A second native kernel, which is only asked questions.
+    /// A second native kernel that never gets arguments, for the queries in `queries`.
     pub query_kernel: Option<ze::Kernel>,
     pub has_indirect_access: bool,
     pub cache_config: ze_cache_config_flags_t,
-    /// The last global size that the driver was asked about, and its answer.
+    /// The last global size that a group size was suggested for, and that suggestion.
     pub suggestion: ([usize; 3], [u32; 3]),
 }
 
@@ -102,7 +107,7 @@ impl KernelInfo {
         }
     }
 
-    /// Intel's driver refuses another size only the first time that it is asked.
+    /// Enforces `reqd_work_group_size`. Intel's driver refuses a wrong size only the first time.
     #[inline]
     pub(super) fn require_group(&self, group: [u32; 3]) -> Result {
         let is_allowed = self.required_group.is_none_or(|required| required == group);
@@ -119,8 +124,8 @@ impl KernelInfo {
 }
 
 impl State {
-    /// The offset would stay in the kernel, and apply to the program's native launches. If this
-    /// fails, the next launch sets its own as usual.
+    /// Resets the global offset, which would otherwise apply to the program's native launches. If
+    /// this fails, our next launch still sets its own offset.
     pub fn clear_offset(&mut self) {
         let is_set = self.offset.is_some_and(|offset| offset != [0; 3]);
         if is_set && self.native.set_global_offset([0; 3]).is_ok() {
@@ -213,7 +218,8 @@ impl Kernel {
             {
                 return Ok(ours);
             }
-            // The one native kernel keeps its one lock, and its one record of what is set.
+            // Share the variants, so that the native kernel has one lock and one record of its
+            // state.
             let variants = ours.variants.clone();
             return Ok(Self::with(variants, program, context, |it| it._owner = Some(ours)));
         }
@@ -223,7 +229,7 @@ impl Kernel {
         variant.is_exposed = true.into();
         let state = variant.state.get_mut();
         state.forget_offset(context);
-        // Only now, since a failure must leave the kernel to the program.
+        // Take ownership only now, since after a failure the kernel must still be the program's.
         let is_owner = native.is_owned();
         state.native = ze::Kernel::adopt(native);
         Ok(Self::with(Arc::new([variant]), program, context, |kernel| kernel.is_owner = is_owner))
@@ -260,7 +266,7 @@ impl Kernel {
         }
     }
 
-    /// A partition uses the kernel of the device above it.
+    /// A partition uses the kernel of its parent device.
     #[inline(never)]
     fn find_variant(&self, device: &Device) -> Result<&Variant> {
         let is_on = |it: &Variant, device: &Device| it.device.is_none_or(|on| on == device.native);
@@ -288,7 +294,8 @@ impl Kernel {
         self.variants[0].is_exposed()
     }
 
-    /// Whether every launch goes to the one native kernel, so that its arguments are the next one's.
+    /// Whether every launch uses the same native kernel, and so finds the arguments that the last
+    /// one set.
     pub(super) fn has_one_native(&self) -> bool {
         matches!(&*self.variants, [only] if only.rebuilt.get().is_none())
     }
@@ -297,7 +304,7 @@ impl Kernel {
         self.name.clone().map_or_else(|| self.with_first(ze::Kernel::name), Ok)
     }
 
-    /// For what is the same on every device.
+    /// The first device's info, for the fields that are the same on every device.
     pub fn first_info(&self) -> &KernelInfo {
         &self.variants[0].info
     }

@@ -1,4 +1,4 @@
-//! Appends a kernel's launch to a list, or only judges it.
+//! Appends a kernel's launch to a list, or only validates it.
 
 use super::arguments::require_whole;
 use super::kernel::{State, Variant};
@@ -15,7 +15,7 @@ pub struct Launch<'a> {
 }
 
 impl Launch<'_> {
-    /// Buffers and images among the arguments have been prepared for the device.
+    /// Buffers and images among the arguments must have been prepared for the device.
     #[inline]
     pub fn append(&self, device: &Device, list: &mut ze::List, events: ze::EventArgs) -> Result {
         let (variant, range) = (self.kernel.variant_to_launch(device)?, &self.range);
@@ -34,7 +34,7 @@ impl Launch<'_> {
         let room = variant.local_room(device);
         let outcome = if is_one_call && state.parameters.gather(self.arguments, room, device) {
             let addresses = &state.parameters.addresses;
-            // SAFETY: `gather` found a value for each parameter, of a shape that was checked before.
+            // SAFETY: `gather` found a value for each parameter, of a size that was checked before.
             unsafe {
                 list.launch_with_arguments(&mut state.native, counts, group, addresses, events)
             }
@@ -51,19 +51,21 @@ impl Launch<'_> {
 
     fn set_arguments(&self, variant: &Variant, state: &mut State, device: &Device) -> Result {
         let missing = state.parameters.first_missing(self.arguments)?;
-        // An argument that is left from an earlier launch may point at freed memory. With the native
-        // handle, though, the program may have set it.
+        // An argument left over from an earlier launch may point at freed memory. But a program
+        // that has the native handle may have set the argument itself.
         if let Some(index) = missing.filter(|_| !variant.is_exposed()) {
             let why = format!("argument {index} is missing");
             return Err(Error::new(Code::ERROR_INVALID_KERNEL_ARGS, why));
         }
         let sizes = self.arguments.iter().filter_map(Argument::local_size);
-        let is_sure = variant.check_local_sizes(sizes, device)? && missing.is_none();
+        let surely_fits = variant.check_local_sizes(sizes, device)? && missing.is_none();
         state.parameters.set_each(&mut state.native, self.arguments, device)?;
-        if is_sure { Ok(()) } else { local_memory::require_fit(&state.native, device) }
+        if surely_fits { Ok(()) } else { local_memory::require_fit(&state.native, device) }
     }
 
-    /// A kernel without a program is asked itself, and may hold too much local memory from before.
+    /// Retries a failed `zeKernelSuggestGroupSize` with this launch's arguments set. A kernel
+    /// without a program has no query kernel, and an earlier launch may have left too much local
+    /// memory on it.
     #[cold]
     fn suggest_again(
         &self,
@@ -86,8 +88,8 @@ impl Launch<'_> {
 }
 
 impl Kernel {
-    /// Judges a launch without making it, and asks the driver only what isn't known. Returns the
-    /// group size and the counts.
+    /// Validates a launch without appending it, and calls the driver only for what isn't known yet.
+    /// Returns the group size and the group counts.
     pub fn validate_launch<'a>(
         &self,
         device: &Device,
@@ -97,7 +99,7 @@ impl Kernel {
         let variant = self.variant_to_launch(device)?;
         let (state, info) = (&mut *variant.state.lock(), &variant.info);
         let sizes = arguments.clone().filter_map(|(_, value)| value.local_size());
-        let is_sure = variant.check_local_sizes(sizes, device)?
+        let surely_fits = variant.check_local_sizes(sizes, device)?
             && arguments.clone().count() == info.parameters as usize;
         for (index, value) in arguments {
             let (size, bytes) = value.parts();
@@ -105,11 +107,11 @@ impl Kernel {
             if is_new && !matches!(value, StoredValue::Opaque(_)) {
                 require_whole(&mut state.native, index as u32, bytes, device)?;
             }
-            if is_new || !is_sure && bytes.is_none() {
+            if is_new || !surely_fits && bytes.is_none() {
                 state.parameters.set_one(&mut state.native, index as u32, size, bytes)?;
             }
         }
-        if !is_sure {
+        if !surely_fits {
             local_memory::require_fit(&state.native, device)?;
         }
         let group = variant.group_size(state, range, device)?;

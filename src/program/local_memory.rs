@@ -1,4 +1,4 @@
-//! Holds a launch's local memory, the kernel's own and its arguments' together, to the device's.
+//! Checks that a launch's local memory, the kernel's own plus its arguments', fits the device.
 //!
 //! Intel's driver cuts each size to 32 bits, reports an excess as a shortage of global memory, and
 //! doesn't check an update at all.
@@ -8,7 +8,7 @@ use crate::base::error::{Code, Error, Result};
 use crate::device::Device;
 use crate::ze;
 
-/// The most that an argument takes: the driver aligns each for its type.
+/// The most local memory that an argument of this size takes: the driver aligns each for its type.
 #[inline(always)]
 pub fn padded(size: usize) -> usize {
     const LARGEST_ALIGNMENT: usize = 128;
@@ -21,7 +21,8 @@ fn available(device: &Device) -> usize {
 }
 
 impl Variant {
-    /// What [`padded`] arguments are sure to fit in. The driver rounds their sum up to 1 KiB.
+    /// The bytes that [`padded`] arguments can always have. The driver rounds their sum up to 1
+    /// KiB.
     #[inline(always)]
     pub(super) fn local_room(&self, device: &Device) -> usize {
         available(device).saturating_sub(self.info.local_bytes as usize) & !1023
@@ -33,14 +34,14 @@ impl Variant {
         sizes: impl Iterator<Item = usize> + Clone,
         device: &Device,
     ) -> Result<bool> {
-        // An adopted kernel's figure may include arguments that these replace.
+        // An adopted kernel's `localMemSize` may include arguments that this launch replaces.
         let own = if self.is_adopted() { 0 } else { self.info.local_bytes as usize };
         require_at_most(sizes.clone().fold(own, usize::saturating_add), device)?;
         Ok(sizes.map(padded).sum::<usize>() <= self.local_room(device))
     }
 }
 
-/// Judges the arguments that are set on the kernel, as the driver has laid them out.
+/// Checks the local memory of the kernel and of the arguments set on it, as the driver laid it out.
 pub fn require_fit(kernel: &ze::Kernel, device: &Device) -> Result {
     require_at_most(kernel.local_bytes()?, device)
 }

@@ -50,11 +50,11 @@ handle!(counted Program => ur_program_handle_t_);
 
 #[derive(Default)]
 struct State {
-    /// For the next build or compilation.
+    /// The specialization constants for the next build or compilation.
     constants: Constants,
     builds: Vec<Build>,
-    /// The modules that must outlast a rebuild: those of a dynamic link, and those whose handle or
-    /// addresses were given out.
+    /// The modules that must outlast a rebuild: they were linked dynamically, or the program has
+    /// their native handle or an address in them.
     kept: Vec<Arc<Executable>>,
 }
 
@@ -130,7 +130,7 @@ impl Build {
 }
 
 impl State {
-    /// A partition uses what was built for the device above it.
+    /// A partition uses the build of its parent device.
     fn build_for(&self, device: &Device, is_usable: fn(&Build) -> bool) -> Option<&Build> {
         let usable = || self.builds.iter().filter(|build| is_usable(build));
         device.lineage().find_map(|device| usable().find(|build| build.device == device.native))
@@ -203,7 +203,7 @@ impl Program {
         })
     }
 
-    /// Sets all of them or none.
+    /// Sets specialization constants. If one is invalid, none is set.
     pub fn set_constants(&self, constants: &[(u32, &[u8])]) -> Result {
         let code = self.spirv.as_ref().ok_or_else(|| {
             Error::new(Code::ERROR_INVALID_PROGRAM, "only SPIR-V has specialization constants")
@@ -244,7 +244,7 @@ impl Program {
         self.for_each_device(Build::binary_size)
     }
 
-    /// A device for which nothing was built has the default.
+    /// Reads each device's build. A device without one gives `T::default()`.
     fn for_each_device<T: Default>(&self, read: fn(&Build) -> Result<T>) -> Result<Vec<T>> {
         let state = self.state.lock();
         let of =
@@ -261,7 +261,8 @@ impl Program {
         Ok(self.kernel_names.get_or_init(|| names.collect()))
     }
 
-    /// The module lasts as long as the program, since addresses in it are about to be given out.
+    /// The device's module, kept from now on for the program's life, since the caller gives out an
+    /// address in it.
     fn export_module(&self, device: &Device) -> Result<Arc<Executable>> {
         let mut state = self.state.lock();
         let build = state.build_for(device, |build| build.module().is_some());

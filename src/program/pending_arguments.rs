@@ -1,7 +1,7 @@
-//! The arguments that were set on a kernel, as releases before 2026.2 do it.
+//! The arguments of `urKernelSetArg*`, which releases before 2026.2 call ahead of a launch.
 //!
-//! They are only noted here, in the form that a launch takes. So setting one calls no driver, and
-//! the launch is still a single call.
+//! The arguments are only stored here, in the form that a launch takes. So setting one doesn't call
+//! the driver, and the launch is still a single call.
 
 use std::borrow::Cow;
 use std::sync::Weak;
@@ -18,14 +18,14 @@ use crate::base::error::{Code, Error, Result};
 use crate::base::lock_order::{MutexGuard, PENDING_ARGUMENTS};
 use crate::memory::{Memory, Sampler};
 
-/// Empty until its first use.
+/// One entry for each of the kernel's parameters, allocated at the first use.
 #[derive(Default)]
 pub struct PendingArguments {
     arguments: Vec<Argument>,
     pointees: Vec<Pointee>,
 }
 
-// SAFETY: an argument points into its pointee, at an object that is `Sync`, or at USM.
+// SAFETY: an argument points into its `Pointee`, at an object that is `Sync`, or at USM.
 unsafe impl Send for PendingArguments {}
 
 /// What an argument points at.
@@ -40,7 +40,7 @@ struct Pointee {
 }
 
 impl Kernel {
-    /// Hold it through a launch, which takes all other locks after it.
+    /// Keep the guard through a launch, and take it before the launch's other locks.
     #[inline]
     pub fn pending_arguments(&self) -> MutexGuard<'_, PendingArguments, PENDING_ARGUMENTS> {
         let mut pending = self.pending_arguments.lock();
@@ -62,8 +62,8 @@ impl Kernel {
         let is_wanted = |pointee: &Pointee| !pointee.is_delivered || !self.has_one_native();
         launch(&pending.chosen(is_exposed, is_wanted)?)?;
         if is_exposed && runs() {
-            // Giving a value again would undo a later `zeKernelSetArgumentValue`. A buffer or an
-            // image, though, must be readied for each launch.
+            // Passing a value again would undo the program's own `zeKernelSetArgumentValue`.
+            // Buffers and images are still passed, since each launch must prepare them.
             pending.pointees.iter_mut().for_each(|it| it.is_delivered = it.object.is_none());
         }
         Ok(())
@@ -79,7 +79,8 @@ impl PendingArguments {
         Self { arguments: (0..count).map(unset).collect(), pointees }
     }
 
-    /// They stay valid while the program keeps its buffers, images and samplers.
+    /// The arguments that were set. They are valid until the program releases a buffer, an image or
+    /// a sampler among them.
     pub fn arguments(&self, may_be_partial: bool) -> Result<Cow<'_, [Argument]>> {
         self.chosen(may_be_partial, |_| true)
     }

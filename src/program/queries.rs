@@ -1,4 +1,5 @@
-//! The questions whose answers, from Intel's driver, depend on the local arguments that were last set.
+//! Kernel queries whose answers, from Intel's driver, depend on the local arguments that were last
+//! set.
 
 use std::ffi::CString;
 
@@ -9,8 +10,8 @@ use crate::device::Device;
 use crate::ze;
 
 impl Variant {
-    /// A native kernel with no local argument set. Clearing those of the kernel that launches would
-    /// lose any that the program has set natively, so this may be a second one.
+    /// A native kernel with no local argument set. Clearing the arguments of the kernel that
+    /// launches would lose any that the program set natively, so this may create a second kernel.
     fn query_kernel<'a>(&self, state: &'a mut State) -> Result<&'a mut ze::Kernel> {
         let is_used = state.parameters.has_local_arguments || self.is_exposed();
         if let Some(module) =
@@ -36,7 +37,7 @@ impl Variant {
         if let Some(given) = range.local.or(self.info.required_group) {
             return Ok(given);
         }
-        // SYCL allows an empty range, about which the sanitizer layers then ask.
+        // SYCL allows an empty range, and UR's sanitizer layers then ask for its group size.
         if range.is_empty() {
             return Ok([1; 3]);
         }
@@ -79,7 +80,7 @@ impl Kernel {
         local_bytes: usize,
     ) -> Result<u32> {
         let variant = self.variant_for(device)?.current();
-        // This checks each side, whose product could wrap in the driver.
+        // Check each dimension of the group here, since their product could overflow in the driver.
         let global = group.map(|side| side as usize);
         Range { offset: [0; 3], global, local: None }.group_counts(group, &device.properties)?;
         variant.info.require_group(group)?;

@@ -75,18 +75,19 @@ impl Range {
             .ok_or_else(|| Error::new(BAD_GROUP, "a local size is zero, or passes 32 bits"))
     }
 
-    /// `ur_api.h` calls this an error, but SYCL allows empty ranges and passes them on.
+    /// `ur_api.h` calls an empty range an error, but SYCL allows it and passes it on.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.global.contains(&0)
     }
 
-    /// The global size as the driver's suggestion takes it, if it fits.
+    /// The global size in the 32 bits that `zeKernelSuggestGroupSize` takes, if it fits.
     pub fn narrow_global(&self) -> Option<[u32; 3]> {
         narrowed(self.global)
     }
 
-    /// The largest sizes that divide the range, for one that the driver can't be asked about.
+    /// The largest group that divides the range, for a range too large for
+    /// `zeKernelSuggestGroupSize`.
     pub fn largest_group(&self, device: &Properties, max_items: u32) -> [u32; 3] {
         let mut order = [0, 1, 2];
         order.sort_by_key(|axis| std::cmp::Reverse(self.global[*axis]));

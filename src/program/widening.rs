@@ -1,4 +1,18 @@
-//! Replaces a kernel that has 32-bit offsets once its context has an allocation too large for them.
+//! Rebuilds a kernel with 64-bit offsets once its context has an allocation of 4 GiB or more.
+//!
+//! Before Ponte Vecchio, kernels address memory with 32-bit offsets ("narrow") unless they are
+//! built for 64 ("wide"), which is slower. Any pointer that a kernel loads may lead into the large
+//! allocation, so its arguments don't matter. While a context has such an allocation:
+//!
+//! 1. New modules are built wide.
+//! 2. The next launch of a narrow kernel rebuilds its module from SPIR-V, once for all the module's
+//!    kernels.
+//! 3. The kernel is created again in that module, with its indirect access and cache configuration.
+//!    Every later launch uses the new kernel.
+//!
+//! The launch is refused if the module can't be rebuilt: it is native code, is linked dynamically,
+//! or has global variables or function pointers. A command buffer that has recorded a narrow kernel
+//! is refused too.
 
 use std::ffi::CString;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +25,7 @@ use crate::context::Context;
 use crate::device::Device;
 
 impl Variant {
-    /// A rebuilt kernel stays in use after the large allocation is freed.
+    /// The rebuilt kernel if there is one. It stays in use after the large allocation is freed.
     pub(super) fn current(&self) -> &Self {
         self.rebuilt.get().map_or(self, |rebuilt| rebuilt)
     }
@@ -20,7 +34,7 @@ impl Variant {
         self.may_be_narrow.load(Relaxed) && has_narrow_default(device)
     }
 
-    /// `None` if the kernel must be widened first.
+    /// The kernel to launch, or `None` if it must be widened first.
     #[inline(always)]
     pub(super) fn launchable(&self, context: &Context, device: &Device) -> Option<&Self> {
         if !self.may_be_narrow.load(Relaxed) {
@@ -40,7 +54,7 @@ impl Variant {
             self.may_be_narrow.store(false, Relaxed);
             return Ok(self);
         };
-        // KeepAlive until the new kernel is in place, so that it misses no setting.
+        // Keep the lock until the new kernel is published, so that it misses no setting.
         let state = self.state.lock();
         if let Some(rebuilt) = self.rebuilt.get() {
             return Ok(rebuilt);
@@ -70,15 +84,15 @@ impl Kernel {
         variant.launchable(context, device).map_or_else(|| variant.widen(context), Ok)
     }
 
-    /// Makes the kernel fit for the context's allocations, which may compile: hold no queue's lock.
-    /// Returns whether the kernel may still be unfit for a later one.
+    /// Widens the kernel if the context has a large allocation. That may compile, so hold no
+    /// queue's lock. Returns whether the kernel may still have 32-bit offsets.
     #[inline]
     pub fn widen_if_needed(&self, context: &Context, device: &Device) -> Result<bool> {
         Ok(self.variant_in(context, device)?.is_narrow_on(device))
     }
 }
 
-/// For running again what was recorded with such a kernel.
+/// The check before running a command buffer that has recorded a kernel with 32-bit offsets.
 pub fn require_no_large_allocation(context: &Context) -> Result {
     if context.heap.has_large_allocation() {
         return Err(cannot_widen("a command buffer recorded it before that allocation"));

@@ -79,7 +79,7 @@ impl Context {
         Ok(Address(start as usize))
     }
 
-    /// Waits for the commands that use the memory. A driver without free policies can't.
+    /// Frees memory after waiting for the commands that use it. Needs the free policies extension.
     pub fn free_when_unused(&self, start: Address) -> Result {
         let policy = ze_memory_free_ext_desc_t {
             freePolicy: ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE,
@@ -109,7 +109,7 @@ impl Context {
         Ok((properties.type_, unsafe { Device::from_raw(device) }))
     }
 
-    /// Zero for memory that isn't the driver's.
+    /// The address's offset in its allocation, or zero for memory that the driver didn't allocate.
     pub fn offset_in_allocation(&self, address: Address) -> Result<usize> {
         match self.memory_at(address)?.0 {
             ze_memory_type_t::UNKNOWN | ze_memory_type_t::HOST_IMPORTED => Ok(0),

@@ -1,4 +1,4 @@
-//! A Level Zero device: its place in the tree, and the properties that commands depend on.
+//! A Level Zero device: its tiles and its card, and the properties that commands depend on.
 
 use std::ptr::null_mut;
 

@@ -15,7 +15,7 @@ owned! {
     Event(EventHandle) => zeEventDestroy
 }
 
-/// What a counter-based event can do besides. It can't be both timed and shared.
+/// The optional ability of a counter-based event: timestamps or IPC, but never both.
 #[derive(Clone, Copy)]
 pub enum Counter {
     Plain,
@@ -80,7 +80,7 @@ impl Event {
         })
     }
 
-    /// For a [`Counter::Shared`].
+    /// The event must have been created with [`Counter::Shared`].
     pub fn ipc_handle(&self) -> Result<IpcHandle> {
         // SAFETY: a live handle, and room for the answer.
         produce(|handle| unsafe { call!(zeEventCounterBasedGetIpcHandle(self.raw(), handle)) })
@@ -103,7 +103,7 @@ impl Event {
         wait(|nanoseconds| unsafe { ready!(zeEventHostSynchronize(self.raw(), nanoseconds)) })
     }
 
-    /// Whether it was signalled in time.
+    /// Returns whether the event was signalled within `timeout`.
     pub fn wait_for(&self, timeout: Duration) -> Result<bool> {
         // SAFETY: a live handle.
         wait_for(timeout, |nanoseconds| unsafe {
@@ -116,13 +116,13 @@ impl Event {
         unsafe { ready!(zeEventQueryStatus(self.raw())) }
     }
 
-    /// Not for a counter-based event.
+    /// Signals the event from the host. It must not be counter-based.
     pub fn signal(&self) -> Result {
         // SAFETY: a live handle.
         unsafe { call!(zeEventHostSignal(self.raw())) }
     }
 
-    /// Not for a counter-based event, nor for one that a command still signals or awaits.
+    /// The event must not be counter-based, and no command may still signal it or wait for it.
     pub fn reset(&self) -> Result {
         // SAFETY: a live handle.
         unsafe { call!(zeEventHostReset(self.raw())) }

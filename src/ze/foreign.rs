@@ -13,7 +13,8 @@ use crate::base::error::{Code, Error, Result};
 use crate::base::os::descriptor::{Descriptor, RemoteDescriptor, exhausted, is_not_open};
 
 pub struct ForeignMemory {
-    /// Our own copy, so that the program may close its descriptor at any time.
+    /// Holds our own duplicate of the descriptor, so that the program may close its own at any
+    /// time.
     object: ExternalObject,
     kind: ze_external_memory_type_flags_t,
     pub size: usize,
@@ -37,7 +38,7 @@ impl ForeignMemory {
         Ok(Self { object, kind, size, _ownership: Ownership::of(copy) })
     }
 
-    /// Gives `import` the link that names `object`, in front of the chain `rest`.
+    /// Calls `import` with a `pNext` chain: the import descriptor for `object`, followed by `rest`.
     fn linked<T>(
         &self,
         object: &ExternalObject,
@@ -71,14 +72,14 @@ impl ForeignMemory {
         let copy = Descriptor::copy_of(number).map_err(exhausted)?;
         let given = RemoteDescriptor::of(copy.number())?;
         let outcome = self.linked(&ExternalObject::Descriptor(given.number), rest, create);
-        // A failure may come before or after the driver has closed it.
+        // A failure may come before or after the driver has closed the copy.
         if outcome.is_ok() || RemoteDescriptor::of(given.number).ok() != Some(given) {
             std::mem::forget(copy);
         }
         outcome
     }
 
-    /// Its first `size` bytes, as device memory.
+    /// Maps the first `size` bytes as device memory.
     pub fn map(&self, context: &Arc<Context>, on: Device, size: usize) -> Result<Unpooled> {
         self.linked(&self.object, null(), |import| {
             let local = ze_device_mem_alloc_desc_t { pNext: import, ..Tagged::new() };

@@ -90,7 +90,7 @@ functions! {
 static LOADER: OnceLock<(Library, Functions)> = OnceLock::new();
 static IS_INSTRUMENTED: AtomicBool = AtomicBool::new(false);
 
-/// All are `None` until the loader has been opened.
+/// The loader's functions. All are `None` until the loader has been opened.
 #[inline]
 pub fn functions() -> &'static Functions {
     LOADER.get().map_or(&NONE, |(_, functions)| functions)
@@ -124,6 +124,6 @@ pub fn is_instrumented() -> bool {
 pub fn announce(name: &'static str) -> Option<ReentrantMutexGuard<'static, ()>> {
     static SERIAL: ReentrantMutex<()> = ReentrantMutex::new(());
     tracing::trace!("ZE ---> {name}");
-    // A wait that kept its turn would shut out the thread that is to end it.
+    // A wait that held the lock would shut out the thread that is to end the wait.
     (settings().serialize_driver_calls && !name.ends_with("Synchronize")).then(|| SERIAL.lock())
 }

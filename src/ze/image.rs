@@ -23,7 +23,7 @@ pub struct Transfer {
     pub direction: Direction,
     pub region: ze_image_region_t,
     pub memory: Address,
-    /// Of rows and slices, if the memory isn't packed. They need the image-copy extension.
+    /// The row and slice pitches, if the memory isn't packed. They need the image-copy extension.
     pub pitches: Option<(u32, u32)>,
 }
 
@@ -43,7 +43,8 @@ impl Image {
         })
     }
 
-    /// The loader can't tell which of a kernel's arguments are its handles, to unwrap them.
+    /// The driver's own handle, as a kernel argument's bytes. The loader can't unwrap a handle
+    /// there, since it can't tell which arguments are handles.
     pub fn as_argument(&self) -> usize {
         translate(zel_handle_type_t::ZEL_HANDLE_IMAGE, self.raw()) as usize
     }
@@ -57,7 +58,7 @@ impl Sampler {
         })
     }
 
-    /// As [`Image::as_argument`].
+    /// The driver's own handle, as a kernel argument's bytes: see [`Image::as_argument`].
     pub fn as_argument(&self) -> usize {
         translate(zel_handle_type_t::ZEL_HANDLE_SAMPLER, self.raw()) as usize
     }

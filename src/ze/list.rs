@@ -24,8 +24,9 @@ pub struct Engine {
     pub priority: ze_command_queue_priority_t,
     /// The driver runs each command after the one before.
     pub in_order: bool,
-    /// How to ask that copies go to a copy engine: by flag, by Intel's extension, or not at all.
+    /// Ask for copy offload with `ZE_COMMAND_QUEUE_FLAG_COPY_OFFLOAD_HINT`.
     pub offload_flag: bool,
+    /// Ask for copy offload with Intel's older extension, unless `offload_flag` is set.
     pub offload_extension: bool,
 }
 
@@ -145,12 +146,12 @@ impl List {
         unsafe { call!(zeCommandListReset(self.raw())) }
     }
 
-    /// Waits until an immediate list has run dry.
+    /// Waits until an immediate list is idle.
     pub fn finish(&mut self) -> Result {
         super::waiting::wait(|nanoseconds| self.synchronize(nanoseconds))
     }
 
-    /// Whether an immediate list ran dry in time. This also prints its kernels' output.
+    /// Returns whether an immediate list became idle in time. This also prints its kernels' output.
     pub fn synchronize(&mut self, nanoseconds: u64) -> Result<bool> {
         // SAFETY: a live handle.
         unsafe { ready!(zeCommandListHostSynchronize(self.raw(), nanoseconds)) }
@@ -284,14 +285,14 @@ impl CommandQueue {
         Fence::create(|fence| unsafe { call!(zeFenceCreate(self.raw(), &description, fence)) })
     }
 
-    /// The list is closed, and must be left alone until it has run.
+    /// The list must be closed, and left alone until it has run.
     pub fn execute(&mut self, list: &List, fence: Option<&Fence>) -> Result {
         let (mut list, fence) = (list.raw(), fence.map_or(null_mut(), Fence::raw));
         // SAFETY: live handles.
         unsafe { call!(zeCommandQueueExecuteCommandLists(self.raw(), 1, &mut list, fence)) }
     }
 
-    /// Whether the queue ran dry in time.
+    /// Returns whether the command queue became idle in time.
     pub fn synchronize(&mut self, nanoseconds: u64) -> Result<bool> {
         // SAFETY: a live handle.
         unsafe { ready!(zeCommandQueueSynchronize(self.raw(), nanoseconds)) }
@@ -299,7 +300,7 @@ impl CommandQueue {
 }
 
 impl Fence {
-    /// Whether it was signalled in time.
+    /// Returns whether the fence was signalled in time.
     pub fn synchronize(&self, nanoseconds: u64) -> Result<bool> {
         // SAFETY: a live handle.
         unsafe { ready!(zeFenceHostSynchronize(self.raw(), nanoseconds)) }

@@ -112,7 +112,7 @@ fn watch_for_teardown() {
             functions().zelCheckIsLoaderInTearDown.is_some_and(|ask| unsafe { ask() })
         });
     } else {
-        // Registered after the loader's own handlers, it runs first.
+        // Exit handlers run newest first, so this one runs before the loader's own.
         os::at_exit(on_exit);
     }
 }

@@ -1,7 +1,7 @@
-//! The edge towards Level Zero: its functions, and handles that free themselves.
+//! Wrappers around Level Zero: its functions, and objects that destroy themselves when dropped.
 //!
-//! A wrapper is safe to call given live handles. That memory and kernels outlive the commands
-//! that use them is up to the layers above, and to the program.
+//! A wrapper is safe to call given live handles. The layers above, and the program, must keep
+//! memory and kernels alive until the commands that use them have finished.
 
 mod context;
 mod device;
@@ -70,7 +70,8 @@ macro_rules! status {
     };
 }
 
-/// The call stands twice, so that the plain one has no guard to keep.
+/// Runs a driver call, traced and serialised if the user asked for that. The call is written twice,
+/// so that the plain branch has no guard to drop.
 macro_rules! announced {
     ($name:ident, $call:expr) => {
         if $crate::ze::is_instrumented() {

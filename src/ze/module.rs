@@ -22,7 +22,7 @@ owned! {
 pub struct ModuleInput<'a> {
     pub code: &'a [u8],
     pub constant_ids: Vec<u32>,
-    /// Each at least as long as its constant in the code.
+    /// Each value is at least as long as its specialization constant in the code.
     pub constant_values: Vec<&'a [u8]>,
 }
 
@@ -31,7 +31,7 @@ fn start_or_null<T>(array: &[T]) -> *const T {
     if array.is_empty() { null() } else { array.as_ptr() }
 }
 
-/// For an object that a call may create even when it fails.
+/// Takes ownership of an object that a driver call may create even when it fails.
 ///
 /// # Safety
 ///
@@ -67,7 +67,8 @@ impl Log {
 }
 
 impl Module {
-    /// Several inputs need the module-program extension, which has crashed on just one.
+    /// Uses the module-program extension only for several inputs, since it has crashed with just
+    /// one.
     pub fn new(
         context: &Context,
         device: Device,
@@ -263,7 +264,7 @@ impl Kernel {
         Ok(size)
     }
 
-    /// For the group size that was set.
+    /// The most groups of a cooperative launch, for the group size that is set on the kernel.
     pub fn max_cooperative_groups(&mut self) -> Result<u32> {
         // SAFETY: a live handle, and room for the answer.
         produce(|count| unsafe {

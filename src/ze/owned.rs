@@ -1,4 +1,5 @@
-//! Ownership of Level Zero objects: wrappers that destroy them, and the ledger of all that live.
+//! Ownership of Level Zero objects: wrappers that destroy them, and a ledger of all the live ones,
+//! so that the adapter's last release can destroy what is left.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -25,7 +26,7 @@ impl Ownership {
         Self(serial)
     }
 
-    /// For an object that ends when it is dropped.
+    /// Enters a Rust value in the ledger. Dropping the value is what destroys it.
     pub fn of(object: impl Send + Sync + 'static) -> Self {
         let mut object = Some(object);
         Self::ending_with(move || {
@@ -34,7 +35,8 @@ impl Ownership {
         })
     }
 
-    /// Makes the object count as the newest, since it has come to depend on younger ones.
+    /// Makes [`destroy_all`] treat the object as the newest, for one that has come to depend on
+    /// younger objects.
     pub fn renew(&mut self) {
         if let Some((_, entry)) = LEDGER.remove(&self.0) {
             self.0 = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
@@ -61,7 +63,7 @@ pub unsafe fn destroy_all() {
     serials.into_iter().rev().for_each(|serial| drop(Ownership(serial)));
 }
 
-/// Declares a wrapper that destroys its object when dropped, unless the program has only lent it.
+/// Declares a wrapper that destroys its object when dropped, unless the program still owns it.
 ///
 /// No handle is tied to a thread. Calls that must not overlap take `&mut self`.
 macro_rules! owned {

@@ -17,7 +17,8 @@ pub(super) fn describe<T: Tagged>(call: impl FnOnce(*mut T) -> Result) -> Result
     call(&mut description).map(|()| description)
 }
 
-/// By device and type. Devices live as long as their driver.
+/// The cache of [`Device::remember`], by device and type of answer. Devices live as long as their
+/// driver.
 static ANSWERS: LazyLock<DashMap<(Device, TypeId), Answer, FxBuildHasher>> =
     LazyLock::new(DashMap::default);
 
@@ -38,7 +39,7 @@ impl Device {
         ask().inspect(|answer| _ = ANSWERS.insert(key, Answer(Box::new(answer.clone()))))
     }
 
-    /// The same, for a call that fills one tagged structure.
+    /// Like [`Self::remember`], for a call that fills one tagged structure.
     pub(super) fn description<T: Tagged + Clone + 'static>(
         self,
         call: impl FnOnce(*mut T) -> Result,
@@ -51,6 +52,7 @@ impl Device {
         self.remember(|| self.changing_extension())
     }
 
+    /// Like [`Self::extension`], but not cached, for values that change.
     pub fn changing_extension<T: Tagged>(self) -> Result<T> {
         describe(|extension: *mut T| {
             let mut core = ze_device_properties_t { pNext: extension.cast(), ..Tagged::new() };

@@ -29,20 +29,20 @@ impl IpcHandle {
         self.0.map(|byte| byte as c_char)
     }
 
-    /// A handle of memory starts with a descriptor.
+    /// The file descriptor with which an IPC handle of memory starts.
     pub fn descriptor(self) -> Number {
         Number::from_ne_bytes(std::array::from_fn(|index| self.0[index]))
     }
 
-    /// Older drivers take the number for one of the opening process. Newer ones do so once it is
-    /// changed.
+    /// Replaces the descriptor with one of this process. Older drivers always read the number as a
+    /// descriptor of the opening process, and newer ones do once it has been changed.
     pub fn with_descriptor(mut self, local: &Descriptor) -> Self {
         self.0[..size_of::<Number>()].copy_from_slice(&local.number().to_ne_bytes());
         self
     }
 }
 
-/// An IPC handle of an allocation, which is put back when dropped.
+/// An IPC handle of an allocation. Dropping it calls `zeMemPutIpcHandle`.
 pub struct IpcExport {
     pub handle: IpcHandle,
     _ownership: Ownership,
@@ -56,7 +56,7 @@ impl IpcExport {
             call!(zeMemGetIpcHandle(context.raw(), start.pointer(), handle))
         })?;
         let context = Arc::downgrade(context);
-        // Freeing the allocation ends its handles, whose descriptor may then be another's.
+        // Freeing an allocation closes its IPC handles, and their descriptors may then be reused.
         let is_live = move |context: &Arc<Context>| context.identify(start).ok() == Some(identity);
         let put_back = move || {
             // SAFETY: a live context, and its handle of a live allocation.
@@ -70,7 +70,7 @@ impl IpcExport {
 }
 
 impl Context {
-    /// Tells the allocation at an address from those that are there later.
+    /// A value that tells the allocation at `start` from any later one at the same address.
     fn identify(&self, start: Address) -> Result<(u64, (Address, usize))> {
         // SAFETY: a live handle, and a tagged structure; the driver looks the address up.
         let properties = describe(|properties| unsafe {

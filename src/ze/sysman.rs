@@ -106,7 +106,7 @@ impl Sysman {
         enumerate(null_mut(), list)?.into_iter().map(speed).collect()
     }
 
-    /// Of the whole card.
+    /// The power properties of the whole card, even for a tile.
     pub fn power(self) -> Result<zes_power_properties_t> {
         // SAFETY: live handles, and room for the answers.
         unsafe {
@@ -122,7 +122,8 @@ impl Sysman {
         })
     }
 
-    /// A tile has the card's own parts, but not those of another tile.
+    /// Whether a component counts for this device. A tile has the card's shared components, but not
+    /// another tile's.
     fn covers(self, is_on_tile: ze_bool_t, tile: u32) -> bool {
         is_on_tile == 0 || self.tile.is_none_or(|own| own == tile)
     }

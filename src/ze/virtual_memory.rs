@@ -55,7 +55,7 @@ impl Reservation {
     }
 }
 
-/// Where physical memory comes from.
+/// Whether physical memory is shared with another process, and in which direction.
 #[derive(Clone, Copy)]
 pub enum Sharing<'a> {
     Private,

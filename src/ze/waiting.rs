@@ -9,14 +9,15 @@ use crate::base::settings::settings;
 
 /// A wait that ends this soon isn't worth a sleep.
 const SPIN: Duration = Duration::from_micros(200);
-/// A nap is this part of the wait so far, and so is the delay that it can add.
+/// Each sleep lasts the wait so far divided by this, which bounds the delay that it adds.
 const NAP_DIVISOR: u32 = 16;
 const LONGEST_NAP: Duration = Duration::from_millis(1);
-/// Intel's driver looks for a hung GPU only half a second into a wait, so now and then it gets one.
+/// Intel's driver looks for a hung GPU only half a second into a wait, so now and then it gets a
+/// wait this long.
 const HANG_CHECK: Duration = Duration::from_millis(600);
 const HANG_CHECK_INTERVAL: Duration = Duration::from_secs(15);
 
-/// `is_done_within` waits in the driver, for at most so many nanoseconds.
+/// Waits without limit. `is_done_within` waits in the driver, for at most the nanoseconds given.
 #[inline]
 pub fn wait(mut is_done_within: impl FnMut(u64) -> Result<bool>) -> Result {
     match settings().sleeping_waits {
@@ -25,7 +26,7 @@ pub fn wait(mut is_done_within: impl FnMut(u64) -> Result<bool>) -> Result {
     }
 }
 
-/// The same for a limited time. Returns whether that was enough.
+/// Like [`wait`], for at most `timeout`. Returns whether the work finished.
 pub fn wait_for(
     timeout: Duration,
     mut is_done_within: impl FnMut(u64) -> Result<bool>,

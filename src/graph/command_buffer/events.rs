@@ -1,5 +1,5 @@
-//! Changes a command's events. They are no part of the lists, so a change takes effect at the next
-//! submission, without waiting.
+//! Updates a command's events. The lists don't contain them, so a change needs no wait, and takes
+//! effect at the next submission.
 
 use super::update::BAD_COMMAND;
 use super::{Command, CommandBuffer, Entry};

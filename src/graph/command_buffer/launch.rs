@@ -13,17 +13,19 @@ use crate::memory::RecordedBuffer;
 use crate::program::{Argument, Kernel, Launch, Range, StoredValue};
 use crate::{ext, ze};
 
-/// A launch that has a handle.
+/// A recorded launch that has a command handle, and so can be updated.
 pub struct MutableLaunch {
-    /// `None` if the driver can change nothing of a launch.
+    /// The driver's command id. `None` if the driver can change nothing of a launch.
     pub id: Option<u64>,
-    /// The first kernel and its alternatives.
+    /// The kernel that was recorded, and then its alternatives.
     pub choices: Vec<Choice>,
+    /// The index in `choices` of the kernel that runs.
     pub chosen: usize,
     pub geometry: Geometry,
 }
 
-/// A kernel, and by index the arguments that the launch last had for it.
+/// A kernel that the launch may run. If an update switches the launch back to an earlier kernel,
+/// that kernel keeps the arguments that it last had in this launch.
 pub struct Choice {
     pub kernel: Arc<Kernel>,
     /// The handle by which the driver's list knows the kernel.
@@ -31,11 +33,11 @@ pub struct Choice {
     pub arguments: Vec<Option<BoundArgument>>,
 }
 
-/// A range that was found good.
+/// A validated range, with its group size and group counts.
 #[derive(Clone, Copy)]
 pub struct Geometry {
     pub dimensions: usize,
-    /// Its local size is `group`.
+    /// `range.local` is always `Some(group)`.
     pub range: Range,
     pub group: [u32; 3],
     pub counts: [u32; 3],
@@ -43,7 +45,7 @@ pub struct Geometry {
 
 pub struct BoundArgument {
     pub value: StoredValue,
-    /// Keeps a buffer where the value has it.
+    /// For a buffer, keeps the memory at the address in `value` allocated.
     _buffer: Option<Arc<RecordedBuffer>>,
 }
 
@@ -66,8 +68,8 @@ impl CommandBuffer {
         }
         let parameters = launch.kernel.variant_for(self.device)?.info.parameters as usize;
         let indices = || launch.arguments.iter().map(|argument| argument.index() as usize);
-        // With the native handle, the program may have set the others. A change of kernel
-        // would lose those.
+        // A program that has the native handle may have set the missing arguments itself, but a
+        // switch to an alternative kernel would lose them.
         let is_enough = launch.arguments.len() == parameters
             || launch.kernel.is_exposed() && alternatives.is_empty();
         require(
@@ -117,7 +119,8 @@ impl CommandBuffer {
             let bound = BoundArgument::new(self, &mut state.operands, argument)?;
             choices[0].arguments[argument.index() as usize] = Some(bound);
         }
-        // Checked first, since the driver ties an id to whichever command comes next.
+        // Validate before taking a command id, which the driver ties to whichever command comes
+        // next.
         let geometry = choices[0].validate_launch(self.device, dimensions, launch.range)?;
         let mutations = self.device.mutations()?;
         let functions = self.device.driver.can.mutable_lists.as_ref().filter(|_| mutations != 0);
@@ -128,7 +131,7 @@ impl CommandBuffer {
             let id = functions.map(next_id).transpose()?;
             let launch = Launch { range: geometry.range, ..launch };
             match id {
-                // An update may give it a size.
+                // Record even an empty range, since an update may give it a size.
                 Some(_) => recorder.launch_even_if_empty(&launch),
                 None => recorder.launch(&launch),
             }?;
@@ -150,7 +153,7 @@ impl Choice {
         self.arguments.iter().flatten().map(|bound| &bound.value)
     }
 
-    /// Judges a launch of the kernel with these arguments.
+    /// Validates a launch of the kernel with its stored arguments.
     pub fn validate_launch(
         &self,
         device: &Device,

@@ -1,4 +1,16 @@
 //! A command buffer's lists, and the barriers that order the commands in them.
+//!
+//! No event is ever recorded in a list, so that an update can replace it without changing the list.
+//! Instead the commands are cut into segments, each a regular list with a wait list and a signal
+//! event:
+//!
+//! 1. A command with a wait list starts a new segment, and a command with an event ends its
+//!    segment.
+//! 2. A profiled command has an extra segment before its own, which takes the wait list and signals
+//!    a start event.
+//! 3. Within a list that is not in-order, commands may overlap. A command that depends on one since
+//!    the last barrier gets a new barrier before it.
+//! 4. At each submission the queue runs the segments in order, and waits and signals around each.
 
 use std::sync::Arc;
 
@@ -13,17 +25,17 @@ use crate::queue::segments::Segment;
 use crate::ze::{self, EventArgs};
 
 pub struct CommandLists {
-    /// At least one. They run one after another.
+    /// The segments, in the order in which they run. There is always at least one.
     pub segments: Vec<Segment>,
-    /// The indices of those that hold a profiled command.
+    /// The indices of the segments that hold a profiled command.
     profiled: Vec<usize>,
     /// How many segments are closed.
     closed: usize,
-    /// The commands so far, each of which has its number as its sync point.
+    /// The number of commands so far. A command's sync point is its index.
     count: SyncPoint,
-    /// The commands below this number are behind a barrier.
+    /// A barrier or a segment's end follows all the commands whose sync points are below this one.
     behind_barrier: SyncPoint,
-    /// The last segment has no command, and so can take one that waits.
+    /// The last segment has no command yet, so a command with a wait list needs no new segment.
     is_last_empty: bool,
     is_in_order: bool,
     kind: ListKind,
@@ -84,10 +96,9 @@ impl CommandLists {
         )
     }
 
-    /// Commands overlap unless one follows another since the last barrier, which then adds the next.
+    /// Records a command that depends on the sync points `after`. Returns its own sync point.
     ///
-    /// A profiled command has a `start` event. The segment before the command's own then takes the
-    /// waits, and signals that event.
+    /// `start` is the start event of a profiled command.
     pub fn add<T>(
         &mut self,
         after: &[SyncPoint],
@@ -118,7 +129,8 @@ impl CommandLists {
         segment.signal = signal.map(Event::share);
         self.segments[first].waits.extend(waits.iter().map(|wait| wait.share()));
         if let Some(start) = start {
-            // A queue may signal the start event on another list than the one that runs segments.
+            // A queue may signal the start event on a different list from the one that runs
+            // segments.
             self.segments[index].waits.push(start.share());
             self.segments[first].signal = Some(start);
             self.profiled.push(index);

@@ -1,7 +1,7 @@
 //! Command buffers: commands recorded once in regular lists, and run many times.
 //!
-//! No event is ever recorded in a list. Sync points become barriers, and a command with events
-//! starts or ends a segment, around which the queue waits and signals afresh at each submission.
+//! `lists` explains how commands are recorded and ordered, `update` how launches are changed
+//! afterwards, and `operands` how buffers and images stay at their recorded addresses.
 
 mod events;
 mod launch;
@@ -49,7 +49,7 @@ pub struct Options {
     pub is_profiled: bool,
 }
 
-/// Names a command for updates. Its buffer owns it.
+/// The handle by which an update names a command. The command buffer owns it.
 #[repr(C)]
 pub struct Command {
     header: Header<Weak<Self>>,
@@ -68,7 +68,7 @@ struct State {
     operands: operands::Operands,
     /// Whether a recorded kernel may have 32-bit offsets.
     has_narrow_kernel: bool,
-    /// Empty between updates, and kept for its room.
+    /// The journal of `update`. It is empty between updates, and kept for its capacity.
     journal: Vec<update::Change>,
 }
 
@@ -76,17 +76,18 @@ struct State {
 enum Status {
     Open,
     Finalized,
-    /// The driver failed in an update, and again in taking it back.
+    /// The driver failed in an update, and again in rolling it back.
     Damaged,
 }
 
+/// A command that has a handle.
 struct Entry {
     _handle: Arc<Command>,
     segment: usize,
-    /// Whether the command's segments have waits and a signal that are its own.
+    /// Whether the command was appended with a wait list, and with an event.
     has_waits: bool,
     has_signal: bool,
-    /// If so, the segment before `segment` has the command's waits and its start event.
+    /// For a profiled command, the segment before `segment` has its wait list and its start event.
     is_profiled: bool,
     launch: Option<launch::MutableLaunch>,
 }
@@ -118,7 +119,8 @@ impl CommandBuffer {
         }))
     }
 
-    /// Appends a command other than a launch. `record` finds `buffers` at their addresses.
+    /// Appends a command other than a launch. `buffers` are migrated to the device before `record`
+    /// runs.
     pub fn append(
         &self,
         command: ur_command_t,
@@ -199,7 +201,7 @@ impl CommandBuffer {
         Ok(())
     }
 
-    /// It is complete until a submission signals it, as UR asks.
+    /// An event for a command to signal. As UR asks, it is complete until the first submission.
     fn new_signal(&self, command: ur_command_t) -> Result<EventRef> {
         let signal = self.context.reusable_event(self.device, self.options.is_profiled)?;
         signal.assign(Default::default(), command, Default::default());
@@ -215,7 +217,7 @@ impl CommandBuffer {
         Ok(())
     }
 
-    /// The list that the next command goes to, or after the last command that one's.
+    /// The list that the next command goes to, or the last list once the buffer is finalized.
     pub fn native(&self) -> Result<ze::ListHandle> {
         let state = &mut *self.state.lock();
         state.lists.expose(state.status == Status::Open)

@@ -1,4 +1,4 @@
-//! The arguments with which every append ends: what a command follows, and what names it.
+//! The arguments with which every `urCommandBufferAppend*Exp` ends.
 
 use std::ptr::{null, null_mut};
 
@@ -11,7 +11,8 @@ use crate::queue::Dependencies;
 
 pub type SyncPoint = ur_exp_command_buffer_sync_point_t;
 
-/// The results are written only if the command was appended.
+/// A command's dependencies, and the outputs for its sync point, event and handle. The outputs are
+/// written only if the command was appended.
 pub struct Node<'a> {
     pub(super) after: &'a [SyncPoint],
     pub(super) deps: Dependencies<'a>,

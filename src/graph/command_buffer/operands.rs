@@ -1,4 +1,5 @@
-//! The buffers and images whose addresses are recorded, and which must be there for every run.
+//! The buffers and images that a command buffer's commands use. The lists contain their addresses
+//! and handles, so each run first migrates them back.
 
 use std::sync::Arc;
 
@@ -13,14 +14,15 @@ use crate::ze;
 
 #[derive(Default)]
 pub struct Operands {
-    /// By their storage. The commands that use one share it.
+    /// Keyed by the address of their storage. The commands that use a buffer share its entry.
     buffers: FxHashMap<usize, Arc<RecordedBuffer>>,
-    /// By their handles, each with the native image that was recorded.
+    /// Keyed by their UR handles, each with the native image that was recorded.
     images: FxHashMap<usize, (Arc<Memory>, ze::ImageHandle)>,
 }
 
 impl Operands {
-    /// Puts the buffer where the recorded commands have it. Buffers must be pinned.
+    /// Migrates the buffer to where earlier commands recorded it, or else to the command buffer's
+    /// device. Hold the migration guard for buffers.
     pub fn add_buffer(
         &mut self,
         owner: &CommandBuffer,
@@ -37,7 +39,8 @@ impl Operands {
         Ok(recorded)
     }
 
-    /// The same for what an argument names. Images must be pinned too.
+    /// Like [`Self::add_buffer`], for the buffer or image in a kernel argument. For an image, the
+    /// caller also keeps images from migrating.
     pub fn add_argument(
         &mut self,
         owner: &CommandBuffer,
@@ -60,12 +63,12 @@ impl Operands {
         }
     }
 
-    /// Lets go of the buffers that no command uses any more.
+    /// Releases the buffers that no command uses any more.
     pub fn prune(&mut self) {
         self.buffers.retain(|_, buffer| Arc::strong_count(buffer) > 1);
     }
 
-    /// Brings back whatever has moved to another device, and keeps it here while the result lives.
+    /// Migrates back whatever has moved to another device. Returns the migration guards.
     pub fn restore<'a>(&self, owner: &'a CommandBuffer) -> Result<impl Sized + use<'a>> {
         let buffers = (!self.buffers.is_empty()).then(|| owner.context.pin_buffers());
         let images = (!self.images.is_empty()).then(|| owner.context.pin_images());

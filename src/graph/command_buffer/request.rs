@@ -10,7 +10,7 @@ use crate::program::{Argument, Kernel, Range};
 #[derive(Clone, Copy)]
 pub struct UpdateList<'a>(&'a [Descriptor]);
 
-/// What is `None` or absent stays as it is.
+/// The update of one launch. Whatever is `None` or not listed stays as it is.
 pub struct Request<'a> {
     pub command: &'a Command,
     pub kernel: Option<&'a Kernel>,
@@ -73,7 +73,7 @@ impl Request<'_> {
         !(self.buffers.is_empty() && self.pointers.is_empty() && self.values.is_empty())
     }
 
-    /// Gives the three lists of arguments in the form that a launch takes.
+    /// Calls `take` with each new buffer, pointer and value, in the form that a launch takes.
     #[inline]
     pub fn for_each_argument(&self, mut take: impl FnMut(&Argument) -> Result) -> Result {
         use {ur_exp_kernel_arg_type_t as Type, ur_exp_kernel_arg_value_t as Value};

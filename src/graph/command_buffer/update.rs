@@ -1,7 +1,14 @@
-//! Changes the launches of a finalized buffer.
+//! Updates the launches of a finalized command buffer, all of them or none.
 //!
-//! An update is made in our own records first, with a journal of what it replaces. Only if all of
-//! it is good does the driver see it. If either step fails, the journal takes the update back.
+//! 1. `revise_all` validates each request and applies it to our own record of the launch. Each
+//!    value that it replaces goes into a journal.
+//! 2. The update waits until the command buffer has stopped running.
+//! 3. `send` gives the driver the current value of each part that the journal names, and closes the
+//!    changed lists again.
+//!
+//! If a step fails, `roll_back` swaps the journal's values back in. If the driver had seen any of
+//! the update, `send` runs again with the old values. Should that fail too, the command buffer is
+//! damaged, and refuses to run.
 
 use std::mem::{replace, swap};
 
@@ -26,7 +33,8 @@ use crate::program::{Argument, Range, StoredValue};
 pub(super) const BAD_COMMAND: Code = Code::ERROR_INVALID_COMMAND_BUFFER_COMMAND_HANDLE_EXP;
 const OPAQUE: &str = "Level Zero can't change an image or a sampler argument, nor its kernel";
 
-/// A part of the launch with this index among the entries, and what that part is not now.
+/// A row of the journal. `entry` is the launch's index in `State::entries`. `other` is the value
+/// that the launch doesn't have now: the old one, or after a rollback the new one.
 pub(super) struct Change {
     entry: usize,
     other: Part,
@@ -35,7 +43,8 @@ pub(super) struct Change {
 enum Part {
     Kernel(usize),
     Geometry(Geometry),
-    /// Given again, it counts even with the same bytes: an address may be a new allocation's.
+    /// An argument is sent even if its bytes are the same, since an address may now belong to a new
+    /// allocation.
     Argument {
         choice: usize,
         index: usize,
@@ -150,7 +159,7 @@ impl CommandBuffer {
     }
 
     fn commit(&self, state: &mut State) -> Result {
-        // Entries are in the order of their segments. The changes of each keep their order.
+        // Sorting by entry also groups the changes by segment. The sort is stable.
         state.journal.sort_by_key(|change| change.entry);
         self.send(state).inspect_err(|_| {
             roll_back(state);
@@ -160,7 +169,7 @@ impl CommandBuffer {
         })
     }
 
-    /// Tells the driver what each part in the journal is now.
+    /// Sends the driver the current value of each part that the journal names.
     fn send(&self, State { journal, entries, lists, .. }: &mut State) -> Result {
         let Some(functions) = &self.device.driver.can.mutable_lists else { return Ok(()) };
         let segment = |change: &Change| entries[change.entry].segment;
@@ -172,7 +181,7 @@ impl CommandBuffer {
                 let Some(id) = launch.id else { continue };
                 if changes.iter().any(|change| matches!(change.other, Part::Kernel(_))) {
                     functions.set_kernel(list, id, launch.choices[launch.chosen].native)?;
-                    // The driver has just forgotten everything.
+                    // A new kernel resets the launch's arguments, sizes and offset in the driver.
                     launch.list_all(id, &mut mutations);
                 } else {
                     launch.list_changed(id, changes, &mut mutations);

@@ -17,7 +17,8 @@ use crate::ext::{BindlessImage, Pixels};
 use crate::memory::{Modes, Shape};
 use crate::ze;
 
-/// By the context, the device's id, and the number, which is unique only on its device.
+/// The live handles, by context, device id and the handle's number, which is unique only on its
+/// device.
 pub(super) static HANDLES: Mutex<BTreeMap<(usize, usize, usize), Handle>> =
     Mutex::new(BTreeMap::new());
 
@@ -114,13 +115,13 @@ fn in_usm(
     Ok(Pixels::Usm(start, (!is_usual).then_some((row, slice))))
 }
 
-/// Any kernel may have been given the number, so this waits for the commands enqueued so far.
+/// Any kernel may be using the handle, so this waits for all the commands enqueued so far.
 pub fn destroy_handle(context: &Context, device: &Device, number: usize) -> Result {
     let key = (Opaque::of(context).0, device.id, number);
     let why = "the number is no live image handle of this context and device";
     require(HANDLES.lock().contains_key(&key), Code::ERROR_INVALID_VALUE, why)?;
     context.heap.tracker.wait()?;
-    // It ends after the lock is released.
+    // Bound to a name, so that the handle is dropped after `HANDLES` is unlocked.
     let _handle = HANDLES.lock().remove(&key);
     Ok(())
 }

@@ -17,7 +17,8 @@ use crate::ext::{BindlessImage, Pixels};
 use crate::memory::Image;
 use crate::usm::{Kind, PoolId, Request};
 
-/// By their addresses, which no USM can share.
+/// The live opaque image memory. The program's handle is the `Image`'s address, which can't be
+/// mistaken for a USM pointer.
 pub(super) static IMAGES: Mutex<BTreeMap<usize, Arc<Image>>> = Mutex::new(BTreeMap::new());
 
 pub fn allocate(
@@ -59,15 +60,15 @@ pub fn find(context: &Context, number: usize) -> Result<Arc<Image>> {
     Ok(image)
 }
 
-/// Commands and handles keep the driver's image for as long as they need it.
+/// Needs no wait, since commands and image handles keep the native image alive.
 pub fn free(context: &Context, number: usize) -> Result {
-    // It may hold the last reference to its context, and so must not end under the lock.
+    // The image may hold the last reference to its context, so drop it after `IMAGES` is unlocked.
     let _image = find(context, number)?;
     IMAGES.lock().remove(&number);
     Ok(())
 }
 
-/// Gives the memory and its row pitch.
+/// Returns the allocation and its row pitch.
 pub fn allocate_pitched(
     context: &Context,
     device: &'static Device,
@@ -81,7 +82,7 @@ pub fn allocate_pitched(
     let is_sound = [row_size, height].iter().all(|side| (1..=u32::MAX as usize).contains(side));
     require(is_sound, Code::ERROR_INVALID_USM_SIZE, "a side is zero, or passes 32 bits")?;
     require(element_size > 0, Code::ERROR_INVALID_VALUE, "the element size is zero")?;
-    // The driver knows only the sizes that pixels have.
+    // `zeMemGetPitchFor2dImage` takes only element sizes that a pixel can have.
     let unit = if [2, 3, 4, 6, 8, 16].contains(&element_size) { element_size } else { 1 };
     let pitch =
         functions.pitch(&context.native, device.native, [row_size.div_ceil(unit), height], unit)?;

@@ -25,7 +25,7 @@ pub fn supports(
     }
 }
 
-/// Or else why the device can't have such an image.
+/// The image's shape, or an error that says why the device can't have such an image.
 pub(super) fn shape_on(
     device: &Device,
     format: &ur_image_format_t,

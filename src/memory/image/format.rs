@@ -4,20 +4,20 @@ use ur_l0_sys::ur::{
     ur_image_channel_order_t as Order, ur_image_channel_type_t as Channel, ur_image_format_t,
 };
 use ur_l0_sys::ze::{
-    ze_image_format_layout_t as Layout, ze_image_format_swizzle_t as Select, ze_image_format_t,
+    ze_image_format_layout_t as Layout, ze_image_format_swizzle_t as Swizzle, ze_image_format_t,
     ze_image_format_type_t as Type,
 };
 
 use crate::base::error::{Code, Error, Result};
 
-const R: Select = Select::R;
-const G: Select = Select::G;
-const B: Select = Select::B;
-const A: Select = Select::A;
-const ZERO: Select = Select::_0;
-const ONE: Select = Select::_1;
+const R: Swizzle = Swizzle::R;
+const G: Swizzle = Swizzle::G;
+const B: Swizzle = Swizzle::B;
+const A: Swizzle = Swizzle::A;
+const ZERO: Swizzle = Swizzle::_0;
+const ONE: Swizzle = Swizzle::_1;
 
-/// By the size of a channel, and then by their number.
+/// Indexed by log2 of a channel's bytes, and then by the number of channels less one.
 const LAYOUTS: [[Layout; 4]; 3] = [
     [Layout::_8, Layout::_8_8, Layout::_8_8_8, Layout::_8_8_8_8],
     [Layout::_16, Layout::_16_16, Layout::_16_16_16, Layout::_16_16_16_16],
@@ -50,24 +50,24 @@ impl Format {
         self.given.channelOrder == Order::SRGBA
     }
 
-    /// The driver stores such pixels padded, and converts them with a kernel.
+    /// The driver stores three-channel pixels padded, and converts them with a kernel.
     pub fn has_three_channels(&self) -> bool {
         self.pixel_size.is_multiple_of(3)
     }
 }
 
-/// The layout, the channels' type, the selects, and the size of a pixel.
-type Translation = (Layout, Type, [Select; 4], usize);
+/// The layout, the channels' type, the swizzle, and the size of a pixel.
+type Translation = (Layout, Type, [Swizzle; 4], usize);
 
 fn packed(order: Order, channel: Channel) -> Option<Translation> {
-    let (layout, selects, size) = match channel {
+    let (layout, swizzle, size) = match channel {
         Channel::UNORM_SHORT_565 => (Layout::_5_6_5, [R, G, B, ONE], 2),
         Channel::UNORM_SHORT_555 => (Layout::_5_5_5_1, [R, G, B, ONE], 2),
-        // UR has blue in the low bits. So has the hardware in the other two, but here it has red.
+        // UR has blue in the low bits. So has the hardware for 565 and 555, but here it has red.
         Channel::INT_101010 => (Layout::_10_10_10_2, [B, G, R, ONE], 4),
         _ => return None,
     };
-    matches!(order, Order::RGB | Order::RGBX).then_some((layout, Type::UNORM, selects, size))
+    matches!(order, Order::RGB | Order::RGBX).then_some((layout, Type::UNORM, swizzle, size))
 }
 
 fn unpacked(order: Order, channel: Channel) -> Option<Translation> {
@@ -87,9 +87,9 @@ fn unpacked(order: Order, channel: Channel) -> Option<Translation> {
         _ => return None,
     };
     let reads_as_float = !matches!(type_, Type::SINT | Type::UINT);
-    // For a kernel's red, green, blue and alpha, each select names a channel by its place in
+    // For a kernel's red, green, blue and alpha, each swizzle names a channel by its position in
     // memory: R is the first, and A the fourth.
-    let (count, selects) = match order {
+    let (count, swizzle) = match order {
         // As in SYCL and OpenCL, the x of RX and RGX takes no memory.
         Order::R | Order::RX => (1, [R, ZERO, ZERO, ONE]),
         Order::A => (1, [ZERO, ZERO, ZERO, R]),
@@ -106,5 +106,5 @@ fn unpacked(order: Order, channel: Channel) -> Option<Translation> {
         Order::ABGR => (4, [A, B, G, R]),
         _ => return None,
     };
-    Some((LAYOUTS[size.ilog2() as usize][count - 1], type_, selects, count * size))
+    Some((LAYOUTS[size.ilog2() as usize][count - 1], type_, swizzle, count * size))
 }

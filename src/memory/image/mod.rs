@@ -1,7 +1,9 @@
-//! Images.
+//! Images, and their migration between devices.
 //!
-//! A native image belongs to one device, and no kernel of another can use it, peer or not. For
-//! another device the pixels move through the host, once all enqueued work is done.
+//! A native image belongs to one device, and no kernel of another can use it, even with peer
+//! access. So each device that uses an image gets a replica, and one replica holds the current
+//! pixels. Before another device uses the image, `prepare` waits for all the context's enqueued
+//! work, and copies the pixels through a staging buffer to that device's replica.
 
 mod format;
 mod shape;
@@ -24,18 +26,19 @@ use crate::ze::{self, Direction};
 
 pub struct Image {
     pub shape: Shape,
-    /// The first place is the program's own image, which has to hold the pixels in the end.
+    /// The first replica is the program's own image, which gets the pixels back when this is
+    /// dropped.
     is_borrowed: bool,
     replicas: Mutex<Replicas>,
     pub context: Arc<Context>,
 }
 
 struct Replicas {
-    /// Kept after a move, since the program may have their native handles.
+    /// None is destroyed by a migration, since the program may have its native handle.
     all: Vec<Replica>,
-    /// The one that holds the pixels.
+    /// The index of the replica that holds the pixels.
     home: usize,
-    /// Before the first use there is nothing to move.
+    /// False until the image is first written or used, so that there is nothing to migrate.
     has_pixels: bool,
 }
 
@@ -44,6 +47,7 @@ struct Replica {
     device: &'static Device,
     /// Shared with the commands that use it.
     native: Arc<ze::Image>,
+    /// The image as a kernel argument's bytes.
     argument: usize,
 }
 
@@ -64,7 +68,7 @@ impl Image {
         let contents =
             contents.map_err(|error| error.explained(invalid, "the pitches don't fit"))?;
 
-        // One device of the context that can hold it is enough.
+        // It is enough that one device of the context can create the image.
         let devices = devices_with_images(context)?;
         let create = |device| Replica::create(context, device, &shape);
         let first = create(devices[0]);
@@ -104,12 +108,12 @@ impl Image {
         Self { shape, is_borrowed: false, replicas, context: context.share() }
     }
 
-    /// Puts the pixels on the device. Images must be [pinned](Context::pin_images), and no lock of
-    /// a queue held.
+    /// Migrates the pixels to the device. Hold the [migration guard](Context::pin_images), and no
+    /// queue's lock.
     pub fn prepare(&self, user: &Device) -> Result {
         let user = self.context.member_for(user)?;
-        // The migration guard keeps other moves out. The lock must not be held through this one,
-        // which waits for queues, since a command takes it under its queue's lock.
+        // The migration guard keeps other migrations out. `replicas` must be unlocked during the
+        // copy, which waits for queues, since a command locks it under its queue's lock.
         let (home, has_pixels) = {
             let replicas = &mut *self.replicas.lock();
             if user.overlaps(replicas.home().device) {
@@ -140,7 +144,7 @@ impl Image {
         self.replicas.lock().home().device
     }
 
-    /// Where [`Self::prepare`] last put the pixels.
+    /// The native image that holds the pixels since the last [`Self::prepare`].
     pub fn native(&self) -> Arc<ze::Image> {
         self.replicas.lock().home().native.clone()
     }

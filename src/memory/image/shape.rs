@@ -13,7 +13,8 @@ use crate::ze::{Direction, Tagged, Transfer};
 pub struct Shape {
     pub kind: Kind,
     type_: ze_image_type_t,
-    /// As in Level Zero's regions, layers take the first dimension that an array's images lack.
+    /// Width, height and depth. As in Level Zero's regions, an array counts its layers in the first
+    /// dimension that its images lack.
     pub extent: [u32; 3],
     pub format: Format,
 }
@@ -54,7 +55,7 @@ impl Shape {
         self.extent[0] as usize * self.format.pixel_size
     }
 
-    /// Of the pixels when packed. The driver doesn't tell how it pads and tiles them.
+    /// The size in bytes of the packed pixels. The driver doesn't tell how it pads and tiles them.
     pub fn size(&self) -> usize {
         self.row_size() * self.extent[1] as usize * self.extent[2] as usize
     }
@@ -128,7 +129,7 @@ impl Shape {
         Ok(region(origin.map(|index| index as u32), extent.map(|side| side as u32)))
     }
 
-    /// A pitch of zero means packed.
+    /// Describes a copy between `region` and the memory at `start`. A pitch of zero means packed.
     pub fn image_copy(
         &self,
         region: ze_image_region_t,
@@ -166,7 +167,8 @@ impl Shape {
 }
 
 impl ImageCopy {
-    /// One transfer, or one for each row if the driver can't take the pitches. None without pixels.
+    /// One transfer, or one for each row if the driver can't take the pitches. An empty region has
+    /// none.
     pub fn transfers(
         self,
         direction: Direction,
