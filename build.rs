@@ -30,7 +30,7 @@ fn main() {
 
     let mut functions = source::c_functions(Path::new("crates/sys/src/ur.rs"));
     functions.retain(|function| function.name != rules::LOADER_ONLY);
-    let mut handlers = source::handlers(Path::new("src/api"));
+    let handlers = source::handlers(Path::new("src/api"));
     let list = source::read(Path::new("src/api/unsupported.txt"));
     let unsupported: BTreeSet<&str> = list.lines().filter(|line| line.starts_with("ur")).collect();
 
@@ -38,10 +38,10 @@ fn main() {
     let mut implemented = Vec::new();
     for function in &functions {
         let (name, handler_name) = (&function.name, function.handler_name());
-        code.extend(match (handlers.remove(&handler_name), unsupported.contains(name.as_str())) {
+        code.extend(match (handlers.get(&handler_name), unsupported.contains(name.as_str())) {
             (Some(handler), false) => {
                 implemented.push(name);
-                shims::calling(function, &handler)
+                shims::calling(function, handler)
             }
             (None, true) => shims::unsupported(function),
             (Some(_), true) => panic!("{name} has a handler: take it out of unsupported.txt"),
@@ -49,7 +49,10 @@ fn main() {
         });
         code.extend(shims::export(function));
     }
-    assert!(handlers.is_empty(), "no UR function matches {:?}", handlers.keys());
+    let called: BTreeSet<_> = functions.iter().map(source::CFunction::handler_name).collect();
+    for handler in handlers.keys() {
+        assert!(called.contains(handler), "no UR function matches `pub fn {handler}`");
+    }
     for name in rules::listed_functions().chain(unsupported) {
         assert!(functions.iter().any(|f| f.name == name), "{name} is listed, but UR lacks it");
     }

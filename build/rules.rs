@@ -63,8 +63,14 @@ pub const UNTIMED_COMMANDS: &[&str] = &[
     "urEnqueueUSMSharedAllocExp",
 ];
 
-/// The handlers whose name is not the function's in snake case.
+/// The functions whose handler is not their own name in snake case. Several may share a handler.
 pub const HANDLER_NAMES: &[(&str, &str)] = &[
+    ("urBindlessImagesGetImageMemoryHandleTypeSupportExp", "bindless_images_get_support"),
+    ("urBindlessImagesGetImageSampledHandleSupportExp", "bindless_images_get_support"),
+    ("urBindlessImagesGetImageUnsampledHandleSupportExp", "bindless_images_get_support"),
+    ("urBindlessImagesMipmapFreeExp", "bindless_images_image_free_exp"),
+    ("urBindlessImagesSampledImageHandleDestroyExp", "bindless_images_handle_destroy"),
+    ("urBindlessImagesUnsampledImageHandleDestroyExp", "bindless_images_handle_destroy"),
     ("urEnqueueUSMFill2D", "enqueue_usm_fill_2d"),
     ("urEnqueueUSMMemcpy2D", "enqueue_usm_memcpy_2d"),
     ("urUsmP2PDisablePeerAccessExp", "usm_p2p_disable_peer_access_exp"),
@@ -90,8 +96,10 @@ pub const PARAMETERS: &[(&str, Takes)] = &[
     ("EventCallback", Takes::Next(2)),
     ("InfoOut", Takes::Answer(3)),
     ("ListOut", Takes::Next(3)),
+    ("LoggerCallback", Takes::Next(2)),
     ("Node", Takes::Rest),
     ("QueueCallback", Takes::Next(2)),
+    ("Rectangles", Takes::Next(7)),
     ("SizelessInfoOut", Takes::Answer(2)),
     ("UpdateList", Takes::Next(2)),
     ("WaitList", Takes::Next(2)),

@@ -5,7 +5,7 @@ use quote::{ToTokens, format_ident, quote};
 use syn::{Ident, Type};
 
 use super::rules::{self, Takes};
-use super::source::{CFunction, Handler};
+use super::source::{self, CFunction, Handler};
 use super::traced;
 
 /// The private twin of an export. Tables hold this one, because the exported name may resolve to
@@ -15,7 +15,8 @@ pub fn private_name(function: &str) -> Ident {
 }
 
 pub fn unsupported(function: &CFunction) -> TokenStream {
-    shim(function, quote!(Err(crate::base::error::Error::not_implemented())))
+    let why = "this adapter does not implement the call";
+    shim(function, quote!(Err(crate::base::error::Error::unsupported(#why))))
 }
 
 /// Hands the C arguments to the handler's parameters in order. What the handler returns goes to
@@ -39,8 +40,9 @@ pub fn calling(function: &CFunction, handler: &Handler) -> TokenStream {
         arguments.push(quote!((#(#taken),*)));
     }
 
-    let Handler { module, name, .. } = handler;
-    let call = quote!(crate::api::#module::#name(#(FromC::from_c(#arguments)?),*)?);
+    let Handler { module, name, can_fail, .. } = handler;
+    let check = can_fail.then(|| quote!(?));
+    let call = quote!(crate::api::#module::#name(#(FromC::from_c(#arguments)?),*) #check);
     let is_query = parameters.iter().any(|parameter| matches!(parameter, Takes::Answer(_)));
     let body = match left[..] {
         [] if is_query => quote!(let _: crate::abi::Written = #call;),
@@ -66,15 +68,12 @@ fn take_events(left: &mut Vec<&Ident>) -> TokenStream {
 }
 
 fn takes(parameter: &Type) -> Takes {
-    match parameter {
-        Type::Reference(to) if matches!(*to.elem, Type::Slice(_)) => Takes::Next(2),
-        Type::Path(path) => {
-            let name = &path.path.segments.last().expect("a path has a segment").ident;
-            let listed = rules::PARAMETERS.iter().find(|(listed, _)| name == listed);
-            listed.map_or(Takes::Next(1), |(_, takes)| *takes)
-        }
-        _ => Takes::Next(1),
+    if matches!(parameter, Type::Reference(to) if matches!(*to.elem, Type::Slice(_))) {
+        return Takes::Next(2);
     }
+    let name = source::type_name(parameter);
+    let listed = rules::PARAMETERS.iter().find(|(listed, _)| name.is_some_and(|it| it == listed));
+    listed.map_or(Takes::Next(1), |(_, takes)| *takes)
 }
 
 fn shim(function: &CFunction, body: TokenStream) -> TokenStream {

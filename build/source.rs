@@ -7,7 +7,7 @@ use std::path::Path;
 use heck::ToSnakeCase;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident};
-use syn::{FnArg, Ident, Item, Type, Visibility};
+use syn::{FnArg, Ident, Item, ReturnType, Type, Visibility};
 
 use super::rules::HANDLER_NAMES;
 
@@ -29,6 +29,14 @@ pub struct Handler {
     pub module: TokenStream,
     pub name: Ident,
     pub parameters: Vec<Type>,
+    /// Whether it returns a `Result`.
+    pub can_fail: bool,
+}
+
+/// The last word of a type's path, without its generic arguments.
+pub fn type_name(of: &Type) -> Option<&Ident> {
+    let Type::Path(path) = of else { return None };
+    path.path.segments.last().map(|segment| &segment.ident)
 }
 
 pub fn read(path: &Path) -> String {
@@ -69,8 +77,10 @@ pub fn handlers_in(file: &Path, module: TokenStream) -> BTreeMap<String, Handler
             FnArg::Typed(parameter) => Some(*parameter.ty),
             FnArg::Receiver(_) => None,
         });
-        let handler =
-            Handler { module: module.clone(), name: sig.ident, parameters: parameters.collect() };
+        let can_fail = matches!(&sig.output, ReturnType::Type(_, output)
+            if type_name(output).is_some_and(|name| name == "Result"));
+        let (module, parameters) = (module.clone(), parameters.collect());
+        let handler = Handler { module, name: sig.ident, parameters, can_fail };
         Some((handler.name.to_string(), handler))
     };
     items(file).into_iter().filter_map(as_handler).collect()

@@ -244,15 +244,8 @@ impl<T> Unsized<T> {
 }
 
 /// Where a result goes.
+#[derive(Clone, Copy)]
 pub struct Out<C>(NonNull<C>);
-
-impl<C> Copy for Out<C> {}
-
-impl<C> Clone for Out<C> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
 
 impl<C> FromC<*mut C> for Out<C> {
     #[inline]

@@ -36,6 +36,15 @@ pub fn enter(name: &'static str, call: Call, body: impl FnOnce() -> Result) -> C
     run(name, call, body)
 }
 
+/// For work that no entry point asked for. Skips it if the process is exiting or is a forked child,
+/// and lets no panic out.
+pub fn run_if_driver_usable(name: &'static str, work: impl FnOnce()) {
+    enter(name, Call::Release, || {
+        work();
+        Ok(())
+    });
+}
+
 /// The second half of [`enter`]. The shims spell out the first, to add tracing to its slow path.
 #[inline(always)]
 pub fn run(name: &'static str, call: Call, body: impl FnOnce() -> Result) -> Code {
@@ -82,16 +91,17 @@ fn report(name: &str, error: Error) -> Code {
         }
         _ => tracing::error!("{message}"),
     }
-    remember(&message, error.driver_result().map_or(0, |result| result.0 as i32));
+    set_last_error(&message, &error);
     super::release::known_to_loader(code)
 }
 
-pub fn remember(message: &str, driver_result: i32) {
+/// Sets what `urAdapterGetLastError` gives this thread: `message`, and the driver's result in `cause`.
+pub fn set_last_error(message: &str, cause: &Error) {
     let mut bytes = [0; MESSAGE_CAPACITY];
     let length = message.floor_char_boundary(MESSAGE_CAPACITY - 1);
     bytes[..length].copy_from_slice(&message.as_bytes()[..length]);
     MESSAGE.set(bytes);
-    DRIVER_RESULT.set(driver_result);
+    DRIVER_RESULT.set(cause.driver_result().map_or(0, |result| result.0 as i32));
 }
 
 #[cold]
@@ -118,7 +128,7 @@ mod tests {
 
     #[test]
     fn a_long_message_is_cut_between_characters() {
-        remember(&"é".repeat(MESSAGE_CAPACITY), 0);
+        set_last_error(&"é".repeat(MESSAGE_CAPACITY), &Error::unsupported(""));
         assert_eq!(last_message(), "é".repeat(MESSAGE_CAPACITY / 2 - 1));
     }
 }

@@ -1,8 +1,8 @@
 //! Functions of the program's own, for the adapter to call later. None runs under a lock.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
-use ur_l0_sys::ur::{ur_event_handle_t, ur_execution_info_t, ur_queue_handle_t};
+use ur_l0_sys::ur::{ur_event_handle_t, ur_execution_info_t, ur_logger_level_t, ur_queue_handle_t};
 
 use super::FromC;
 use crate::base::error::{Code, Error, Result};
@@ -16,6 +16,8 @@ pub struct Callback<F = unsafe extern "C" fn(*mut c_void)> {
 
 pub type EventCallback =
     Callback<unsafe extern "C" fn(ur_event_handle_t, ur_execution_info_t, *mut c_void)>;
+pub type LoggerCallback =
+    Callback<unsafe extern "C" fn(ur_logger_level_t, *const c_char, *mut c_void)>;
 pub type QueueCallback = Callback<unsafe extern "C" fn(ur_queue_handle_t, *mut c_void)>;
 
 impl<F> FromC<(Option<F>, *mut c_void)> for Callback<F> {

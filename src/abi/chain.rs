@@ -38,7 +38,6 @@ links! {
     ur_queue_native_desc_t = QUEUE_NATIVE_DESC,
     ur_queue_properties_t = QUEUE_PROPERTIES,
     ur_usm_device_desc_t = USM_DEVICE_DESC,
-    ur_usm_host_desc_t = USM_HOST_DESC,
     ur_usm_pool_buffer_desc_t = USM_POOL_BUFFER_DESC,
     ur_usm_pool_limits_desc_t = USM_POOL_LIMITS_DESC,
 }

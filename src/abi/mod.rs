@@ -12,7 +12,7 @@ mod info;
 mod release;
 
 pub use arguments::{Address, FromC, IntoC, ListOut, Out, Unsized};
-pub use callback::{Callback, EventCallback, QueueCallback};
+pub use callback::{Callback, EventCallback, LoggerCallback, QueueCallback};
 pub use chain::Chain;
 pub use device::{Binary, PartitionRequest};
 pub use external::{DescriptorOut, ExternalObject};

@@ -96,27 +96,24 @@ impl Releases {
         caller: &Module,
         version: ur_api_version_t,
     ) -> std::result::Result<&'static Layout, String> {
-        let place = if caller.path.is_empty() { "the program" } else { &caller.path };
-        let layout = match self.recognise(caller) {
-            Ok(layout) if version == ur_api_version_t::CURRENT => layout,
-            other => {
-                return Err(format!(
-                    "this adapter serves the Unified Runtime loaders of oneAPI {}, \
-                     but the one in {place} is another (API {}.{}, {} table entries)",
-                    self.names.to_string_lossy(),
-                    version.0 >> 16,
-                    version.0 & 0xffff,
-                    other.map_or_else(
-                        |count| count,
-                        |layout| layout.entry_points.split(' ').count()
-                    ),
-                ));
-            }
+        let library = if caller.path.is_empty() { "the program" } else { &caller.path };
+        let unknown = |entries: usize| {
+            format!(
+                "this adapter serves the Unified Runtime loaders of oneAPI {}, \
+                 but the one in {library} is another (API {}.{}, {entries} table entries)",
+                self.names.to_string_lossy(),
+                version.0 >> 16,
+                version.0 & 0xffff,
+            )
         };
+        let layout = self.recognise(caller).map_err(unknown)?;
+        if version != ur_api_version_t::CURRENT {
+            return Err(unknown(layout.entry_points.split(' ').count()));
+        }
         let in_use = *IN_USE.get_or_init(|| layout.publish());
         std::ptr::eq(layout, in_use).then_some(layout).ok_or_else(|| {
             format!(
-                "the Unified Runtime loader in {place} is of oneAPI {}, but this process already \
+                "the Unified Runtime loader in {library} is of oneAPI {}, but this process already \
                  uses the adapter through one of oneAPI {}, whose tables differ",
                 layout.name.to_string_lossy(),
                 in_use.name.to_string_lossy(),

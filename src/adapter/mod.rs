@@ -8,8 +8,7 @@ use std::sync::{LazyLock, OnceLock};
 use crate::abi::{Header, Opaque, boundary, handle};
 use crate::base::error::{Code, Error, Result, require};
 use crate::base::lock_order::{ADAPTER, Mutex, PROBING, ReentrantMutex};
-use crate::base::log;
-use crate::base::settings;
+use crate::base::{log, settings};
 use crate::device::Device;
 use crate::platform::Platform;
 use crate::ze;
@@ -108,7 +107,6 @@ impl Adapter {
 
 fn none_because(error: &Error) -> &'static [&'static Platform] {
     tracing::warn!("no platforms: {error}");
-    let driver_result = error.driver_result().map_or(0, |result| result.0 as i32);
-    boundary::remember(&format!("no platforms: {error}"), driver_result);
+    boundary::set_last_error(&format!("no platforms: {error}"), error);
     &[]
 }

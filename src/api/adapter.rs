@@ -1,10 +1,10 @@
 //! The Adapter table, and what stands in for the loader when a runtime links to us directly.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 
 use ur_l0_sys::ur::*;
 
-use crate::abi::{InfoOut, ListOut, Out, Written, boundary};
+use crate::abi::{InfoOut, ListOut, LoggerCallback, Out, Written, boundary};
 use crate::adapter::Adapter;
 use crate::api::teardown;
 use crate::base::error::{Code, Error, Result, require, require_known_flags};
@@ -24,24 +24,22 @@ pub fn loader_tear_down() -> Result {
     adapter_release(Adapter::get())
 }
 
-pub fn adapter_get(out: ListOut<Adapter>) -> Result {
+pub fn adapter_get(out: ListOut<Adapter>) {
     out.put(&[Adapter::get()]).iter().for_each(|adapter| adapter.retain());
-    Ok(())
 }
 
-pub fn adapter_retain(adapter: &Adapter) -> Result {
+pub fn adapter_retain(adapter: &Adapter) {
     adapter.retain();
-    Ok(())
 }
 
 pub fn adapter_release(adapter: &Adapter) -> Result {
     adapter.release(teardown::free_leftovers)
 }
 
-pub fn adapter_get_last_error(_: &Adapter, message: Out<*const c_char>) -> Result<i32> {
+pub fn adapter_get_last_error(_: &Adapter, message: Out<*const c_char>) -> i32 {
     let (text, driver_result) = boundary::last_error();
     message.put(text);
-    Ok(driver_result)
+    driver_result
 }
 
 pub fn adapter_get_info(
@@ -59,14 +57,11 @@ pub fn adapter_get_info(
 
 pub fn adapter_set_logger_callback(
     adapter: &Adapter,
-    function: ur_logger_callback_t,
-    user_data: *mut c_void,
+    callback: LoggerCallback,
     level: ur_logger_level_t,
 ) -> Result {
-    let function = function
-        .ok_or_else(|| Error::new(Code::ERROR_INVALID_NULL_POINTER, "the callback is null"))?;
     adapter_set_logger_callback_level(adapter, level)?;
-    log::set_callback(log::Callback { function, user_data: user_data as usize });
+    log::set_callback(log::Callback { function: callback.function, user_data: callback.data });
     Ok(())
 }
 

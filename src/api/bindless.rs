@@ -53,12 +53,8 @@ pub fn bindless_images_map_external_array_exp(
     bindless::allocate(context, device, format, description, pixels)
 }
 
+/// Also handles `urBindlessImagesMipmapFreeExp`: a mipmap here has one level, like any image.
 pub fn bindless_images_image_free_exp(context: &Context, _: &Device, memory: usize) -> Result {
-    bindless::free(context, memory)
-}
-
-/// A mipmap here has one level, and is an image like any other.
-pub fn bindless_images_mipmap_free_exp(context: &Context, _: &Device, memory: usize) -> Result {
     bindless::free(context, memory)
 }
 
@@ -123,19 +119,9 @@ fn addressing(
     }
 }
 
-pub fn bindless_images_unsampled_image_handle_destroy_exp(
-    context: &Context,
-    device: &Device,
-    handle: usize,
-) -> Result {
-    bindless::destroy_handle(context, device, handle)
-}
-
-pub fn bindless_images_sampled_image_handle_destroy_exp(
-    context: &Context,
-    device: &Device,
-    handle: usize,
-) -> Result {
+/// Handles `urBindlessImagesSampledImageHandleDestroyExp` and
+/// `urBindlessImagesUnsampledImageHandleDestroyExp`.
+pub fn bindless_images_handle_destroy(context: &Context, device: &Device, handle: usize) -> Result {
     bindless::destroy_handle(context, device, handle)
 }
 
@@ -174,7 +160,11 @@ pub fn bindless_images_image_copy_exp(
     bindless::copy(queue, to, from, region.copyExtent, deps)
 }
 
-pub fn bindless_images_get_image_memory_handle_type_support_exp(
+/// Handles `urBindlessImagesGetImageMemoryHandleTypeSupportExp`,
+/// `urBindlessImagesGetImageSampledHandleSupportExp` and
+/// `urBindlessImagesGetImageUnsampledHandleSupportExp`. They have one answer, since any memory that
+/// can hold an image can have both kinds of handle.
+pub fn bindless_images_get_support(
     context: &Context,
     device: &Device,
     description: &ur_image_desc_t,
@@ -188,37 +178,4 @@ pub fn bindless_images_get_image_memory_handle_type_support_exp(
     };
     context.member_for(device)?;
     bindless::supports(device, format, description, backing).map(Into::into)
-}
-
-/// Any memory that can hold an image can have both kinds of handle.
-pub fn bindless_images_get_image_unsampled_handle_support_exp(
-    context: &Context,
-    device: &Device,
-    description: &ur_image_desc_t,
-    format: &ur_image_format_t,
-    kind: ur_exp_image_mem_type_t,
-) -> Result<ur_bool_t> {
-    bindless_images_get_image_memory_handle_type_support_exp(
-        context,
-        device,
-        description,
-        format,
-        kind,
-    )
-}
-
-pub fn bindless_images_get_image_sampled_handle_support_exp(
-    context: &Context,
-    device: &Device,
-    description: &ur_image_desc_t,
-    format: &ur_image_format_t,
-    kind: ur_exp_image_mem_type_t,
-) -> Result<ur_bool_t> {
-    bindless_images_get_image_memory_handle_type_support_exp(
-        context,
-        device,
-        description,
-        format,
-        kind,
-    )
 }

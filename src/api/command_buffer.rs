@@ -26,14 +26,11 @@ pub fn command_buffer_create_exp(
     CommandBuffer::new(context, device, options)
 }
 
-pub fn command_buffer_retain_exp(buffer: &CommandBuffer) -> Result {
+pub fn command_buffer_retain_exp(buffer: &CommandBuffer) {
     buffer.retain();
-    Ok(())
 }
 
-pub fn command_buffer_release_exp(_: Arc<CommandBuffer>) -> Result {
-    Ok(())
-}
+pub fn command_buffer_release_exp(_: Arc<CommandBuffer>) {}
 
 pub fn command_buffer_finalize_exp(buffer: &CommandBuffer) -> Result {
     buffer.finalize()

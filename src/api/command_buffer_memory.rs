@@ -2,11 +2,10 @@
 
 use ur_l0_sys::ur::*;
 
-use super::enqueue_buffer::rectangle;
+use super::enqueue_buffer::{Rectangles, copy_sides};
 use super::enqueue_usm::check_pattern;
 use crate::abi::Address;
 use crate::base::error::{Result, require_known_flags};
-use crate::command::{Extent, PitchedPtr};
 use crate::graph::command_buffer::{CommandBuffer, Node};
 use crate::memory::Buffer;
 
@@ -128,19 +127,12 @@ pub fn command_buffer_append_mem_buffer_fill_exp(
 pub fn command_buffer_append_mem_buffer_read_rect_exp(
     commands: &CommandBuffer,
     buffer: &Buffer,
-    origin: ur_rect_offset_t,
-    host_origin: ur_rect_offset_t,
-    region: ur_rect_region_t,
-    row_pitch: usize,
-    slice_pitch: usize,
-    host_row_pitch: usize,
-    host_slice_pitch: usize,
+    rectangles: Rectangles,
     host: Option<Address>,
     node: Node,
 ) -> Result {
-    let extent = Extent::new(region)?;
-    let from = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
-    let to = PitchedPtr::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
+    let (from, to, extent) = copy_sides(rectangles, buffer)?;
+    let to = to.at(host)?;
     commands.append(ur_command_t::MEM_BUFFER_READ_RECT, &[buffer], node, |recorder| {
         recorder.copy_rectangle(to, from.within(buffer.address()), extent)
     })
@@ -149,19 +141,12 @@ pub fn command_buffer_append_mem_buffer_read_rect_exp(
 pub fn command_buffer_append_mem_buffer_write_rect_exp(
     commands: &CommandBuffer,
     buffer: &Buffer,
-    origin: ur_rect_offset_t,
-    host_origin: ur_rect_offset_t,
-    region: ur_rect_region_t,
-    row_pitch: usize,
-    slice_pitch: usize,
-    host_row_pitch: usize,
-    host_slice_pitch: usize,
+    rectangles: Rectangles,
     host: Option<Address>,
     node: Node,
 ) -> Result {
-    let extent = Extent::new(region)?;
-    let to = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
-    let from = PitchedPtr::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
+    let (to, from, extent) = copy_sides(rectangles, buffer)?;
+    let from = from.at(host)?;
     commands.append(ur_command_t::MEM_BUFFER_WRITE_RECT, &[buffer], node, |recorder| {
         recorder.copy_rectangle(to.within(buffer.address()), from, extent)
     })
@@ -171,18 +156,11 @@ pub fn command_buffer_append_mem_buffer_copy_rect_exp(
     commands: &CommandBuffer,
     source: &Buffer,
     target: &Buffer,
-    from_origin: ur_rect_offset_t,
-    to_origin: ur_rect_offset_t,
-    region: ur_rect_region_t,
-    from_row_pitch: usize,
-    from_slice_pitch: usize,
-    to_row_pitch: usize,
-    to_slice_pitch: usize,
+    rectangles: Rectangles,
     node: Node,
 ) -> Result {
-    let extent = Extent::new(region)?;
-    let from = rectangle(source, from_origin, extent, from_row_pitch, from_slice_pitch)?;
-    let to = rectangle(target, to_origin, extent, to_row_pitch, to_slice_pitch)?;
+    let (from, to, extent) = copy_sides(rectangles, source)?;
+    target.check_range(to.start.0, to.span)?;
     commands.append(ur_command_t::MEM_BUFFER_COPY_RECT, &[source, target], node, |recorder| {
         recorder.copy_rectangle(to.within(target.address()), from.within(source.address()), extent)
     })

@@ -19,14 +19,11 @@ pub fn context_create(
     Context::new(devices)
 }
 
-pub fn context_retain(context: &Context) -> Result {
+pub fn context_retain(context: &Context) {
     context.retain();
-    Ok(())
 }
 
-pub fn context_release(_: Arc<Context>) -> Result {
-    Ok(())
-}
+pub fn context_release(_: Arc<Context>) {}
 
 pub fn context_get_info(
     context: &Context,
@@ -45,8 +42,8 @@ pub fn context_get_info(
     }
 }
 
-pub fn context_get_native_handle(context: &Context) -> Result<ze::ContextHandle> {
-    Ok(context.native.handle())
+pub fn context_get_native_handle(context: &Context) -> ze::ContextHandle {
+    context.native.handle()
 }
 
 pub fn context_create_with_native_handle(
@@ -58,7 +55,6 @@ pub fn context_create_with_native_handle(
     Context::adopt(devices, native.owned_if(properties.is_some_and(|p| p.isNativeHandleOwned)))
 }
 
-pub fn context_set_extended_deleter(context: &Context, deleter: Callback) -> Result {
+pub fn context_set_extended_deleter(context: &Context, deleter: Callback) {
     context.add_deleter(deleter);
-    Ok(())
 }

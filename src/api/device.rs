@@ -4,8 +4,7 @@ use ur_l0_sys::ur::*;
 
 use crate::abi::{Binary, InfoOut, ListOut, Out, PartitionRequest, Written};
 use crate::adapter::Adapter;
-use crate::base::error::retry_on_oom;
-use crate::base::error::{Code, Error, Result, require};
+use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::os;
 use crate::base::settings::settings;
 use crate::device::{Device, info};
@@ -31,14 +30,12 @@ pub fn device_get_info(device: &Device, name: ur_device_info_t, out: InfoOut) ->
     info::answer(device, name, out)
 }
 
-pub fn device_retain(device: &Device) -> Result {
+pub fn device_retain(device: &Device) {
     device.retain();
-    Ok(())
 }
 
-pub fn device_release(device: &Device) -> Result {
+pub fn device_release(device: &Device) {
     device.release();
-    Ok(())
 }
 
 pub fn device_partition(
@@ -63,8 +60,8 @@ pub fn device_select_binary(_: &Device, binaries: &[Binary]) -> Result<u32> {
         .ok_or_else(|| Error::new(Code::ERROR_INVALID_BINARY, "none is for spir64_gen or spir64"))
 }
 
-pub fn device_get_native_handle(device: &Device) -> Result<crate::ze::Device> {
-    Ok(device.native)
+pub fn device_get_native_handle(device: &Device) -> crate::ze::Device {
+    device.native
 }
 
 /// A driver owns its devices, so there is no ownership to take.

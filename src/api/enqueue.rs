@@ -43,12 +43,8 @@ pub fn enqueue_kernel_launch_with_args_exp(
     }
     std::hint::cold_path();
     let is_cooperative = properties.map_or(Ok(false), is_cooperative)?;
-    launch(
-        queue,
-        &Launch { kernel, range: sizes.range()?, arguments, is_cooperative },
-        deps.waits,
-        deps.event,
-    )
+    let range = sizes.range()?;
+    launch(queue, &Launch { kernel, range, arguments, is_cooperative }, deps.waits, deps.event)
 }
 
 /// The order comes in pieces, which the routine launch then need not store.
@@ -129,10 +125,8 @@ pub fn enqueue_native_command_exp(
     properties: Option<&ur_exp_enqueue_native_command_properties_t>,
     deps: Dependencies,
 ) -> Result {
-    require_known_flags(
-        properties.map_or(0, |p| p.flags),
-        UR_EXP_ENQUEUE_NATIVE_COMMAND_FLAGS_MASK,
-    )?;
+    let flags = properties.map_or(0, |p| p.flags);
+    require_known_flags(flags, UR_EXP_ENQUEUE_NATIVE_COMMAND_FLAGS_MASK)?;
     operands::with_memory(queue, memory.iter().copied(), || {
         queue.run_native_command(deps, || add_work.call_with(queue.handle()))
     })

@@ -84,86 +84,64 @@ pub fn enqueue_mem_buffer_fill(
     })
 }
 
-/// A rectangle that lies within the buffer.
-pub(super) fn rectangle(
+/// The seven arguments that describe a rectangular copy: the origin of each side, the region, and
+/// the row pitch and slice pitch of each side. The first side is always a buffer.
+pub type Rectangles =
+    (ur_rect_offset_t, ur_rect_offset_t, ur_rect_region_t, usize, usize, usize, usize);
+
+/// The two sides of a rectangular copy. Checks that the first lies within `buffer`.
+pub(super) fn copy_sides(
+    rectangles: Rectangles,
     buffer: &Buffer,
-    origin: ur_rect_offset_t,
-    extent: Extent,
-    row_pitch: usize,
-    slice_pitch: usize,
-) -> Result<PitchedPtr> {
-    let layout = PitchedPtr::new(origin, extent, row_pitch, slice_pitch)?;
-    buffer.check_range(layout.start.0, layout.span).map(|()| layout)
+) -> Result<(PitchedPtr, PitchedPtr, Extent)> {
+    let (origin, other_origin, region, row, slice, other_row, other_slice) = rectangles;
+    let extent = Extent::new(region)?;
+    let first = PitchedPtr::new(origin, extent, row, slice)?;
+    buffer.check_range(first.start.0, first.span)?;
+    Ok((first, PitchedPtr::new(other_origin, extent, other_row, other_slice)?, extent))
 }
 
 pub fn enqueue_mem_buffer_read_rect(
     queue: &Queue,
     buffer: &Buffer,
     blocking: bool,
-    origin: ur_rect_offset_t,
-    host_origin: ur_rect_offset_t,
-    region: ur_rect_region_t,
-    row_pitch: usize,
-    slice_pitch: usize,
-    host_row_pitch: usize,
-    host_slice_pitch: usize,
+    rectangles: Rectangles,
     host: Option<Address>,
     deps: Dependencies,
 ) -> Result {
-    let extent = Extent::new(region)?;
-    let from = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
-    let to = PitchedPtr::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
-    enqueue(
-        queue,
-        ur_command_t::MEM_BUFFER_READ_RECT,
-        &[buffer],
-        deps.blocking(blocking),
-        |recorder| recorder.copy_rectangle(to, from.within(buffer.address()), extent),
-    )
+    let (from, to, extent) = copy_sides(rectangles, buffer)?;
+    let to = to.at(host)?;
+    let deps = deps.blocking(blocking);
+    enqueue(queue, ur_command_t::MEM_BUFFER_READ_RECT, &[buffer], deps, |recorder| {
+        recorder.copy_rectangle(to, from.within(buffer.address()), extent)
+    })
 }
 
 pub fn enqueue_mem_buffer_write_rect(
     queue: &Queue,
     buffer: &Buffer,
     blocking: bool,
-    origin: ur_rect_offset_t,
-    host_origin: ur_rect_offset_t,
-    region: ur_rect_region_t,
-    row_pitch: usize,
-    slice_pitch: usize,
-    host_row_pitch: usize,
-    host_slice_pitch: usize,
+    rectangles: Rectangles,
     host: Option<Address>,
     deps: Dependencies,
 ) -> Result {
-    let extent = Extent::new(region)?;
-    let to = rectangle(buffer, origin, extent, row_pitch, slice_pitch)?;
-    let from = PitchedPtr::new(host_origin, extent, host_row_pitch, host_slice_pitch)?.at(host)?;
-    enqueue(
-        queue,
-        ur_command_t::MEM_BUFFER_WRITE_RECT,
-        &[buffer],
-        deps.blocking(blocking),
-        |recorder| recorder.copy_rectangle(to.within(buffer.address()), from, extent),
-    )
+    let (to, from, extent) = copy_sides(rectangles, buffer)?;
+    let from = from.at(host)?;
+    let deps = deps.blocking(blocking);
+    enqueue(queue, ur_command_t::MEM_BUFFER_WRITE_RECT, &[buffer], deps, |recorder| {
+        recorder.copy_rectangle(to.within(buffer.address()), from, extent)
+    })
 }
 
 pub fn enqueue_mem_buffer_copy_rect(
     queue: &Queue,
     source: &Buffer,
     target: &Buffer,
-    from_origin: ur_rect_offset_t,
-    to_origin: ur_rect_offset_t,
-    region: ur_rect_region_t,
-    from_row_pitch: usize,
-    from_slice_pitch: usize,
-    to_row_pitch: usize,
-    to_slice_pitch: usize,
+    rectangles: Rectangles,
     deps: Dependencies,
 ) -> Result {
-    let extent = Extent::new(region)?;
-    let from = rectangle(source, from_origin, extent, from_row_pitch, from_slice_pitch)?;
-    let to = rectangle(target, to_origin, extent, to_row_pitch, to_slice_pitch)?;
+    let (from, to, extent) = copy_sides(rectangles, source)?;
+    target.check_range(to.start.0, to.span)?;
     enqueue(queue, ur_command_t::MEM_BUFFER_COPY_RECT, &[source, target], deps, |recorder| {
         recorder.copy_rectangle(to.within(target.address()), from.within(source.address()), extent)
     })
@@ -183,13 +161,10 @@ pub fn enqueue_mem_buffer_map(
     operands::with_buffers(queue, [buffer].into_iter(), |guard| {
         let mapping = buffer.new_mapping(flags, offset, size)?;
         let (host, size) = (mapping.host, mapping.bytes_to_host());
-        queue.enqueue(
-            ur_command_t::MEM_BUFFER_MAP,
-            deps.blocking(blocking),
-            operands::then_release(guard, |recorder| {
-                recorder.copy(host, buffer.mapped_address(&mapping), size)
-            }),
-        )?;
+        let record = operands::then_release(guard, |recorder| {
+            recorder.copy(host, buffer.mapped_address(&mapping), size)
+        });
+        queue.enqueue(ur_command_t::MEM_BUFFER_MAP, deps.blocking(blocking), record)?;
         buffer.add_mapping(mapping);
         Ok(host)
     })

@@ -4,29 +4,21 @@ use ur_l0_sys::ur::*;
 
 use crate::abi::Address;
 use crate::base::error::{Code, Result, require};
-use crate::memory::{Image, ImageCopy};
+use crate::command::Recorder;
+use crate::memory::Image;
 use crate::queue::{Dependencies, Queue, operands};
 use crate::ze::Direction;
 
-fn transfer(
+/// Enqueues a command whose `record` finds the images on the queue's device.
+fn enqueue(
     queue: &Queue,
-    image: &Image,
-    direction: Direction,
-    window: ImageCopy,
+    command: ur_command_t,
+    images: &[&Image],
     deps: Dependencies,
+    record: impl FnOnce(&mut Recorder) -> Result,
 ) -> Result {
-    let command = match direction {
-        Direction::ToImage => ur_command_t::MEM_IMAGE_WRITE,
-        Direction::FromImage => ur_command_t::MEM_IMAGE_READ,
-    };
-    operands::with_images(queue, [image].into_iter(), |guard| {
-        queue.enqueue(
-            command,
-            deps,
-            operands::then_release(guard, |recorder| {
-                recorder.transfer_image(image, direction, window)
-            }),
-        )
+    operands::with_images(queue, images.iter().copied(), |guard| {
+        queue.enqueue(command, deps, operands::then_release(guard, record))
     })
 }
 
@@ -47,8 +39,10 @@ pub fn enqueue_mem_image_read(
     deps: Dependencies,
 ) -> Result {
     let (region, to) = (image.shape.region(origin, region)?, pixels_at(to, region)?);
-    let window = image.shape.image_copy(region, to, row_pitch, slice_pitch)?;
-    transfer(queue, image, Direction::FromImage, window, deps.blocking(blocking))
+    let copy = image.shape.image_copy(region, to, row_pitch, slice_pitch)?;
+    enqueue(queue, ur_command_t::MEM_IMAGE_READ, &[image], deps.blocking(blocking), |recorder| {
+        recorder.transfer_image(image, Direction::FromImage, copy)
+    })
 }
 
 pub fn enqueue_mem_image_write(
@@ -63,8 +57,10 @@ pub fn enqueue_mem_image_write(
     deps: Dependencies,
 ) -> Result {
     let (region, from) = (image.shape.region(origin, region)?, pixels_at(from, region)?);
-    let window = image.shape.image_copy(region, from, row_pitch, slice_pitch)?;
-    transfer(queue, image, Direction::ToImage, window, deps.blocking(blocking))
+    let copy = image.shape.image_copy(region, from, row_pitch, slice_pitch)?;
+    enqueue(queue, ur_command_t::MEM_IMAGE_WRITE, &[image], deps.blocking(blocking), |recorder| {
+        recorder.transfer_image(image, Direction::ToImage, copy)
+    })
 }
 
 pub fn enqueue_mem_image_copy(
@@ -82,13 +78,7 @@ pub fn enqueue_mem_image_copy(
     require(from.height == to.height, Code::ERROR_INVALID_SIZE, why)?;
     let are_alike = source.shape.format.pixel_size == target.shape.format.pixel_size;
     require(are_alike, Code::ERROR_INVALID_MEM_OBJECT, "the images' pixels differ in size")?;
-    operands::with_images(queue, [source, target].into_iter(), |guard| {
-        queue.enqueue(
-            ur_command_t::MEM_IMAGE_COPY,
-            deps,
-            operands::then_release(guard, |recorder| {
-                recorder.copy_image((target, to), (source, from))
-            }),
-        )
+    enqueue(queue, ur_command_t::MEM_IMAGE_COPY, &[source, target], deps, |recorder| {
+        recorder.copy_image((target, to), (source, from))
     })
 }

@@ -9,15 +9,12 @@ use crate::device::Device;
 use crate::event::{Event, EventRef};
 use crate::ze;
 
-pub fn event_retain(event: &Event) -> Result {
+pub fn event_retain(event: &Event) {
     std::mem::forget(event.share());
-    Ok(())
 }
 
 #[inline]
-pub fn event_release(_: EventRef) -> Result {
-    Ok(())
-}
+pub fn event_release(_: EventRef) {}
 
 pub fn event_wait(events: &[&Event]) -> Result {
     require(!events.is_empty(), Code::ERROR_INVALID_VALUE, "there is no event to wait for")?;

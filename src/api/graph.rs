@@ -17,25 +17,23 @@ pub fn graph_create_exp(context: &Context) -> Result<ur_exp_graph_handle_t> {
     Ok(Graph::new(context)?.hand_over())
 }
 
-pub fn graph_destroy_exp(graph: Arc<Graph>) -> Result {
+pub fn graph_destroy_exp(graph: Arc<Graph>) {
     if graph.is_capturing() {
         // Nobody is left to care what is wrong with it.
         let _ = graph.end();
     }
-    Ok(())
 }
 
 pub fn graph_is_empty_exp(graph: &Graph) -> Result<bool> {
     graph.is_empty()
 }
 
-pub fn graph_get_id_exp(graph: &Graph) -> Result<u64> {
-    Ok(graph.id)
+pub fn graph_get_id_exp(graph: &Graph) -> u64 {
+    graph.id
 }
 
-pub fn graph_set_destruction_callback_exp(graph: &Graph, callback: Callback) -> Result {
+pub fn graph_set_destruction_callback_exp(graph: &Graph, callback: Callback) {
     graph.on_destruction(callback);
-    Ok(())
 }
 
 pub fn graph_dump_contents_exp(graph: &Graph, path: &CStr) -> Result {
@@ -50,14 +48,12 @@ pub fn graph_instantiate_graph_exp(graph: &Graph) -> Result<Arc<ExecutableGraph>
     ExecutableGraph::new(graph)
 }
 
-pub fn graph_executable_graph_destroy_exp(_: Arc<ExecutableGraph>) -> Result {
-    Ok(())
-}
+pub fn graph_executable_graph_destroy_exp(_: Arc<ExecutableGraph>) {}
 
 pub fn graph_executable_graph_get_native_handle_exp(
     executable: &ExecutableGraph,
-) -> Result<ze::ExecutableGraphHandle> {
-    Ok(executable.native.handle)
+) -> ze::ExecutableGraphHandle {
+    executable.native.handle
 }
 
 pub fn queue_begin_graph_capture_exp(queue: &Queue) -> Result {

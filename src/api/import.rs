@@ -57,8 +57,7 @@ pub fn bindless_images_release_external_memory_exp(
     _: &Context,
     _: &Device,
     _: Arc<ExternalMemory>,
-) -> Result {
-    Ok(())
+) {
 }
 
 pub fn bindless_images_import_external_semaphore_exp(
@@ -81,13 +80,7 @@ pub fn bindless_images_import_external_semaphore_exp(
     Semaphore::import(context, device, &description.external_object()?, native)
 }
 
-pub fn bindless_images_release_external_semaphore_exp(
-    _: &Context,
-    _: &Device,
-    _: Arc<Semaphore>,
-) -> Result {
-    Ok(())
-}
+pub fn bindless_images_release_external_semaphore_exp(_: &Context, _: &Device, _: Arc<Semaphore>) {}
 
 pub fn bindless_images_wait_external_semaphore_exp(
     queue: &Queue,

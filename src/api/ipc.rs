@@ -65,15 +65,12 @@ pub fn ipc_open_phys_mem_handle_exp(
     PhysicalMemory::open(context, device, IpcPayload::decode(Subject::PhysicalMemory, data)?)
 }
 
-pub fn ipc_close_phys_mem_handle_exp(_: &Context, _: Arc<PhysicalMemory>) -> Result {
-    Ok(())
-}
+pub fn ipc_close_phys_mem_handle_exp(_: &Context, _: Arc<PhysicalMemory>) {}
 
 pub fn ipc_get_event_handle_exp(event: &Event, data: Out<*mut c_void>) -> Result<usize> {
     // The driver's handle lasts as long as the event, and is never put back.
-    data.put(
-        IpcPayload { native: event.ipc_handle()?, ..IpcPayload::blank(Subject::Event) }.issue(()),
-    );
+    let payload = IpcPayload { native: event.ipc_handle()?, ..IpcPayload::blank(Subject::Event) };
+    data.put(payload.issue(()));
     Ok(IpcPayload::SIZE)
 }
 

@@ -18,14 +18,11 @@ pub fn kernel_create(program: &Program, name: &CStr) -> Result<Arc<Kernel>> {
     Kernel::new(program, name)
 }
 
-pub fn kernel_retain(kernel: &Kernel) -> Result {
+pub fn kernel_retain(kernel: &Kernel) {
     kernel.retain();
-    Ok(())
 }
 
-pub fn kernel_release(_: Arc<Kernel>) -> Result {
-    Ok(())
-}
+pub fn kernel_release(_: Arc<Kernel>) {}
 
 pub fn kernel_get_info(kernel: &Kernel, name: ur_kernel_info_t, out: InfoOut) -> Result<Written> {
     match name {
@@ -105,36 +102,29 @@ pub fn kernel_set_exec_info(
     _: Option<&ur_kernel_exec_info_properties_t>,
     value: *const c_void,
 ) -> Result {
+    use ur_kernel_exec_info_t as Info;
     // SAFETY: the value has this size.
     let value = unsafe { <&[u8]>::from_c((value, size)) }?;
     let too_short = || Error::new(Code::ERROR_INVALID_SIZE, "the value is too short");
     match name {
-        // Access stays on once it was granted, which is never wrong.
-        ur_kernel_exec_info_t::USM_INDIRECT_ACCESS
-            if *value.first().ok_or_else(too_short)? == 0 =>
-        {
-            Ok(())
-        }
+        // Turning indirect access off is ignored, since leaving it on is never wrong.
+        Info::USM_INDIRECT_ACCESS if *value.first().ok_or_else(too_short)? == 0 => Ok(()),
         // Level Zero has no list of pointers, but access to everything covers those in it.
-        ur_kernel_exec_info_t::USM_INDIRECT_ACCESS | ur_kernel_exec_info_t::USM_PTRS => {
-            kernel.allow_indirect_access()
-        }
-        ur_kernel_exec_info_t::CACHE_CONFIG => {
+        Info::USM_INDIRECT_ACCESS | Info::USM_PTRS => kernel.allow_indirect_access(),
+        Info::CACHE_CONFIG => {
             let config = u32::from_ne_bytes(*value.first_chunk().ok_or_else(too_short)?);
-            let flags = match ur_kernel_cache_config_t(config) {
-                ur_kernel_cache_config_t::DEFAULT => 0,
-                ur_kernel_cache_config_t::LARGE_SLM => ZE_CACHE_CONFIG_FLAG_LARGE_SLM,
-                ur_kernel_cache_config_t::LARGE_DATA => ZE_CACHE_CONFIG_FLAG_LARGE_DATA,
-                _ => {
-                    return Err(Error::new(
-                        Code::ERROR_INVALID_VALUE,
-                        "the cache setting is unknown",
-                    ));
-                }
-            };
-            kernel.set_cache_config(flags)
+            kernel.set_cache_config(cache_flags(ur_kernel_cache_config_t(config))?)
         }
         _ => Err(Error::unknown_enumerator(name.0)),
+    }
+}
+
+fn cache_flags(config: ur_kernel_cache_config_t) -> Result<u32> {
+    match config {
+        ur_kernel_cache_config_t::DEFAULT => Ok(0),
+        ur_kernel_cache_config_t::LARGE_SLM => Ok(ZE_CACHE_CONFIG_FLAG_LARGE_SLM),
+        ur_kernel_cache_config_t::LARGE_DATA => Ok(ZE_CACHE_CONFIG_FLAG_LARGE_DATA),
+        _ => Err(Error::new(Code::ERROR_INVALID_VALUE, "the cache setting is unknown")),
     }
 }
 
@@ -181,8 +171,8 @@ pub fn kernel_suggest_max_cooperative_group_count(
     kernel.max_cooperative_groups(device, Range::group_size(local)?, local_bytes)
 }
 
-pub fn kernel_get_native_handle(kernel: &Kernel) -> Result<ze::KernelHandle> {
-    Ok(kernel.export())
+pub fn kernel_get_native_handle(kernel: &Kernel) -> ze::KernelHandle {
+    kernel.export()
 }
 
 pub fn kernel_create_with_native_handle(
@@ -191,9 +181,6 @@ pub fn kernel_create_with_native_handle(
     program: Option<&Program>,
     properties: Option<&ur_kernel_native_properties_t>,
 ) -> Result<Arc<Kernel>> {
-    Kernel::adopt(
-        context,
-        program,
-        native.owned_if(properties.is_some_and(|p| p.isNativeHandleOwned)),
-    )
+    let is_owned = properties.is_some_and(|p| p.isNativeHandleOwned);
+    Kernel::adopt(context, program, native.owned_if(is_owned))
 }

@@ -47,14 +47,11 @@ pub fn mem_buffer_partition(
     Ok(Memory::new(Object::Buffer(buffer.part(region.origin, region.size)?)))
 }
 
-pub fn mem_retain(memory: &Memory) -> Result {
+pub fn mem_retain(memory: &Memory) {
     memory.retain();
-    Ok(())
 }
 
-pub fn mem_release(_: Arc<Memory>) -> Result {
-    Ok(())
-}
+pub fn mem_release(_: Arc<Memory>) {}
 
 pub fn mem_get_info(memory: &Memory, name: ur_mem_info_t, out: InfoOut) -> Result<Written> {
     match name {

@@ -5,7 +5,7 @@
 //! | Parameter | C arguments |
 //! |---|---|
 //! | `&T`, `Option<&T>` | a handle or a pointer, which for `&T` isn't null |
-//! | `Arc<T>` | a handle whose reference the program gives up |
+//! | `Arc<T>` | a handle whose reference the program gives up; dropping it is the release |
 //! | `&[T]` | a count and an array |
 //! | `Adopted<H>` | a native handle that the program gives us |
 //! | `Callback` | a function and its data |
@@ -13,10 +13,12 @@
 //! | `InfoOut`, `ListOut` | the three arguments of a query or a listing |
 //! | `Dependencies` | the wait list and the event of a command |
 //! | `Node` | the rest of an append to a command buffer |
+//! | `Rectangles` | the two origins, the region and the four pitches of a rectangular copy |
 //! | `WaitList`, `UpdateList` | a count and an array |
 //!
-//! What the handler returns is written to the one C argument that is left. `build/rules.rs` has
-//! the generator's side of this table.
+//! What the handler returns is written to the one C argument that is left. Only a handler that can
+//! fail returns a `Result`. `build/rules.rs` has the generator's side of this table, and lists the
+//! few handlers that have another name or serve several entry points.
 
 #![allow(clippy::too_many_arguments, reason = "the handlers follow UR's signatures")]
 

@@ -40,12 +40,12 @@ pub fn platform_get_info(
     }
 }
 
-pub fn platform_get_api_version(_: &Platform) -> Result<ur_api_version_t> {
-    Ok(ur_api_version_t::CURRENT)
+pub fn platform_get_api_version(_: &Platform) -> ur_api_version_t {
+    ur_api_version_t::CURRENT
 }
 
-pub fn platform_get_native_handle(platform: &Platform) -> Result<ze::Driver> {
-    Ok(platform.driver.native)
+pub fn platform_get_native_handle(platform: &Platform) -> ze::Driver {
+    platform.driver.native
 }
 
 pub fn platform_create_with_native_handle(

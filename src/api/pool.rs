@@ -50,14 +50,11 @@ pub fn usm_pool_create_exp(
     usm_pool_create(context, description)
 }
 
-pub fn usm_pool_retain(pool: &UsmPool) -> Result {
+pub fn usm_pool_retain(pool: &UsmPool) {
     pool.retain();
-    Ok(())
 }
 
-pub fn usm_pool_release(_: Arc<UsmPool>) -> Result {
-    Ok(())
-}
+pub fn usm_pool_release(_: Arc<UsmPool>) {}
 
 pub fn usm_pool_destroy_exp(context: &Context, _: &Device, pool: Arc<UsmPool>) -> Result {
     // A refusal leaves the program its reference.

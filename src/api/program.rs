@@ -107,14 +107,11 @@ pub fn program_dynamic_link_exp(context: &Context, programs: &[&Program]) -> Res
     Program::link_dynamically(context, programs)
 }
 
-pub fn program_retain(program: &Program) -> Result {
+pub fn program_retain(program: &Program) {
     program.retain();
-    Ok(())
 }
 
-pub fn program_release(_: Arc<Program>) -> Result {
-    Ok(())
-}
+pub fn program_release(_: Arc<Program>) {}
 
 pub fn program_set_specialization_constants(
     program: &Program,

@@ -21,9 +21,8 @@ pub fn queue_create(
     Queue::new(context, device, flags, index.map(|index| index.computeIndex))
 }
 
-pub fn queue_retain(queue: &Queue) -> Result {
+pub fn queue_retain(queue: &Queue) {
     queue.retain();
-    Ok(())
 }
 
 pub fn queue_release(queue: Arc<Queue>) -> Result {

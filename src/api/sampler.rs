@@ -14,14 +14,11 @@ pub fn sampler_create(context: &Context, description: &ur_sampler_desc_t) -> Res
     Sampler::new(context, description)
 }
 
-pub fn sampler_retain(sampler: &Sampler) -> Result {
+pub fn sampler_retain(sampler: &Sampler) {
     sampler.retain();
-    Ok(())
 }
 
-pub fn sampler_release(_: Arc<Sampler>) -> Result {
-    Ok(())
-}
+pub fn sampler_release(_: Arc<Sampler>) {}
 
 pub fn sampler_get_info(
     sampler: &Sampler,
@@ -40,14 +37,14 @@ pub fn sampler_get_info(
     }
 }
 
-pub fn sampler_get_native_handle(sampler: &Sampler) -> Result<ze::SamplerHandle> {
-    Ok(sampler.export())
+pub fn sampler_get_native_handle(sampler: &Sampler) -> ze::SamplerHandle {
+    sampler.export()
 }
 
 pub fn sampler_create_with_native_handle(
     native: Adopted<ze::SamplerHandle>,
     context: &Context,
     properties: Option<&ur_sampler_native_properties_t>,
-) -> Result<Arc<Sampler>> {
-    Ok(Sampler::adopt(context, native.owned_if(properties.is_some_and(|p| p.isNativeHandleOwned))))
+) -> Arc<Sampler> {
+    Sampler::adopt(context, native.owned_if(properties.is_some_and(|p| p.isNativeHandleOwned)))
 }

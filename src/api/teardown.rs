@@ -6,19 +6,15 @@
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use crate::abi;
-use crate::abi::boundary::{self, Call};
+use crate::abi::{self, boundary};
 use crate::base::error::Result;
 use crate::base::lifecycle::{self, Phase};
 use crate::base::os;
-use crate::event;
-use crate::event::MarkerPurpose;
+use crate::event::{self, MarkerPurpose};
 use crate::interop::bindless;
-use crate::queue;
-use crate::usm::Heap;
-use crate::usm::sharing;
 use crate::usm::virtual_memory::AddressSpace;
-use crate::ze;
+use crate::usm::{Heap, sharing};
+use crate::{queue, ze};
 
 /// Work may wait for a signal that will never come, and an exit must not hang on that.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -30,10 +26,7 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 /// own, which is registered later and so runs just before.
 pub(crate) fn prepare_for_exit() {
     extern "C" fn on_exit() {
-        boundary::enter("exit", Call::Release, || {
-            free_leftovers();
-            Ok(())
-        });
+        boundary::run_if_driver_usable("exit", free_leftovers);
         lifecycle::advance(Phase::TornDown);
     }
     static REGISTERED: Once = Once::new();
@@ -72,11 +65,8 @@ fn work_ends_in_time() -> Result<bool> {
             }
         }
         // This time the lists themselves are found dry, which prints their kernels' output.
-        heap.tracker
-            .markers(MarkerPurpose::Teardown)?
-            .0
-            .iter()
-            .try_for_each(|marker| marker.wait())?;
+        let markers = heap.tracker.markers(MarkerPurpose::Teardown)?.0;
+        markers.iter().try_for_each(|marker| marker.wait())?;
     }
     Ok(true)
 }

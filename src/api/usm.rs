@@ -7,8 +7,7 @@ use crate::abi::{Address, Chain, InfoOut, Opaque, Written};
 use crate::base::error::{Code, Error, Result, require, require_known_flags};
 use crate::context::{Context, UsmPool};
 use crate::device::Device;
-use crate::usm::Kind;
-use crate::usm::sharing;
+use crate::usm::{Kind, sharing};
 
 pub(super) type Description<'a> = Option<Chain<'a, ur_usm_desc_t>>;
 

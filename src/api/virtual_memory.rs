@@ -19,10 +19,8 @@ const RIGHTS: [(ur_virtual_mem_access_flags_t, Access); 2] = [
 
 fn access(flags: ur_virtual_mem_access_flags_t) -> Result<Access> {
     require_known_flags(flags, UR_VIRTUAL_MEM_ACCESS_FLAGS_MASK)?;
-    Ok(RIGHTS
-        .iter()
-        .find(|(flag, _)| flags & flag != 0)
-        .map_or(Access::NONE, |(_, access)| *access))
+    let strongest = RIGHTS.iter().find(|(flag, _)| flags & flag != 0);
+    Ok(strongest.map_or(Access::NONE, |(_, access)| *access))
 }
 
 pub fn virtual_mem_granularity_get_info(
@@ -106,22 +104,15 @@ pub fn physical_mem_create(
     let flags = properties.map_or(0, |properties| properties.flags);
     require_known_flags(flags, UR_PHYSICAL_MEM_FLAGS_MASK)?;
     let is_shareable = flags & UR_PHYSICAL_MEM_FLAG_ENABLE_IPC != 0;
-    PhysicalMemory::new(
-        context,
-        device,
-        size,
-        if is_shareable { Sharing::Exportable } else { Sharing::Private },
-    )
+    let sharing = if is_shareable { Sharing::Exportable } else { Sharing::Private };
+    PhysicalMemory::new(context, device, size, sharing)
 }
 
-pub fn physical_mem_retain(physical: &PhysicalMemory) -> Result {
+pub fn physical_mem_retain(physical: &PhysicalMemory) {
     physical.retain();
-    Ok(())
 }
 
-pub fn physical_mem_release(_: Arc<PhysicalMemory>) -> Result {
-    Ok(())
-}
+pub fn physical_mem_release(_: Arc<PhysicalMemory>) {}
 
 pub fn physical_mem_get_info(
     physical: &PhysicalMemory,

@@ -48,10 +48,6 @@ impl Error {
         Self::new(Code::ERROR_UNSUPPORTED_FEATURE, why)
     }
 
-    pub fn not_implemented() -> Self {
-        Self::unsupported("this adapter does not implement the call")
-    }
-
     /// For a value past the end of its enumeration in `ur_api.h`.
     pub fn unknown_enumerator(value: u32) -> Self {
         Self::new(Code::ERROR_INVALID_ENUMERATION, format!("{value} is not in the enumeration"))

@@ -6,7 +6,6 @@ use std::ffi::{CString, c_char, c_void};
 use std::fmt::{self, Write as _};
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::Once;
 
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
@@ -36,20 +35,18 @@ static SINKS: Mutex<Sinks, LOG> = Mutex::new(Sinks {
     callback_level: LevelFilter::OFF,
 });
 
+/// To be called once, when the adapter is created.
 pub fn start() {
-    static STARTED: Once = Once::new();
-    STARTED.call_once(|| {
-        let log = settings().log.as_ref();
-        let mut sinks = SINKS.lock();
-        sinks.stream = Some(log.map_or_else(|| open(&LogOutput::Stderr), |log| open(&log.output)));
-        sinks.stream_level = match settings().trace_driver_calls {
-            true => LevelFilter::TRACE,
-            false => log.map_or(LevelFilter::OFF, |log| filter(log.level)),
-        };
-        drop(sinks);
-        // This library has its own copy of `tracing`, so nobody else can have set a subscriber.
-        let _ = tracing::subscriber::set_global_default(Logger);
-    });
+    let log = settings().log.as_ref();
+    let mut sinks = SINKS.lock();
+    sinks.stream = Some(open(log.map_or(&LogOutput::Stderr, |log| &log.output)));
+    sinks.stream_level = match settings().trace_driver_calls {
+        true => LevelFilter::TRACE,
+        false => log.map_or(LevelFilter::OFF, |log| filter(log.level)),
+    };
+    drop(sinks);
+    // This library has its own copy of `tracing`, so nobody else can have set a subscriber.
+    let _ = tracing::subscriber::set_global_default(Logger);
 }
 
 pub fn set_callback(callback: Callback) {

@@ -1,7 +1,6 @@
 //! The device tree: cards or tiles at the top, tiles below cards, compute slices below tiles.
 
 mod clock;
-mod features;
 pub mod info;
 mod partition;
 #[allow(unsafe_code, reason = "the driver's structures hold a null pointer")]
@@ -169,11 +168,10 @@ impl Device {
     pub fn engine(&self, priority: ze_command_queue_priority_t, index: Option<u32>) -> ze::Engine {
         let can = &self.driver.can;
         let offload = self.offloads_copies();
+        let first_group = self.properties.compute_group.ordinal;
         ze::Engine {
             device: self.native,
-            ordinal: self
-                .slice
-                .map_or(self.properties.compute_group.ordinal, |slice| slice.ordinal),
+            ordinal: self.slice.map_or(first_group, |slice| slice.ordinal),
             index: self.slice.map(|slice| slice.index).or(index),
             priority,
             in_order: can.in_order_lists,

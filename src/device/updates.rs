@@ -3,7 +3,8 @@
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::*;
 
-use super::{Device, features};
+use super::Device;
+use super::info::translate_flags;
 use crate::base::error::Result;
 use crate::ze;
 
@@ -26,27 +27,22 @@ const CAPABILITIES: [(u32, u32); 5] = [
 impl Device {
     /// A command's event is signalled again by each submission, as only a counter-based one can be.
     pub fn has_command_events(&self) -> bool {
-        features::COMMAND_BUFFERS && self.driver.can.counter_events()
+        self.driver.can.counter_events()
     }
 
     pub fn update_capabilities(
         &self,
     ) -> Result<ur_device_command_buffer_update_capability_flags_t> {
-        let mutations = self.mutations()?;
         let events = match self.has_command_events() {
             true => UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_EVENTS,
             false => 0,
         };
-        let met = CAPABILITIES.iter().filter(|(needed, _)| mutations & needed == *needed);
-        Ok(met.fold(events, |all, (_, capability)| all | capability))
+        Ok(translate_flags(self.mutations()?, &CAPABILITIES) | events)
     }
 
     /// What the driver can change of a launch. The first call may try its functions.
     pub fn mutations(&self) -> Result<ze_mutable_command_exp_flags_t> {
-        let functions = self.driver.can.mutable_lists.as_ref();
-        let Some(functions) = functions.filter(|_| features::COMMAND_BUFFER_UPDATE) else {
-            return Ok(0);
-        };
+        let Some(functions) = &self.driver.can.mutable_lists else { return Ok(0) };
         if let Some(known) = self.mutations.get() {
             return Ok(*known);
         }

@@ -28,6 +28,7 @@ pub enum Track<'a> {
     Queue { number: usize, gpu: &'a str },
 }
 
+#[derive(Default)]
 pub struct TraceFile {
     /// `None` once a write has failed.
     path: Option<PathBuf>,
@@ -42,15 +43,9 @@ pub struct TraceFile {
 
 impl TraceFile {
     pub fn new(path: &Path) -> Self {
-        let mut file = Self {
-            // The program may change its folder.
-            path: Some(path::absolute(path).unwrap_or_else(|_| path.into())),
-            process: std::process::id(),
-            events: String::new(),
-            written_at: 0,
-            tracks: 0,
-            queues: FxHashMap::default(),
-        };
+        // Made absolute now, since the program may change its working directory.
+        let path = Some(path::absolute(path).unwrap_or_else(|_| path.into()));
+        let mut file = Self { path, process: std::process::id(), ..Self::default() };
         let program = std::env::current_exe().unwrap_or_default();
         file.name("process_name", 0, &program.file_name().unwrap_or_default().to_string_lossy());
         file

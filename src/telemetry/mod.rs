@@ -12,10 +12,9 @@ use table::Table;
 
 use crate::abi::Address;
 use crate::base::error::Code;
-use crate::base::lifecycle;
 use crate::base::lock_order::{Mutex, MutexGuard};
-use crate::base::os;
 use crate::base::settings::{settings, tell_user};
+use crate::base::{lifecycle, os};
 
 /// In the nanoseconds of `os::host_time`, which all processes share.
 #[derive(Clone, Copy)]
@@ -30,6 +29,7 @@ pub struct Work {
     pub bytes: Option<usize>,
 }
 
+#[derive(Default)]
 struct Recording {
     file: Option<TraceFile>,
     table: Table,
@@ -46,8 +46,7 @@ pub fn is_wanted() -> bool {
 
 pub fn start() {
     let file = settings().trace_file.as_deref().map(TraceFile::new);
-    *RECORDING.lock() =
-        Some(Recording { file, table: Table::default(), allocations: FxHashMap::default() });
+    *RECORDING.lock() = Some(Recording { file, ..Recording::default() });
 }
 
 pub fn call(name: &'static str, during: Interval, code: Code) {

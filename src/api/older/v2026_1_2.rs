@@ -118,7 +118,7 @@ pub fn command_buffer_append_kernel_launch_exp(
 pub fn adapter_get(capacity: u32, adapters: *mut ur_adapter_handle_t, count: *mut u32) -> Result {
     let capacity = if adapters.is_null() { 0 } else { capacity };
     // SAFETY: the caller's promise is passed on.
-    adapter::adapter_get(unsafe { FromC::from_c((capacity, adapters, count)) }?)
+    unsafe { FromC::from_c((capacity, adapters, count)) }.map(adapter::adapter_get)
 }
 
 /// There are no reusable events, so the event argument may be uninitialised.

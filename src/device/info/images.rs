@@ -3,15 +3,15 @@
 use super::{Info, sensors};
 use crate::abi::{InfoOut, Written};
 use crate::base::error::Result;
-use crate::device::{Device, features};
+use crate::device::Device;
 
 pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
     let limits = || device.native.image_limits();
     let linear_extents = || device.native.linear_image_limits().map(|(extents, _)| extents);
     let linear_rows = || device.native.linear_image_limits().map(|(_, rows)| rows);
-    let bindless = features::BINDLESS_IMAGES && device.driver.can.bindless_images.is_some();
+    let bindless = device.driver.can.bindless_images.is_some();
     match name {
-        Info::IMAGE_SUPPORT => out.value(features::IMAGES && limits()?.maxImageDims1D > 0),
+        Info::IMAGE_SUPPORT => out.value(limits()?.maxImageDims1D > 0),
         Info::IMAGE_SRGB => {
             out.value(device.driver.can.srgb_images && limits()?.maxImageDims1D > 0)
         }

@@ -36,6 +36,6 @@ pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
 }
 
 /// The UR flags of all the rows whose Level Zero flags are all set.
-fn translate_flags(flags: u32, rows: &[(u32, u32)]) -> u32 {
+pub(super) fn translate_flags(flags: u32, rows: &[(u32, u32)]) -> u32 {
     rows.iter().filter(|(ze, _)| flags & ze == *ze).fold(0, |all, (_, ur)| all | ur)
 }

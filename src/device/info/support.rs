@@ -1,4 +1,4 @@
-//! Optional features: what the hardware has, as far as [`features`] lets the device claim it.
+//! Optional features. A device claims one only if its driver and this adapter both have it.
 
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::*;
@@ -6,7 +6,8 @@ use ur_l0_sys::ze::*;
 use super::{Info, translate_flags};
 use crate::abi::{InfoOut, Written};
 use crate::base::error::{Error, Result};
-use crate::device::{Device, features};
+use crate::base::os;
+use crate::device::Device;
 use crate::ext::OPENCL_EXTENSIONS;
 
 const BLOCK_ARRAYS: &[(u32, u32)] = &[
@@ -18,10 +19,7 @@ pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
     match name {
         Info::EXTENSIONS => out.text(extensions(device)?),
         Info::COMMAND_BUFFER_UPDATE_CAPABILITIES_EXP => out.value(device.update_capabilities()?),
-        Info::KERNEL_LAUNCH_CAPABILITIES => out.value(match features::COOPERATIVE_LAUNCH {
-            true => UR_KERNEL_LAUNCH_PROPERTIES_FLAG_COOPERATIVE,
-            false => 0,
-        }),
+        Info::KERNEL_LAUNCH_CAPABILITIES => out.value(UR_KERNEL_LAUNCH_PROPERTIES_FLAG_COOPERATIVE),
         Info::_2D_BLOCK_ARRAY_CAPABILITIES_EXP => {
             let blocks: ze_intel_device_block_array_exp_properties_t = device.native.extension()?;
             out.value(translate_flags(blocks.flags, BLOCK_ARRAYS))
@@ -33,58 +31,48 @@ pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
 fn supports(device: &Device, name: Info) -> Result<bool> {
     let (driver, can) = (device.driver, &device.driver.can);
     Ok(match name {
-        Info::DYNAMIC_LINK_SUPPORT_EXP => features::DYNAMIC_LINK,
-        Info::GLOBAL_VARIABLE_SUPPORT => features::DEVICE_GLOBALS,
-        Info::KERNEL_SET_SPECIALIZATION_CONSTANTS => features::KERNEL_CONSTANTS,
-        Info::MULTI_DEVICE_COMPILE_SUPPORT_EXP => features::MULTI_DEVICE_COMPILE,
-        Info::PROGRAM_SET_SPECIALIZATION_CONSTANTS => features::PROGRAM_CONSTANTS,
+        Info::DYNAMIC_LINK_SUPPORT_EXP => true,
+        Info::GLOBAL_VARIABLE_SUPPORT => true,
+        Info::KERNEL_SET_SPECIALIZATION_CONSTANTS => false,
+        Info::MULTI_DEVICE_COMPILE_SUPPORT_EXP => true,
+        Info::PROGRAM_SET_SPECIALIZATION_CONSTANTS => true,
 
-        Info::ASYNC_USM_ALLOCATIONS_SUPPORT_EXP => features::ASYNC_ALLOCATION,
-        Info::EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP => {
-            features::EXTERNAL_MEMORY && device.native.importable_memory()? != 0
-        }
-        Info::IPC_MEMORY_SUPPORT_EXP => {
-            features::IPC_MEMORY && crate::base::os::CAN_SHARE_WITH_PROCESSES
-        }
-        Info::IPC_PHYSICAL_MEMORY_SUPPORT_EXP => {
-            features::IPC_PHYSICAL_MEMORY && can.export_physical_memory
-        }
-        Info::MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP => features::MEMORY_EXPORT,
-        Info::USM_CONTEXT_MEMCPY_SUPPORT_EXP => features::CONTEXT_MEMCPY,
+        Info::ASYNC_USM_ALLOCATIONS_SUPPORT_EXP => true,
+        Info::EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP => device.native.importable_memory()? != 0,
+        Info::IPC_MEMORY_SUPPORT_EXP => os::CAN_SHARE_WITH_PROCESSES,
+        Info::IPC_PHYSICAL_MEMORY_SUPPORT_EXP => can.export_physical_memory,
+        Info::MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP => true,
+        Info::USM_CONTEXT_MEMCPY_SUPPORT_EXP => true,
         Info::USM_HOST_ALLOC_REGISTER_SUPPORT_EXP => {
-            features::HOST_REGISTRATION && driver.has_extension(ZE_EXTERNAL_MEMORY_MAPPING_EXT_NAME)
+            driver.has_extension(ZE_EXTERNAL_MEMORY_MAPPING_EXT_NAME)
         }
-        Info::USM_P2P_SUPPORT_EXP => features::PEER_ACCESS,
-        Info::USM_POOL_SUPPORT => features::USM_POOLS,
-        Info::VIRTUAL_MEMORY_SUPPORT => features::VIRTUAL_MEMORY,
+        Info::USM_P2P_SUPPORT_EXP => true,
+        Info::USM_POOL_SUPPORT => true,
+        Info::VIRTUAL_MEMORY_SUPPORT => true,
 
-        Info::COMMAND_BUFFER_SUPPORT_EXP => features::COMMAND_BUFFERS,
+        Info::COMMAND_BUFFER_SUPPORT_EXP => true,
         Info::COMMAND_BUFFER_EVENT_SUPPORT_EXP => device.has_command_events(),
         Info::COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP => false,
-        Info::DEVICE_WAIT_SUPPORT_EXP => features::DEVICE_WAIT,
+        Info::DEVICE_WAIT_SUPPORT_EXP => true,
         // With the claim, SYCL gives `experimental::host_task` to the driver, where the task may not
         // throw or call SYCL. Programs for earlier GPUs may do both, since Intel's v1 has no claim.
         Info::ENQUEUE_HOST_TASK_SUPPORT_EXP => {
-            features::HOST_TASKS
-                && can.host_tasks.is_some()
-                && device.properties.is_battlemage_or_newer()
+            can.host_tasks.is_some() && device.properties.is_battlemage_or_newer()
         }
         // `urEnqueueNativeCommandExp` works. But with the claim, SYCL runs each host task that takes
         // an `interop_handle` inside that call, where the task's exception would end the process.
         Info::ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP => false,
-        Info::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP => features::GRAPHS && device.records_graphs()?,
-        Info::HOST_PIPE_READ_WRITE_SUPPORT => features::HOST_PIPES,
+        Info::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP => device.records_graphs()?,
+        Info::HOST_PIPE_READ_WRITE_SUPPORT => false,
 
-        Info::EXTERNAL_SEMAPHORE_IMPORT_SUPPORT_EXP => {
-            features::EXTERNAL_SEMAPHORES && can.external_semaphores.is_some()
-        }
-        Info::IPC_EVENT_SUPPORT_EXP => features::IPC_EVENTS && device.shares_events(),
-        Info::LOW_POWER_EVENTS_SUPPORT_EXP => features::LOW_POWER_EVENTS,
+        Info::EXTERNAL_SEMAPHORE_IMPORT_SUPPORT_EXP => can.external_semaphores.is_some(),
+        Info::IPC_EVENT_SUPPORT_EXP => device.shares_events(),
+        Info::LOW_POWER_EVENTS_SUPPORT_EXP => true,
         // An event is asked to be profiled on its own when `urEventCreateExp` makes it.
         Info::REUSABLE_EVENTS_SUPPORT_EXP | Info::PER_EVENT_PROFILING_SUPPORT_EXP => {
-            features::REUSABLE_EVENTS && can.counter_events()
+            can.counter_events()
         }
-        Info::TIMESTAMP_RECORDING_SUPPORT_EXP => features::TIMESTAMP_RECORDING,
+        Info::TIMESTAMP_RECORDING_SUPPORT_EXP => true,
 
         // These are up to the kernel compiler, and need nothing of the adapter.
         Info::CLOCK_SUB_GROUP_SUPPORT_EXP => can.sub_group_clock,
@@ -99,7 +87,7 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
 /// In OpenCL's names, from which SYCL derives aspects. A space follows each.
 fn extensions(device: &Device) -> Result<String> {
     let flags = device.native.module_properties()?.flags;
-    let writes_3d_images = features::IMAGES && device.native.image_limits()?.maxImageDims3D > 0;
+    let writes_3d_images = device.native.image_limits()?.maxImageDims3D > 0;
     let rows = [
         (true, OPENCL_EXTENSIONS),
         (flags & ZE_DEVICE_MODULE_FLAG_FP16 != 0, "cl_khr_fp16 "),

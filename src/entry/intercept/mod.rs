@@ -40,7 +40,7 @@ extern "C" fn on_exit() {
     // A forked child's recording is its parent's.
     if lifecycle::phase() != Phase::Forked {
         IS_ON.store(false, Ordering::Relaxed);
-        guarded(commands::collect_for_good);
+        boundary::run_if_driver_usable("tracing", commands::collect_for_good);
         telemetry::finish();
     }
 }
@@ -56,7 +56,7 @@ pub fn call(name: &'static str, make: impl FnOnce() -> Code) -> Code {
     // The last of these frees the events.
     let may_tear_down = matches!(name, "urAdapterRelease" | "urLoaderTearDown");
     if may_tear_down {
-        guarded(commands::collect);
+        boundary::run_if_driver_usable("tracing", commands::collect);
     }
     let start = os::host_time();
     let code = make();
@@ -64,7 +64,7 @@ pub fn call(name: &'static str, make: impl FnOnce() -> Code) -> Code {
 
     // Here commands have ended. After a release the program may also destroy its native context.
     if matches!(name, "urQueueFinish" | "urEventWait" | "urQueueRelease" | "urContextRelease") {
-        guarded(commands::collect);
+        boundary::run_if_driver_usable("tracing", commands::collect);
     }
     if may_tear_down {
         telemetry::flush();
@@ -102,7 +102,7 @@ pub unsafe fn command(
     if code != Code::SUCCESS {
         return code;
     }
-    guarded(|| {
+    boundary::run_if_driver_usable("tracing", || {
         // SAFETY: the call has put an event in that place, and has accepted the kernel.
         let (event, kernel) = unsafe {
             let event = match command.event.is_null() {
@@ -120,12 +120,4 @@ pub unsafe fn command(
         commands::watch(key, queue.device(), event, Work { name, bytes: command.bytes }, enqueued);
     });
     code
-}
-
-/// Runs it unless the driver is out of reach, and lets no panic out.
-fn guarded(work: impl FnOnce()) {
-    boundary::enter("tracing", boundary::Call::Release, || {
-        work();
-        Ok(())
-    });
 }
