@@ -1,7 +1,7 @@
-//! The oneAPI releases: their layouts, and which shim fills each entry.
+//! The oneAPI releases: the layout of their dispatch tables, and which shim fills each entry.
 //!
-//! A release is the next newer one, but for the handlers in its file of `src/api/older`. Each
-//! function that it declares otherwise needs one there.
+//! A release uses the handlers of the next newer one, except those in its own file in
+//! `src/api/older`. Each function whose signature differs from the newer release's needs one there.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,11 +13,11 @@ use syn::Ident;
 use super::shims;
 use super::source::{self, CFunction};
 
-/// In a table, in place of a function.
+/// Stands in `layouts.txt` for a table entry that holds no function.
 pub const UNUSED_SLOT: &str = "-";
 
 pub struct Release {
-    /// Of its wheels, such as "2026.1.2".
+    /// The version of its Python wheels, such as "2026.1.2".
     pub version: String,
     /// Each table's name and functions.
     pub tables: Vec<(String, Vec<String>)>,
@@ -90,12 +90,12 @@ impl Release {
         format_ident!("v{}", self.version.replace('.', "_"))
     }
 
-    /// As users know it, such as "2026.1".
+    /// The name that users know, such as "2026.1".
     pub fn name(&self) -> &str {
         self.version.rsplit_once('.').expect("a version has three parts").0
     }
 
-    /// Sorted.
+    /// The functions in the release's tables, sorted.
     pub fn entry_points(&self) -> Vec<&str> {
         let functions = self.tables.iter().flat_map(|(_, functions)| functions);
         let mut names: Vec<_> =

@@ -3,7 +3,7 @@
 /// Declared by `ur_api.h`, but no part of the API that adapters and linked runtimes share.
 pub const LOADER_ONLY: &str = "urDeviceGetSelected";
 
-/// These only give something up, so they succeed once the driver is gone: `Call::Release`.
+/// The calls that only release something, and so succeed once the driver is gone: `Call::Release`.
 pub const RELEASING: &[&str] = &[
     "urAdapterRelease",
     "urBindlessImagesFreeMappedLinearMemoryExp",
@@ -42,10 +42,10 @@ pub const RELEASING: &[&str] = &[
     "urVirtualMemUnmap",
 ];
 
-/// These work even in a forked child: `Call::Diagnostic`.
+/// The calls that work even in a forked child: `Call::Diagnostic`.
 pub const DIAGNOSTIC: &[&str] = &["urAdapterGetLastError"];
 
-/// Level Zero is running once one of these has succeeded.
+/// The calls after whose success Level Zero is running, so that telemetry can start.
 pub const STARTING_DRIVER: &[&str] = &["urPlatformGet"];
 
 /// The commands that get no device time in a trace. They only order other commands, or their event
@@ -81,15 +81,18 @@ pub const HANDLER_NAMES: &[(&str, &str)] = &[
 /// Which C arguments a handler's parameter is made from.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Takes {
+    /// The next so many arguments.
     Next(usize),
-    /// The next so many, which receive the answer to a query. The handler returns `Written`.
+    /// The next so many arguments, which receive the answer to a query. The handler returns
+    /// `Written`.
     Answer(usize),
     /// The wait list and the event, wherever they stand.
     Events,
     Rest,
 }
 
-/// By the name of the parameter's type. A slice takes two arguments, and any other type one.
+/// What each parameter type takes, by the type's name. A slice takes two arguments, and any type
+/// that isn't listed takes one.
 pub const PARAMETERS: &[(&str, Takes)] = &[
     ("Callback", Takes::Next(2)),
     ("Dependencies", Takes::Events),

@@ -8,8 +8,8 @@ use super::rules::{self, Takes};
 use super::source::{self, CFunction, Handler};
 use super::traced;
 
-/// The private twin of an export. Tables hold this one, because the exported name may resolve to
-/// the loader's function of the same name, which would then call itself for ever.
+/// The name of the shim behind an export. Dispatch tables hold the shim, because the exported name
+/// may resolve to the loader's function of the same name, which would then call itself for ever.
 pub fn private_name(function: &str) -> Ident {
     format_ident!("shim_{function}")
 }
@@ -20,7 +20,7 @@ pub fn unsupported(function: &CFunction) -> TokenStream {
 }
 
 /// Hands the C arguments to the handler's parameters in order. What the handler returns goes to
-/// the one that is left.
+/// the one argument that is left.
 pub fn calling(function: &CFunction, handler: &Handler) -> TokenStream {
     let mut left: Vec<&Ident> = function.parameters.iter().map(|(name, _)| name).collect();
     let parameters: Vec<Takes> = handler.parameters.iter().map(takes).collect();
@@ -55,7 +55,8 @@ pub fn calling(function: &CFunction, handler: &Handler) -> TokenStream {
     shim(function, quote!({ #body #after Ok(()) }))
 }
 
-/// The wait list and the event, wherever they stand. A few commands have no wait list.
+/// Removes the wait list and the event from `left`, wherever they stand. A few commands have no
+/// wait list.
 fn take_events(left: &mut Vec<&Ident>) -> TokenStream {
     let waits = left.iter().any(|name| *name == "phEventWaitList");
     left.retain(|name| {
@@ -76,6 +77,8 @@ fn takes(parameter: &Type) -> Takes {
     listed.map_or(Takes::Next(1), |(_, takes)| *takes)
 }
 
+/// Three functions: `direct_*` runs `body`; `guarded_*` checks the process's phase and traces the
+/// call; and `shim_*` jumps to one of the two.
 fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
     let name = &function.name;
     let private = private_name(name);
@@ -92,7 +95,7 @@ fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
     quote! {
         #[inline(never)]
         pub(super) unsafe extern "C" fn #private(#(#names: #types),*) -> ur_result_t {
-            let target = if crate::base::lifecycle::is_plainly_running() { #direct } else { #guarded };
+            let target = if crate::base::lifecycle::allows_direct_calls() { #direct } else { #guarded };
             unsafe { target(#(#names),*) }
         }
         #[inline(never)]
@@ -102,7 +105,7 @@ fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
         #[cold]
         #[inline(never)]
         unsafe extern "C" fn #guarded(#(#names: #types),*) -> ur_result_t {
-            match boundary::turn_away(#name, boundary::Call::#kind) {
+            match boundary::early_result(#name, boundary::Call::#kind) {
                 Some(code) => code,
                 None if crate::entry::intercept::is_on() => unsafe { #traced },
                 None => unsafe { #direct(#(#names),*) },
@@ -111,7 +114,8 @@ fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
     }
 }
 
-/// For runtimes that link to the library. Only the newest release's functions are exported.
+/// The exported symbol, for runtimes that link to the library.
+/// Only the newest release's functions are exported.
 pub fn export(function: &CFunction) -> TokenStream {
     let (export, private) = (format_ident!("{}", function.name), private_name(&function.name));
     let (names, types): (Vec<_>, Vec<_>) = function.parameters.iter().cloned().unzip();

@@ -25,7 +25,7 @@ impl CFunction {
 }
 
 pub struct Handler {
-    /// Its path below `api`.
+    /// The path of the handler's module below `api`.
     pub module: TokenStream,
     pub name: Ident,
     pub parameters: Vec<Type>,

@@ -24,7 +24,8 @@ pub fn generate(releases: &[Release]) -> TokenStream {
     }
 }
 
-/// Of releases with the same entry points, oldest first. Nothing tells their loaders apart.
+/// One `TableLayout` for releases that have the same entry points, since nothing tells their
+/// loaders apart. `alike` lists them oldest first.
 fn layout(alike: &[&Release]) -> TokenStream {
     let oldest = alike[0];
     for other in alike {
@@ -50,7 +51,7 @@ fn layout(alike: &[&Release]) -> TokenStream {
     let (name, module) = (names(alike.iter().copied(), " or "), oldest.module());
     let entry_points = oldest.entry_points().join(" ");
     quote! {
-        Layout {
+        TableLayout {
             name: #name,
             entry_points: #entry_points,
             tables: &[#(#tables),*],

@@ -58,7 +58,7 @@ impl<T: Handle> FromC<*mut T::Raw> for &T {
         // SAFETY: a live handle is the address of its object.
         match unsafe { handle.cast::<T>().as_ref() } {
             None => Err(null_handle()),
-            Some(object) if object.is_stale() => Err(Error::retired()),
+            Some(object) if object.is_stale() => Err(Error::stale_handle()),
             Some(object) => Ok(object),
         }
     }
@@ -126,14 +126,14 @@ impl FromC<(*const c_void, usize)> for &[u8] {
 
 impl FromC<(*mut c_void, usize)> for &[u8] {
     unsafe fn from_c((first, length): (*mut c_void, usize)) -> Result<Self> {
-        // SAFETY: the same promise; some entry points merely lack the `const`.
+        // SAFETY: the caller promises the array; some entry points merely lack the `const`.
         unsafe { Self::from_c((first.cast_const(), length)) }
     }
 }
 
 impl FromC<(usize, *const c_void)> for &[u8] {
     unsafe fn from_c((length, first): (usize, *const c_void)) -> Result<Self> {
-        // SAFETY: the same promise, with the length first.
+        // SAFETY: the caller promises `length` bytes.
         unsafe { Self::from_c((first, length)) }
     }
 }
@@ -145,11 +145,12 @@ impl<T: Handle> FromC<(u32, *const *mut T::Raw)> for &[&T] {
         let handles: &[*mut T::Raw] = unsafe { FromC::from_c(array)? };
         let epoch = Epoch::current();
         let check = |handle: &*mut T::Raw| {
-            // SAFETY: and each handle in it.
+            // SAFETY: the caller promises that each handle is null or the address of its object.
             let object = unsafe { handle.cast::<T>().as_ref() }.ok_or_else(null_handle)?;
-            if object.is_before(epoch) { Err(Error::retired()) } else { Ok(()) }
+            if object.is_stale_in(epoch) { Err(Error::stale_handle()) } else { Ok(()) }
         };
-        // The compiler unrolls no loop that can end early, and wait lists can be long.
+        // Unrolled by hand: wait lists can be long, and the compiler unrolls no loop that can end
+        // early.
         let (eights, rest) = handles.as_chunks::<8>();
         eights.iter().try_for_each(|eight| eight.iter().try_for_each(check))?;
         rest.iter().try_for_each(check)?;
@@ -160,7 +161,7 @@ impl<T: Handle> FromC<(u32, *const *mut T::Raw)> for &[&T] {
 
 impl<T: Handle> FromC<(u32, *mut *mut T::Raw)> for &[&T] {
     unsafe fn from_c((count, first): (u32, *mut *mut T::Raw)) -> Result<Self> {
-        // SAFETY: the same promise; some entry points merely lack the `const`.
+        // SAFETY: the caller promises the array; some entry points merely lack the `const`.
         unsafe { Self::from_c((count, first.cast_const())) }
     }
 }
@@ -193,14 +194,15 @@ macro_rules! from_either_pointer {
 }
 from_either_pointer!(const mut);
 
-/// Memory that commands read or write. The adapter computes with it, but doesn't look inside.
+/// The address of memory that commands read or write. The adapter computes with the address, but
+/// doesn't look at the memory.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub struct Address(pub usize);
 
 impl Address {
-    /// The start of `size` bytes. With none it is null, whatever the program gave, so that no
-    /// check of where the memory lies applies.
+    /// Checks the start of a range of `size` bytes. An empty range gets the null address, whatever
+    /// the program gave, so that later checks of where the memory lies don't apply to it.
     #[inline]
     pub fn of_range(start: Option<Self>, size: usize) -> Result<Self> {
         require(size <= MAX_BYTES, Code::ERROR_INVALID_SIZE, "the size is more than any memory")?;
@@ -226,11 +228,14 @@ impl IntoC<*mut c_void> for Address {
     }
 }
 
-/// An array whose length some distant argument gives.
+/// A pointer to a C array whose length isn't the adjacent argument, so that only the handler can
+/// make a slice of it.
 #[derive(Clone, Copy)]
 pub struct Unsized<T>(NonNull<T>);
 
 impl<T> Unsized<T> {
+    /// The array as a slice.
+    ///
     /// # Safety
     ///
     /// `length` is the one that `ur_api.h` gives this array.
@@ -243,7 +248,7 @@ impl<T> Unsized<T> {
     }
 }
 
-/// Where a result goes.
+/// An output argument, which isn't null.
 #[derive(Clone, Copy)]
 pub struct Out<C>(NonNull<C>);
 
@@ -261,7 +266,7 @@ impl<C> Out<C> {
         unsafe { self.0.write_unaligned(value.into_c()) }
     }
 
-    /// For an argument that is an array.
+    /// Fills an output argument that is an array.
     ///
     /// # Safety
     ///
@@ -271,7 +276,7 @@ impl<C> Out<C> {
         unsafe { self.0.as_ptr().copy_from_nonoverlapping(values.as_ptr(), values.len()) }
     }
 
-    /// For an argument that is read as well as written.
+    /// Reads an argument that is an input as well as an output.
     ///
     /// # Safety
     ///
@@ -311,7 +316,7 @@ impl<T: Handle> ListOut<T> {
         self.capacity > 0
     }
 
-    /// Reports how many there are, and returns those that were handed over.
+    /// Writes the number of objects and as many handles as fit. Returns the objects that fitted.
     pub fn put<'a>(self, all: &'a [&'static T]) -> &'a [&'static T] {
         if let Some(count) = self.count {
             count.put(all.len() as u32);

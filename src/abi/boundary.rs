@@ -1,4 +1,5 @@
-//! The one gate that every call passes. No panic crosses it, and each error leaves a message.
+//! Wraps every call from C: catches panics, and turns each error into a UR code and a message for
+//! `urAdapterGetLastError`.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -9,12 +10,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use crate::base::error::{Code, Error, Result};
 use crate::base::lifecycle::{self, Phase};
 
+/// What an entry point does once the driver can't be called: at exit, or in a forked child.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Call {
+    /// Fails with `ERROR_UNINITIALIZED`.
     Ordinary,
-    /// Only gives something up, so it has succeeded once the driver is out of reach.
+    /// Succeeds at once, since it would only release something.
     Release,
-    /// Takes no lock and enters no driver, so it works in every phase.
+    /// Runs as usual, since it takes no lock and calls no driver.
     Diagnostic,
 }
 
@@ -26,10 +29,11 @@ thread_local! {
     static DRIVER_RESULT: Cell<i32> = const { Cell::new(0) };
 }
 
+/// Runs `body` as the entry point `name`, if the process's phase allows.
 #[inline(always)]
 pub fn enter(name: &'static str, call: Call, body: impl FnOnce() -> Result) -> Code {
-    if !lifecycle::is_plainly_running()
-        && let Some(code) = turn_away(name, call)
+    if !lifecycle::allows_direct_calls()
+        && let Some(code) = early_result(name, call)
     {
         return code;
     }
@@ -45,7 +49,8 @@ pub fn run_if_driver_usable(name: &'static str, work: impl FnOnce()) {
     });
 }
 
-/// The second half of [`enter`]. The shims spell out the first, to add tracing to its slow path.
+/// [`enter`] without the check of the phase. The generated shims make that check themselves, so
+/// that they can add tracing to its slow path.
 #[inline(always)]
 pub fn run(name: &'static str, call: Call, body: impl FnOnce() -> Result) -> Code {
     match catch_unwind(AssertUnwindSafe(body)) {
@@ -56,15 +61,16 @@ pub fn run(name: &'static str, call: Call, body: impl FnOnce() -> Result) -> Cod
     }
 }
 
-/// This thread's last message, valid until its next failure, and the driver's result behind it.
+/// This thread's last error message, valid until its next failure, and the driver's result code.
 pub fn last_error() -> (*const c_char, i32) {
     (MESSAGE.with(|message| message.as_ptr().cast_const().cast()), DRIVER_RESULT.get())
 }
 
+/// The code that a call returns without running, or `None` if the process's phase lets it run.
 #[cold]
-pub fn turn_away(name: &str, call: Call) -> Option<Code> {
+pub fn early_result(name: &str, call: Call) -> Option<Code> {
     let why = match (lifecycle::phase(), call) {
-        (_, Call::Diagnostic) | (Phase::Running | Phase::Polled, _) => return None,
+        (_, Call::Diagnostic) | (Phase::Running | Phase::Guarded, _) => return None,
         (_, Call::Release) => return Some(Code::SUCCESS),
         (Phase::Exiting, _) => return None,
         (Phase::TornDown, _) => "Level Zero has been torn down, as the process is exiting",
@@ -73,7 +79,8 @@ pub fn turn_away(name: &str, call: Call) -> Option<Code> {
              spawn the child instead, or fork first"
         }
     };
-    // Not logged, and not allocated: a thread that no longer exists may hold either lock.
+    // Not logged, and not allocated: a thread that no longer exists may hold the log's lock, or
+    // the allocator's.
     let mut bytes = [0; MESSAGE_CAPACITY];
     let _ = write!(&mut bytes[..MESSAGE_CAPACITY - 1], "{name}: {why}");
     MESSAGE.set(bytes);
@@ -85,7 +92,7 @@ pub fn turn_away(name: &str, call: Call) -> Option<Code> {
 fn report(name: &str, error: Error) -> Code {
     let (code, message) = (error.code(), format!("{name}: {error}"));
     match code {
-        // Runtimes probe for features in this way.
+        // Not logged as errors, since runtimes probe for features by making the call.
         Code::ERROR_UNSUPPORTED_FEATURE | Code::ERROR_UNSUPPORTED_ENUMERATION => {
             tracing::info!("{message}")
         }
@@ -95,7 +102,8 @@ fn report(name: &str, error: Error) -> Code {
     super::release::known_to_loader(code)
 }
 
-/// Sets what `urAdapterGetLastError` gives this thread: `message`, and the driver's result in `cause`.
+/// Sets what `urAdapterGetLastError` gives this thread: `message`, and the driver's result in
+/// `cause`.
 pub fn set_last_error(message: &str, cause: &Error) {
     let mut bytes = [0; MESSAGE_CAPACITY];
     let length = message.floor_char_boundary(MESSAGE_CAPACITY - 1);

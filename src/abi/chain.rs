@@ -8,7 +8,7 @@ use super::FromC;
 use super::arguments::non_null;
 use crate::base::error::{Code, Result, require};
 
-/// No real chain comes near this, so a longer one is taken for a loop.
+/// No real chain comes near this length, so a longer one is taken for a loop.
 const MAX_LINKS: usize = 64;
 
 /// A descriptor whose chain is known to end.
@@ -78,7 +78,8 @@ impl<T> FromC<*const T> for Chain<'_, T> {
 
 impl<T> FromC<*mut T> for Chain<'_, T> {
     unsafe fn from_c(pointer: *mut T) -> Result<Self> {
-        // SAFETY: the same promise; some entry points merely lack the `const`.
+        // SAFETY: the caller promises a valid descriptor; some entry points merely lack the
+        // `const`.
         unsafe { Self::from_c(pointer.cast_const()) }
     }
 }

@@ -10,7 +10,7 @@ use crate::base::error::{Code, Result, require};
 /// The one property that `urDevicePartition` was given.
 pub struct PartitionRequest {
     pub scheme: ur_device_partition_t,
-    /// A count or an affinity domain, as the scheme has it.
+    /// A count or an affinity domain, depending on the scheme.
     pub value: u32,
 }
 

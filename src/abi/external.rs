@@ -1,4 +1,5 @@
-//! How a program names an object of another API, and how it is given one.
+//! The file descriptors and Win32 handles through which a program imports and exports memory and
+//! semaphores.
 
 use std::ffi::c_void;
 
@@ -19,7 +20,7 @@ pub enum ExternalObject {
 }
 
 impl<T> Chain<'_, T> {
-    /// The object that the chain names in one of this system's ways.
+    /// The chain's file descriptor on Linux, or its Win32 handle or name on Windows.
     pub fn external_object(&self) -> Result<ExternalObject> {
         let invalid = |why| Error::new(Code::ERROR_INVALID_VALUE, why);
         if !USES_WIN32_HANDLES {
@@ -34,7 +35,8 @@ impl<T> Chain<'_, T> {
         }
         let name = self.find::<ur_exp_win32_name_t>().and_then(|win32| non_null(win32.name).ok());
         let name = name.ok_or_else(|| invalid("the pNext chain has no Win32 handle or name"))?;
-        // SAFETY: `from_c`'s caller promised a valid chain, where a name is a terminated wide string.
+        // SAFETY: `from_c`'s caller promised a valid chain, where a name is a terminated wide
+        // string.
         let units = (0..).map(|index| unsafe { name.cast::<u16>().add(index).read_unaligned() });
         Ok(ExternalObject::Name(units.take_while(|unit| *unit != 0).chain([0]).collect()))
     }

@@ -24,7 +24,7 @@ impl Epoch {
 /// The start of every handle. A [`Counted`] object keeps a `Weak` to itself in `this`.
 #[repr(C)]
 pub struct Header<This = ()> {
-    /// Word zero, through which the loader dispatches.
+    /// The loader finds the dispatch tables through the first word of a handle.
     dispatch: &'static [AtomicUsize; 512],
     epoch: Epoch,
     pub this: This,
@@ -36,7 +36,7 @@ impl<This: Clone> Header<This> {
     }
 }
 
-/// From now on, the handles that exist are turned away, but for those that are `static`.
+/// Makes every existing handle stale, except those of `static` objects. Calls refuse stale handles.
 pub fn invalidate_handles() {
     EPOCH.fetch_add(1, Ordering::Relaxed);
 }
@@ -45,19 +45,19 @@ pub fn invalidate_handles() {
 ///
 /// # Safety
 ///
-/// It starts with a [`Header`], and is the only type whose handles point at `Raw`.
+/// The type starts with a [`Header`], and is the only type whose handles point at `Raw`.
 pub unsafe trait Handle: Send + Sync + Sized {
     type Raw;
-    /// It outlives the adapter's teardown.
+    /// Whether the object outlives the adapter's teardown, so that its handle is never stale.
     const IS_STATIC: bool;
 
     #[inline]
     fn is_stale(&self) -> bool {
-        self.is_before(Epoch::current())
+        self.is_stale_in(Epoch::current())
     }
 
     #[inline]
-    fn is_before(&self, epoch: Epoch) -> bool {
+    fn is_stale_in(&self, epoch: Epoch) -> bool {
         // SAFETY: the object starts with a header.
         let header = unsafe { &*std::ptr::from_ref(self).cast::<Header>() };
         !Self::IS_STATIC && header.epoch != epoch
@@ -69,7 +69,8 @@ pub unsafe trait Handle: Send + Sync + Sized {
 /// A handle whose retain and release are those of an [`Arc`]. Its constructor is `Arc::new_cyclic`.
 ///
 /// The program owns one count for each of its references. A release rebuilds the `Arc` from the raw
-/// handle. A `&Self` could not be used for that, as it doesn't cover the counts in front of the object.
+/// handle. A `&Self` could not be used for that, as it doesn't cover the counts in front of the
+/// object.
 pub trait Counted: Handle {
     fn this(&self) -> &Weak<Self>;
 
@@ -123,7 +124,7 @@ macro_rules! handle {
 }
 pub(crate) use handle;
 
-/// The handle of an owner, which an object reports in queries but never follows.
+/// The handle of an object's owner. The object reports it in queries, but never dereferences it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Opaque(pub usize);

@@ -1,4 +1,5 @@
-//! Names for objects that others may outlive.
+//! Ids by which an object can refer to another that may be destroyed first, as an event does to
+//! its queue.
 //!
 //! An address won't do: after a release it dangles, and the next object may get it.
 
@@ -24,7 +25,8 @@ impl Id {
     }
 }
 
-/// Makes an [`Id`] lead to a handle. The object keeps it as a field, so that both end together.
+/// Registers a handle under a new [`Id`]. An object keeps its `Identity` as a field, so that the
+/// registration ends when the object is destroyed.
 pub struct Identity {
     pub id: Id,
 }

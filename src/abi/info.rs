@@ -9,7 +9,7 @@ use crate::base::error::{Code, Error, Result, require};
 /// Proof that a query was answered. Only an [`InfoOut`] makes one.
 pub struct Written(());
 
-/// The caller's buffer and its place for the size, either of which may be absent.
+/// A query's output buffer and its output for the answer's size. Either may be absent.
 pub struct InfoOut<'a> {
     capacity: usize,
     buffer: *mut u8,
@@ -25,7 +25,7 @@ impl FromC<(usize, *mut c_void, *mut usize)> for InfoOut<'_> {
     }
 }
 
-/// For a query that isn't told its buffer's size, and has to trust it.
+/// The outputs of a query that isn't told its buffer's size, and must trust that the answer fits.
 pub struct SizelessInfoOut<'a>(pub InfoOut<'a>);
 
 impl FromC<(*mut c_void, *mut usize)> for SizelessInfoOut<'_> {
@@ -61,8 +61,8 @@ impl InfoOut<'_> {
 
     pub fn array<T: Copy>(self, values: &[T]) -> Result<Written> {
         let size = size_of_val(values);
-        if self.reserve(size)? {
-            // SAFETY: the buffer has room for `size` bytes, and is no part of ours.
+        if self.report_size(size)? {
+            // SAFETY: the buffer has room for `size` bytes, and doesn't overlap `values`.
             unsafe { self.buffer.copy_from_nonoverlapping(values.as_ptr().cast(), size) };
         }
         Ok(Written(()))
@@ -72,9 +72,9 @@ impl InfoOut<'_> {
     ///
     /// # Safety
     ///
-    /// `ur_api.h` describes the query so.
+    /// `ur_api.h` gives the query such a buffer.
     pub unsafe fn blobs(self, blobs: &[Vec<u8>]) -> Result<Written> {
-        if self.reserve(blobs.len() * size_of::<*mut u8>())? {
+        if self.report_size(blobs.len() * size_of::<*mut u8>())? {
             for (index, blob) in blobs.iter().enumerate() {
                 // SAFETY: the buffer holds this many pointers.
                 let target = unsafe { self.buffer.cast::<*mut u8>().add(index).read_unaligned() };
@@ -88,7 +88,7 @@ impl InfoOut<'_> {
     }
 
     /// Reports the size, and says whether there is a buffer to fill.
-    fn reserve(&self, size: usize) -> Result<bool> {
+    fn report_size(&self, size: usize) -> Result<bool> {
         let has_target = !self.buffer.is_null() || (self.capacity == 0 && self.size.is_some());
         require(has_target, Code::ERROR_INVALID_NULL_POINTER, "the answer has nowhere to go")?;
         if !self.buffer.is_null() && self.capacity < size {

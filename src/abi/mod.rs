@@ -1,4 +1,4 @@
-//! The edge towards UR: where C's pointers become Rust's types, and errors become codes.
+//! The boundary with UR's C API: where C's pointers become Rust's types, and errors become codes.
 
 mod arguments;
 pub mod boundary;
@@ -20,4 +20,4 @@ pub(crate) use handle::handle;
 pub use handle::{Counted, Handle, Header, Opaque, invalidate_handles};
 pub use identity::{Id, Identity};
 pub use info::{InfoOut, SizelessInfoOut, Written};
-pub use release::{Entry, Layout, Releases};
+pub use release::{Entry, Releases, TableLayout};

@@ -20,17 +20,17 @@ use crate::base::settings::tell_user;
 pub struct Releases {
     /// "2025.3, 2026.0" and so on.
     pub names: &'static CStr,
-    pub layouts: &'static [Layout],
+    pub layouts: &'static [TableLayout],
 }
 
-/// The tables of one release, or of several that are alike.
-pub struct Layout {
+/// The dispatch tables of one oneAPI release, or of several whose tables are the same.
+pub struct TableLayout {
     pub name: &'static CStr,
     /// The functions in its tables, sorted, with a space between them.
     pub entry_points: &'static str,
-    /// In the order of its `ur_dditable_t`.
+    /// Each table's name and entries, in the order of the release's `ur_dditable_t`.
     pub tables: &'static [(&'static str, &'static [Entry])],
-    /// The codes that came after it.
+    /// The result codes that only later releases define.
     pub unknown_results: &'static [Code],
 }
 
@@ -42,25 +42,25 @@ pub struct Entry(pub *const ());
 // SAFETY: it points at code.
 unsafe impl Sync for Entry {}
 
-/// The layout that word zero of every handle leads to. The first loader decides, and for good,
+/// The layout of the tables that every handle points to. The first loader decides it for good,
 /// since it may use its handles for as long as the process lives.
-static IN_USE: OnceLock<&Layout> = OnceLock::new();
+static IN_USE: OnceLock<&TableLayout> = OnceLock::new();
 
-/// The caller that was judged last: a loader asks for some two dozen tables in a row.
-static VERDICT: Mutex<Option<(Module, ur_api_version_t, Result<&Layout>)>, TABLE> =
+/// Caches the layout for the latest caller, since a loader asks for some two dozen tables in a row.
+static LAST_CALLER: Mutex<Option<(Module, ur_api_version_t, Result<&TableLayout>)>, TABLE> =
     Mutex::new(None);
 
 impl Releases {
     /// The table that the loader whose code is at `caller` expects.
     pub fn table(&self, name: &str, version: ur_api_version_t, caller: usize) -> Result<&[Entry]> {
-        let layout = self.admit(Module::at(caller).unwrap_or_default(), version)?;
+        let layout = self.layout_for(Module::at(caller).unwrap_or_default(), version)?;
         let table = layout.tables.iter().find(|(table, _)| *table == name);
         let why = "the loader's release has no such table";
         table.map(|table| table.1).ok_or_else(|| Error::new(Code::ERROR_UNSUPPORTED_VERSION, why))
     }
 
-    /// The layout of the loader in `module`, or else the number of entry points that it has.
-    pub fn recognise(&self, module: &Module) -> std::result::Result<&'static Layout, usize> {
+    /// The layout of the loader in `module`, or the number of its entry points if no layout fits.
+    pub fn recognise(&self, module: &Module) -> std::result::Result<&'static TableLayout, usize> {
         let mut names = Vec::new();
         for constants in module.constants_cheapest_first() {
             names.clear();
@@ -75,27 +75,31 @@ impl Releases {
         Err(names.len())
     }
 
-    fn admit(&self, caller: Module, version: ur_api_version_t) -> Result<&'static Layout> {
-        let mut last = VERDICT.lock();
-        if let Some((module, asked, verdict)) = &*last
+    fn layout_for(
+        &self,
+        caller: Module,
+        version: ur_api_version_t,
+    ) -> Result<&'static TableLayout> {
+        let mut last = LAST_CALLER.lock();
+        if let Some((module, asked, outcome)) = &*last
             && (module, *asked) == (&caller, version)
         {
-            return verdict.clone();
+            return outcome.clone();
         }
-        let verdict = self.judge(&caller, version).map_err(|why| {
+        let outcome = self.choose_layout(&caller, version).map_err(|why| {
             let why = format!("refusing to load: {why}");
             tell_user(&why);
             Error::new(Code::ERROR_UNSUPPORTED_VERSION, why)
         });
-        *last = Some((caller, version, verdict.clone()));
-        verdict
+        *last = Some((caller, version, outcome.clone()));
+        outcome
     }
 
-    fn judge(
+    fn choose_layout(
         &self,
         caller: &Module,
         version: ur_api_version_t,
-    ) -> std::result::Result<&'static Layout, String> {
+    ) -> std::result::Result<&'static TableLayout, String> {
         let library = if caller.path.is_empty() { "the program" } else { &caller.path };
         let unknown = |entries: usize| {
             format!(
@@ -122,7 +126,7 @@ impl Releases {
     }
 }
 
-impl Layout {
+impl TableLayout {
     fn publish(&self) -> &Self {
         for (index, entry) in self.tables.iter().flat_map(|(_, entries)| *entries).enumerate() {
             DISPATCH[index].store(entry.0 as usize, Ordering::Release);
@@ -131,7 +135,7 @@ impl Layout {
     }
 }
 
-/// `code`, unless the loader's release doesn't have it.
+/// `code`, or `ERROR_INVALID_OPERATION` if the loader's release doesn't define `code`.
 pub fn known_to_loader(code: Code) -> Code {
     let is_unknown = IN_USE.get().is_some_and(|layout| layout.unknown_results.contains(&code));
     if is_unknown { Code::ERROR_INVALID_OPERATION } else { code }

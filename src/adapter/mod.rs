@@ -1,7 +1,7 @@
 //! The adapter: one for the life of the process, with its platforms.
 //!
-//! Platforms and devices own no driver object, so they stay, and a second start finds the same
-//! handles.
+//! Platforms and devices own no driver object, so the last `urAdapterRelease` keeps them, and a
+//! later `urAdapterGet` finds the same handles.
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -61,11 +61,12 @@ impl Adapter {
         *self.references.lock()
     }
 
-    /// A machine without Level Zero has no platforms, which is no error; the last error says why.
+    /// A machine without Level Zero has no platforms, which is no error. `urAdapterGetLastError`
+    /// then says why.
     pub fn platforms(&self) -> Result<&[&'static Platform]> {
         let drivers = match self.drivers.get_or_init(ze::start) {
             Ok(drivers) => drivers,
-            Err(error) => return Ok(none_because(error)),
+            Err(error) => return Ok(no_platforms(error)),
         };
         let _probing = self.probing.lock();
         if let Some(platforms) = self.platforms.get() {
@@ -75,14 +76,14 @@ impl Adapter {
         for driver in drivers {
             match Platform::probe(*driver) {
                 Ok(platform) => found.extend(platform),
-                // One broken driver must not hide another's GPU, but a shortage may pass.
+                // One broken driver must not hide another's GPU, but a lack of memory may pass.
                 Err(error) if error.is_out_of_memory() => return Err(error),
                 Err(error) => failure = Some(error),
             }
         }
         if found.is_empty() {
             let no_gpu = || Error::new(Code::ERROR_DEVICE_NOT_FOUND, "no driver lists a GPU");
-            return Ok(none_because(&failure.unwrap_or_else(no_gpu)));
+            return Ok(no_platforms(&failure.unwrap_or_else(no_gpu)));
         }
         let leak = |platform| &*Box::leak(Box::new(platform));
         let platforms = self.platforms.get_or_init(|| found.into_iter().map(leak).collect());
@@ -105,7 +106,7 @@ impl Adapter {
     }
 }
 
-fn none_because(error: &Error) -> &'static [&'static Platform] {
+fn no_platforms(error: &Error) -> &'static [&'static Platform] {
     tracing::warn!("no platforms: {error}");
     boundary::set_last_error(&format!("no platforms: {error}"), error);
     &[]

@@ -1,4 +1,4 @@
-//! The Adapter table, and what stands in for the loader when a runtime links to us directly.
+//! The Adapter table, and the `urLoader*` calls for a runtime that links to the adapter directly.
 
 use std::ffi::c_char;
 

@@ -65,7 +65,7 @@ pub fn bindless_images_image_get_info_exp(
     out: SizelessInfoOut,
 ) -> Result<Written> {
     let image = bindless::find(context, memory)?;
-    // SYCL makes a range of these, so a dimension that the image lacks is one.
+    // SYCL makes a range of the sizes, so a dimension that the image lacks has the size 1.
     let [height, depth, _] = image.shape.dimensions().map(|side| side.max(1) as usize);
     match name {
         ur_image_info_t::HEIGHT => out.0.value(height),

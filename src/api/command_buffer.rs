@@ -1,4 +1,4 @@
-//! The CommandBufferExp table: life, launches, submission and update.
+//! The CommandBufferExp table: creation, launches, submission and update.
 
 use std::sync::Arc;
 
@@ -61,7 +61,7 @@ pub fn command_buffer_get_native_handle_exp(
     buffer.native()
 }
 
-/// UR has no other way to give arguments, so this is for kernels that take none.
+/// Only for kernels without arguments: in the newest UR, only the `WithArgs` call can pass any.
 pub fn command_buffer_append_kernel_launch_exp(
     buffer: &CommandBuffer,
     kernel: &Kernel,

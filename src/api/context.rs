@@ -36,7 +36,7 @@ pub fn context_get_info(
         ur_context_info_t::REFERENCE_COUNT => out.value(context.reference_count()),
         ur_context_info_t::USM_MEMCPY2D_SUPPORT => out.value(true),
         // SYCL would give `urEnqueueUSMFill2D` the pitch and the width in elements, where UR says
-        // bytes. Without the claim, SYCL fills with a kernel.
+        // bytes. With this answer, SYCL fills with a kernel instead.
         ur_context_info_t::USM_FILL2D_SUPPORT => out.value(false),
         _ => Err(Error::unknown_enumerator(name.0)),
     }

@@ -19,7 +19,7 @@ pub fn device_get(
     let tree = platform.devices()?;
     match kind {
         ur_device_type_t::ALL | ur_device_type_t::GPU => out.put(&tree.roots),
-        ur_device_type_t::DEFAULT => out.put(tree.strongest().as_slice()),
+        ur_device_type_t::DEFAULT => out.put(tree.default_device().as_slice()),
         _ if (1..=ur_device_type_t::CUSTOM.0).contains(&kind.0) => out.put(&[]),
         _ => return Err(Error::unknown_enumerator(kind.0)),
     };
@@ -50,7 +50,7 @@ pub fn device_partition(
     Ok(())
 }
 
-/// Code that was compiled ahead of time, else SPIR-V.
+/// Prefers code that was compiled ahead of time to SPIR-V.
 pub fn device_select_binary(_: &Device, binaries: &[Binary]) -> Result<u32> {
     require(!binaries.is_empty(), Code::ERROR_INVALID_SIZE, "there are no binaries")?;
     let first = |target| binaries.iter().position(|binary| binary.target() == Some(target));
@@ -100,7 +100,8 @@ pub fn device_get_global_timestamps(
 
 pub fn device_wait_exp(device: &Device) -> Result {
     let heaps = Heap::all();
-    // The driver's own wait leaves out a card's tiles, and takes in a slice's neighbours.
+    // `zeDeviceSynchronize` doesn't wait for a card's tiles, and for a slice it waits for the
+    // tile's other slices too.
     let is_whole = !device.spans_tiles() && device.slice.is_none();
     if is_whole && device.driver.can.synchronize_devices && !settings().sleeping_waits {
         heaps.iter().try_for_each(|heap| heap.tracker.flush())?;

@@ -47,7 +47,8 @@ pub fn enqueue_kernel_launch_with_args_exp(
     launch(queue, &Launch { kernel, range, arguments, is_cooperative }, deps.waits, deps.event)
 }
 
-/// The order comes in pieces, which the routine launch then need not store.
+/// A launch that didn't take the fast path. The dependencies come as two arguments, so that the
+/// fast path need not store them in memory.
 #[inline(never)]
 fn launch(
     queue: &Queue,
@@ -94,9 +95,9 @@ pub fn enqueue_events_wait_with_barrier_ext(
     properties: Option<&ur_exp_enqueue_ext_properties_t>,
     deps: Dependencies,
 ) -> Result {
-    // The one flag is a hint for low-power events.
+    // The only flag asks for low-power events. It is a hint, which is ignored.
     require_known_flags(properties.map_or(0, |p| p.flags), UR_EXP_ENQUEUE_EXT_FLAGS_MASK)?;
-    // SAFETY: here the event argument is `[in,out]`. Unless it holds a reusable event, it is only out.
+    // SAFETY: `ur_api.h` marks this call's event `[in,out]`. It is an input only if it is reusable.
     match deps.event.as_ref().map(|event| unsafe { event.get() }) {
         Some(handle) if Event::is_reusable_handle(handle) => {
             // SAFETY: the handle was just found to be a live event's.
@@ -151,7 +152,7 @@ pub fn enqueue_device_global_variable_write(
     deps: Dependencies,
 ) -> Result {
     let from = Address::of_range(from, size)?;
-    let to = global_part(queue, program, name, offset, size)?;
+    let to = global_address(queue, program, name, offset, size)?;
     queue.enqueue(ur_command_t::DEVICE_GLOBAL_VARIABLE_WRITE, deps.blocking(blocking), |recorder| {
         recorder.keep_alive.object(program);
         recorder.copy(to, from, size)
@@ -169,14 +170,14 @@ pub fn enqueue_device_global_variable_read(
     deps: Dependencies,
 ) -> Result {
     let to = Address::of_range(to, size)?;
-    let from = global_part(queue, program, name, offset, size)?;
+    let from = global_address(queue, program, name, offset, size)?;
     queue.enqueue(ur_command_t::DEVICE_GLOBAL_VARIABLE_READ, deps.blocking(blocking), |recorder| {
         recorder.keep_alive.object(program);
         recorder.copy(to, from, size)
     })
 }
 
-fn global_part(
+fn global_address(
     queue: &Queue,
     program: &Program,
     name: &CStr,

@@ -9,6 +9,7 @@ use crate::command::{Extent, PitchedPtr, Recorder};
 use crate::memory::Buffer;
 use crate::queue::{Dependencies, Queue, operands};
 
+/// Enqueues a command whose `record` finds the buffers where the queue's device can reach them.
 fn enqueue(
     queue: &Queue,
     command: ur_command_t,

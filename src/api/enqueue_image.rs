@@ -22,7 +22,8 @@ fn enqueue(
     })
 }
 
-/// The region lies within an image.
+/// Checks the host's pointer. The region has been checked against an image, so its size can't
+/// overflow.
 fn pixels_at(start: Option<Address>, region: ur_rect_region_t) -> Result<Address> {
     Address::of_range(start, (region.width * region.height * region.depth) as usize)
 }

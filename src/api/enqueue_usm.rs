@@ -112,7 +112,7 @@ pub fn enqueue_usm_prefetch(
     require_known_flags(flags, UR_USM_MIGRATION_FLAGS_MASK)?;
     let start = Address::of_range(start, size)?;
     queue.enqueue(ur_command_t::USM_PREFETCH, deps, |recorder| match flags {
-        // A hint, which UR lets be ignored: Level Zero migrates to the host only on a fault.
+        // UR allows ignoring this hint, and Level Zero migrates to the host only on a fault.
         UR_USM_MIGRATION_FLAG_DEVICE_TO_HOST => Ok(()),
         _ => recorder.prefetch(start, size),
     })

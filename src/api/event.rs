@@ -18,7 +18,7 @@ pub fn event_release(_: EventRef) {}
 
 pub fn event_wait(events: &[&Event]) -> Result {
     require(!events.is_empty(), Code::ERROR_INVALID_VALUE, "there is no event to wait for")?;
-    // All batches first, so that they run side by side.
+    // Submit every event's batch before the first wait, so that the batches run side by side.
     events.iter().try_for_each(|event| event.flush())?;
     events.iter().try_for_each(|event| event.wait().map(|()| event.note_complete()))
 }
@@ -58,7 +58,8 @@ pub fn event_get_profiling_info(
 }
 
 pub fn event_get_native_handle(event: &Event) -> Result<ze::EventHandle> {
-    // The program may wait on the handle, where we can't see it.
+    // Submit the event's batch now: the program may wait on the native handle, unseen by the
+    // adapter.
     if !event.is_captured() {
         event.flush()?;
     }

@@ -14,7 +14,7 @@ use crate::usm::sharing::Region;
 use crate::usm::{require_alignment, too_large};
 use crate::ze::Unpooled;
 
-/// The only one on x86-64.
+/// The only base page size on x86-64.
 const HOST_PAGE_SIZE: usize = 4096;
 
 pub(super) fn native_type(
@@ -29,10 +29,11 @@ pub(super) fn native_type(
         Type::WIN32_NT_DX11_RESOURCE => ZE_EXTERNAL_MEMORY_TYPE_FLAG_D3D11_TEXTURE,
         _ => return Err(Error::unknown_enumerator(kind.0)),
     };
-    require_system(!matches!(kind, Type::OPAQUE_FD | Type::DMA_BUF)).map(|()| native)
+    require_handle_type_of_this_os(!matches!(kind, Type::OPAQUE_FD | Type::DMA_BUF))
+        .map(|()| native)
 }
 
-pub(super) fn require_system(type_is_win32: bool) -> Result {
+pub(super) fn require_handle_type_of_this_os(type_is_win32: bool) -> Result {
     let why = match USES_WIN32_HANDLES {
         true => "on Windows, objects are shared as Win32 handles",
         false => "on Linux, objects are shared as file descriptors",

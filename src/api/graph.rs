@@ -19,7 +19,7 @@ pub fn graph_create_exp(context: &Context) -> Result<ur_exp_graph_handle_t> {
 
 pub fn graph_destroy_exp(graph: Arc<Graph>) {
     if graph.is_capturing() {
-        // Nobody is left to care what is wrong with it.
+        // The graph is being destroyed, so an invalid capture no longer matters.
         let _ = graph.end();
     }
 }

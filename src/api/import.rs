@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::*;
 
-use super::external::{native_type, require_system};
+use super::external::{native_type, require_handle_type_of_this_os};
 use crate::abi::{Address, Chain};
 use crate::base::error::{Code, Error, Result};
 use crate::context::Context;
@@ -76,7 +76,7 @@ pub fn bindless_images_import_external_semaphore_exp(
         Type::WIN32_NT_DX11_FENCE => ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_D3D11_FENCE,
         _ => return Err(Error::unknown_enumerator(kind.0)),
     };
-    require_system(!matches!(kind, Type::OPAQUE_FD | Type::TIMELINE_FD))?;
+    require_handle_type_of_this_os(!matches!(kind, Type::OPAQUE_FD | Type::TIMELINE_FD))?;
     Semaphore::import(context, device, &description.external_object()?, native)
 }
 

@@ -11,7 +11,7 @@ use crate::event::{Event, EventRef};
 use crate::memory::PhysicalMemory;
 use crate::usm::sharing::{self, IpcPayload, Subject};
 
-/// Without a place for the handle, it only answers the size.
+/// If `data` is null, only the handle's size is returned.
 pub fn ipc_get_mem_handle_exp(
     context: &Context,
     address: Address,

@@ -109,7 +109,7 @@ pub fn kernel_set_exec_info(
     match name {
         // Turning indirect access off is ignored, since leaving it on is never wrong.
         Info::USM_INDIRECT_ACCESS if *value.first().ok_or_else(too_short)? == 0 => Ok(()),
-        // Level Zero has no list of pointers, but access to everything covers those in it.
+        // Level Zero takes no list of pointers, but indirect access to all memory covers them.
         Info::USM_INDIRECT_ACCESS | Info::USM_PTRS => kernel.allow_indirect_access(),
         Info::CACHE_CONFIG => {
             let config = u32::from_ne_bytes(*value.first_chunk().ok_or_else(too_short)?);
@@ -141,7 +141,7 @@ pub fn kernel_get_suggested_local_work_size(
     // SAFETY: the array has an entry for each dimension.
     let range = Range::new(None, unsafe { global.first(dimensions) }?, None)?;
     let group = kernel.suggest_group_size(queue.device(), &range)?.map(|size| size as usize);
-    // SAFETY: so has this one.
+    // SAFETY: `out` has room for an entry for each dimension.
     unsafe { out.put_all(&group[..dimensions]) };
     Ok(())
 }

@@ -72,7 +72,8 @@ pub fn mem_image_get_info(image: &Image, name: ur_image_info_t, out: InfoOut) ->
         ur_image_info_t::SLICE_PITCH => out.value(shape.slice_size()),
         ur_image_info_t::WIDTH => out.value(shape.extent[0] as usize),
         ur_image_info_t::HEIGHT => out.value(height),
-        // The loader's bounds checker knows nothing of layers, and holds regions to the depth.
+        // The loader's bounds checker knows nothing of layers, and checks regions against the
+        // depth.
         ur_image_info_t::DEPTH => out.value(depth.max(layers)),
         ur_image_info_t::ARRAY_SIZE => out.value(layers),
         ur_image_info_t::NUM_MIP_LEVELS | ur_image_info_t::NUM_SAMPLES => out.value(0u32),

@@ -38,7 +38,8 @@ pub fn usm_p2p_peer_access_get_info_exp(
 }
 
 fn set_access(device: &Device, owner: &Device, enabled: bool) -> Result {
-    // Without the setting every possible access is always on, and programs ask as they please.
+    // Without `SYCL_UR_L0_RESTRICT_USM_RESIDENCY_TO_P2P`, every possible access is always on, and
+    // any request succeeds.
     if !settings().resident_on_enabled_peers_only {
         return Ok(());
     }
@@ -46,10 +47,11 @@ fn set_access(device: &Device, owner: &Device, enabled: bool) -> Result {
     require(device.platform == owner.platform, Code::ERROR_INVALID_DEVICE, why)?;
     let refused = Code::ERROR_INVALID_OPERATION;
     require(device.can_reach(owner)?, refused, "the device has no link to the peer's memory")?;
-    require(device.enable_peer(owner, enabled), refused, "the access is already in that state")?;
+    let is_changed = device.set_peer_access(owner, enabled);
+    require(is_changed, refused, "the access is already in that state")?;
     match enabled {
         true => Heap::extend_residency(device, owner).inspect_err(|_| {
-            device.enable_peer(owner, false);
+            device.set_peer_access(owner, false);
         }),
         false => Ok(()),
     }

@@ -57,7 +57,7 @@ pub fn usm_pool_retain(pool: &UsmPool) {
 pub fn usm_pool_release(_: Arc<UsmPool>) {}
 
 pub fn usm_pool_destroy_exp(context: &Context, _: &Device, pool: Arc<UsmPool>) -> Result {
-    // A refusal leaves the program its reference.
+    // If the context refuses, the program keeps its reference.
     context.withdraw_pool(&pool).inspect_err(|_| pool.retain())
 }
 
@@ -105,7 +105,7 @@ pub fn usm_pool_set_info_exp(
     })
 }
 
-/// These two lend the handle: the context keeps the reference.
+/// The program gets no reference to the pool; the context keeps it alive.
 pub fn usm_pool_get_default_device_pool_exp(
     context: &Context,
     device: &Device,
@@ -113,6 +113,7 @@ pub fn usm_pool_get_default_device_pool_exp(
     Ok(context.device_pools(device)?.default.handle())
 }
 
+/// The program gets no reference to the pool; the context keeps it alive.
 pub fn usm_pool_get_device_pool_exp(
     context: &Context,
     device: &Device,

@@ -12,7 +12,8 @@ use crate::device::Device;
 use crate::program::{BuildOptions, Program};
 use crate::ze::{self, Adopted};
 
-/// The properties hold only metadata, which is for back ends whose code doesn't describe its kernels.
+/// The properties hold only metadata, which is for back ends whose code doesn't describe its
+/// kernels.
 pub fn program_create_with_il(
     context: &Context,
     code: &[u8],
@@ -169,7 +170,7 @@ pub fn program_get_function_pointer(
     name: &CStr,
     out: Out<*mut c_void>,
 ) -> Result {
-    // SYCL takes a kernel's null address for an answer.
+    // Null even on an error, since SYCL accepts a null address as the answer for a kernel.
     out.put(Address(0));
     program.function(device, name).map(|address| out.put(address))
 }

@@ -74,7 +74,7 @@ pub fn queue_create_with_native_handle(
     let properties = properties.as_ref();
     let flags = properties.and_then(Chain::find::<ur_queue_properties_t>).map_or(0, |p| p.flags);
     let flag = properties.and_then(Chain::find).and_then(is_immediate_flag);
-    // SAFETY: here the program has set the flag.
+    // SAFETY: in this call the flag is an input, which the program has set.
     let is_immediate_list = flag.map(|flag| unsafe { flag.get() } == 1);
     let is_immediate_list = is_immediate_list.unwrap_or_else(|| !context.has_command_queue(handle));
     let is_owned = properties.is_some_and(|properties| properties.isNativeHandleOwned);

@@ -19,11 +19,12 @@ use crate::{queue, ze};
 /// Work may wait for a signal that will never come, and an exit must not hang on that.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
-/// To be called once Level Zero has started.
+/// Registers an exit handler if Level Zero's validation layer is on. To be called once Level Zero
+/// has started.
 ///
 /// The validation layer destroys itself in an exit handler, long before the loader announces its
-/// teardown or SYCL releases the adapter. Under it, Level Zero therefore ends at a handler of our
-/// own, which is registered later and so runs just before.
+/// teardown or SYCL releases the adapter. So the adapter frees its objects and stops calling
+/// Level Zero in an exit handler of its own, which is registered later and so runs just before.
 pub(crate) fn prepare_for_exit() {
     extern "C" fn on_exit() {
         boundary::run_if_driver_usable("exit", free_leftovers);
@@ -39,7 +40,7 @@ pub(crate) fn prepare_for_exit() {
 
 /// Afterwards, the program's old handles can be released, but are refused for anything else.
 pub(crate) fn free_leftovers() {
-    // The driver ties a capturing list and its graph together, and neither may go first.
+    // The driver ties a capturing list and its graph together, and neither can be destroyed first.
     if queue::is_any_capturing() || !work_ends_in_time().unwrap_or(false) {
         return;
     }
@@ -49,7 +50,7 @@ pub(crate) fn free_leftovers() {
     bindless::forget_all();
     AddressSpace::forget_all();
     Heap::free_all();
-    // SAFETY: all work is done, and the retired handles were the only way to the wrappers.
+    // SAFETY: all work is done, and only the handles, which are now stale, led to the objects.
     unsafe { ze::destroy_all() };
 }
 
@@ -64,7 +65,8 @@ fn work_ends_in_time() -> Result<bool> {
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
-        // This time the lists themselves are found dry, which prints their kernels' output.
+        // The queues are idle now, so this waits on the command lists themselves, which makes the
+        // driver print their kernels' `printf` output.
         let markers = heap.tracker.markers(MarkerPurpose::Teardown)?.0;
         markers.iter().try_for_each(|marker| marker.wait())?;
     }

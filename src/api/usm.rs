@@ -72,7 +72,7 @@ pub fn usm_get_mem_alloc_info(
         Some(Kind::Host) => (ur_usm_type_t::HOST, None),
         Some(Kind::Device(on)) => (ur_usm_type_t::DEVICE, Some(on)),
         Some(Kind::Shared(on) | Kind::ReadOnlyShared(on)) => (ur_usm_type_t::SHARED, Some(on)),
-        None => drivers_view(context, address)?,
+        None => ask_driver(context, address)?,
     };
     if name == ur_usm_alloc_info_t::TYPE {
         return out.value(kind);
@@ -90,8 +90,9 @@ pub fn usm_get_mem_alloc_info(
     }
 }
 
-/// For memory that the program got from Level Zero itself, or from another context.
-fn drivers_view(
+/// The type and the device of memory that the program got from Level Zero itself, or from another
+/// context.
+fn ask_driver(
     context: &Context,
     address: Address,
 ) -> Result<(ur_usm_type_t, Option<&'static Device>)> {

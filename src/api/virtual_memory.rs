@@ -11,7 +11,8 @@ use crate::device::Device;
 use crate::memory::PhysicalMemory;
 use crate::ze::{Access, Sharing, View};
 
-/// The strongest first, since it wins where several flags are set.
+/// UR's access flags with Level Zero's. The strongest comes first, since it wins where several
+/// flags are set.
 const RIGHTS: [(ur_virtual_mem_access_flags_t, Access); 2] = [
     (UR_VIRTUAL_MEM_ACCESS_FLAG_READ_WRITE, Access::READWRITE),
     (UR_VIRTUAL_MEM_ACCESS_FLAG_READ_ONLY, Access::READONLY),
@@ -91,7 +92,7 @@ pub fn virtual_mem_get_info(
         return Err(Error::unknown_enumerator(name.0));
     }
     let access = context.address_space.holding(start).access(start, size)?;
-    // No rights are no flags, as with Intel's adapters, and not the flag for none.
+    // No access is reported as zero, as by Intel's adapters, and not as the `NONE` flag.
     out.value(RIGHTS.iter().find(|(_, known)| *known == access).map_or(0, |(flag, _)| *flag))
 }
 

@@ -19,7 +19,7 @@ enum Cause {
     #[error("{call} returned {} ({:#x}){}", translate(*.result).1, .result.0, remedy(.call, *.result))]
     Driver { call: &'static str, result: ze_result_t },
     #[error("the handle is from before the adapter's last release")]
-    Retired,
+    StaleHandle,
     #[error("{why}: {cause}")]
     Explained { code: Code, why: Cow<'static, str>, cause: Error },
 }
@@ -35,13 +35,14 @@ impl Error {
         Self(Box::new(Cause::Driver { call, result }))
     }
 
+    /// For a handle from before the adapter's last release.
     #[cold]
-    pub fn retired() -> Self {
-        Self(Box::new(Cause::Retired))
+    pub fn stale_handle() -> Self {
+        Self(Box::new(Cause::StaleHandle))
     }
 
     pub fn is_stale(&self) -> bool {
-        matches!(*self.0, Cause::Retired)
+        matches!(*self.0, Cause::StaleHandle)
     }
 
     pub fn unsupported(why: impl Into<Cow<'static, str>>) -> Self {
@@ -58,7 +59,8 @@ impl Error {
         Self::new(Code::ERROR_UNSUPPORTED_ENUMERATION, why)
     }
 
-    /// Gives the error the code and the words that fit what the caller asked for.
+    /// Wraps the error in a code and a message that fit the UR call. The cause stays in the
+    /// message.
     #[cold]
     pub fn explained(self, code: Code, why: impl Into<Cow<'static, str>>) -> Self {
         Self(Box::new(Cause::Explained { code, why: why.into(), cause: self }))
@@ -74,13 +76,13 @@ impl Error {
         match &*self.0 {
             Cause::Refused { code, .. } | Cause::Explained { code, .. } => *code,
             Cause::Driver { result, .. } => translate(*result).0,
-            Cause::Retired => Code::ERROR_UNINITIALIZED,
+            Cause::StaleHandle => Code::ERROR_UNINITIALIZED,
         }
     }
 
     pub fn driver_result(&self) -> Option<ze_result_t> {
         match &*self.0 {
-            Cause::Refused { .. } | Cause::Retired => None,
+            Cause::Refused { .. } | Cause::StaleHandle => None,
             Cause::Driver { result, .. } => Some(*result),
             Cause::Explained { cause, .. } => cause.driver_result(),
         }
@@ -107,8 +109,9 @@ pub fn require(holds: bool, code: Code, otherwise: &'static str) -> Result {
     if holds { Ok(()) } else { Err(Error::new(code, otherwise)) }
 }
 
-/// Rides out a passing shortage of memory, for a step that the program couldn't repeat by itself:
-/// a release, or the rest of a command that is partly under way. The step must be safe to repeat.
+/// Retries `step` a few times while it runs out of memory. For a step that the program couldn't
+/// repeat itself: a release, or the rest of a command that is partly submitted. The step must be
+/// safe to repeat.
 #[inline]
 pub fn retry_on_oom<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
     #[cold]

@@ -9,8 +9,9 @@ use crate::base::os;
 #[repr(u8)]
 pub enum Phase {
     Running,
-    /// Running, but traced, or under a Level Zero loader that must be asked whether it still is.
-    Polled,
+    /// Running, but every call goes through its `guarded_*` shim: either telemetry is on, or the
+    /// Level Zero loader must be asked each time whether it has been torn down.
+    Guarded,
     /// The process is exiting, under a loader that gives no sign of its teardown.
     Exiting,
     TornDown,
@@ -20,20 +21,21 @@ pub enum Phase {
 static PHASE: AtomicU8 = AtomicU8::new(Phase::Running as u8);
 static IS_TORN_DOWN: OnceLock<fn() -> bool> = OnceLock::new();
 
-/// The one load that every call pays.
+/// Whether a call can go straight to its handler. Every call pays for this one load.
 #[inline]
-pub fn is_plainly_running() -> bool {
+pub fn allows_direct_calls() -> bool {
     PHASE.load(Ordering::Relaxed) == Phase::Running as u8 && !os::are_threads_gone()
 }
 
 pub fn phase() -> Phase {
     use Phase::*;
-    // They may have died holding our locks, or the driver's.
+    // At exit, Windows ends the other threads, which may hold our locks or the driver's.
     if os::are_threads_gone() {
         return TornDown;
     }
-    match [Running, Polled, Exiting, TornDown, Forked][usize::from(PHASE.load(Ordering::Relaxed))] {
-        Polled if IS_TORN_DOWN.get().is_some_and(|ask| ask()) => TornDown,
+    match [Running, Guarded, Exiting, TornDown, Forked][usize::from(PHASE.load(Ordering::Relaxed))]
+    {
+        Guarded if IS_TORN_DOWN.get().is_some_and(|ask| ask()) => TornDown,
         phase => phase,
     }
 }
@@ -43,11 +45,12 @@ pub fn advance(to: Phase) {
     PHASE.fetch_max(to as u8, Ordering::Relaxed);
 }
 
-pub fn poll_with(is_torn_down: fn() -> bool) {
+/// For a Level Zero loader without a teardown callback: every call asks `is_torn_down` first.
+pub fn poll_for_teardown(is_torn_down: fn() -> bool) {
     IS_TORN_DOWN.get_or_init(|| is_torn_down);
-    advance(Phase::Polled);
+    advance(Phase::Guarded);
 }
 
-pub fn leave_fast_path() {
-    advance(Phase::Polled);
+pub fn guard_every_call() {
+    advance(Phase::Guarded);
 }

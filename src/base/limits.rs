@@ -1,4 +1,5 @@
-//! Sizes that no program can mean. Drivers round them, add them or cut them short unchecked.
+//! Upper bounds on sizes. No program can mean a larger size, and drivers round, add or truncate
+//! sizes without checking for overflow.
 
 use crate::base::error::{Code, Result, require};
 

@@ -34,8 +34,9 @@ ranks! {
     PENDING_ARGUMENTS,
     /// A command buffer, or the latest replay of an executable graph.
     COMMAND_BUFFER,
-    /// These two keep a context's buffers, and its images, on their devices.
+    /// Keeps a context's buffers from moving between devices.
     BUFFER_MIGRATION,
+    /// Keeps a context's images from moving between devices.
     IMAGE_MIGRATION,
     /// Held through one step that may allocate or wait: moving a buffer, checking a pool's maximum
     /// size, or using the staging buffer of a copy between cards.
@@ -56,13 +57,14 @@ ranks! {
     HEAP,
     /// A map or a cache, whose entries may be created or dropped under the lock.
     TABLE,
-    /// No other lock is taken under these, but for the log's.
+    /// The default rank. Only the log's lock is taken under such a mutex.
     LEAF,
     LOG,
 }
 
 thread_local! {
-    /// One bit for each rank. It has no destructor, since calls arrive after this thread's have run.
+    /// One bit for each rank that this thread holds. A plain number, since calls arrive after the
+    /// thread's destructors have run.
     static HELD: Cell<u32> = const { Cell::new(0) };
 }
 

@@ -1,4 +1,4 @@
-//! Carries `tracing` events to the user's stream and to the program's logger callback.
+//! Carries `tracing` events to the log's file or stream, and to the program's logger callback.
 //!
 //! TRACE is for driver calls, which happen under locks, so it never reaches the callback.
 
@@ -123,7 +123,7 @@ impl Subscriber for Logger {
         }
     }
 
-    // `enabled` turns every span away.
+    // `enabled` refuses every span, so these are never called.
     fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
         span::Id::from_u64(1)
     }

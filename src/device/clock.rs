@@ -1,6 +1,6 @@
 //! Turns a device's timestamps, which are short and wrap, into nanoseconds that only grow.
 //!
-//! The host's clock says roughly what the device's must read, which settles how often it wrapped.
+//! The host's clock says roughly what the device's must read, and so how often that has wrapped.
 
 use std::time::Instant;
 
@@ -17,8 +17,8 @@ pub struct Clock {
     ticks_per_second: i128,
     global_bits: u32,
     kernel_bits: u32,
-    /// The latest reading: when it was taken, and its unwrapped ticks.
-    anchor: Mutex<Option<(Instant, i128)>>,
+    /// When the device's clock was last read, and the unwrapped ticks that it gave.
+    last_reading: Mutex<Option<(Instant, i128)>>,
 }
 
 /// A command's times, in the nanoseconds of [`Clock::now`].
@@ -43,7 +43,7 @@ impl Clock {
             ticks_per_second: properties.timerResolution.max(1).into(),
             global_bits: properties.timestampValidBits,
             kernel_bits: properties.kernelTimestampValidBits,
-            anchor: Mutex::new(None),
+            last_reading: Mutex::new(None),
         }
     }
 
@@ -53,7 +53,7 @@ impl Clock {
         Ok((self.nanoseconds(ticks), host))
     }
 
-    /// The device's time at a past moment of the host's.
+    /// The device's time at a past moment on the host's clock.
     pub fn time_at(&self, moment: Instant) -> Result<u64> {
         self.ticks_at(moment).map(|ticks| self.nanoseconds(ticks))
     }
@@ -61,15 +61,15 @@ impl Clock {
     /// The times of a command, from its kernel timestamps.
     pub fn span(&self, submitted: Instant, (start, end): (u64, u64)) -> Result<Span> {
         let submitted = self.ticks_at(submitted)?;
-        let start = unwrap(start, self.kernel_bits, submitted);
+        let start = unwrap_ticks(start, self.kernel_bits, submitted);
         let duration = i128::from(end.wrapping_sub(start as u64)) % period(self.kernel_bits);
         Ok(self.span_of(submitted, start, start + duration))
     }
 
     /// The times of a command that only wrote the global timestamp.
-    pub fn moment(&self, submitted: Instant, written: u64) -> Result<Span> {
+    pub fn timestamp_span(&self, submitted: Instant, written: u64) -> Result<Span> {
         let submitted = self.ticks_at(submitted)?;
-        let written = unwrap(written, self.global_bits.min(self.kernel_bits), submitted);
+        let written = unwrap_ticks(written, self.global_bits.min(self.kernel_bits), submitted);
         Ok(self.span_of(submitted, written, written))
     }
 
@@ -79,26 +79,27 @@ impl Clock {
         Span { submitted, started, ended }
     }
 
-    /// The host's nanoseconds, and the device's unwrapped ticks.
+    /// Calls `zeDeviceGetGlobalTimestamps`. Returns the host's nanoseconds and the unwrapped ticks.
     fn read(&self) -> Result<(u64, i128)> {
-        let mut anchor = self.anchor.lock();
+        let mut last_reading = self.last_reading.lock();
         let (host, raw) = self.device.timestamps()?;
         let now = Instant::now();
-        let ticks = match *anchor {
-            Some(anchor) => unwrap(raw, self.global_bits, self.extrapolate(anchor, now)),
-            // One period in, so that commands from before the first reading have a time too.
+        let ticks = match *last_reading {
+            Some(last) => unwrap_ticks(raw, self.global_bits, self.extrapolate(last, now)),
+            // Start one period above zero, so that commands from before the first reading have a
+            // time too.
             None if self.global_bits < 48 => {
-                unwrap(raw, self.global_bits, period(self.global_bits) * 5 / 4)
+                unwrap_ticks(raw, self.global_bits, period(self.global_bits) * 5 / 4)
             }
             None => i128::from(raw) % period(self.global_bits),
         };
-        *anchor = Some((now, ticks));
+        *last_reading = Some((now, ticks));
         Ok((host, ticks))
     }
 
     fn ticks_at(&self, moment: Instant) -> Result<i128> {
-        // A later reading would be no nearer.
-        let known = self.anchor.lock().filter(|(then, _)| *then >= moment);
+        // If the last reading is from after `moment`, a new one would be no nearer to it.
+        let known = self.last_reading.lock().filter(|(then, _)| *then >= moment);
         let read = || self.read().map(|(_, ticks)| (Instant::now(), ticks));
         Ok(self.extrapolate(known.map_or_else(read, Ok)?, moment))
     }
@@ -118,9 +119,10 @@ fn period(valid_bits: u32) -> i128 {
     1 << if (1..64).contains(&valid_bits) { valid_bits } else { 64 }
 }
 
-/// The count that ends in these valid bits, and lies from a quarter of a period before `expected`
-/// to three quarters after: a command starts after its submission, but clocks drift.
-fn unwrap(raw: u64, valid_bits: u32, expected: i128) -> i128 {
+/// Restores the high bits of a timestamp. The result has the low `valid_bits` of `raw`, and lies
+/// from a quarter of a period before `expected` to three quarters after it: a command starts after
+/// its submission, but clocks drift.
+fn unwrap_ticks(raw: u64, valid_bits: u32, expected: i128) -> i128 {
     let period = period(valid_bits);
     let earliest = expected - period / 4;
     earliest + (i128::from(raw) - earliest).rem_euclid(period)
@@ -134,8 +136,8 @@ mod tests {
     fn a_count_is_unwrapped_on_either_side_of_the_wrap() {
         for bits in [32, 36, 64] {
             let wrap = 3 * period(bits);
-            assert_eq!(unwrap(5, bits, wrap - 10), wrap + 5);
-            assert_eq!(unwrap(u64::MAX - 4, bits, wrap + 10), wrap - 5);
+            assert_eq!(unwrap_ticks(5, bits, wrap - 10), wrap + 5);
+            assert_eq!(unwrap_ticks(u64::MAX - 4, bits, wrap + 10), wrap - 5);
         }
     }
 }

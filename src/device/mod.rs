@@ -26,11 +26,11 @@ use crate::ze;
 #[repr(C)]
 pub struct Device {
     header: Header,
-    /// The position in its platform's [`Tree::all`], which never changes.
+    /// The index in its platform's [`Tree::all`], which never changes.
     pub id: usize,
     pub platform: Opaque,
     pub driver: &'static Driver,
-    /// A compute slice shares its tile's.
+    /// A compute slice has the native handle of its tile.
     pub native: ze::Device,
     pub properties: Properties,
     pub clock: Clock,
@@ -96,7 +96,7 @@ impl Device {
         self.references.load(Ordering::Relaxed)
     }
 
-    /// Whether one is the other, or a partition of it, so that they see the same memory.
+    /// Whether one device is the other or a partition of it, so that they see the same memory.
     pub fn overlaps(&self, other: &Self) -> bool {
         let contains =
             |outer: &Self, inner: &Self| inner.lineage().any(|d| d.native == outer.native);
@@ -114,15 +114,15 @@ impl Device {
             || self.native.access_to(owner.native)? & ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS != 0)
     }
 
-    /// Whether programs may count on access to the memory of `owner`, given that it is possible.
+    /// Whether programs may count on access to the memory of `owner`, given that `can_reach` holds.
     pub fn wants_to_reach(&self, owner: &Self) -> bool {
         !settings().resident_on_enabled_peers_only
             || self.overlaps(owner)
             || self.enabled_peers.contains(&owner.id)
     }
 
-    /// Returns whether that changed anything.
-    pub fn enable_peer(&self, owner: &Self, enabled: bool) -> bool {
+    /// Notes whether the program has enabled access to `owner`. Returns whether the state changed.
+    pub fn set_peer_access(&self, owner: &Self, enabled: bool) -> bool {
         match enabled {
             true => self.enabled_peers.insert(owner.id),
             false => self.enabled_peers.remove(&owner.id).is_some(),
@@ -135,13 +135,14 @@ impl Device {
         self.properties.execution_units() / sharers as u32
     }
 
-    /// Ponte Vecchio and the XeHP SDV could do so before there was an extension to say it.
+    /// Ponte Vecchio and the XeHP SDV converted bfloat16 before an extension reported it.
     fn converts_bfloat16(&self) -> bool {
         self.driver.has_extension(ZE_BFLOAT16_CONVERSIONS_EXT_NAME)
             || matches!(self.properties.core.deviceId, 0x0201 | 0x0bd0..=0x0bdf)
     }
 
-    /// Only queries use sysman, so without it they have no answer. The next one tries again.
+    /// Only queries use sysman, so a failure becomes `ERROR_UNSUPPORTED_ENUMERATION`. The next call
+    /// tries again.
     fn sysman(&self) -> Result<ze::Sysman> {
         if let Some(known) = self.sysman.get() {
             return Ok(*known);
@@ -152,14 +153,16 @@ impl Device {
         Ok(*self.sysman.get_or_init(|| found))
     }
 
-    /// A graph's own events are counter-based.
+    /// Whether queues can capture graphs. That needs counter-based events, which a graph uses
+    /// inside.
     pub fn records_graphs(&self) -> Result<bool> {
         let can = &self.driver.can;
         let functions = can.graphs.as_ref().filter(|_| can.counter_events());
         functions.map_or(Ok(false), |functions| functions.work_on(self.native))
     }
 
-    /// DG2's copy engines are slow with shared memory, and the driver doesn't spare them that.
+    /// Whether the driver may move copies to a copy engine. Not on DG2, whose copy engines are slow
+    /// with shared memory, and whose driver would use them for it anyway.
     pub fn offloads_copies(&self) -> bool {
         settings().copy_offload && self.driver.can.in_order_lists && !self.properties.is_dg2()
     }
@@ -180,7 +183,7 @@ impl Device {
         }
     }
 
-    /// For copies that a copy engine may not be able to do.
+    /// The compute engine without copy offload, for copies that a copy engine may be unable to do.
     pub fn engine_without_offload(&self) -> ze::Engine {
         let usual = self.engine(ze_command_queue_priority_t::NORMAL, None);
         ze::Engine { offload_flag: false, offload_extension: false, ..usual }

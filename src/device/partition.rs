@@ -1,4 +1,5 @@
-//! The ways to divide a device. Its parts exist from the start; a partition only hands them out.
+//! The ways to divide a device. Its parts exist from the start, and `urDevicePartition` only hands
+//! them out.
 
 use ur_l0_sys::ur::*;
 
@@ -16,7 +17,7 @@ const BY_AFFINITY: ur_device_partition_t = ur_device_partition_t::BY_AFFINITY_DO
 const BY_SLICE: ur_device_partition_t = ur_device_partition_t::BY_CSLICE;
 
 impl Device {
-    /// Empty if the request is one that Level Zero knows, but doesn't divide this device.
+    /// The device's parts. Empty if the request is valid, but this device doesn't divide that way.
     pub fn partition(&self, request: &PartitionRequest) -> Result<&[&'static Device]> {
         if !matches!((request.scheme, request.value), (BY_AFFINITY, NUMA | NEXT) | (BY_SLICE, 0)) {
             let why = "a device divides only by NUMA affinity domain, or by compute slice";
@@ -25,7 +26,7 @@ impl Device {
         Ok(if self.partition_schemes().contains(&request.scheme) { self.children() } else { &[] })
     }
 
-    /// SYCL counts only those that give at least two parts.
+    /// The schemes that give at least two parts, since SYCL counts only those.
     pub(super) fn partition_schemes(&self) -> &'static [ur_device_partition_t] {
         match self.children() {
             [] | [_] => &[],
@@ -36,7 +37,7 @@ impl Device {
     }
 
     /// The partition of its parent that gives this device.
-    pub(super) fn origin(&self) -> Option<ur_device_partition_property_t> {
+    pub(super) fn partition_type(&self) -> Option<ur_device_partition_property_t> {
         let (type_, affinity_domain) =
             if self.slice.is_some() { (BY_SLICE, 0) } else { (BY_AFFINITY, NUMA) };
         let value = ur_device_partition_value_t { affinity_domain };

@@ -22,7 +22,7 @@ pub struct Properties {
 
 // SAFETY: the only pointers in these structures are their `pNext`, which are null.
 unsafe impl Send for Properties {}
-// SAFETY: as above.
+// SAFETY: the null `pNext` pointers are never followed.
 unsafe impl Sync for Properties {}
 
 #[derive(Clone, Copy)]
@@ -98,7 +98,8 @@ impl Properties {
         self.memory_size().max(self.core.maxMemAllocSize)
     }
 
-    /// For device memory and buffers, which may pass the reported limit where any kernel can use them.
+    /// The largest device allocation or buffer. It may pass the reported limit on a GPU whose
+    /// kernels all have 64-bit offsets.
     pub fn max_device_allocation(&self) -> u64 {
         if self.is_always_stateless() {
             self.max_relaxed_allocation()

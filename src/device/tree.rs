@@ -1,4 +1,5 @@
-//! Builds a driver's devices. All asking comes first, so that an error leaves nothing behind.
+//! Builds a driver's devices. Devices are never freed, so all the driver's queries come first, and
+//! an error leaves nothing behind.
 
 use std::cmp::Reverse;
 use std::sync::OnceLock;
@@ -18,18 +19,18 @@ use crate::ze;
 pub struct Tree {
     /// The GPUs that the driver lists.
     pub roots: Vec<&'static Device>,
-    /// With their partitions, and the cards of the COMBINED hierarchy.
+    /// The roots, their partitions, and the cards of the COMBINED hierarchy.
     pub all: Vec<&'static Device>,
 }
 
 /// What the driver said about a device.
-struct Found {
+struct ProbedDevice {
     native: ze::Device,
     properties: Properties,
-    tiles: Vec<Found>,
+    tiles: Vec<ProbedDevice>,
 }
 
-impl Found {
+impl ProbedDevice {
     fn probe(native: ze::Device, with_tiles: bool) -> Result<Self> {
         let tiles = if with_tiles { native.tiles()? } else { Vec::new() };
         let tiles =
@@ -37,7 +38,8 @@ impl Found {
         Ok(Self { native, properties: Properties::probe(native)?, tiles })
     }
 
-    /// Elsewhere a tile's engines share its execution units, and so are no partition of it.
+    /// A tile's compute slices. Except on Ponte Vecchio, a tile's engines share its execution
+    /// units, so they count as slices only if the user asks.
     fn slices(&self) -> Vec<Slice> {
         let are_separate = self.properties.is_ponte_vecchio() || settings().expose_slices;
         let groups = self.properties.groups.iter();
@@ -62,23 +64,23 @@ impl Tree {
     }
 
     pub fn build(platform: Opaque, driver: &'static Driver, gpus: &[ze::Device]) -> Result<Self> {
-        let (mut roots, mut cards) = (Vec::new(), Vec::<Found>::new());
+        let (mut roots, mut cards) = (Vec::new(), Vec::<ProbedDevice>::new());
         for gpu in gpus {
             let card = gpu.card()?;
             if let Some(card) = card.filter(|card| cards.iter().all(|known| known.native != *card))
             {
-                cards.push(Found::probe(card, false)?);
+                cards.push(ProbedDevice::probe(card, false)?);
             }
-            roots.push((Found::probe(*gpu, true)?, card));
+            roots.push((ProbedDevice::probe(*gpu, true)?, card));
         }
 
         let mut builder = Builder { platform, driver, tree: Self::default() };
         let cards: Vec<_> = cards.iter().map(|card| builder.add(card, None, None, None)).collect();
-        for (found, card) in &roots {
+        for (probed, card) in &roots {
             let card = cards.iter().copied().find(|known| Some(known.native) == *card);
-            let root = builder.add(found, None, card, None);
+            let root = builder.add(probed, None, card, None);
             builder.tree.roots.push(root);
-            let tiles = found.tiles.iter().map(|tile| builder.add_tile(tile, root)).collect();
+            let tiles = probed.tiles.iter().map(|tile| builder.add_tile(tile, root)).collect();
             root.children.get_or_init(|| tiles);
         }
         for card in cards {
@@ -88,13 +90,15 @@ impl Tree {
         Ok(builder.tree)
     }
 
-    /// A discrete GPU before an integrated one, then the most compute units, then the first.
-    pub fn strongest(&self) -> Option<&'static Device> {
+    /// For `UR_DEVICE_TYPE_DEFAULT`: a discrete GPU before an integrated one, then the most compute
+    /// units, then the first.
+    pub fn default_device(&self) -> Option<&'static Device> {
         let rank = |gpu: &&Device| (gpu.properties.is_integrated(), Reverse(gpu.compute_units()));
         self.roots.iter().copied().min_by_key(rank)
     }
 
-    /// Never a slice, since that shares its tile's handle.
+    /// The device with this Level Zero handle. Never a slice, since a slice shares its tile's
+    /// handle.
     pub fn with_native_handle(&self, handle: usize) -> Option<&'static Device> {
         let matches = |device: &&Device| device.native.native() == handle;
         self.all.iter().copied().filter(|device| device.slice.is_none()).find(matches)
@@ -108,16 +112,16 @@ struct Builder {
 }
 
 impl Builder {
-    fn add_tile(&mut self, found: &Found, root: &'static Device) -> &'static Device {
-        let tile = self.add(found, Some(root), None, None);
-        let add_slice = |slice| self.add(found, Some(tile), None, Some(slice));
-        tile.children.get_or_init(|| found.slices().into_iter().map(add_slice).collect());
+    fn add_tile(&mut self, probed: &ProbedDevice, root: &'static Device) -> &'static Device {
+        let tile = self.add(probed, Some(root), None, None);
+        let add_slice = |slice| self.add(probed, Some(tile), None, Some(slice));
+        tile.children.get_or_init(|| probed.slices().into_iter().map(add_slice).collect());
         tile
     }
 
     fn add(
         &mut self,
-        found: &Found,
+        probed: &ProbedDevice,
         parent: Option<&'static Device>,
         card: Option<&'static Device>,
         slice: Option<Slice>,
@@ -127,9 +131,9 @@ impl Builder {
             id: self.tree.all.len(),
             platform: self.platform,
             driver: self.driver,
-            native: found.native,
-            properties: found.properties.clone(),
-            clock: Clock::new(found.native, &found.properties.core),
+            native: probed.native,
+            properties: probed.properties.clone(),
+            clock: Clock::new(probed.native, &probed.properties.core),
             parent,
             card,
             slice,

@@ -12,7 +12,7 @@ const ARGUMENTS: u32 = ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS;
 const OFFSET: u32 = ZE_MUTABLE_COMMAND_EXP_FLAG_GLOBAL_OFFSET;
 /// A new global size may need a new group size, and a new group size changes the count.
 const SIZES: u32 = ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE;
-/// A new kernel has to be given everything else again.
+/// A command with a new kernel needs its arguments, sizes and offset set again.
 const KERNEL: u32 = ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION | ARGUMENTS | SIZES | OFFSET;
 
 /// What the driver must be able to change, for each of UR's capabilities.
@@ -25,7 +25,8 @@ const CAPABILITIES: [(u32, u32); 5] = [
 ];
 
 impl Device {
-    /// A command's event is signalled again by each submission, as only a counter-based one can be.
+    /// Whether a command in a command buffer can have an event. Each submission signals that event
+    /// again, which only a counter-based event allows.
     pub fn has_command_events(&self) -> bool {
         self.driver.can.counter_events()
     }
@@ -40,7 +41,8 @@ impl Device {
         Ok(translate_flags(self.mutations()?, &CAPABILITIES) | events)
     }
 
-    /// What the driver can change of a launch. The first call may try its functions.
+    /// What the driver can change of a recorded launch. Where the driver's claim isn't enough, the
+    /// first call tries the functions of mutable command lists.
     pub fn mutations(&self) -> Result<ze_mutable_command_exp_flags_t> {
         let Some(functions) = &self.driver.can.mutable_lists else { return Ok(0) };
         if let Some(known) = self.mutations.get() {

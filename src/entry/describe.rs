@@ -16,7 +16,7 @@ use crate::device::{Device, info};
 use crate::platform::Platform;
 use crate::queue::{QueueConfig, SubmitMode};
 
-/// Those that differ between devices and drivers.
+/// The features that differ between devices and drivers.
 const FEATURES: [(&str, Info); 12] = [
     ("images", Info::IMAGE_SUPPORT),
     ("bindless images", Info::BINDLESS_IMAGES_SUPPORT_EXP),
@@ -35,7 +35,7 @@ const FEATURES: [(&str, Info); 12] = [
 pub fn json() -> Option<&'static CStr> {
     static TEXT: OnceLock<CString> = OnceLock::new();
     boundary::enter("ur_l0_rs_describe", Call::Ordinary, || {
-        // JSON escapes every zero.
+        // `CString::new` can't fail, since JSON escapes every zero byte.
         TEXT.get_or_init(|| CString::new(adapter().to_string()).unwrap_or_default());
         Ok(())
     });
@@ -82,11 +82,11 @@ fn platform(platform: &'static Platform) -> Result<Value> {
 
 fn device(device: &'static Device) -> Result<Value> {
     let text = |name| {
-        let answer = ask(device, name)?;
+        let answer = query(device, name)?;
         Result::Ok(CStr::from_bytes_until_nul(&answer).map(lossy).unwrap_or_default())
     };
-    let has = |name| ask(device, name).is_ok_and(|answer| answer.iter().any(|byte| *byte != 0));
-    let features = FEATURES.iter().filter(|(_, query)| has(*query)).map(|(name, _)| name);
+    let has = |name| query(device, name).is_ok_and(|answer| answer.iter().any(|byte| *byte != 0));
+    let features = FEATURES.iter().filter(|(_, name)| has(*name)).map(|(name, _)| name);
     let partitions = device.children().iter().copied().map(self::device);
     let kind = match device {
         Device { slice: Some(_), .. } => "slice",
@@ -104,13 +104,13 @@ fn device(device: &'static Device) -> Result<Value> {
         "memory_bytes": device.properties.memory_size(),
         "extensions": text(Info::EXTENSIONS)?.split_whitespace().collect::<Vec<_>>(),
         "features": features.collect::<Vec<_>>(),
-        "strategy": strategy(device)?,
+        "strategy": queue_config(device)?,
         "partitions": partitions.collect::<Result<Vec<_>>>()?,
     }))
 }
 
-/// Of a queue that leaves the choice to the adapter, in a context of this device alone.
-fn strategy(device: &'static Device) -> Result<Value> {
+/// How an out-of-order queue with no other flags submits, in a context of this device alone.
+fn queue_config(device: &'static Device) -> Result<Value> {
     let QueueConfig { engine, mode, max_streams, events, .. } =
         QueueConfig::choose(false, device, UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE, None)?;
     let is_batched = mode != SubmitMode::Immediate;
@@ -124,7 +124,7 @@ fn strategy(device: &'static Device) -> Result<Value> {
     }))
 }
 
-fn ask(device: &Device, name: Info) -> Result<Vec<u8>> {
+fn query(device: &Device, name: Info) -> Result<Vec<u8>> {
     let mut size = 0;
     // SAFETY: only the size is written.
     info::answer(device, name, unsafe {

@@ -12,7 +12,7 @@ use crate::base::os::Module;
 mod generated {
     use ur_l0_sys::ur::*;
 
-    use crate::abi::{Entry, FromC, Layout, Out, Releases, boundary};
+    use crate::abi::{Entry, FromC, Out, Releases, TableLayout, boundary};
 
     include!(concat!(env!("OUT_DIR"), "/entry.rs"));
 

@@ -112,7 +112,7 @@ impl Event {
         }
         let Submission { device, at, is_timestamp } = submission;
         let span = if is_timestamp {
-            device.clock.moment(at, self.timestamp.load(Relaxed))?
+            device.clock.timestamp_span(at, self.timestamp.load(Relaxed))?
         } else {
             let (own_start, end) = self.native.timestamps()?;
             let first = first_step.map(|event| event.native.timestamps()).transpose()?;

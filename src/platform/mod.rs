@@ -21,7 +21,8 @@ pub struct Platform {
 handle!(static Platform => ur_platform_handle_t_);
 
 impl Platform {
-    /// `None` for a driver without a GPU, which is asked nothing more: its table may be sparse.
+    /// `None` for a driver without a GPU. Such a driver is asked nothing more, since it may lack
+    /// many of Level Zero's functions.
     pub fn probe(native: ze::Driver) -> Result<Option<Self>> {
         let gpus = Tree::gpus_of(native)?;
         if gpus.is_empty() {
@@ -31,7 +32,7 @@ impl Platform {
         Ok(Some(Self { header, driver, gpus, devices: OnceLock::new(), building: Mutex::new(()) }))
     }
 
-    /// Built on first use. After an error, the next call tries again.
+    /// The device tree, built on first use. After an error, the next call tries again.
     pub fn devices(&'static self) -> Result<&'static Tree> {
         let _building = self.building.lock();
         if let Some(tree) = self.devices.get() {
@@ -42,7 +43,7 @@ impl Platform {
     }
 }
 
-/// The option of Intel's graphics compiler for one of the SYCL compiler's.
+/// Translates an option of the SYCL compiler into the option of Intel's graphics compiler.
 pub fn backend_option(frontend: &CStr) -> Result<&'static CStr> {
     match frontend.to_bytes() {
         b"" => Ok(c""),

@@ -18,9 +18,10 @@ use crate::base::settings::tell_user;
 
 const OPENING: &[u8] = b"{\"traceEvents\":[";
 const CLOSING: &[u8] = b"\n]}\n";
-/// Events are written once they have this size, or one follows them after this long.
-const MOST_BYTES_HELD: usize = 256 * 1024;
-const MOST_NANOSECONDS_HELD: u64 = 1_000_000_000;
+/// Buffered events are written once they have this size.
+const MAX_BUFFERED_BYTES: usize = 256 * 1024;
+/// A slice that ends this long after the last write causes another write.
+const MAX_BUFFERED_NANOSECONDS: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
 pub enum Track<'a> {
@@ -33,11 +34,12 @@ pub struct TraceFile {
     /// `None` once a write has failed.
     path: Option<PathBuf>,
     process: u32,
-    /// Not yet written. A comma precedes each.
+    /// The events that aren't yet written. A comma precedes each.
     events: String,
     written_at: u64,
     tracks: u32,
-    /// By a queue's number, its tracks and when each is free. The format has no overlapping slices.
+    /// By queue number: the queue's tracks, and when the last slice of each ends. A queue may need
+    /// several, since slices of one track can't overlap.
     queues: FxHashMap<usize, Vec<(u32, u64)>>,
 }
 
@@ -59,8 +61,8 @@ impl TraceFile {
         let (start, length) = (Microseconds(during.start), Microseconds(during.end - during.start));
         let more = format_args!(r#""cat":"{category}","ts":{start},"dur":{length}"#);
         self.add('X', name, track, more, details);
-        if self.events.len() >= MOST_BYTES_HELD
-            || during.end.saturating_sub(self.written_at) >= MOST_NANOSECONDS_HELD
+        if self.events.len() >= MAX_BUFFERED_BYTES
+            || during.end.saturating_sub(self.written_at) >= MAX_BUFFERED_NANOSECONDS
         {
             self.flush();
         }
@@ -133,8 +135,8 @@ fn append(path: &Path, events: &[u8]) -> io::Result<()> {
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     file.lock()?;
     let outcome = append_locked(&file, events);
-    // Closing wouldn't unlock it if another thread has forked meanwhile. A failure loses no event,
-    // and Wine reports one though it unlocks.
+    // Closing wouldn't unlock the file if another thread has forked meanwhile. The result is
+    // ignored: a failed unlock loses no event, and Wine reports a failure though it unlocks.
     let _ = file.unlock();
     outcome
 }
@@ -148,9 +150,9 @@ fn append_locked(mut file: &File, events: &[u8]) -> io::Result<()> {
         file.write_all(&[OPENING, CLOSING].concat())?;
     }
     let end = file.metadata()?.len().saturating_sub(CLOSING.len() as u64);
-    let mut holds = |place, expected: &[u8]| {
+    let mut holds = |offset, expected: &[u8]| {
         let mut found = vec![0; expected.len()];
-        file.seek(SeekFrom::Start(place)).and_then(|_| file.read_exact(&mut found)).is_ok()
+        file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut found)).is_ok()
             && found == expected
     };
     if !holds(0, OPENING) || !holds(end, CLOSING) {
@@ -163,7 +165,8 @@ fn append_locked(mut file: &File, events: &[u8]) -> io::Result<()> {
     let comma: &[u8] = if end > OPENING.len() as u64 { b"," } else { b"" };
     let outcome = end_with(&[comma, events, CLOSING].concat());
     if outcome.is_err() {
-        // As on a full disk. What was there before stays readable.
+        // The disk may be full. Restore the closing brackets, so that the earlier events stay
+        // readable.
         end_with(CLOSING)?;
         file.set_len(end + CLOSING.len() as u64)?;
     }

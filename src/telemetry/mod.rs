@@ -1,6 +1,7 @@
 //! What a traced process has done: its calls, its commands and its memory.
 //!
-//! They go to the trace file as they come, and into the table that is printed at exit.
+//! Each goes to the trace file (`UR_L0_RS_TRACE`) as it comes, and into the statistics that are
+//! printed at exit (`UR_L0_RS_STATS`).
 
 mod file;
 mod table;
@@ -30,15 +31,15 @@ pub struct Work {
 }
 
 #[derive(Default)]
-struct Recording {
+struct Telemetry {
     file: Option<TraceFile>,
     table: Table,
-    /// The kind and the size of each.
+    /// The kind and the size of each allocation from the driver, by its address.
     allocations: FxHashMap<usize, (&'static str, usize)>,
 }
 
-/// No other lock is taken under it.
-static RECORDING: Mutex<Option<Recording>> = Mutex::new(None);
+/// `None` while telemetry is off. No other lock is taken under this one.
+static TELEMETRY: Mutex<Option<Telemetry>> = Mutex::new(None);
 
 pub fn is_wanted() -> bool {
     settings().trace_file.is_some() || settings().statistics
@@ -46,11 +47,11 @@ pub fn is_wanted() -> bool {
 
 pub fn start() {
     let file = settings().trace_file.as_deref().map(TraceFile::new);
-    *RECORDING.lock() = Some(Recording { file, ..Recording::default() });
+    *TELEMETRY.lock() = Some(Telemetry { file, ..Telemetry::default() });
 }
 
 pub fn call(name: &'static str, during: Interval, code: Code) {
-    with(|Recording { file, table, .. }| {
+    with(|Telemetry { file, table, .. }| {
         table.add_call(name, during);
         if let Some(file) = file {
             let details = (code != Code::SUCCESS).then(|| json!({ "result": code.0 }));
@@ -59,9 +60,10 @@ pub fn call(name: &'static str, during: Interval, code: Code) {
     });
 }
 
-/// `queue` numbers the queues, and `gpu` names this one's device.
+/// Records a command's time on the device. `queue` is its queue's number, and `gpu` names the
+/// device.
 pub fn command(work: &Work, queue: usize, gpu: &str, during: Interval) {
-    with(|Recording { file, table, .. }| {
+    with(|Telemetry { file, table, .. }| {
         table.add_command(&work.name, during);
         if let Some(file) = file {
             let details = work.bytes.map(|bytes| json!({ "bytes": bytes }));
@@ -71,53 +73,54 @@ pub fn command(work: &Work, queue: usize, gpu: &str, during: Interval) {
 }
 
 pub fn commands_without_times(count: usize) {
-    with(|recording| recording.table.untimed += count);
+    with(|telemetry| telemetry.table.untimed += count);
 }
 
-/// The driver has given us this memory.
+/// Records an allocation from the driver.
 #[inline]
 pub fn allocated(kind: &'static str, start: Address, size: usize) {
-    if !lifecycle::is_plainly_running() {
-        with(|recording| {
-            recording.allocations.insert(start.0, (kind, size));
-            let held = recording.table.add_memory(kind, size);
-            recording.show_memory(kind, held);
+    if !lifecycle::allows_direct_calls() {
+        with(|telemetry| {
+            telemetry.allocations.insert(start.0, (kind, size));
+            let in_use = telemetry.table.add_memory(kind, size);
+            telemetry.show_memory(kind, in_use);
         });
     }
 }
 
 #[inline]
 pub fn freed(start: Address) {
-    if !lifecycle::is_plainly_running() {
-        with(|recording| {
-            let Some((kind, size)) = recording.allocations.remove(&start.0) else { return };
-            let held = recording.table.remove_memory(kind, size);
-            recording.show_memory(kind, held);
+    if !lifecycle::allows_direct_calls() {
+        with(|telemetry| {
+            let Some((kind, size)) = telemetry.allocations.remove(&start.0) else { return };
+            let in_use = telemetry.table.remove_memory(kind, size);
+            telemetry.show_memory(kind, in_use);
         });
     }
 }
 
 pub fn flush() {
-    with(|recording| recording.file.iter_mut().for_each(TraceFile::flush));
+    with(|telemetry| telemetry.file.iter_mut().for_each(TraceFile::flush));
 }
 
-/// Nothing is recorded afterwards.
+/// Flushes the trace and prints the statistics. Nothing is recorded afterwards.
 pub fn finish() {
-    let recording = RECORDING.lock().take();
-    conclude(recording);
+    let telemetry = TELEMETRY.lock().take();
+    write_out(telemetry);
 }
 
-/// [`finish`], once no other thread lives. One that died in the middle of a change has spoilt it.
-pub fn finish_alone() {
-    match RECORDING.try_lock() {
-        // Unlocking might try to wake the dead.
-        Some(guard) => conclude(MutexGuard::leak(guard).take()),
+/// [`finish`] for Windows, where an exit ends the other threads first. If one of them held the
+/// lock, the telemetry may be half changed, and isn't written.
+pub fn finish_after_threads_end() {
+    match TELEMETRY.try_lock() {
+        // Never unlocked, since that might try to wake a thread that no longer exists.
+        Some(guard) => write_out(MutexGuard::leak(guard).take()),
         None => tell_user("the recording lacks its end, as the exit stopped a thread inside it"),
     }
 }
 
-fn conclude(recording: Option<Recording>) {
-    let Some(Recording { mut file, table, .. }) = recording else { return };
+fn write_out(telemetry: Option<Telemetry>) {
+    let Some(Telemetry { mut file, table, .. }) = telemetry else { return };
     file.iter_mut().for_each(TraceFile::flush);
     if settings().statistics {
         // In one write, since other processes may be printing theirs.
@@ -128,14 +131,14 @@ fn conclude(recording: Option<Recording>) {
     }
 }
 
-fn with(act: impl FnOnce(&mut Recording)) {
-    RECORDING.lock().as_mut().map(act);
+fn with(act: impl FnOnce(&mut Telemetry)) {
+    TELEMETRY.lock().as_mut().map(act);
 }
 
-impl Recording {
-    fn show_memory(&mut self, kind: &str, held: usize) {
+impl Telemetry {
+    fn show_memory(&mut self, kind: &str, in_use: usize) {
         if let Some(file) = &mut self.file {
-            file.counter(&format!("{kind} memory"), "bytes", held);
+            file.counter(&format!("{kind} memory"), "bytes", in_use);
         }
     }
 }

@@ -25,7 +25,7 @@ struct Times {
 #[derive(Default)]
 struct Memory {
     allocations: u64,
-    held: usize,
+    in_use: usize,
     peak: usize,
 }
 
@@ -38,19 +38,20 @@ impl Table {
         self.commands.entry(name.into()).or_default().add(during);
     }
 
-    /// Gives the bytes of that kind that are held now, as does `remove_memory`.
+    /// Returns the bytes of that kind that are now in use.
     pub fn add_memory(&mut self, kind: &'static str, size: usize) -> usize {
         let memory = self.memory.entry(kind).or_default();
         memory.allocations += 1;
-        memory.held += size;
-        memory.peak = memory.peak.max(memory.held);
-        memory.held
+        memory.in_use += size;
+        memory.peak = memory.peak.max(memory.in_use);
+        memory.in_use
     }
 
+    /// Returns the bytes of that kind that are still in use.
     pub fn remove_memory(&mut self, kind: &'static str, size: usize) -> usize {
         let memory = self.memory.entry(kind).or_default();
-        memory.held -= size;
-        memory.held
+        memory.in_use -= size;
+        memory.in_use
     }
 }
 
@@ -73,9 +74,9 @@ impl fmt::Display for Table {
             "\n{:>10} {:>12} {:>12}  memory from the driver",
             "count", "peak KiB", "at exit KiB"
         )?;
-        for (kind, Memory { allocations, held, peak }) in &self.memory {
-            let [peak, held] = [peak, held].map(|bytes| bytes.div_ceil(1024));
-            writeln!(f, "{allocations:10} {peak:12} {held:12}  {kind}")?;
+        for (kind, Memory { allocations, in_use, peak }) in &self.memory {
+            let [peak, in_use] = [peak, in_use].map(|bytes| bytes.div_ceil(1024));
+            writeln!(f, "{allocations:10} {peak:12} {in_use:12}  {kind}")?;
         }
         Ok(())
     }

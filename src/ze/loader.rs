@@ -107,7 +107,7 @@ fn watch_for_teardown() {
         return;
     }
     if functions().zelCheckIsLoaderInTearDown.is_some() {
-        lifecycle::poll_with(|| {
+        lifecycle::poll_for_teardown(|| {
             // SAFETY: the function takes nothing, and is made to be called at any time.
             functions().zelCheckIsLoaderInTearDown.is_some_and(|ask| unsafe { ask() })
         });

@@ -1,4 +1,4 @@
-//! The handlers for what older oneAPI releases do otherwise. docs/internals/releases.md is the guide.
+//! Handlers for the calls that differ in older oneAPI releases. See docs/internals/releases.md.
 //!
 //! A file serves the release that it is named after, and those before it.
 

@@ -73,8 +73,8 @@ pub fn program_link_exp(
     program::program_link_exp(context, devices, 0, inputs, options, out)
 }
 
-/// Image memory is the side that is on the device and has no pitch. Along x, SYCL counts pixels,
-/// though the header says bytes.
+/// These releases don't say which side is an image: a side is one if it is on the device and has no
+/// pitch. Along x, their SYCL counts pixels, though `ur_api.h` says bytes.
 pub fn bindless_images_image_copy_exp(
     queue: &Queue,
     from: Address,
@@ -116,7 +116,7 @@ pub fn bindless_images_image_copy_exp(
         to_description,
         from_format,
         to_format,
-        // SAFETY: it outlives the call, and the rest of its chain is the program's.
+        // SAFETY: `in_bytes` outlives the call, and the rest of its chain is the program's.
         unsafe { Chain::from_c(&raw const in_bytes) }?,
         flags,
         kinds,

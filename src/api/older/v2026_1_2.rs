@@ -114,14 +114,14 @@ pub fn command_buffer_append_kernel_launch_exp(
     )
 }
 
-/// With several adapters, the loader counts them by offering room for one, and no array.
+/// With several adapters, these loaders count them by passing a capacity of one and a null array.
 pub fn adapter_get(capacity: u32, adapters: *mut ur_adapter_handle_t, count: *mut u32) -> Result {
     let capacity = if adapters.is_null() { 0 } else { capacity };
     // SAFETY: the caller's promise is passed on.
     unsafe { FromC::from_c((capacity, adapters, count)) }.map(adapter::adapter_get)
 }
 
-/// There are no reusable events, so the event argument may be uninitialised.
+/// These releases have no reusable events, so the event argument may be uninitialised.
 pub fn enqueue_events_wait_with_barrier_ext(
     queue: &Queue,
     properties: Option<&ur_exp_enqueue_ext_properties_t>,

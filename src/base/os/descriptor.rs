@@ -14,7 +14,7 @@ pub type Number = c_int;
 pub struct RemoteDescriptor {
     pub process: u32,
     pub number: Number,
-    /// Tells the memory from any other file that gets the number once it is closed.
+    /// Tells the memory from any other file that gets the same number after a close.
     pub inode: u64,
 }
 

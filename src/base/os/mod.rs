@@ -1,4 +1,4 @@
-//! Everything that differs between operating systems. Each supplies the same names.
+//! Everything that differs between operating systems. Each system's module has the same items.
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]

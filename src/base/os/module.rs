@@ -10,8 +10,8 @@ pub struct Module {
     pub path: String,
     /// All memory that may hold its constants.
     pub(super) read_only: Vec<Range<usize>>,
-    /// Small parts of that, each of which may hold every name of a function that it has.
-    pub(super) shortcuts: Vec<Range<usize>>,
+    /// Small parts of `read_only`, each of which may hold the names of all the module's functions.
+    pub(super) likely_ranges: Vec<Range<usize>>,
 }
 
 impl Module {
@@ -20,9 +20,10 @@ impl Module {
         module_at(address)
     }
 
-    /// Each shortcut, and then the whole: megabytes, of which most pages were never touched.
+    /// Each of `likely_ranges`, and then all of `read_only`. That is slow to search, as it has
+    /// megabytes of pages that were never touched.
     pub fn constants_cheapest_first(&self) -> impl Iterator<Item = impl Iterator<Item = &[u8]>> {
-        self.shortcuts.chunks(1).chain([&self.read_only[..]]).map(|ranges| {
+        self.likely_ranges.chunks(1).chain([&self.read_only[..]]).map(|ranges| {
             // SAFETY: the ranges are readable, and stay mapped while their module is loaded.
             ranges.iter().map(|at| unsafe { std::slice::from_raw_parts(at.start as _, at.len()) })
         })

@@ -2,7 +2,7 @@
 
 use std::env;
 
-/// A prefix takes in the variables of Intel's later releases too.
+/// A prefix covers the variables of Intel's later releases too.
 const PREFIXES: [&str; 3] = ["UR_L0_", "SYCL_PI_LEVEL_ZERO_", "SYCL_UR_L0_"];
 const OTHERS: [&str; 8] = [
     "SYCL_EAGER_INIT",
@@ -15,7 +15,7 @@ const OTHERS: [&str; 8] = [
     "ZE_MAX_NUMBER_OF_EVENTS_PER_EVENT_POOL",
 ];
 
-/// Those that are set, in the order of the alphabet.
+/// The variables of Intel's adapters that are set but have no effect here, sorted by name.
 pub fn without_effect() -> Vec<String> {
     let ours = super::variables();
     // The system knows whether letter case counts in a name.

@@ -5,7 +5,6 @@ mod ignored;
 mod parse;
 mod pools;
 
-use crate::base::lock_order::Mutex;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -13,6 +12,8 @@ use std::sync::LazyLock;
 pub use ignored::without_effect;
 pub use parse::{LogOutput, LogSetting};
 pub use pools::{PoolLimits, PoolSettings};
+
+use crate::base::lock_order::Mutex;
 
 #[derive(Debug)]
 pub struct Settings {
@@ -61,7 +62,7 @@ pub struct Residencies {
     pub device: Residency,
 }
 
-/// Each name that was looked up, and why its value is ignored if it is.
+/// Each variable that was looked up, with the complaint about its value if that was ignored.
 static VARIABLES: Mutex<Vec<(String, Option<String>)>> = Mutex::new(Vec::new());
 
 pub fn variables() -> Vec<(String, Option<String>)> {
@@ -81,7 +82,7 @@ impl Settings {
         let serialize = read("UR_L0_SERIALIZE", parse::two_bits).unwrap_or(0);
         let pools = read("UR_L0_USM_ALLOCATOR", PoolSettings::parse).unwrap_or_default();
         Self {
-            log: read_exactly("UR_LOG_LEVEL_ZERO", parse::log),
+            log: read_os_str("UR_LOG_LEVEL_ZERO", parse::log),
             trace_file: read_path("UR_L0_RS_TRACE"),
             statistics: switch("UR_L0_RS_STATS"),
             trace_driver_calls: debug & 1 != 0,
@@ -115,12 +116,12 @@ impl Settings {
 }
 
 fn read<T>(name: &str, parse: fn(&str) -> Result<T, &'static str>) -> Option<T> {
-    read_exactly(name, |value| parse(value.to_string_lossy().trim()))
+    read_os_str(name, |value| parse(value.to_string_lossy().trim()))
 }
 
-/// The variable's value, under its UR name or else its older one. A parser's error says
-/// what the variable accepts.
-fn read_exactly<T>(name: &str, parse: impl Fn(&OsStr) -> Result<T, &'static str>) -> Option<T> {
+/// The variable's value, under its `UR_L0_` name or else its older `SYCL_PI_LEVEL_ZERO_` or `ZE_`
+/// name. A parser's error says what the variable accepts.
+fn read_os_str<T>(name: &str, parse: impl Fn(&OsStr) -> Result<T, &'static str>) -> Option<T> {
     let older = name.strip_prefix("UR_L0_").map(|rest| match rest {
         "DEBUG" | "SERIALIZE" => format!("ZE_{rest}"),
         _ => format!("SYCL_PI_LEVEL_ZERO_{rest}"),
@@ -148,7 +149,8 @@ fn read_path(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
-/// Prints unasked, which is only for why the adapter refuses to load or ignores a setting.
+/// Prints to stderr whatever the log level. Only for what the user must know: that the adapter
+/// refuses to load, ignores a setting, or can't complete a trace.
 pub fn tell_user(message: &str) {
     // With stderr closed there is nobody to tell.
     let _ = crate::base::os::write_to_stderr(&format!("ur-l0-rs: {message}\n"));

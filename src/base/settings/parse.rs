@@ -52,7 +52,7 @@ pub fn count(text: &str) -> Parsed<usize> {
     text.parse().map_err(|_| "a whole number, 0 or more")
 }
 
-/// A range of engines only says that some may be used: the driver picks which.
+/// Whether copy engines may be used. A range of engines only means yes: the driver picks which.
 pub fn copy_engines(text: &str) -> Parsed<bool> {
     match text.split_once(':') {
         Some((low, high)) => integer(low.trim()).and(integer(high.trim())).map(|high| high >= 0),
@@ -73,7 +73,7 @@ pub fn residencies(text: &str) -> Parsed<Residencies> {
     parsed().ok_or("0xHSD, with a digit from 0 to 2 for each of host, shared and device memory")
 }
 
-/// A file's path keeps its bytes, which need not be UTF-8.
+/// Parses `UR_LOG_LEVEL_ZERO`. A file's path keeps its bytes, which need not be UTF-8.
 pub fn log(text: &OsStr) -> Parsed<LogSetting> {
     const ACCEPTED: &str = "level:debug|info|warning|error;output:stderr|stdout|file,PATH";
     let word = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_ascii_lowercase();
@@ -91,7 +91,7 @@ pub fn log(text: &OsStr) -> Parsed<LogSetting> {
         let (key, value) = split_once(option, b':').unwrap_or((b"level", option));
         match word(key).as_str() {
             "level" => setting.level = level(value)?,
-            // Every line is flushed, and has no source position.
+            // Accepted without effect: every line is flushed, and none has a source position.
             "flush" | "fileline" => {}
             "output" => {
                 let (kind, path) = split_once(value, b',').unwrap_or((value, b""));

@@ -9,7 +9,8 @@ pub struct PoolLimits {
     pub max_poolable: usize,
     /// Empty slabs kept for each size of chunk.
     pub capacity: usize,
-    /// Suballocator that stood in for chunks in quarantine are kept too, unless the user gave the capacity.
+    /// Whether to keep, beyond `capacity`, the slabs that were added while deferred frees blocked
+    /// other chunks. False if the user gave the capacity.
     pub keeps_reserve: bool,
     pub min_slab: usize,
 }
@@ -91,7 +92,7 @@ impl PoolSettings {
         self
     }
 
-    /// Keeps this much unused memory, in however few and large allocations.
+    /// Makes the pool keep up to `bytes` of unused memory, even if that is one large allocation.
     pub fn keep_up_to(&mut self, bytes: usize) {
         self.max_idle = bytes;
         for limits in self.all_limits().into_iter().filter(|limits| limits.max_poolable > 0) {
@@ -104,7 +105,7 @@ impl PoolSettings {
     }
 }
 
-/// Leaves the value alone if the text is absent or empty. `None` means that it isn't a size.
+/// Leaves the value alone if the text is absent or empty. `None` if the text isn't a size.
 fn update(value: &mut usize, text: Option<&str>) -> Option<()> {
     let Some(text) = text.map(str::trim).filter(|text| !text.is_empty()) else { return Some(()) };
     let (digits, unit) =

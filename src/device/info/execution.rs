@@ -48,7 +48,7 @@ pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
         Info::SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS => out.value(false),
 
         Info::COMPILER_AVAILABLE | Info::LINKER_AVAILABLE => out.value(true),
-        // A module of a device serves its partitions too.
+        // A module that was built for a device runs on its partitions too.
         Info::BUILD_ON_SUBDEVICE => out.value(false),
         Info::IL_VERSION => {
             let version = module()?.spirvVersionSupported;
@@ -92,7 +92,7 @@ fn sub_group_sizes(compute: &ze_device_compute_properties_t) -> &[u32] {
     &sizes[..sizes.len().min(compute.numSubGroupSizes as usize)]
 }
 
-/// Fewer than the shape of the device suggests, where some are fused off.
+/// Leaves out the execution units that are fused off, if the driver counts them.
 fn working_execution_units(device: &Device) -> Result<u32> {
     let counted = match device.driver.can.eu_count {
         true => device.native.extension::<ze_eu_count_ext_t>()?.numTotalEUs,

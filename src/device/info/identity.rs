@@ -45,12 +45,13 @@ pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
         Info::SUPPORTED_PARTITIONS => out.array(device.partition_schemes()),
         Info::PARTITION_MAX_SUB_DEVICES => out.value(device.children().len() as u32),
         Info::PARTITION_AFFINITY_DOMAIN => out.value(partition::AFFINITY_DOMAINS),
-        Info::PARTITION_TYPE => out.array(device.origin().as_slice()),
+        Info::PARTITION_TYPE => out.array(device.partition_type().as_slice()),
         _ => execution::answer(device, name, out),
     }
 }
 
-/// Drivers list the extension on Linux too, where they refuse it or leave it at zero.
+/// The LUID and the node mask. Drivers list the LUID extension on Linux too, where they refuse the
+/// query or answer zero.
 fn windows_identity(device: &Device) -> Result<ze_device_luid_ext_properties_t> {
     let is_listed = device.driver.has_extension(ZE_DEVICE_LUID_EXT_NAME);
     let identity: Option<ze_device_luid_ext_properties_t> =

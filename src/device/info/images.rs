@@ -1,4 +1,4 @@
-//! Images, bound and bindless. The limits are the hardware's, whether or not images are claimed.
+//! Images, bound and bindless.
 
 use super::{Info, sensors};
 use crate::abi::{InfoOut, Written};

@@ -48,7 +48,7 @@ pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
 
         Info::LOCAL_MEM_TYPE => out.value(ur_device_local_mem_type_t::LOCAL),
         Info::LOCAL_MEM_SIZE => out.value(u64::from(properties.compute.maxSharedLocalMemory)),
-        // Level Zero has no constant memory, and so no limits. These are the ones programs know.
+        // Level Zero has no constant memory, and so no limits. Programs are used to these values.
         Info::MAX_CONSTANT_ARGS => out.value(64u32),
         Info::MAX_CONSTANT_BUFFER_SIZE => {
             out.value(device.native.image_limits()?.maxImageBufferSize)
@@ -71,14 +71,16 @@ fn hardware(device: &Device) -> Result<Vec<ze_device_memory_ext_properties_t>> {
     device.native.memory_hardware(device.properties.memories.len())
 }
 
-/// The size on the box, which only some kernels tell; else what can be allocated.
+/// The physical size of the memory, which only some kernel drivers report; else the allocatable
+/// size.
 fn size(device: &Device) -> Result<u64> {
     let physical: u64 = hardware(device)?.iter().map(|memory| memory.physicalSize).sum();
     Ok(if physical > 0 { physical } else { device.properties.memory_size() })
 }
 
-/// The smaller of two answers. The usable-memory extension counts only this process. Sysman counts
-/// all, but may be missing or forbidden, and may know no memory of an integrated GPU.
+/// The free memory, as the smaller of two answers. The usable-memory extension counts only this
+/// process. Sysman counts all processes, but may be missing or forbidden, and may list no memory
+/// for an integrated GPU.
 fn free(device: &Device) -> Result<u64> {
     let is_listed = device.driver.has_extension(ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_NAME);
     let usable = is_listed.then(|| {

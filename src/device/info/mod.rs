@@ -35,7 +35,8 @@ pub fn answer(device: &Device, name: Info, out: InfoOut) -> Result<Written> {
     })
 }
 
-/// The UR flags of all the rows whose Level Zero flags are all set.
+/// Each row pairs Level Zero flags with UR flags. Returns the UR flags of every row whose Level
+/// Zero flags are all in `flags`.
 pub(super) fn translate_flags(flags: u32, rows: &[(u32, u32)]) -> u32 {
     rows.iter().filter(|(ze, _)| flags & ze == *ze).fold(0, |all, (_, ur)| all | ur)
 }

@@ -54,13 +54,15 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
         Info::COMMAND_BUFFER_EVENT_SUPPORT_EXP => device.has_command_events(),
         Info::COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP => false,
         Info::DEVICE_WAIT_SUPPORT_EXP => true,
-        // With the claim, SYCL gives `experimental::host_task` to the driver, where the task may not
-        // throw or call SYCL. Programs for earlier GPUs may do both, since Intel's v1 has no claim.
+        // If this is true, SYCL gives `experimental::host_task` to the driver, where the task may
+        // not throw or call SYCL. Programs for earlier GPUs may do both, since Intel's v1 says
+        // false.
         Info::ENQUEUE_HOST_TASK_SUPPORT_EXP => {
             can.host_tasks.is_some() && device.properties.is_battlemage_or_newer()
         }
-        // `urEnqueueNativeCommandExp` works. But with the claim, SYCL runs each host task that takes
-        // an `interop_handle` inside that call, where the task's exception would end the process.
+        // `urEnqueueNativeCommandExp` works. But if this is true, SYCL runs each host task that
+        // takes an `interop_handle` inside that call, where the task's exception would end the
+        // process.
         Info::ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP => false,
         Info::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP => device.records_graphs()?,
         Info::HOST_PIPE_READ_WRITE_SUPPORT => false,
@@ -68,13 +70,13 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
         Info::EXTERNAL_SEMAPHORE_IMPORT_SUPPORT_EXP => can.external_semaphores.is_some(),
         Info::IPC_EVENT_SUPPORT_EXP => device.shares_events(),
         Info::LOW_POWER_EVENTS_SUPPORT_EXP => true,
-        // An event is asked to be profiled on its own when `urEventCreateExp` makes it.
+        // Per-event profiling is a flag of `urEventCreateExp`, which makes reusable events.
         Info::REUSABLE_EVENTS_SUPPORT_EXP | Info::PER_EVENT_PROFILING_SUPPORT_EXP => {
             can.counter_events()
         }
         Info::TIMESTAMP_RECORDING_SUPPORT_EXP => true,
 
-        // These are up to the kernel compiler, and need nothing of the adapter.
+        // The features below are up to the kernel compiler, and need nothing of the adapter.
         Info::CLOCK_SUB_GROUP_SUPPORT_EXP => can.sub_group_clock,
         Info::CLOCK_WORK_GROUP_SUPPORT_EXP | Info::CLOCK_DEVICE_SUPPORT_EXP => false,
         Info::ASYNC_BARRIER | Info::MEM_CHANNEL_SUPPORT => false,
@@ -84,7 +86,8 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
     })
 }
 
-/// In OpenCL's names, from which SYCL derives aspects. A space follows each.
+/// The device's extensions by their OpenCL names, from which SYCL derives aspects. A space follows
+/// each name.
 fn extensions(device: &Device) -> Result<String> {
     let flags = device.native.module_properties()?.flags;
     let writes_3d_images = device.native.image_limits()?.maxImageDims3D > 0;

@@ -1,6 +1,5 @@
-//! Keeps the events of traced commands until these have ended, and then reads their times.
-//!
-//! It never waits for a command.
+//! Keeps the events of traced commands until the commands have ended, and then reads their device
+//! times. Nothing here waits for a command.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -13,13 +12,13 @@ use crate::telemetry::{self, Interval, Work};
 
 /// A program that never waits has its events collected after this many commands of a queue.
 const COLLECT_EVERY: usize = 256;
-/// Of one queue. Commands beyond get no times.
-const MOST_PENDING: usize = 65_536;
+/// The most events that are kept for one queue. Further commands get no device times.
+const MAX_PENDING: usize = 65_536;
 
 /// A queue's address, which a later queue may get again, and its device's id.
 type Key = (usize, usize);
 
-struct Watched {
+struct TracedQueue {
     number: usize,
     device: &'static Device,
     enqueued: usize,
@@ -32,15 +31,15 @@ struct Pending {
     enqueued_at: u64,
 }
 
-/// No lock of a queue is taken under it.
-static QUEUES: Mutex<BTreeMap<Key, Watched>, TABLE> = Mutex::new(BTreeMap::new());
+/// No queue's lock is taken under this one.
+static QUEUES: Mutex<BTreeMap<Key, TracedQueue>, TABLE> = Mutex::new(BTreeMap::new());
 
-pub fn watch(key: Key, device: &'static Device, event: EventRef, work: Work, enqueued_at: u64) {
+pub fn track(key: Key, device: &'static Device, event: EventRef, work: Work, enqueued_at: u64) {
     let mut queues = QUEUES.lock();
     let number = queues.len();
-    let new = || Watched { number, device, enqueued: 0, pending: VecDeque::new() };
+    let new = || TracedQueue { number, device, enqueued: 0, pending: VecDeque::new() };
     let queue = queues.entry(key).or_insert_with(new);
-    match queue.pending.len() < MOST_PENDING {
+    match queue.pending.len() < MAX_PENDING {
         true => queue.pending.push_back(Pending { event, work, enqueued_at }),
         false => telemetry::commands_without_times(1),
     }
@@ -56,13 +55,13 @@ pub fn collect() {
     record_ended();
 }
 
-/// Each queue's commands, up to the first that hasn't ended.
+/// Records each queue's commands, up to the first that hasn't ended.
 fn record_ended() {
     let has_ended = |Pending { event, .. }: &&Pending| {
         event.is_stale()
             || !event.may_be_unsubmitted() && event.native.is_signalled().unwrap_or(true)
     };
-    let take_ended = |queue: &mut Watched| {
+    let take_ended = |queue: &mut TracedQueue| {
         let count = queue.pending.iter().take_while(has_ended).count();
         (count > 0).then(|| (queue.number, queue.device, queue.pending.drain(..count).collect()))
     };
@@ -73,15 +72,16 @@ fn record_ended() {
 fn submit_batches() {
     let queues = QUEUES.lock();
     let events = queues.values().flat_map(|queue| &queue.pending).map(|pending| &pending.event);
-    let unarmed = events.filter(|event| !event.is_stale() && event.may_be_unsubmitted());
-    let unarmed: Vec<_> = unarmed.map(|event| event.share()).collect();
+    let unsubmitted = events.filter(|event| !event.is_stale() && event.may_be_unsubmitted());
+    let unsubmitted: Vec<_> = unsubmitted.map(|event| event.share()).collect();
     drop(queues);
-    // What fails here is tried again, or reported by the queue's next use.
-    unarmed.iter().for_each(|event| drop(event.flush()));
+    // A flush that fails is tried again, or reported by the queue's next use.
+    unsubmitted.iter().for_each(|event| drop(event.flush()));
 }
 
-/// At exit, where this thread may hold a queue's lock. Those that still run keep their events.
-pub fn collect_for_good() {
+/// Unlike [`collect`], submits no batch, since the exiting thread may hold a queue's lock. The
+/// events of commands that still run are leaked.
+pub fn collect_at_exit() {
     record_ended();
     let left = std::mem::take(&mut *QUEUES.lock());
     telemetry::commands_without_times(left.values().map(|queue| queue.pending.len()).sum());
@@ -90,14 +90,14 @@ pub fn collect_for_good() {
 
 fn record(number: usize, device: &Device, commands: Vec<Pending>) {
     let gpu = format!("device {}", device.id);
-    // The two clocks drift, so they are compared anew for each lot.
-    let lead = device.clock.now().map(|(now, _)| os::host_time().wrapping_sub(now));
+    // The host's and the device's clocks drift, so their offset is measured on each collection.
+    let offset = device.clock.now().map(|(now, _)| os::host_time().wrapping_sub(now));
     for Pending { event, work, enqueued_at } in commands {
         if event.is_stale() {
             std::mem::forget(event);
             telemetry::commands_without_times(1);
-        } else if let (Ok(span), Ok(lead)) = (event.span(), &lead) {
-            let start = span.started.wrapping_add(*lead).max(enqueued_at);
+        } else if let (Ok(span), Ok(offset)) = (event.span(), &offset) {
+            let start = span.started.wrapping_add(*offset).max(enqueued_at);
             let during = Interval { start, end: start + (span.ended - span.started) };
             telemetry::command(&work, number, &gpu, during);
         } else {

@@ -1,7 +1,7 @@
 //! Times calls and commands for the trace and the statistics, from outside the handlers.
 //!
-//! Tracing takes every call off the gate's fast path. There the shim makes it between two
-//! readings of the clock.
+//! While telemetry is on, every call goes through its `guarded_*` shim, which calls [`call`] or
+//! [`command`] to run the handler between two readings of the clock.
 
 mod commands;
 
@@ -29,31 +29,32 @@ pub fn start() {
         STARTED.call_once(|| {
             telemetry::start();
             IS_ON.store(true, Ordering::Relaxed);
-            lifecycle::leave_fast_path();
+            lifecycle::guard_every_call();
             os::at_exit(on_exit);
-            os::after_threads_end(telemetry::finish_alone);
+            os::after_threads_end(telemetry::finish_after_threads_end);
         });
     }
 }
 
 extern "C" fn on_exit() {
-    // A forked child's recording is its parent's.
+    // A forked child has only a copy of its parent's telemetry, which the parent writes.
     if lifecycle::phase() != Phase::Forked {
         IS_ON.store(false, Ordering::Relaxed);
-        boundary::run_if_driver_usable("tracing", commands::collect_for_good);
+        boundary::run_if_driver_usable("tracing", commands::collect_at_exit);
         telemetry::finish();
     }
 }
 
 #[cold]
 pub fn is_on() -> bool {
-    // Either way, a thread that no longer exists may hold the recording's lock.
+    // In a forked child, or once Windows has ended the other threads, a thread that no longer
+    // exists may hold the telemetry's lock.
     let is_alone = || lifecycle::phase() == Phase::Forked || os::are_threads_gone();
     IS_ON.load(Ordering::Relaxed) && !is_alone()
 }
 
 pub fn call(name: &'static str, make: impl FnOnce() -> Code) -> Code {
-    // The last of these frees the events.
+    // The adapter's last release destroys the events, so their times are read first.
     let may_tear_down = matches!(name, "urAdapterRelease" | "urLoaderTearDown");
     if may_tear_down {
         boundary::run_if_driver_usable("tracing", commands::collect);
@@ -62,7 +63,8 @@ pub fn call(name: &'static str, make: impl FnOnce() -> Code) -> Code {
     let code = make();
     telemetry::call(name, Interval { start, end: os::host_time() }, code);
 
-    // Here commands have ended. After a release the program may also destroy its native context.
+    // Commands have ended by the time that these calls return. After a release the program may also
+    // destroy its native context, which the events need.
     if matches!(name, "urQueueFinish" | "urEventWait" | "urQueueRelease" | "urContextRelease") {
         boundary::run_if_driver_usable("tracing", commands::collect);
     }
@@ -80,7 +82,8 @@ pub struct Command {
     pub event: *mut ur_event_handle_t,
 }
 
-/// Like [`call`]. The times come from the command's event, so it gets one even unasked.
+/// Times a call that enqueues work, and the work itself. The device times come from the command's
+/// event, so the command gets an event even if the program asked for none.
 ///
 /// # Safety
 ///
@@ -90,24 +93,24 @@ pub unsafe fn command(
     command: Command,
     make: impl FnOnce(*mut ur_event_handle_t) -> Code,
 ) -> Code {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller promises a queue handle, or null.
     let queue = unsafe { <&Queue>::from_c(command.queue) }.ok();
     let Some(queue) = queue.filter(|queue| !queue.is_capturing()) else {
         return call(name, || make(command.event));
     };
     let mut own = std::ptr::null_mut();
-    let place = if command.event.is_null() { &raw mut own } else { command.event };
+    let event_out = if command.event.is_null() { &raw mut own } else { command.event };
     let enqueued = os::host_time();
-    let code = call(name, || make(place));
+    let code = call(name, || make(event_out));
     if code != Code::SUCCESS {
         return code;
     }
     boundary::run_if_driver_usable("tracing", || {
-        // SAFETY: the call has put an event in that place, and has accepted the kernel.
+        // SAFETY: the call has put an event in `event_out`, and has accepted the kernel.
         let (event, kernel) = unsafe {
             let event = match command.event.is_null() {
-                true => EventRef::from_c(*place),
-                false => <&Event>::from_c(*place).map(Event::share),
+                true => EventRef::from_c(*event_out),
+                false => <&Event>::from_c(*event_out).map(Event::share),
             };
             (event, command.kernel.and_then(|kernel| <&Kernel>::from_c(kernel).ok()))
         };
@@ -117,7 +120,7 @@ pub unsafe fn command(
             None => name.into(),
         };
         let key = (queue.handle() as usize, queue.device().id);
-        commands::watch(key, queue.device(), event, Work { name, bytes: command.bytes }, enqueued);
+        commands::track(key, queue.device(), event, Work { name, bytes: command.bytes }, enqueued);
     });
     code
 }

@@ -1,4 +1,4 @@
-//! File descriptors, and their way between processes.
+//! File descriptors, and how to copy one from another process.
 
 use std::fs::File;
 use std::io;
@@ -38,7 +38,7 @@ pub fn is_not_open(cause: &io::Error) -> bool {
 }
 
 impl RemoteDescriptor {
-    /// For one of this process's own.
+    /// Names a descriptor of this process.
     pub fn of(number: RawFd) -> Result<Self> {
         let inode = Descriptor::copy_of(number).and_then(|copy| copy.0.metadata());
         Ok(Self { process: std::process::id(), number, inode: inode.map_err(exhausted)?.ino() })

@@ -11,8 +11,8 @@ pub const LEVEL_ZERO_LOADER: &str = "libze_loader.so.1";
 pub const USES_WIN32_HANDLES: bool = false;
 pub const CAN_SHARE_WITH_PROCESSES: bool = true;
 
-/// Whether an Intel GPU of this IP version pays a trip into the kernel for each submission: those
-/// before DG2 do, and Meteor Lake and Arrow Lake.
+/// Whether an Intel GPU of this IP version needs a system call for each submission. GPUs before
+/// DG2 do, and so do Meteor Lake and Arrow Lake.
 pub fn prefers_batches(ip_version: u32) -> bool {
     matches!(ip_version, ..0x030d_c000 | 0x0311_8000..=0x0311_c004 | 0x0312_8000..=0x0312_8004)
 }
@@ -23,11 +23,11 @@ pub fn prefers_batches(ip_version: u32) -> bool {
 ///
 /// The library's initialisers may run at this point.
 pub unsafe fn open_library(name: &str) -> Result<Library, libloading::Error> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller allows the initialisers to run.
     unsafe { Library::new(name) }
 }
 
-/// Threads live until the last exit handler has run.
+/// Always false: on Linux, threads live until the last exit handler has run.
 #[inline(always)]
 pub fn are_threads_gone() -> bool {
     false
@@ -39,7 +39,7 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
-/// Never runs `handler`: here the exit handlers serve.
+/// Never runs `handler`: on Linux, `at_exit` does the job.
 pub fn after_threads_end(_handler: fn()) {}
 
 pub fn write_to_stderr(text: &str) -> io::Result<()> {
@@ -52,7 +52,7 @@ pub fn write_to_stderr(text: &str) -> io::Result<()> {
 ///
 /// The handler is async-signal-safe.
 pub unsafe fn in_forked_child(handler: extern "C" fn()) {
-    // SAFETY: the caller's promise, and this library is never unloaded.
+    // SAFETY: the handler is async-signal-safe, and this library is never unloaded.
     unsafe { libc::pthread_atfork(None, None, Some(handler)) };
 }
 

@@ -10,7 +10,8 @@ use crate::base::os::Module;
 /// The tags of the dynamic section that give a table's address and its size.
 const SYMBOL_NAMES: [usize; 2] = [5, 10];
 const RELOCATIONS: [[usize; 2]; 2] = [[7, 8], [23, 2]];
-/// Several times what a loader needs. A C++ runtime around one has far more.
+/// The largest table of symbol names that is searched, in bytes: several times a UR loader's. A
+/// SYCL runtime with a built-in loader has a far larger one.
 const MAX_SYMBOL_NAMES: usize = 128 << 10;
 
 /// Exports a function of two integer arguments, which passes its return address as a third.
@@ -65,13 +66,13 @@ impl Image<'_> {
         let is_readable = |part: &Range<usize>| {
             read_only.iter().any(|all| all.start <= part.start && part.end <= all.end)
         };
-        let shortcuts = exports.into_iter().chain(self.literals(&read_only));
-        let shortcuts = shortcuts.filter(is_readable).collect();
-        Module { path: self.path.to_string_lossy().into(), read_only, shortcuts }
+        let likely_ranges = exports.into_iter().chain(self.literals(&read_only));
+        let likely_ranges = likely_ranges.filter(is_readable).collect();
+        Module { path: self.path.to_string_lossy().into(), read_only, likely_ranges }
     }
 
-    /// Sections aren't loaded, but linkers put `.rodata` after the relocations and before the
-    /// unwinding tables.
+    /// The range that holds `.rodata`. Section headers aren't loaded, but linkers put that section
+    /// after the relocations and before the unwinding tables.
     fn literals(&self, read_only: &[Range<usize>]) -> Option<Range<usize>> {
         let end = self.segments(|it| it.p_type == PT_GNU_EH_FRAME).next()?.start;
         let segment = read_only.iter().find(|segment| segment.contains(&end))?;
@@ -85,7 +86,8 @@ impl Image<'_> {
         // SAFETY: the dynamic section is loaded, and is made of tags with their values.
         let entries: &[[usize; 2]] =
             unsafe { std::slice::from_raw_parts(dynamic.start as _, count) };
-        // glibc has added the base to the addresses. If not, the range is found unreadable.
+        // glibc has added the base to the addresses. Where a C library hasn't, `describe` drops the
+        // range as unreadable.
         let [start, size] = tags.map(|tag| entries.iter().find(|it| it[0] == tag).map(|it| it[1]));
         Some(start?..start?.checked_add(size?)?)
     }

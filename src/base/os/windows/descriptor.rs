@@ -21,7 +21,7 @@ impl Descriptor {
     ///
     /// `result` is not positive, or a handle that nothing else will close.
     pub unsafe fn own(result: Number) -> io::Result<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises that nothing else will close the handle.
         real(result).map(|handle| Self(unsafe { OwnedHandle::from_raw_handle(handle as _) }))
     }
 
@@ -30,7 +30,8 @@ impl Descriptor {
     }
 }
 
-/// Negative handles stand for the process and its threads, and can be duplicated.
+/// Refuses null and the negative pseudo handles. Those stand for the process and its threads, so
+/// `DuplicateHandle` would accept them.
 fn real(number: Number) -> io::Result<Number> {
     let not_open = || io::Error::from_raw_os_error(ERROR_INVALID_HANDLE as i32);
     (number > 0).then_some(number).ok_or_else(not_open)

@@ -21,7 +21,7 @@ use windows_sys::core::BOOL;
 
 pub const LEVEL_ZERO_LOADER: &str = "ze_loader.dll";
 pub const USES_WIN32_HANDLES: bool = true;
-/// Here Intel's driver has IPC handles only for memory that was allocated for export.
+/// On Windows, Intel's driver has IPC handles only for memory that was allocated for export.
 pub const CAN_SHARE_WITH_PROCESSES: bool = false;
 
 static LAST_HANDLER: OnceLock<fn()> = OnceLock::new();
@@ -57,7 +57,7 @@ pub fn prefers_batches(ip_version: u32) -> bool {
 ///
 /// The library's initialisers may run at this point.
 pub unsafe fn open_library(name: &str) -> Result<Library, libloading::Error> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller allows the initialisers to run.
     unsafe { windows::Library::load_with_flags(name, LOAD_LIBRARY_SEARCH_SYSTEM32) }.map(Into::into)
 }
 
@@ -72,14 +72,15 @@ pub fn are_threads_gone() -> bool {
 /// Never runs `handler`: a DLL learns of the exit too late to take a lock or to enter the driver.
 pub fn at_exit(_handler: extern "C" fn()) {}
 
-/// Runs the first such `handler` at exit. It may wait for no lock of this process.
+/// Runs `handler` at exit, after the other threads have ended, so it must not wait for any lock of
+/// this process. Only the first handler given counts.
 pub fn after_threads_end(handler: fn()) {
     LAST_HANDLER.get_or_init(|| handler);
 }
 
 pub fn write_to_stderr(text: &str) -> io::Result<()> {
     match are_threads_gone() {
-        // One of them may hold the standard library's lock.
+        // A thread that the exit ended may hold the standard library's lock.
         true => {
             File::from(io::stderr().as_handle().try_clone_to_owned()?).write_all(text.as_bytes())
         }
@@ -89,7 +90,7 @@ pub fn write_to_stderr(text: &str) -> io::Result<()> {
 
 /// # Safety
 ///
-/// There is no fork here, and so no condition.
+/// Always safe, since Windows has no fork.
 pub unsafe fn in_forked_child(_handler: extern "C" fn()) {}
 
 /// Nanoseconds on the clock that drivers read for `zeDeviceGetGlobalTimestamps`.

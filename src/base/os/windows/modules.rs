@@ -37,7 +37,7 @@ pub fn module_at(address: usize) -> Option<Module> {
     // SAFETY: the vector has the room that is passed.
     let length = unsafe { GetModuleFileNameW(image, path.as_mut_ptr(), path.len() as u32) };
     let path = String::from_utf16_lossy(&path[..length as usize]);
-    Some(Module { path, read_only: read_only.collect(), shortcuts: Vec::new() })
+    Some(Module { path, read_only: read_only.collect(), likely_ranges: Vec::new() })
 }
 
 fn region_at(address: usize) -> Option<MEMORY_BASIC_INFORMATION> {
