@@ -1,4 +1,6 @@
-//! Functions of the program's own, for the adapter to call later. None runs under a lock.
+//! Functions of the program's own, for the adapter to call later.
+//!
+//! Only the callback of a native command runs under locks: see `base::lock_order`.
 
 use std::ffi::{c_char, c_void};
 

@@ -108,7 +108,7 @@ macro_rules! handle {
     };
     (@ $is_static:literal, $object:ty, $raw:ident, |$this:ident| $pointer:expr) => {
         const _: () = assert!(std::mem::offset_of!($object, header) == 0);
-        #[allow(unsafe_code)]
+        #[allow(unsafe_code, reason = "declares a handle")]
         // SAFETY: the header comes first, as just asserted, and each C type is declared once.
         unsafe impl $crate::abi::Handle for $object {
             type Raw = ur_l0_sys::ur::$raw;

@@ -68,7 +68,7 @@ impl Adapter {
             Ok(drivers) => drivers,
             Err(error) => return Ok(no_platforms(error)),
         };
-        let _probing = self.probing.lock();
+        let probing = self.probing.lock();
         if let Some(platforms) = self.platforms.get() {
             return Ok(platforms);
         }
@@ -81,12 +81,15 @@ impl Adapter {
                 Err(error) => failure = Some(error),
             }
         }
+        // The lock is released before anything is logged, since the logger callback may call back.
         if found.is_empty() {
+            drop(probing);
             let no_gpu = || Error::new(Code::ERROR_DEVICE_NOT_FOUND, "no driver lists a GPU");
             return Ok(no_platforms(&failure.unwrap_or_else(no_gpu)));
         }
         let leak = |platform| &*Box::leak(Box::new(platform));
         let platforms = self.platforms.get_or_init(|| found.into_iter().map(leak).collect());
+        drop(probing);
         for Platform { driver, .. } in platforms {
             tracing::info!("driver {}: {:?}", driver.version_text, driver.can);
         }

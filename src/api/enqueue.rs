@@ -128,6 +128,9 @@ pub fn enqueue_native_command_exp(
 ) -> Result {
     let flags = properties.map_or(0, |p| p.flags);
     require_known_flags(flags, UR_EXP_ENQUEUE_NATIVE_COMMAND_FLAGS_MASK)?;
+    // The callback may ask for the native handle of any buffer or image. Another thread must not hold
+    // a migration guard then, while it waits for this command.
+    let _guards = (queue.context().pin_buffers(), queue.context().pin_images());
     operands::with_memory(queue, memory.iter().copied(), || {
         queue.run_native_command(deps, || add_work.call_with(queue.handle()))
     })

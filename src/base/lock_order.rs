@@ -2,6 +2,14 @@
 //!
 //! Each mutex has a rank in its type. A thread may only lock a mutex that stands further down the
 //! list than all that it holds, so no two threads can wait for each other.
+//!
+//! Three locks have no rank:
+//!
+//! - A queue's native command lock, since the program's callback runs under it, and under both
+//!   migration guards. The callback may ask for native handles. It must not use a kernel, a command
+//!   buffer or a graph that another thread is enqueuing on the same queue.
+//! - The list of event callbacks, which needs a condition variable. Only the driver is called under it.
+//! - The lock that serialises driver calls for `UR_L0_SERIALIZE`, under which nothing is locked.
 
 use std::cell::Cell;
 

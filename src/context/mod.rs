@@ -252,8 +252,8 @@ impl Context {
         self.deleters.lock().push(deleter);
     }
 
-    /// Whether a native handle is the command queue of one of our queues, which counts as busy
-    /// from the moment that the program has its handle.
+    /// Whether a native handle is the command queue of one of our queues. The tracker lists every queue
+    /// whose handle the program has, since that counts as unfinished.
     pub fn has_command_queue(&self, handle: usize) -> bool {
         self.heap
             .tracker

@@ -152,8 +152,8 @@ impl Event {
         event
     }
 
-    /// A pointer that may free the event, which one made from `&self` may not. `EventRef::from` has
-    /// exposed that of the event's box.
+    /// A pointer through which the event may be freed, which one made from `&self` may not. It takes the
+    /// provenance of the event's box, which `EventRef::from` has exposed.
     #[inline]
     fn as_ptr(&self) -> *mut Self {
         std::ptr::with_exposed_provenance_mut(std::ptr::from_ref(self).addr())
@@ -176,7 +176,7 @@ impl Event {
         if self.has_extras() {
             self.clear_extras();
         }
-        // Another thread may be exporting a reusable event, so its flag is never taken off.
+        // Another thread may be exporting a reusable event, so it keeps `HAS_EXTRAS`.
         let flags = if self.kind.is_reusable { HAS_EXTRAS } else { 0 };
         self.queue.store(queue.0, Relaxed);
         self.command.store(command.0 | flags, Relaxed);

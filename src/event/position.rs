@@ -3,8 +3,8 @@
 use crate::abi::Id;
 
 const STREAM_BITS: u32 = 8;
-/// The top one of the stream's bits. It is set if the position may change while someone has the
-/// event, as that of a reusable event does.
+/// The highest bit of the stream's index isn't part of it, but a flag: the position may change while
+/// someone has the event, as a reusable event's does.
 const IS_MOVABLE: u64 = 1 << (STREAM_BITS - 1);
 
 /// A stream's index and a command's sequence number there, in one word that can be stored atomically.

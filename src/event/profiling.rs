@@ -14,7 +14,7 @@ const UNAVAILABLE: Code = Code::ERROR_PROFILING_INFO_NOT_AVAILABLE;
 
 /// Each time is kept once it is known, so that all queries about one command agree.
 pub(super) struct Profile {
-    submission: Submission,
+    enqueued: Enqueued,
     /// The event of the first step of a command that has several.
     first_step: Option<EventRef>,
     /// The submission time, if it was asked for while the command was pending.
@@ -24,7 +24,7 @@ pub(super) struct Profile {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Submission {
+struct Enqueued {
     device: &'static Device,
     at: Instant,
     /// The command only writes the device's global timestamp.
@@ -34,23 +34,23 @@ struct Submission {
 impl Event {
     pub fn set_submitted(&self, device: &'static Device, at: Instant, is_timestamp: bool) {
         let profile = Profile {
-            submission: Submission { device, at, is_timestamp },
+            enqueued: Enqueued { device, at, is_timestamp },
             first_step: None,
             submitted: None,
             span: None,
             is_known_complete: false,
         };
-        // It may hold another event, and so is dropped after the lock is released.
+        // The previous profile may hold another event, and so is dropped after the lock is released.
         let _previous = self.use_extras().profile.replace(profile);
     }
 
     /// Makes the command count from `start`, a timed event that is signalled before this one.
     pub fn set_start(&self, start: EventRef) {
-        let earlier = start.extras().profile.as_ref().map(|profile| profile.submission.at);
-        // The event that is left in here is dropped after the lock is released.
+        let earlier = start.extras().profile.as_ref().map(|profile| profile.enqueued.at);
+        // This ends up with the previous first step, which is dropped after the lock is released.
         let mut first_step = Some(start);
         if let Some(profile) = &mut self.extras().profile {
-            profile.submission.at = earlier.unwrap_or(profile.submission.at);
+            profile.enqueued.at = earlier.unwrap_or(profile.enqueued.at);
             std::mem::swap(&mut profile.first_step, &mut first_step);
         }
     }
@@ -65,10 +65,10 @@ impl Event {
         if let Some(span) = self.span_if_complete()? {
             return Ok(span.submitted);
         }
-        let submission = self.with_profile(|profile| profile.submission)?;
-        let estimate = submission.device.clock.time_at(submission.at)?;
+        let enqueued = self.with_profile(|profile| profile.enqueued)?;
+        let estimate = enqueued.device.clock.time_at(enqueued.at)?;
         self.with_profile(|profile| match profile.span {
-            _ if profile.submission != submission => estimate,
+            _ if profile.enqueued != enqueued => estimate,
             Some(span) => span.submitted,
             None => *profile.submitted.get_or_insert(estimate),
         })
@@ -83,14 +83,14 @@ impl Event {
             Command::ENQUEUE_COMMAND_BUFFER_EXP | Command::ENQUEUE_GRAPH_EXP
         );
         if is_graph && self.span_if_complete()?.is_none() {
-            let device = self.with_profile(|profile| profile.submission.device)?;
+            let device = self.with_profile(|profile| profile.enqueued.device)?;
             return Ok(device.clock.now()?.0);
         }
         Ok(self.span()?.started)
     }
 
     pub fn span(&self) -> Result<Span> {
-        if self.with_profile(|profile| profile.submission.is_timestamp && profile.span.is_none())? {
+        if self.with_profile(|profile| profile.enqueued.is_timestamp && profile.span.is_none())? {
             self.wait()?;
             self.with_profile(|profile| profile.is_known_complete = true)?;
         }
@@ -99,18 +99,13 @@ impl Event {
     }
 
     fn span_if_complete(&self) -> Result<Option<Span>> {
-        let (submission, span, is_known_complete, first_step) = self.with_profile(|it| {
-            (
-                it.submission,
-                it.span,
-                it.is_known_complete,
-                it.first_step.as_deref().map(Self::share),
-            )
+        let (enqueued, span, is_known_complete, first_step) = self.with_profile(|it| {
+            (it.enqueued, it.span, it.is_known_complete, it.first_step.as_deref().map(Self::share))
         })?;
         if span.is_some() || !(is_known_complete || self.is_finished() || self.is_complete()?) {
             return Ok(span);
         }
-        let Submission { device, at, is_timestamp } = submission;
+        let Enqueued { device, at, is_timestamp } = enqueued;
         let span = if is_timestamp {
             device.clock.timestamp_span(at, self.timestamp.load(Relaxed))?
         } else {
@@ -118,7 +113,7 @@ impl Event {
             let first = first_step.map(|event| event.native.timestamps()).transpose()?;
             device.clock.span(at, (first.map_or(own_start, |(start, _)| start), end))?
         };
-        self.with_profile(|profile| match profile.submission == submission {
+        self.with_profile(|profile| match profile.enqueued == enqueued {
             true => {
                 let span = profile.submitted.map_or(span, |time| span.submitted_at(time));
                 Some(*profile.span.get_or_insert(span))

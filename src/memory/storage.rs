@@ -30,7 +30,7 @@ pub struct Storage {
     pub is_on_host: bool,
     /// Where the contents are, or zero before the first use.
     address: AtomicUsize,
-    places: Mutex<Residency, ALLOCATION>,
+    residency: Mutex<Residency, ALLOCATION>,
     pub mappings: Mutex<Vec<HostMapping>>,
     adopted: Option<Adopted>,
     pub context: Arc<Context>,
@@ -59,7 +59,7 @@ impl Storage {
             maps_to,
             is_on_host: context.devices.iter().all(|device| device.properties.is_integrated()),
             address: AtomicUsize::new(0),
-            places: Mutex::default(),
+            residency: Mutex::default(),
             mappings: Mutex::default(),
             adopted: None,
             context: context.share(),
@@ -85,7 +85,7 @@ impl Storage {
         let mut storage = Self::new(context, size, None);
         storage.is_on_host = kind != ze_memory_type_t::DEVICE;
         *storage.address.get_mut() = start.0;
-        storage.places.get_mut().home = device;
+        storage.residency.get_mut().home = device;
         let _large = context.heap.large_ranges().add(size, device);
         storage.adopted = Some(Adopted { start, device, is_owned, _large });
         Ok(storage)
@@ -107,7 +107,7 @@ impl Storage {
 
     fn migrate_to(&self, user: &Device) -> Result<Address> {
         let user = self.context.member_for(user)?;
-        let mut residency = self.places.lock();
+        let mut residency = self.residency.lock();
         let from = residency.home;
         let stays =
             |home: &Device| self.is_on_host || !self.context.is_split() || user.overlaps(home);
@@ -130,7 +130,7 @@ impl Storage {
         if self.address() == address {
             return Ok(());
         }
-        let mut residency = self.places.lock();
+        let mut residency = self.residency.lock();
         let block = residency.blocks.iter().find(|(_, block)| block.start == address);
         let owner = block.map(|(owner, _)| *owner).or_else(|| self.adopted.as_ref()?.device);
         if let Some((from, to)) = residency.home.zip(owner) {

@@ -3,7 +3,7 @@
 //! 1. The capture begins on one queue. That queue lends the graph its immediate list, which the
 //!    driver switches to recording. A queue without one gets a new list.
 //! 2. Each command of the queue is appended to that list, under the graph's lock. It bypasses the
-//!    streams, which so go on counting only work that really runs.
+//!    streams, so they track only the work that really runs.
 //! 3. Another queue that waits for a captured event becomes a fork. It gets a list of the graph's
 //!    own, and its commands are captured too.
 //! 4. The capture ends. Every queue runs its commands again, and the first gets its list back.

@@ -97,7 +97,8 @@ impl QueueConfig {
     }
 
     /// For a helper queue with one immediate list.
-    pub fn immediate_helper(device: &'static Device, is_counter_based: bool) -> Self {
+    pub fn immediate_helper(device: &'static Device) -> Self {
+        let is_counter_based = device.driver.can.counter_events();
         Self {
             device,
             engine: device.engine(Priority::NORMAL, None),

@@ -54,6 +54,6 @@ impl FromC<Arguments> for Dependencies<'_> {
 unsafe fn wait_list<'a>(count: u32, first: *const ur_event_handle_t) -> Result<&'a [&'a Event]> {
     // SAFETY: the caller's promise is passed on.
     let list = unsafe { <&[&Event]>::from_c((count, first)) };
-    let why = "the wait list is null, or holds a null event";
+    let why = "the wait list is null, or holds a null event or one from before the adapter's last release";
     list.map_err(|_| Error::new(Code::ERROR_INVALID_EVENT_WAIT_LIST, why))
 }

@@ -37,6 +37,10 @@ impl HelperQueues {
         self.0.lock().iter().any(|helper| helper.config == config)
     }
 
+    pub fn for_each(&mut self, act: impl Fn(&Scheduler)) {
+        self.0.get_mut().iter().for_each(|helper| act(helper));
+    }
+
     pub fn finish(&self) -> Result {
         let mut index = 0;
         while let Some(helper) = { self.0.lock().get(index).cloned() } {
@@ -49,6 +53,6 @@ impl HelperQueues {
 
 impl Drop for HelperQueues {
     fn drop(&mut self) {
-        self.0.get_mut().iter().for_each(|helper| helper.close());
+        self.for_each(Scheduler::close);
     }
 }

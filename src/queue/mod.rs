@@ -193,15 +193,13 @@ impl Queue {
     }
 
     fn immediate_helper(&self) -> Result<Arc<Scheduler>> {
-        let has_counters = self.device().driver.can.counter_events();
-        self.helpers
-            .get(&self.scheduler, QueueConfig::immediate_helper(self.device(), has_counters))
+        self.helpers.get(&self.scheduler, QueueConfig::immediate_helper(self.device()))
     }
 
     /// Completes after its wait list, or without one after everything before it.
     pub fn marker(&self, deps: Dependencies) -> Result {
         if deps.waits.is_empty() && deps.event.is_none() {
-            // Nothing could tell that it was there.
+            // Without a wait list or an event, a marker has no effect that the program could see.
             return Ok(());
         }
         self.enqueue_as(Role::Marker, ur_command_t::EVENTS_WAIT, deps, |_| Ok(()))
@@ -220,7 +218,8 @@ impl Queue {
         {
             return outcome;
         }
-        // Other streams wait for the barrier's event later on, when the program may have reused its own.
+        // Other streams wait for the barrier later on, when the program may have signalled its reusable
+        // event again. So the barrier gets an event of its own.
         let (barrier, mut command) =
             (self.scheduler.events.take()?, Command::new(COMMAND, Role::Barrier, waits));
         self.scheduler.submit(&mut command, Some(&barrier), |_| Ok(()))?;
@@ -352,9 +351,12 @@ impl Queue {
 impl Drop for Queue {
     fn drop(&mut self) {
         if self.is_capturing() {
-            // For a fork this fails, and its graph goes on without it.
+            // Only the queue that began a capture ends it. A fork's graph goes on without the fork.
             let _ = self.end_capture();
         }
+        // The handle is dead from here on, though closing may wait for a long time.
+        self.helpers.for_each(Scheduler::forget_handle);
+        self.scheduler.forget_handle();
         self.scheduler.close();
     }
 }

@@ -14,7 +14,8 @@ use crate::program::Argument;
 pub type MigrationGuard<'a, const RANK: usize> = Option<ReentrantGuard<'a, RANK>>;
 
 /// Makes `record` drop the guard. A blocking command must not wait with it, since other threads need
-/// the guard for any of their commands. A move waits for all that is appended, so this is safe.
+/// the guard for any of their commands. The command keeps its memory, since a move first waits for
+/// all that is appended.
 #[inline]
 pub fn then_release<const RANK: usize>(
     guard: MigrationGuard<RANK>,

@@ -120,8 +120,7 @@ fn run_steps(
 
 impl Steps<'_> {
     fn add(&mut self, device: &'static Device, record: impl Fn(&mut Recorder) -> Result) -> Result {
-        // Ordinary events are in host memory, where both cards can wait for them.
-        let config = QueueConfig::immediate_helper(device, false);
+        let config = QueueConfig::choose(self.queue.context().is_split(), device, 0, None)?;
         let helper = self.queue.helpers.get(&self.queue.scheduler, config)?;
         let submit = || helper.submit_step(ur_command_t::USM_MEMCPY, &[self.latest], &record);
         *self.latest = retry_on_oom(submit)?;

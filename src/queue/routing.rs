@@ -43,11 +43,11 @@ pub struct Streams {
     pub all: Vec<Stream>,
     /// The native wait list of the command that was routed last. Reusing it saves an allocation.
     pub native_waits: Vec<ze::EventHandle>,
-    /// The other streams' markers in that list, which must live until the append.
+    /// The other streams' markers among `native_waits`, which must live until the append.
     joined: Vec<EventRef>,
     /// The latest barrier. Each stream waits for it before its next command.
     barrier: Option<EventRef>,
-    /// The stream whose turn it is when all are busy.
+    /// The stream that gets the next command if all are busy.
     next: usize,
     queue: Id,
 }

@@ -31,11 +31,11 @@ pub struct Scheduler {
     state: Mutex<State, QUEUE>,
     /// The threads that are waiting for `state`.
     lock_waiters: AtomicUsize,
-    /// Held through a native command. It has no rank, since the program's code runs under it.
+    /// Held through a native command. `base::lock_order` says why it has no rank.
     native_command: ReentrantMutex<()>,
     /// Whether `State::capture` is set, for the commands that would rather not take the lock.
     is_capturing: AtomicBool,
-    /// Whether the program has the native handle, for the same purpose.
+    /// Whether the program has the native handle. If not, it can't have begun a capture natively.
     is_exposed: AtomicBool,
     /// Whether a plain command needs nothing but its append: no barrier, batch or kept event.
     pub has_fast_path: bool,
@@ -104,11 +104,15 @@ impl Scheduler {
         })
     }
 
+    /// From now on, the queue's events report a null queue.
+    pub fn forget_handle(&self) {
+        self.lock().identity = None;
+    }
+
     /// Waits for all work, and gives the lists back to the context.
     pub fn close(&self) {
         let mut state = self.lock();
-        state.identity = None;
-        // If there is no event to be had for a wait without the lock, one with it has to do.
+        // A finish needs a marker. If none can be created, this waits with the lock held instead.
         let is_idle = !state.is_unfinished
             || Guard::unlocked(&mut state, || self.finish().is_ok())
             || state.streams.all.iter_mut().all(Stream::wait_until_idle);

@@ -16,8 +16,8 @@ use crate::event::{EventRef, InFlight, MarkerPurpose, QueueTracker};
 
 /// Once so much has gathered, a free asks the queues for markers, and not only an allocation.
 const FULL_BYTES: usize = 16 << 20;
-/// A host that has freed that much twice over waits for the device, or else the heap would grow with
-/// its lead. It gives up after this long, since the device may be waiting for the host.
+/// If `FULL_BYTES` gather again while the last are still in flight, a free waits for the device, or
+/// else the heap would grow without bound. It gives up, since the device may be waiting for the host.
 const BACK_PRESSURE: Duration = Duration::from_millis(20);
 
 #[derive(Default)]

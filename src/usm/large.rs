@@ -24,8 +24,8 @@ impl LargeRanges {
         Arc::new(Self { count: AtomicUsize::new(0), devices: narrow.collect() })
     }
 
-    /// `None` unless the range is large, and such a kernel may reach it. `owner` is the device whose
-    /// memory it is, if that is known.
+    /// `None` unless the range is large, and one of `devices` may reach it. `owner` is the device
+    /// whose memory it is, if that is known.
     pub fn add(self: &Arc<Self>, size: usize, owner: Option<&Device>) -> Option<LargeRange> {
         let reaches = |it: &&Device| owner.is_none_or(|owner| it.can_reach(owner).unwrap_or(true));
         (size > MAX_NARROW_BYTES && self.devices.iter().any(reaches)).then(|| {

@@ -86,9 +86,10 @@ impl Heap {
             return Ok(());
         }
         let without_event = self.state.lock().async_frees.take_without_event();
-        let marked = without_event.into_iter().map(|(queue, frees)| self.add_marker(queue, frees));
+        let outcomes =
+            without_event.into_iter().map(|(queue, frees)| self.add_marker(queue, frees));
         // Even after a failure, every queue's frees have to go back.
-        marked.collect::<Vec<_>>().into_iter().collect::<Result>()?;
+        outcomes.collect::<Vec<_>>().into_iter().collect::<Result>()?;
         while let Some(free) = { self.state.lock().async_frees.take_oldest() } {
             let is_done = |event: &EventRef| Ok(event.is_finished() || event.is_complete()?);
             let outcome = free.event.as_ref().map_or(Ok(false), is_done);

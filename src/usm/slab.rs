@@ -8,7 +8,7 @@ use crate::abi::Address;
 const FREE: u32 = 1 << 31;
 /// The program has freed the chunk, but commands may still use it.
 const GIVEN_UP: u32 = 0;
-/// The entry of any size from here on. Such memory isn't pooled, so its size is the chunk's.
+/// The entry of an allocation of this size or more. It isn't pooled, so its size is its chunk's.
 const LARGE: u32 = FREE - 1;
 pub const MAX_POOLABLE: usize = LARGE as usize;
 

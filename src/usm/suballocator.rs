@@ -352,9 +352,9 @@ impl Suballocator {
         is_spare.then(|| self.remove(freed.slab))
     }
 
-    /// [`Self::recycle`] for a deferred free. The heap grew for want of the chunk and would again,
-    /// so an empty slab stays as a reserve. If the reserves are too many, a slab of another size
-    /// makes way.
+    /// [`Self::recycle`] for a deferred free. While the chunk was unavailable, the heap had to add a
+    /// slab, and the next deferred frees would make it do so again. So an empty slab stays as a reserve.
+    /// If the reserves are too many, a slab of another size makes way.
     pub fn keep_in_reserve(&mut self, freed: Freed) -> Option<Address> {
         let slab = &mut self.slabs[freed.slab];
         let pool = &mut self.pools[slab.pool.0 as usize];

@@ -38,9 +38,9 @@ struct Ranges {
     /// The rights that the program asked for. A mapping has at least the rights of each of its
     /// parts.
     rights: RangeMap<Address, Access>,
-    /// The runs of neighbouring mappings. To a kernel, each is one array.
-    runs: RangeSet<Address>,
-    /// Set while any run is too large for kernels with 32-bit offsets.
+    /// The mapped addresses. Neighbouring mappings merge, since to a kernel they are one array.
+    mapped: RangeSet<Address>,
+    /// Set while any such array is too large for kernels with 32-bit offsets.
     large: Option<LargeRange>,
 }
 
@@ -104,9 +104,9 @@ impl AddressSpace {
         require(is_free, Code::ERROR_INVALID_VALUE, "a part of the range is mapped already")?;
         ranges.mappings.insert(view.start, physical.map(view)?);
         ranges.rights.insert(range.clone(), view.access);
-        ranges.runs.insert(range);
-        let run = ranges.runs.get(&view.start);
-        ranges.large = run.and_then(|run| self.if_large(run)).or(ranges.large.take());
+        ranges.mapped.insert(range);
+        let array = ranges.mapped.get(&view.start);
+        ranges.large = array.and_then(|it| self.if_large(it)).or(ranges.large.take());
         Ok(())
     }
 
@@ -122,15 +122,15 @@ impl AddressSpace {
         let mut ranges = self.ranges.lock();
         views.iter().for_each(|view| drop(ranges.mappings.remove(&view.start)));
         ranges.rights.remove(range.clone());
-        ranges.runs.remove(range);
+        ranges.mapped.remove(range);
         if ranges.large.is_some() {
-            ranges.large = ranges.runs.iter().find_map(|run| self.if_large(run));
+            ranges.large = ranges.mapped.iter().find_map(|it| self.if_large(it));
         }
         Ok(())
     }
 
-    fn if_large(&self, run: &Range<Address>) -> Option<LargeRange> {
-        self.large.add(run.end.0 - run.start.0, None)
+    fn if_large(&self, array: &Range<Address>) -> Option<LargeRange> {
+        self.large.add(array.end.0 - array.start.0, None)
     }
 
     /// Changes rights by mapping anew. Intel's driver keeps one set of rights for a whole

@@ -84,9 +84,9 @@ fn a_marker_that_opens_a_batch_waits_for_the_earlier_ones() {
             ok!(urQueueFlush(queue.0));
             [marker, rig.keep(get!(urEnqueueEventsWaitWithBarrier(queue.0, 0, null())))]
         };
-        let staged = markers();
+        let before = markers();
         let _: usize = get!(urQueueGetNativeHandle(queue.0, null_mut()));
-        let all = [staged, markers()].concat();
+        let all = [before, markers()].concat();
         assert!(!all.iter().copied().any(is_complete));
         gate.open();
         ok!(urEventWait(4, all.as_ptr()));

@@ -37,7 +37,7 @@ const FUNCTIONS: [&str; 11] = [
 fn in_each_form(body: impl Fn(&Rig)) {
     with_rig(&[EXPERIMENTAL, ("SOFT_GPU_SEED", "1")], &body);
     with_rig(&[STANDARD, ("SOFT_GPU_SEED", "2")], &body);
-    // A command queue takes no graph, and so its commands make a detour.
+    // A command queue takes no graph, and so its commands go through a helper queue.
     with_rig(&[STANDARD, ("SOFT_GPU_SEED", "3"), ("UR_L0_USE_IMMEDIATE_COMMANDLISTS", "0")], &body);
 }
 
@@ -254,7 +254,7 @@ fn the_heap_sees_the_work_before_a_capture_and_each_replay_but_adds_nothing_to_t
         let allocate = |size| -> *mut c_void {
             get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), null_mut(), size))
         };
-        // So much freed memory makes the heap ask the queues about the quarantine.
+        // So much freed memory makes the heap ask the queues about its deferred frees.
         let is_reused = |freed| {
             (0..4).for_each(|_| ok!(urUSMFree(rig.context, allocate(4 << 20))));
             rig.owned(allocate(SIZE)) == freed
@@ -608,6 +608,13 @@ fn a_capture_that_was_begun_through_level_zero_is_reported() {
         assert!(!is_capturing());
         ze!(zeCommandListBeginGraphCaptureExt(list as _, null()));
         assert!(is_capturing());
+        let native_event = || -> usize {
+            let (value, to) = ([1u8].as_ptr().cast(), rig.host(&[0]).start());
+            let event = get!(urEnqueueUSMFill(queue.0, to, 1, value, 1, 0, null()));
+            (get!(urEventGetNativeHandle(event)), ok!(urEventRelease(event))).0
+        };
+        let captured: std::collections::BTreeSet<_> = (0..4).map(|_| native_event()).collect();
+        assert_eq!(captured.len(), 4, "a captured event was reused");
         let mut graph = null_mut();
         ze!(zeCommandListEndGraphCaptureExt(list as _, null(), &mut graph));
         assert!(!is_capturing());

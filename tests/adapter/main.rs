@@ -21,6 +21,7 @@ mod examples;
 mod exports;
 mod external_memory;
 // It takes the place of `malloc`, as a sanitizer does.
+mod deferred_frees;
 #[cfg(not(sanitized))]
 mod fast_path;
 mod finishing;
@@ -39,7 +40,6 @@ mod peers;
 mod platforms;
 mod pools;
 mod programs;
-mod quarantine;
 mod queues;
 mod real_driver;
 mod references;

@@ -32,7 +32,7 @@ fn wait_lists_order_commands_within_and_between_queues() {
         for digit in 1..=9 {
             let queue = queues[digit as usize / 2 % 3];
             let event = queue.launch(kernel, 1, &[Pointer(number.start()), Int(digit)], &waits);
-            // Now the event isn't its lane's last, and the next command may go to another lane.
+            // Now the event isn't its stream's last, and the next command may go to another stream.
             rig.keep(queue.launch(add, 1, &[Pointer(other), Int(0)], &[event]));
             waits.drain(..).for_each(|event| ok!(urEventRelease(event)));
             waits.push(event);

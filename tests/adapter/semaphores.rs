@@ -168,7 +168,7 @@ fn both_kinds_order_work_on_every_queue_through_both_extensions() {
                     work_waits_and_then_signals(rig, queue, Type::OPAQUE_FD);
                     work_waits_and_then_signals(rig, queue, Type::TIMELINE_FD);
                 }
-                // The four that were signalled are still in quarantine.
+                // The four that were signalled are still kept.
                 assert_eq!(functions.map(soft_gpu::calls), [8, 4, 4, 4]);
             });
         }
@@ -218,7 +218,7 @@ fn play(
     ok!(urBindlessImagesFreeMappedLinearMemoryExp(context, device, data));
     ok!(urBindlessImagesReleaseExternalMemoryExp(context, device, memory));
     queue.finish();
-    // The one that this player signalled is in quarantine.
+    // The one that this player signalled is still kept.
     assert_eq!((open_descriptors(), soft_gpu::live("semaphore")), (descriptors, 1));
 }
 

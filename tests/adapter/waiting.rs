@@ -56,7 +56,7 @@ fn a_warm_launch_waits_for_each_of_many_queues() {
 }
 
 #[test]
-fn a_later_event_of_another_lane_does_not_stand_in() {
+fn a_later_event_of_another_stream_does_not_stand_in() {
     with_rig(&[], |rig| {
         let (gate, queue) = (rig.gate(), rig.queue(OUT_OF_ORDER));
         let (kernel, data) = (rig.kernel(c"add"), rig.host(&[0]));

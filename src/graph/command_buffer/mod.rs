@@ -35,7 +35,6 @@ use crate::ze;
 pub struct CommandBuffer {
     header: Header<Weak<Self>>,
     pub options: Options,
-    /// Taken before any other lock.
     state: Mutex<State, COMMAND_BUFFER>,
     device: &'static Device,
     context: Arc<Context>,

@@ -20,8 +20,8 @@ use crate::ze;
 const BATCH_SIZE: usize = 128;
 /// So many lists share one event, and so cost one driver call to get back.
 const LISTS_PER_EVENT: usize = 12;
-/// The host waits for the device this long for each such event that it is ahead, as it does when an
-/// immediate list's ring is full. It gives up since the device may be waiting for the host.
+/// A host that is ahead of the device waits for it, as it does when an immediate list's ring is full.
+/// It gives up after this long for each submission in flight, since the device may be waiting for it.
 const BACK_PRESSURE: Duration = Duration::from_millis(20);
 /// After a wait has timed out, waits are this much shorter until the device moves on.
 const STALLED_DIVISOR: usize = 8;
@@ -61,7 +61,8 @@ impl ImmediateBatches {
     }
 
     fn start(&mut self) -> Result<ze::List> {
-        // Two submissions come back for each that is added. The newest keeps the device busy.
+        // After each submission, up to two older ones are waited for, so that a backlog shrinks.
+        // The newest is left in flight, to keep the device busy.
         let due = if self.recent.is_empty() { self.in_flight.count().saturating_sub(1) } else { 0 };
         for ahead in (1..=due).rev().take(2) {
             let timeout = BACK_PRESSURE

@@ -57,6 +57,10 @@ pub struct Stream {
     is_exposed: bool,
     /// The event of the last command, kept while the program has the immediate list.
     last_event: Option<EventRef>,
+    /// Whether the program was last found capturing on the list through Level Zero, and the events of
+    /// the commands since. Its graph signals them at each replay, so they must never be reused.
+    is_captured_natively: bool,
+    captured_events: Vec<EventRef>,
     /// A marker that stands in for synchronising the list, and its sequence number.
     idle_probe: Option<(u64, EventRef)>,
     /// The queue's first stream already waits for this stream's commands up to this number.
@@ -119,6 +123,8 @@ impl Stream {
             finished: 0,
             is_exposed: false,
             last_event: None,
+            is_captured_natively: false,
+            captured_events: Vec::new(),
             idle_probe: None,
             joined: 0,
             is_behind_barrier: true,
@@ -257,7 +263,8 @@ impl Stream {
         }
     }
 
-    /// Whether the next command should signal an event, for the run of kept objects to end with.
+    /// Whether `keep_alive` is full. The next command should then signal an event, which will show
+    /// when those objects can go.
     pub fn is_run_full(&self) -> bool {
         self.keep_alive.count() >= OBJECTS_PER_RUN
     }
@@ -443,8 +450,8 @@ impl Stream {
         Ok(())
     }
 
-    /// Whether the program has the immediate list. It may append from any thread, and keeps that
-    /// apart only from its own calls on this queue. So no other call may touch the list.
+    /// Whether the program has the immediate list. It may append to it from any thread, at any time
+    /// but during its own UR calls on this queue. So a call on any other object must not touch the list.
     pub fn shares_list(&self) -> bool {
         self.is_exposed && self.mode() == SubmitMode::Immediate
     }
@@ -454,7 +461,10 @@ impl Stream {
     pub fn note_last_event(&mut self, event: Option<&Event>) {
         match event {
             _ if !self.shares_list() => {}
-            Some(event) => self.last_event = Some(event.share()),
+            Some(event) => {
+                self.captured_events.extend(self.is_captured_natively.then(|| event.share()));
+                self.last_event = Some(event.share());
+            }
             // The outcome of the command itself is what the caller needs to know.
             None => drop(self.marker()),
         }
@@ -475,10 +485,10 @@ impl Stream {
     pub fn is_captured_natively(&mut self) -> Result<bool> {
         let functions =
             self.markers.device.driver.can.graphs.as_ref().filter(|_| self.shares_list());
-        match (functions, self.immediate()) {
-            (Some(functions), Some(Immediate::Ready(list))) => functions.is_capturing(list),
-            _ => Ok(false),
+        if let (Some(functions), Some(Immediate::Ready(list))) = (functions, self.immediate()) {
+            self.is_captured_natively = functions.is_capturing(list)?;
         }
+        Ok(self.is_captured_natively)
     }
 
     /// Hands the immediate list, if there is one, to a graph that is to capture on it.

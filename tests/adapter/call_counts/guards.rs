@@ -17,7 +17,7 @@ impl Guard {
     }
 }
 
-/// Each of up to four lanes is asked about a lot with three calls, and a lot is polled for each
+/// Each of up to four streams is asked for a marker with three calls, and a marker is polled for each
 /// slab that the heap lacks.
 pub const SMALL_FREED_IN_USE: Guard =
     Guard { cases: &["40000 bytes of"], calls: |steps| steps / 256 * 4 * 3 + steps / 64 };
@@ -57,10 +57,10 @@ pub const QUERY_OF_A_BATCH: Guard = Guard {
 pub const COMMAND_QUEUE: Guard =
     Guard { cases: &["and a command, batched", "native handle, batched"], calls: |_| 2 };
 
-/// For each lane: a mark, the wait for it, and another look at the list.
+/// For each stream: a marker, the wait for it, and another look at the list.
 pub const UNLOCKED_WAIT: Guard = Guard { cases: &["long "], calls: |_| 3 };
 
-/// On a command queue, that mark is a batch of its own.
+/// On a command queue, that marker is a batch of its own.
 pub const BATCH_OF_A_MARK: Guard =
     Guard { cases: &["long finish of a native handle, batched"], calls: |_| 5 };
 

@@ -4,7 +4,7 @@ use crate::common::rig::{IN_ORDER, OUT_OF_ORDER, Queue, Rig};
 use crate::common::soft_gpu;
 use ur_l0_sys::ur::*;
 
-/// Enough for a lane to fill several lots of what it holds.
+/// Enough for a stream to fill several runs of what it keeps alive.
 pub const BURST: u64 = 1000;
 
 /// The least counts: the first run fills an adapter's caches, and one beside a working device may be

@@ -239,7 +239,7 @@ fn barriers_and_waits(rig: &Rig) {
     let events: Vec<_> = queues.iter().map(|queue| rig.keep(launch(*queue, &[]))).collect();
     let (count, waits) = (events.len() as u32, events.as_ptr());
     for &queue in &queues {
-        // Enough for every lane, for several batches, and for events to be used again.
+        // Enough for every stream, for several batches, and for events to be used again.
         (0..300).for_each(|_| ok!(urEventRelease(launch(queue, &events))));
         for (count, waits) in [(0, null()), (count, waits)] {
             rig.keep(get!(urEnqueueEventsWait(queue.0, count, waits)));

@@ -36,7 +36,7 @@ macro_rules! on_each_machine {
     ($check:path) => {
         on_each_machine! { $check:
             immediate_lists 0, batches 1, old_driver_with_batches 2, old_driver_with_immediate_lists 3,
-            staged_batches 4, two_peers 5, two_cards_without_peer_access 6
+            immediate_batches 4, two_peers 5, two_cards_without_peer_access 6
         }
     };
     ($check:path: $($name:ident $index:literal),*) => {$(

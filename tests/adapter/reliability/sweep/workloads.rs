@@ -79,7 +79,7 @@ fn queues(trial: &Trial) -> Outcome {
 
     let first = push(timed, 1, &[])?;
     let second = push(loose, 2, &[first])?;
-    // Another lane, for the barrier to join.
+    // Another stream, for the barrier to join.
     attempt!(trial, urEnqueueUSMPrefetch(loose.0, number.start(), 4, 0, 1, &first, NO_EVENT))?;
     push(loose, 3, &[second])?;
     attempt!(trial, urEnqueueEventsWaitWithBarrier(loose.0, 0, null(), NO_EVENT))?;

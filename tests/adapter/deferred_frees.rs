@@ -64,14 +64,14 @@ fn a_host_that_is_far_ahead_waits_once_for_each_lot() {
             (0..4).for_each(|_| _ = use_and_free(rig, queue, 4 * MIB, &[gate.event]));
             soft_gpu::calls("zeEventHostSynchronize") - before
         };
-        // A wait that sleeps polls again and again. Otherwise each new slab takes a poll, as does the lot.
+        // A wait that sleeps polls again and again. Otherwise each new slab takes a poll, as do the frees in flight.
         let polls = [0; 4].map(polls_of_a_lot);
         gate.open();
         assert!(matches!(polls, [0, (6..), 5, 5]), "{polls:?}");
     });
 }
 
-/// Frees this many chunks under a pending command, and then lets them out of quarantine.
+/// Frees this many chunks under a pending command, and then has the heap reclaim them.
 fn build_up_a_reserve(rig: &Rig, queue: Queue, count: usize) {
     let gate = rig.gate();
     (0..count).for_each(|_| _ = use_and_free(rig, queue, MIB, &[gate.event]));
@@ -115,10 +115,10 @@ fn a_lot_comes_back_though_the_queue_is_never_known_to_be_idle() {
     with_rig(&[], |rig| {
         let (gate, queue) = (rig.gate(), rig.queue(IN_ORDER));
         let _: usize = get!(urQueueGetNativeHandle(queue.0, null_mut()));
-        let lot = [0; 4].map(|_| use_and_free(rig, queue, 4 * MIB, &[gate.event]));
+        let freed = [0; 4].map(|_| use_and_free(rig, queue, 4 * MIB, &[gate.event]));
         gate.open();
         queue.finish();
-        assert!(lot.contains(&rig.device_memory(4 * MIB)));
+        assert!(freed.contains(&rig.device_memory(4 * MIB)));
     });
 }
 
