@@ -34,7 +34,7 @@ pub const DIFFERENCES: &[Difference] = &[
         from: Intels::Both,
         ours: TRUE,
         intels: FALSE,
-        why: "The driver copies rectangles, so SYCL needs no kernel for that.",
+        why: "The driver can copy a 2D region, so SYCL needs no copy kernel.",
     },
     Difference {
         queries: &[
@@ -46,36 +46,37 @@ pub const DIFFERENCES: &[Difference] = &[
         from: Intels::V1,
         ours: TRUE,
         intels: FALSE,
-        why: "We have these wherever v2 has.",
+        why: "This adapter offers these features on every GPU and driver where v2 does.",
     },
     Difference {
         queries: &["ENQUEUE_HOST_TASK_SUPPORT_EXP"],
         from: Intels::V2,
         ours: FALSE,
         intels: TRUE,
-        why: "Before Battlemage, as on v1. SYCL then runs each host task on its own thread, where \
-              it may throw.",
+        why: "Differs only before Battlemage, where v1 says false too. SYCL then runs host tasks \
+              itself, so they can still throw exceptions safely.",
     },
     Difference {
         queries: &["COMMAND_BUFFER_EVENT_SUPPORT_EXP"],
         from: Intels::Both,
         ours: TRUE,
         intels: FALSE,
-        why: "Intel's recorded commands have no events.",
+        why: "Here a command in a command buffer can wait for events and signal one.",
     },
     Difference {
         queries: &["COMMAND_BUFFER_UPDATE_CAPABILITIES_EXP"],
         from: Intels::Both,
         ours: Shape("with EVENTS", |reply| updates_events(reply) == Some(true)),
-        intels: Shape("without", |reply| updates_events(reply) == Some(false)),
-        why: "Intel's can't update a command's events.",
+        intels: Shape("without EVENTS", |reply| updates_events(reply) == Some(false)),
+        why: "Here an update can replace the events of a command in a command buffer.",
     },
     Difference {
         queries: &["DEVICE_WAIT_SUPPORT_EXP"],
         from: Intels::Both,
         ours: TRUE,
         intels: FALSE,
-        why: "On a driver before 1.13.36015. We wait for our queues, and need no call for it.",
+        why: "Differs only before driver 1.13.36015, whose device-wide wait is unsafe. This \
+              adapter waits for each of its queues instead.",
     },
     Difference {
         queries: &[
@@ -89,21 +90,22 @@ pub const DIFFERENCES: &[Difference] = &[
         from: Intels::Both,
         ours: FALSE,
         intels: TRUE,
-        why: "Only on a device without bindless images, for which Intel's claims these too.",
+        why: "Differs only on a device without bindless images, where Intel's adapters still \
+              report these bindless features.",
     },
     Difference {
         queries: &["QUEUE_ON_HOST_PROPERTIES"],
         from: Intels::Both,
         ours: Shape("the flags that queues take", ANSWER),
         intels: Shape("0", |reply| is(reply, &[0; 4])),
-        why: "Intel's queues take those flags too.",
+        why: "Intel's queues accept the same flags, but the query doesn't report them.",
     },
     Difference {
         queries: &["ATOMIC_64"],
         from: Intels::Both,
         ours: Shape("1", TRUE.1),
         intels: Shape("4", |reply| is(reply, &[4])),
-        why: "Both mean true; Intel's is the raw Level Zero flag.",
+        why: "Both values mean true. Intel's adapters return Level Zero's flag bit.",
     },
     Difference {
         queries: &["EXECUTION_CAPABILITIES"],
@@ -114,15 +116,15 @@ pub const DIFFERENCES: &[Difference] = &[
         intels: Shape("NATIVE_KERNEL", |reply| {
             is(reply, &UR_DEVICE_EXEC_CAPABILITY_FLAG_NATIVE_KERNEL.to_ne_bytes())
         }),
-        why: "A native kernel is a host function, which a GPU can't run.",
+        why: "NATIVE_KERNEL means running a host function as a kernel, which a GPU can't do.",
     },
     Difference {
         queries: &["COMPOSITE_DEVICE"],
         from: Intels::Both,
         ours: Shape("null", |reply| is(reply, &[0; 8])),
         intels: Shape("the card", ANSWER),
-        why: "For a tile or slice in the COMPOSITE hierarchy. Both adapters say that its card has \
-              no components, so it is none.",
+        why: "Differs only for a sub-device under `ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE`. There \
+              the card lists no component devices, so it isn't a composite device.",
     },
     Difference {
         queries: &["LUID", "NODE_MASK"],
@@ -131,28 +133,28 @@ pub const DIFFERENCES: &[Difference] = &[
             fails(reply, Code::ERROR_UNSUPPORTED_ENUMERATION)
         }),
         intels: Shape("UNSUPPORTED_FEATURE", |reply| fails(reply, Code::ERROR_UNSUPPORTED_FEATURE)),
-        why: "`ur_api.h` names this code for a query without an answer.",
+        why: "UR specifies UNSUPPORTED_ENUMERATION for a query that a device can't answer.",
     },
     Difference {
         queries: &["NAME", "UR_ADAPTER_INFO_VERSION"],
         from: Intels::V1,
         ours: Shape("v2's", |reply| is(reply, V2_NAME) || is(reply, &2_u32.to_ne_bytes())),
         intels: Shape("its own", ANSWER),
-        why: "The platform has one name on every GPU.",
+        why: "The platform's name and the adapter's version are v2's on every GPU.",
     },
     Difference {
         queries: &["UR_KERNEL_INFO_NUM_REGS"],
         from: Intels::Both,
-        ours: Shape("the registers", ANSWER),
+        ours: Shape("the number of registers", ANSWER),
         intels: Shape("the number of arguments", ANSWER),
-        why: "The driver tells the registers.",
+        why: "The query asks for the kernel's register count, which the driver reports.",
     },
     Difference {
         queries: &["UR_KERNEL_GROUP_INFO_GLOBAL_WORK_SIZE"],
         from: Intels::Both,
         ours: Shape("group size times group count", ANSWER),
         intels: Shape("the same, cut to 32 bits", ANSWER),
-        why: "The product needs 64 bits.",
+        why: "The largest global size doesn't fit in 32 bits.",
     },
 ];
 
