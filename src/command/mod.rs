@@ -96,11 +96,20 @@ impl<'a> Recorder<'a> {
     }
 
     /// Appends a copy or a fill, which may be one of several steps of the command.
-    #[inline]
+    #[inline(always)]
     fn append_step(&mut self, step: impl FnOnce(&mut ze::List, EventArgs) -> Result) -> Result {
-        let Some(pool) = self.timed_events.filter(|_| self.events.signal.is_none()) else {
-            return self.append(step);
-        };
+        match self.timed_events.filter(|_| self.events.signal.is_none()) {
+            Some(pool) => self.append_first_step(pool, step),
+            None => self.append(step),
+        }
+    }
+
+    #[cold]
+    fn append_first_step(
+        &mut self,
+        pool: &Arc<EventPool>,
+        step: impl FnOnce(&mut ze::List, EventArgs) -> Result,
+    ) -> Result {
         let start = pool.take_marker()?;
         self.keep_alive.event(&start);
         self.append(|list, events| {

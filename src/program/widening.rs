@@ -78,7 +78,7 @@ impl Kernel {
         self.variant_in(&self.context, device)
     }
 
-    #[inline]
+    #[inline(always)]
     fn variant_in(&self, context: &Context, device: &Device) -> Result<&Variant> {
         let variant = self.variant_for(device)?;
         variant.launchable(context, device).map_or_else(|| variant.widen(context), Ok)

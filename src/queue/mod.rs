@@ -89,6 +89,7 @@ impl Queue {
         queue.scheduler.expose().map(|_| queue)
     }
 
+    #[inline(always)]
     fn with(context: &Context, flags: u32, config: QueueConfig, first: Stream) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             header: Header::new(this),
@@ -356,7 +357,6 @@ impl Drop for Queue {
         }
         // The handle is dead from here on, though closing may wait for a long time.
         self.helpers.for_each(Scheduler::forget_handle);
-        self.scheduler.forget_handle();
         self.scheduler.close();
     }
 }

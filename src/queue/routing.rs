@@ -57,6 +57,13 @@ impl Streams {
         Self { all: vec![first], queue, ..Self::default() }
     }
 
+    /// Drops the streams, and the events that they wait for.
+    pub fn clear(&mut self) {
+        self.all.clear();
+        self.joined.clear();
+        self.barrier = None;
+    }
+
     /// Returns the index of the command's stream, and fills `native_waits`.
     #[inline(never)]
     pub fn route(

@@ -80,6 +80,7 @@ impl<'a> Command<'a> {
 
 impl Scheduler {
     /// `handle` is the queue that the events report as theirs.
+    #[inline(always)]
     pub fn new(handle: Opaque, config: QueueConfig, context: &Context, first: Stream) -> Arc<Self> {
         let (identity, is_timed) = (Identity::new(handle), config.events.is_timed);
         let events = match is_timed {
@@ -112,12 +113,15 @@ impl Scheduler {
     /// Waits for all work, and gives the lists back to the context.
     pub fn close(&self) {
         let mut state = self.lock();
+        state.identity = None;
         // A finish needs a marker. If none can be created, this waits with the lock held instead.
         let is_idle = !state.is_unfinished
             || Guard::unlocked(&mut state, || self.finish().is_ok())
             || state.streams.all.iter_mut().all(Stream::wait_until_idle);
-        let streams = std::mem::take(&mut state.streams).all.into_iter().filter(|_| is_idle);
-        streams.for_each(|stream| stream.recycle(self.config.engine, &self.context));
+        for stream in state.streams.all.iter_mut().filter(|_| is_idle) {
+            stream.recycle_list(self.config.engine, &self.context);
+        }
+        state.streams.clear();
         self.update_tracker(&mut state);
     }
 
@@ -140,11 +144,13 @@ impl Scheduler {
     #[inline]
     fn lock_lists(&self) -> Guard<'_> {
         let mut state = self.lock();
-        self.await_native_command(&mut state);
+        if state.native_appenders > 0 {
+            self.await_native_command(&mut state);
+        }
         state
     }
 
-    #[inline]
+    #[cold]
     fn await_native_command(&self, state: &mut Guard) {
         while state.native_appenders > 0 && !self.native_command.is_owned_by_current_thread() {
             Guard::unlocked(state, || drop(self.native_command.lock()));

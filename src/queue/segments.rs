@@ -70,10 +70,10 @@ fn run_each(
 
 fn run_list(queue: &Queue, list: &ze::List, waits: &[&Event]) -> Result<EventRef> {
     let (scheduler, mode) = (&queue.scheduler, queue.scheduler.config.mode);
-    let helper = scheduler.config.command_queue_helper();
-    if let Some(functions) = &queue.device().driver.can.immediate_append
+    let (can, helper) = (&queue.device().driver.can, || scheduler.config.command_queue_helper());
+    if let Some(functions) = &can.immediate_append
         && scheduler.has_immediate_list()
-        && !queue.helpers.has(helper)
+        && (can.shows_functions || !queue.helpers.has(helper()))
     {
         let (end, mut command) =
             (scheduler.events.take()?, Command::new(COMMAND, Role::ImmediateOnly, waits));
@@ -89,7 +89,7 @@ fn run_list(queue: &Queue, list: &ze::List, waits: &[&Event]) -> Result<EventRef
         return execute(scheduler, list, waits);
     }
     let start = scheduler.submit_wait(COMMAND, waits)?;
-    let end = execute(&*queue.helpers.get(scheduler, helper)?, list, &[&start])?;
+    let end = execute(&*queue.helpers.get(scheduler, helper())?, list, &[&start])?;
     let end = scheduler.submit_wait(COMMAND, &[&end]).inspect_err(|_| drop(end.wait()))?;
     Ok(timed_from(Some(start), end))
 }

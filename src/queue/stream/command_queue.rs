@@ -48,12 +48,16 @@ impl CommandQueue {
     }
 
     /// The open batch, for one more command.
+    #[inline]
     pub fn list(&mut self) -> Result<&mut ze::List> {
-        let batch = self.open.take().map_or_else(|| self.start(), Ok)?;
+        if self.open.is_none() {
+            self.open = Some(self.start()?);
+        }
         self.commands += 1;
-        Ok(&mut self.open.insert(batch).resources)
+        Ok(&mut self.open.as_mut().expect("a batch was just opened").resources)
     }
 
+    #[cold]
     fn start(&mut self) -> Result<Batch> {
         self.send()?;
         if self.spare.is_empty() {

@@ -32,8 +32,13 @@ impl Immediate {
         }
     }
 
-    pub fn into_list(self) -> Option<ze::List> {
-        if let Self::Ready(list) = self { Some(list) } else { None }
+    /// Takes the list away, unless it is lent already.
+    pub fn take_list(&mut self, last_marker: Option<EventRef>) -> Option<ze::List> {
+        let Self::Ready(_) = self else { return None };
+        match std::mem::replace(self, Self::Lent { handle: self.handle(), last_marker }) {
+            Self::Ready(list) => Some(list),
+            Self::Lent { .. } => None,
+        }
     }
 
     /// Whether the list became idle in time. `None` if only an event can tell.

@@ -108,8 +108,8 @@ impl ImmediateBatches {
     }
 
     /// Gives up all the lists, as a value that must be kept until their commands are done.
-    pub fn into_lists(self) -> impl Send + Sync {
+    pub fn into_lists(mut self) -> impl Send + Sync {
         let borrowed = |list| BorrowedList::new(self.context, self.engine, list);
-        (self.target.into_list().map(borrowed), self.recent, self.in_flight)
+        (self.target.take_list(None).map(borrowed), self.recent, self.in_flight)
     }
 }

@@ -114,6 +114,7 @@ impl Stream {
         Self::new(submitter, config, context)
     }
 
+    #[inline(always)]
     fn new(submitter: Submitter, config: &QueueConfig, context: &Context) -> Self {
         Self {
             submitter,
@@ -138,13 +139,10 @@ impl Stream {
     }
 
     /// Gives the immediate list of an idle stream back to the context.
-    pub fn recycle(self, engine: ze::Engine, context: &Context) {
-        let immediate = match self.submitter {
-            Submitter::Immediate(immediate) => immediate,
-            Submitter::ImmediateBatches(batches) => batches.target,
-            Submitter::CommandQueue(_) => return,
-        };
-        if let Some(list) = immediate.into_list().filter(|_| !self.is_exposed) {
+    pub fn recycle_list(&mut self, engine: ze::Engine, context: &Context) {
+        if !self.is_exposed
+            && let Some(list) = self.immediate().and_then(|it| it.take_list(None))
+        {
             context.lists.put_back(engine, ListKind::Immediate, list);
         }
     }
@@ -180,7 +178,7 @@ impl Stream {
 
     /// A recorder for one more command. The command counts from now, since even one that fails may
     /// have appended some steps. Without `may_batch`, it goes to the immediate list if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn recorder<'a>(
         &'a mut self,
         heap: &'a Heap,
@@ -193,7 +191,7 @@ impl Stream {
         Ok(Recorder { completed_event, needs_barriers, ..recorder })
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_command(
         &mut self,
         may_batch: bool,
@@ -250,7 +248,7 @@ impl Stream {
 
     /// Housekeeping after a command, whose event this is. The command is enqueued whatever happens
     /// here, so what fails is left for a later call to try again, and to report.
-    #[inline]
+    #[inline(always)]
     pub fn after_command(&mut self, event: Option<&Event>) {
         self.end_run_if_full(event);
         let is_batch_full = match &self.submitter {
@@ -495,10 +493,7 @@ impl Stream {
     pub fn lend_list(&mut self) -> Result<Option<ze::List>> {
         let needs_marker = self.mode() != SubmitMode::CommandQueue && self.is_unfinished();
         let last_marker = needs_marker.then(|| self.marker()).transpose()?;
-        Ok(self.immediate().and_then(|immediate| {
-            let lent = Immediate::Lent { handle: immediate.handle(), last_marker };
-            std::mem::replace(immediate, lent).into_list()
-        }))
+        Ok(self.immediate().and_then(|immediate| immediate.take_list(last_marker)))
     }
 
     /// Takes `list` if the stream has lent it.

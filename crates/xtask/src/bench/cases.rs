@@ -65,8 +65,9 @@ impl Case {
     }
 }
 
-const LAUNCH: Case = case("launch", "In-order launch, 4 arguments", 0.35);
-const EVENT: Case = case("launch_with_event", "The same with an event, then released", 0.35);
+// A launch adds up its local memory, and takes two ordinary mutexes. Both are worth their cost.
+const LAUNCH: Case = case("launch", "In-order launch, 4 arguments", 0.4);
+const EVENT: Case = case("launch_with_event", "The same with an event, then released", 0.4);
 const CHAIN: Case = case("chain", "Out-of-order launches, each behind the last", 0.5);
 const COPY: Case = case("copy", "USM copy of 1 KiB", 0.7);
 const ALLOCATE: Case = case("allocate", "Pooled device allocation and free", 0.25);
