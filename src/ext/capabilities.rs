@@ -115,7 +115,9 @@ impl Capabilities {
             true => MutableListFns::from_loader(true, ddi),
             false => MutableListFns::resolve(bypass),
         };
-        let immediate_append = has(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME);
+        // In earlier drivers, the appended list doesn't wait for the immediate list's earlier commands.
+        let immediate_append =
+            has(ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME) && version >= Version(1, 6, 33578);
         let standard_semaphores = has(ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME);
         // The bindings declare Intel's forerunner only for file descriptors.
         let intel_semaphores = has(ur_l0_sys::intel_semaphores::NAME) && !USES_WIN32_HANDLES;

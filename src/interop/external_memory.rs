@@ -72,12 +72,11 @@ impl ExternalMemory {
         let whole = match known {
             Some(whole) => whole,
             None => {
-                let region = Region::new(
-                    &context.heap,
-                    source.map(&context.native, device.native, whole_size)?,
-                );
+                let (memory, _descriptor) =
+                    source.map(&context.native, device.native, whole_size)?;
+                let region = Region::new(&context.heap, memory);
                 context.heap.make_reachable(device, region.start, region.size)?;
-                let whole = Arc::new(WholeMapping { region, _source: source.clone() });
+                let whole = Arc::new(WholeMapping { region, _descriptor, _source: source.clone() });
                 mappings.push((device, Arc::downgrade(&whole)));
                 whole
             }

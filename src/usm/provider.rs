@@ -79,7 +79,15 @@ impl Provider {
         telemetry::allocated(label(kind), start, size);
         let resident = self.residents(kind, residency).and_then(|devices| {
             require_alignment(start, alignment)?;
-            devices.iter().try_for_each(|device| self.make_resident(device, start, size))
+            devices.iter().try_for_each(|device| match self.make_resident(device, start, size) {
+                Err(error)
+                    if error.is_out_of_memory() || error.code() == Code::ERROR_DEVICE_LOST =>
+                {
+                    Err(error)
+                }
+                // The driver also makes memory resident when a command uses it, so the allocation stands.
+                _ => Ok(()),
+            })
         });
         resident.map(|()| start).inspect_err(|_| self.give_back([start]))
     }

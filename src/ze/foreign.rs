@@ -60,34 +60,51 @@ impl ForeignMemory {
         import((&raw const win32).cast())
     }
 
-    /// Intel's driver closes the file descriptor of an image that it imports, so it gets a copy.
+    /// Calls `import` with a `pNext` chain that has a duplicate of the file descriptor, since the driver
+    /// may close it. Also returns that duplicate, unless the driver did.
+    fn import_duplicate<T>(
+        &self,
+        rest: *const c_void,
+        import: impl FnOnce(*const c_void) -> Result<T>,
+    ) -> Result<(T, Option<Descriptor>)> {
+        let ExternalObject::Descriptor(number) = self.object else {
+            return self.linked(&self.object, rest, import).map(|imported| (imported, None));
+        };
+        let copy = Descriptor::copy_of(number).map_err(exhausted)?;
+        let (given, mut copy) = (RemoteDescriptor::of(copy.number())?, Some(copy));
+        let outcome = self.linked(&ExternalObject::Descriptor(given.number), rest, import);
+        // A closed number may name another file by now. Even a failed import may have closed it.
+        std::mem::forget(copy.take_if(|_| RemoteDescriptor::of(given.number).ok() != Some(given)));
+        outcome.map(|imported| (imported, copy))
+    }
+
+    /// Intel's driver takes over the file descriptor of an image that it imports.
     pub fn give_to_image(
         &self,
         rest: *const c_void,
         create: impl FnOnce(*const c_void) -> Result<Image>,
     ) -> Result<Image> {
-        let ExternalObject::Descriptor(number) = self.object else {
-            return self.linked(&self.object, rest, create);
-        };
-        let copy = Descriptor::copy_of(number).map_err(exhausted)?;
-        let given = RemoteDescriptor::of(copy.number())?;
-        let outcome = self.linked(&ExternalObject::Descriptor(given.number), rest, create);
-        // A failure may come before or after the driver has closed the copy.
-        if outcome.is_ok() || RemoteDescriptor::of(given.number).ok() != Some(given) {
-            std::mem::forget(copy);
-        }
-        outcome
+        let (image, copy) = self.import_duplicate(rest, create)?;
+        std::mem::forget(copy);
+        Ok(image)
     }
 
-    /// Maps the first `size` bytes as device memory.
-    pub fn map(&self, context: &Arc<Context>, on: Device, size: usize) -> Result<Unpooled> {
-        self.linked(&self.object, null(), |import| {
+    /// Maps the first `size` bytes as device memory. From 26.14, Intel's driver closes the file
+    /// descriptor. Earlier drivers remember its number, so keep the second result as long as the memory.
+    pub fn map(
+        &self,
+        context: &Arc<Context>,
+        on: Device,
+        size: usize,
+    ) -> Result<(Unpooled, Ownership)> {
+        let (memory, copy) = self.import_duplicate(null(), |import| {
             let local = ze_device_mem_alloc_desc_t { pNext: import, ..Tagged::new() };
             // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
             Unpooled::allocate(context, size, |start| unsafe {
                 call!(zeMemAllocDevice(context.raw(), &local, size, 0, on.raw(), start))
             })
-        })
+        })?;
+        Ok((memory, Ownership::of(copy)))
     }
 }
 

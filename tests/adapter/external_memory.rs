@@ -128,3 +128,24 @@ fn bad_input_is_refused() {
         ok!(urBindlessImagesReleaseExternalMemoryExp(context, device, memory));
     });
 }
+
+#[test]
+fn a_mapping_closes_no_file_of_the_programs_whether_or_not_the_driver_closes_its_descriptor() {
+    for version in ["1.14.37435", "1.15.39122"] {
+        with_rig(&[("SOFT_GPU_DRIVER_VERSION", version)], |rig| {
+            let (context, device, file) = (rig.context, rig.gpu.device, memory_file(&[1; 16]));
+            let (descriptors, memory) = (open_descriptors(), import_memory(rig, &file));
+            for _ in 0..2 {
+                let start =
+                    get!(urBindlessImagesMapExternalLinearMemoryExp(context, device, 0, 4, memory));
+                // One of these gets the number that the driver may have closed.
+                let others = [2, 3, 4].map(|byte| memory_file(&[byte; 16]));
+                assert_eq!(rig.queue(IN_ORDER).read::<u8>(start, 4), [1; 4]);
+                ok!(urBindlessImagesFreeMappedLinearMemoryExp(context, device, start));
+                assert_eq!(others.map(|other| contents(&other)[0]), [2, 3, 4]);
+            }
+            ok!(urBindlessImagesReleaseExternalMemoryExp(context, device, memory));
+            assert_eq!(open_descriptors(), descriptors);
+        });
+    }
+}

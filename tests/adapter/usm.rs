@@ -174,6 +174,16 @@ fn running_out_gives_cached_memory_back_and_then_fails_cleanly() {
 }
 
 #[test]
+fn an_allocation_stands_if_residency_fails_for_another_reason_than_memory() {
+    with_rig(&[], |rig| {
+        soft_gpu::inject("zeContextMakeMemoryResident", 1, ze_result_t::ERROR_INVALID_ARGUMENT);
+        let (start, queue) = (rig.owned(allocate(rig, 64).unwrap()), rig.queue(IN_ORDER));
+        fill(queue, start, &[3], 64);
+        assert_eq!(queue.read::<u8>(start, 64), [3; 64]);
+    });
+}
+
+#[test]
 fn more_than_the_allocation_limit_needs_the_setting_that_the_error_names() {
     let large_card = [("SOFT_GPU_PRESET", "dg2"), ("SOFT_GPU_MEMORY", "16G")];
     with_rig(&large_card, |rig| {

@@ -8,12 +8,13 @@ use crate::abi::Address;
 use crate::base::error::{Code, Result, require};
 use crate::base::lock_order::Mutex;
 use crate::event::QueueTracker;
-use crate::ze::ForeignMemory;
+use crate::ze::{ForeignMemory, Ownership};
 
 /// All of an external memory, on a device.
 pub struct WholeMapping {
     pub region: Region,
-    /// Kept open, since the driver remembers the descriptor's number.
+    /// The driver may remember this file descriptor's number, or the Win32 handle of the source.
+    pub _descriptor: Ownership,
     pub _source: Arc<ForeignMemory>,
 }
 

@@ -40,7 +40,8 @@ fn immediate_append_is_used_if_it_is_there_and_a_command_queue_if_not() {
     let seed = ("SOFT_GPU_SEED", "1");
     on_gpu(&[seed], |gpu| run_twice(gpu, false));
     let unlisted = ("SOFT_GPU_EXTENSIONS", "-ZE_experimental_immediate_command_list_append");
-    for lack in [unlisted, ("SOFT_GPU_MISSING", IMMEDIATE_APPEND)] {
+    let unordered = ("SOFT_GPU_DRIVER_VERSION", "1.6.33000");
+    for lack in [unlisted, unordered, ("SOFT_GPU_MISSING", IMMEDIATE_APPEND)] {
         on_gpu(&[seed, lack], |gpu| run_twice(gpu, true));
     }
     let hidden =

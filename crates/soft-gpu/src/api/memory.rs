@@ -49,10 +49,14 @@ pub fn allocate_device(
 ) -> Result {
     context.check_has(&device)?;
     if let Some(memory) = sharing::imported_by(desc.chain(), size)? {
-        return answer(
-            out,
-            memory::map_foreign(device, &memory, Backing::Imported)? as *mut c_void,
-        );
+        let start = memory::map_foreign(device, &memory, Backing::Imported)?;
+        if let Some(import) = desc.chain().get::<ze_external_memory_import_fd_t>()
+            && !crate::config::settings().driver_version.is_before([1, 14, 37833])
+        {
+            // SAFETY: as with Intel's driver from 26.14 on, the program gives this descriptor up.
+            unsafe { crate::os::memory_file::close(import.fd) };
+        }
+        return answer(out, start as *mut c_void);
     }
     // Any device memory can be exported, so only the type needs a check.
     sharing::is_exportable(desc.chain())?;

@@ -127,6 +127,8 @@ impl List {
     /// Runs regular lists on this immediate one.
     pub fn append_lists(&self, lists: &[Arc<Self>], events: Events) -> Result {
         self.schedule()?;
+        // Before that release, the lists didn't wait for this list's earlier commands.
+        super::queue::require_driver([1, 6, 33276], "immediate append");
         lists.iter().try_for_each(|list| list.check_runs_on(&self.target))?;
         self.append_sequence(events, |stream| lists.iter().try_for_each(|list| list.replay(stream)))
     }
