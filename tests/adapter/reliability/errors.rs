@@ -113,8 +113,14 @@ fn each_wait_for_an_event_that_never_comes_ends_when_the_device_is_lost() {
                 copy(queues[1], to, from)
             }];
         thread::scope(|scope| {
+            let event_waits = || soft_gpu::calls("zeEventHostSynchronize");
+            let before = event_waits();
             let threads = waits.map(|wait| scope.spawn(|| (wait(), last_error())));
-            let_work_run();
+            // Each thread ends up in a wait for an event. A loss in the middle of a submission would
+            // leave that half done, which shows as a breach once this test revives the device.
+            while event_waits() < before + 3 {
+                let_work_run();
+            }
             soft_gpu::lose_device("zeEventQueryStatus", 1);
             let status =
                 info!(urEventGetInfo(gate.event, ur_event_info_t::COMMAND_EXECUTION_STATUS));
