@@ -1,4 +1,4 @@
-//! The tests that contradict UR's specification.
+//! The tests that contradict UR's specification, or demand the refusal of input that SYCL sends.
 
 use anyhow::{Context, Result, ensure};
 use glob::Pattern;

@@ -112,7 +112,9 @@ pub fn main(args: &Args) -> Result<()> {
     ensure!(is_any_judged, "no test is selected");
     ensure!(problems.is_empty(), "the conformance suite failed");
     if whole_suite && args.presets.is_empty() {
-        println!("Ours has no failure, misses no pass of Intel's adapters, and passes more.");
+        println!(
+            "Exceptions aside, ours fails no test and misses no pass of Intel's. It passes more."
+        );
     } else {
         println!("No problem in this selection. `--stored` with no other option judges the whole.");
     }
@@ -146,7 +148,7 @@ fn read_table(
     programs: Vec<String>,
     filter: &Filter,
 ) -> Result<Table> {
-    let mut table = Table { programs, ..Table::default() };
+    let mut table = Table { preset, programs, ..Table::default() };
     for &target in Target::value_variants() {
         for name in &table.programs {
             if let Some(mut results) = Results::read(&stored(folder, preset, target, name))? {

@@ -51,7 +51,7 @@ fn counts(table: &Table, contradictions: &Contradictions) {
     count("passed", &|outcome, _| outcome == Outcome::Passed);
     count("failed", &|outcome, _| outcome.is_failure());
     count("  crashed or hung", &|outcome, _| matches!(outcome, Outcome::Crashed | Outcome::Hung));
-    count("  contradict UR", &|outcome, id| outcome.is_failure() && contradictions.excuse(id));
+    count("  excepted", &|outcome, id| outcome.is_failure() && contradictions.excuse(id));
     count("skipped", &|outcome, _| outcome == Outcome::Skipped);
     count("not run", &|outcome, _| outcome == Outcome::NotRun);
 }

@@ -7,7 +7,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::target::Target;
+use super::target::{Preset, Target};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -69,6 +69,7 @@ impl Results {
 /// Everything known of one preset.
 #[derive(Default)]
 pub struct Table {
+    pub preset: Preset,
     pub programs: Vec<String>,
     /// A program that never ran on a target has no entry.
     pub results: BTreeMap<(Target, String), Results>,

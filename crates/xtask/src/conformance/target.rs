@@ -34,9 +34,10 @@ impl Target {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Preset {
     /// Battlemage
+    #[default]
     Bmg,
     /// Two Ponte Vecchio cards of two tiles
     #[value(name = "pvc-2x2")]

@@ -6,11 +6,15 @@ use clap::ValueEnum;
 
 use super::contradictions::Contradictions;
 use super::results::{Entry, Outcome, Table};
-use super::target::Target;
+use super::target::{Preset, Target};
 
 /// It skips itself on a device that can update anything. Ours can update events where Intel's can
 /// update nothing.
 const NEEDS_NO_UPDATES: &str = "InvalidCreationTest.Update/";
+
+/// These skip themselves unless the device reports host tasks. Before Battlemage ours reports none,
+/// like Intel's default adapter there, so that SYCL runs host tasks itself.
+const NEEDS_HOST_TASKS: &str = "urEnqueueHostTaskTest.";
 
 /// Passing more tests than Intel's adapters is asked only of the `whole_suite`.
 pub fn problems(table: &Table, contradictions: &Contradictions, whole_suite: bool) -> Vec<String> {
@@ -80,13 +84,18 @@ pub fn missing_passes(table: &Table, target: Target) -> BTreeMap<(&str, &str), &
         .filter_map(|Entry { program, id, .. }| {
             let reason = match table.of(target, program)?.tests.get(id) {
                 None => "the program has no such test on this adapter",
-                Some(_) if id.starts_with(NEEDS_NO_UPDATES) => return None,
+                Some(_) if may_skip(table.preset, id) => return None,
                 Some(test) if test.outcome == Outcome::Skipped => &test.message,
                 Some(_) => return None,
             };
             Some(((program, id), reason))
         })
         .collect()
+}
+
+fn may_skip(preset: Preset, id: &str) -> bool {
+    let is_before_battlemage = matches!(preset, Preset::Pvc2x2 | Preset::Tgllp);
+    id.starts_with(NEEDS_NO_UPDATES) || (is_before_battlemage && id.starts_with(NEEDS_HOST_TASKS))
 }
 
 #[cfg(test)]
@@ -153,20 +162,34 @@ mod tests {
         assert_eq!(judge("A.1\n  why"), ["rs: 1 tests fail"]);
     }
 
-    #[test]
-    fn the_test_for_devices_without_updates_may_be_skipped_but_not_fail_or_be_absent() {
-        let judge = |ours: Option<Outcome>| {
-            let mut table = table();
+    /// The number of problems if v1 passes the test `id` and ours skips, fails or lacks it.
+    fn problems_if_skipped_failed_or_absent(preset: Preset, id: &str) -> [usize; 3] {
+        [Some(Skipped), Some(Failed), None].map(|ours| {
+            let mut table = Table { preset, ..table() };
             for (target, outcome) in [(Target::V1, Some(Passed)), (Target::Rs, ours)] {
-                let test =
-                    |outcome| (format!("{NEEDS_NO_UPDATES}0"), Test { outcome, ..Test::default() });
+                let test = |outcome| (id.to_owned(), Test { outcome, ..Test::default() });
                 let results = table.results.get_mut(&(target, "queue".into())).unwrap();
                 results.tests.extend(outcome.map(test));
             }
             missing_passes(&table, Target::Rs).len()
                 + failures(&table, Target::Rs, &Contradictions(Vec::new())).len()
-        };
-        assert_eq!([Some(Skipped), Some(Failed), None].map(judge), [0, 1, 1]);
+        })
+    }
+
+    #[test]
+    fn the_test_for_devices_without_updates_may_be_skipped_but_not_fail_or_be_absent() {
+        let id = "InvalidCreationTest.Update/device0";
+        assert_eq!(problems_if_skipped_failed_or_absent(Preset::Bmg, id), [0, 1, 1]);
+    }
+
+    #[test]
+    fn a_host_task_test_may_be_skipped_only_before_battlemage() {
+        let id = "urEnqueueHostTaskTest.Multithreaded/device0";
+        assert_eq!(problems_if_skipped_failed_or_absent(Preset::Bmg, id), [1, 1, 1]);
+        for preset in [Preset::Pvc2x2, Preset::Tgllp] {
+            assert_eq!(problems_if_skipped_failed_or_absent(preset, id), [0, 1, 1]);
+            assert_eq!(problems_if_skipped_failed_or_absent(preset, "A.B/device0"), [1, 1, 1]);
+        }
     }
 
     #[test]
