@@ -1,4 +1,4 @@
-//! Runs bindgen over the packaged headers, giving the text of `crates/sys`.
+//! Runs bindgen over the packaged headers, giving the text of `crates/sys` and of the xe bindings.
 
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,8 @@ pub struct Headers {
     pub unified_runtime: PathBuf,
     /// Holds `level_zero/`.
     pub level_zero: PathBuf,
+    /// Holds `drm/`.
+    pub kernel: PathBuf,
     /// Holds the compiler's own `stddef.h`, which the libclang wheel lacks.
     pub compiler: PathBuf,
 }
@@ -29,6 +31,20 @@ const LEVEL_ZERO: &str = "
     #include <level_zero/ze_intel_gpu.h>
     #include <level_zero/driver_experimental/zex_api.h>";
 
+/// What the emulated xe device uses of `xe_drm.h`. bindgen can't evaluate the ioctls' macros, so
+/// each becomes a constant without its `DRM_` prefix.
+const XE_IOCTLS: &str = "VERSION GEM_CLOSE PRIME_HANDLE_TO_FD PRIME_FD_TO_HANDLE XE_DEVICE_QUERY \
+    XE_GEM_CREATE XE_GEM_MMAP_OFFSET XE_VM_CREATE XE_VM_DESTROY XE_VM_BIND XE_EXEC_QUEUE_CREATE \
+    XE_EXEC_QUEUE_DESTROY XE_EXEC_QUEUE_GET_PROPERTY XE_EXEC XE_WAIT_USER_FENCE";
+const XE_TYPES: &str = "drm_(version|gem_close|prime_handle)|drm_xe_(device_query|memory_class|\
+    query_(engines|mem_regions|config|gt_list|topology_mask|engine_cycles)|gem_(create|mmap_offset)|\
+    vm_(create|destroy|bind)|exec_queue_(create|destroy|get_property)|sync|exec|wait_user_fence)";
+const XE_CONSTANTS: &str = "IOCTL_.*|DRM_IOCTL_BASE|DRM_XE_(ENGINE_CLASS_(RENDER|COPY|COMPUTE)|\
+    DEVICE_QUERY_(ENGINES|MEM_REGIONS|CONFIG|GT_LIST|HWCONFIG|GT_TOPOLOGY|ENGINE_CYCLES)|\
+    QUERY_CONFIG_FLAG_HAS_VRAM|TOPO_(DSS_GEOMETRY|DSS_COMPUTE|L3_BANK|EU_PER_DSS)|\
+    VM_CREATE_FLAG_FAULT_MODE|VM_BIND_OP_(MAP|UNMAP|MAP_USERPTR|PREFETCH)|VM_BIND_FLAG_(READONLY|NULL)|\
+    SYNC_TYPE_USER_FENCE|UFENCE_WAIT_OP_(EQ|NEQ|GTE)|EXEC_QUEUE_GET_PROPERTY_BAN)";
+
 /// Each generated file: its path in the checkout, and its text.
 pub fn generate(headers: &Headers) -> Result<Vec<(PathBuf, String)>> {
     let api = builder(UR_API, &headers.unified_runtime, &headers.compiler)
@@ -40,11 +56,17 @@ pub fn generate(headers: &Headers) -> Result<Vec<(PathBuf, String)>> {
         .blocklist_type(r"_?ze_.*([^b]|[^c]b)_params_t")
         .raw_line("pub type zet_core_callbacks_t = ::core::ffi::c_void;");
 
-    [("ur.rs", api), ("ze.rs", level_zero)]
+    let ioctl = |name| format!("const unsigned long IOCTL_{name} = DRM_IOCTL_{name};\n");
+    let ioctls: String = XE_IOCTLS.split_whitespace().map(ioctl).collect();
+    let source = format!("#include <drm/xe_drm.h>\n{ioctls}");
+    let xe = builder(&source, &headers.kernel, &headers.compiler)
+        .clang_arg(format!("-I{}", headers.kernel.join("x86_64-linux-gnu").display()))
+        .allowlist_type(XE_TYPES)
+        .allowlist_var(XE_CONSTANTS);
+
+    [("sys/src/ur.rs", api), ("sys/src/ze.rs", level_zero), ("xe-device/src/uapi.rs", xe)]
         .into_iter()
-        .map(|(file, builder)| {
-            Ok((Path::new("crates/sys/src").join(file), format(&code(builder)?)?))
-        })
+        .map(|(file, builder)| Ok((Path::new("crates").join(file), format(&code(builder)?)?)))
         .collect()
 }
 

@@ -42,6 +42,7 @@ pub fn main(args: &Args) -> Result<()> {
     let headers = Headers {
         unified_runtime: releases.first().context("no release is listed")?.headers.clone(),
         level_zero: level_zero::headers(&cache)?,
+        kernel: level_zero::kernel_headers(&cache)?,
         compiler: Command::new("cc").arg("-print-file-name=include").read()?.into(),
     };
     // SAFETY: this process has one thread.

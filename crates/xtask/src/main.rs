@@ -57,7 +57,7 @@ enum Task {
     Package(package::Args),
     /// Compare our adapter's cost per call with that of Intel's
     Bench(bench::Args),
-    /// Write the bindings in crates/sys and the C header in include
+    /// Write the bindings in crates/sys and crates/xe-device, and the C header in include
     Generate(generate::Args),
 }
 

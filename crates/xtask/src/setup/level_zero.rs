@@ -18,6 +18,7 @@ const DEBIAN_LOADER: &str = "libze1";
 /// No stable Debian release and no conda-forge package has headers this new.
 const HEADER_RELEASE: &str = "forky";
 const HEADER_PACKAGES: [&str; 2] = ["libze-dev=1.32.0-1", "libze-intel-gpu-dev=26.27.39122.14-1"];
+const KERNEL_HEADERS: &str = "linux-libc-dev";
 
 pub fn conda_client() -> Option<PathBuf> {
     CONDA_CLIENTS.iter().find_map(|name| which::which(name).ok())
@@ -67,6 +68,15 @@ pub fn headers(cache: &Cache) -> Result<PathBuf> {
     let root = cache.installed("level-zero-headers", &HEADER_PACKAGES.join(" "), |root| {
         let pins = concat!(file!(), " and run `cargo xtask generate`");
         unpack_from_testing(&HEADER_PACKAGES, root, pins)
+    })?;
+    Ok(root.join("usr/include"))
+}
+
+/// The folder that holds `drm/xe_drm.h`. The version isn't pinned, as Debian drops each within
+/// weeks: the bindings take only parts that Linux keeps stable.
+pub fn kernel_headers(cache: &Cache) -> Result<PathBuf> {
+    let root = cache.installed("kernel-headers", KERNEL_HEADERS, |root| {
+        unpack_from_testing(&[KERNEL_HEADERS], root, file!())
     })?;
     Ok(root.join("usr/include"))
 }

@@ -1,0 +1,77 @@
+//! The state of all cards, and the thread that runs their exec queues.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{LazyLock, Once};
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::engine::ExecQueue;
+use crate::history::History;
+use crate::kernel::{AddressSpace, Client, Exports};
+
+/// With direct submission, work arrives by a write to memory and with no ioctl, so the thread has
+/// to poll. Its pauses grow while nothing happens.
+const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
+pub const LONGEST_PAUSE: Duration = Duration::from_millis(2);
+
+#[derive(Default)]
+pub struct Device {
+    pub clients: Vec<Client>,
+    pub exports: Exports,
+    pub spaces: HashMap<u32, AddressSpace>,
+    pub queues: BTreeMap<u32, ExecQueue>,
+    pub history: History,
+    last_id: u32,
+}
+
+pub static DEVICE: LazyLock<Mutex<Device>> = LazyLock::new(Mutex::default);
+pub static WORK_CAME: Condvar = Condvar::new();
+pub static MEMORY_CHANGED: Condvar = Condvar::new();
+
+impl Device {
+    /// For a buffer's handle, an address space or an exec queue.
+    pub fn new_id(&mut self) -> u32 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    /// Runs each exec queue for a while. Returns whether any had an effect.
+    fn run_queues(&mut self) -> bool {
+        let mut had_effect = false;
+        for queue in self.queues.values_mut().filter(|queue| queue.has_work()) {
+            let Some(space) = self.spaces.get(&queue.space) else { continue };
+            had_effect |= queue.run(space, &mut self.history).unwrap_or_else(|error| {
+                crate::report(&error);
+                queue.is_banned = true;
+                true
+            });
+        }
+        had_effect
+    }
+}
+
+pub fn wake() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        thread::Builder::new().name("xe-device".into()).spawn(run).expect("a thread can start");
+    });
+    WORK_CAME.notify_one();
+}
+
+fn run() {
+    let (mut device, mut pause) = (DEVICE.lock(), SHORTEST_PAUSE);
+    loop {
+        if device.run_queues() {
+            MEMORY_CHANGED.notify_all();
+            MutexGuard::bump(&mut device);
+            pause = SHORTEST_PAUSE;
+        } else if device.queues.values().any(ExecQueue::has_work) {
+            WORK_CAME.wait_for(&mut device, pause);
+            pause = LONGEST_PAUSE.min(pause + pause / 4);
+        } else {
+            WORK_CAME.wait(&mut device);
+        }
+    }
+}

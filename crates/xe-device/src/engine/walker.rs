@@ -1,0 +1,155 @@
+//! Walkers: the commands that launch kernels.
+
+use std::mem;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::registers::{GROUP_COUNTS, PARTITION_ID};
+use super::{Command, Streamer};
+use crate::built_in::{self, Launch};
+use crate::clock;
+use crate::config::CONFIG;
+use crate::history::Entry;
+use crate::operation::Kind;
+
+/// A kernel that has started.
+pub struct Running {
+    entry: Entry,
+    work_items: u64,
+    bytes_written: u64,
+    start_ticks: u64,
+    post_sync: PostSync,
+}
+
+/// What a walker writes when its kernel ends.
+enum PostSync {
+    Nothing,
+    Value { address: u64, value: u64 },
+    Timestamps { address: u64 },
+}
+
+/// The last thread of a group has only the lanes in `last_mask`.
+fn group_size(threads: u32, simd_code: u32, last_mask: u32) -> u64 {
+    let width = 8 << simd_code;
+    u64::from(threads.saturating_sub(1) * width + last_mask.count_ones().min(width))
+}
+
+fn timestamp_size() -> u64 {
+    if CONFIG.part.is_xe2_or_later() { 8 } else { 4 }
+}
+
+fn work_items(group_size: u64, group_counts: [u64; 3]) -> u64 {
+    group_counts.into_iter().fold(group_size, u64::saturating_mul)
+}
+
+impl Streamer<'_> {
+    /// From DG2 on.
+    pub(super) fn compute_walker(&mut self, command: &Command) -> Result<()> {
+        // Xe2 added a dword before the kernel's descriptor.
+        let length = if CONFIG.part.is_xe2_or_later() { 40 } else { 39 };
+        ensure!(command.0.len() == length, "unknown form of COMPUTE_WALKER");
+        let (descriptor, post_sync, inline_data) = (length - 21, length - 13, length - 8);
+        let (registers, heaps) = (&self.queue.registers, &self.queue.heaps);
+
+        let counts = self.group_counts(command, [7, 8, 9])?;
+        let mut groups = [0, 1, 2].map(|axis| u64::from(command.0[10 + axis])..counts[axis]);
+        let is_partitioned = command.bit(0, 9);
+        let partition = if is_partitioned { registers.get(PARTITION_ID)?.into() } else { 0 };
+        if is_partitioned {
+            let axis =
+                command.bits(2, 30..=31).checked_sub(1).context("a partition has no axis")?;
+            let (share, size) = (&mut groups[axis as usize], u64::from(command.0[14]));
+            let start = share.end.min(partition * size);
+            *share = start..share.end.min(start + size);
+        }
+        let address = command.qword(post_sync + 1);
+        let post_sync = match command.bits(post_sync, 0..=1) {
+            0 => PostSync::Nothing,
+            1 => PostSync::Value {
+                address: registers.partitioned(address, is_partitioned)?,
+                value: command.qword(post_sync + 3),
+            },
+            // The tiles' packets of four timestamps follow each other, whatever the stride of other writes.
+            3 => PostSync::Timestamps { address: address + partition * 4 * timestamp_size() },
+            _ => bail!("unknown post-sync operation"),
+        };
+        let launch = Launch {
+            code: heaps.instructions + u64::from(command.0[descriptor] & !63),
+            inline_data: if command.bit(4, 25) { command.bytes(inline_data) } else { Vec::new() },
+            indirect_data: heaps.general + u64::from(command.0[3] & !63),
+            groups,
+        };
+        let threads = command.bits(descriptor + 5, 0..=9);
+        let group_size = group_size(threads, command.bits(4, 30..=31), command.0[5]);
+        self.launch(&launch, work_items(group_size, counts), post_sync)
+    }
+
+    /// On Tiger Lake.
+    pub(super) fn gpgpu_walker(&mut self, command: &Command) -> Result<()> {
+        command.expect_dwords(15)?;
+        let heaps = &self.queue.heaps;
+        let descriptor = heaps.dynamic + heaps.descriptors + 32 * u64::from(command.bits(1, 0..=5));
+        let counts = self.group_counts(command, [7, 10, 12])?;
+        let launch = Launch {
+            code: heaps.instructions + (self.memory.load(descriptor, 4)? & !63),
+            inline_data: Vec::new(),
+            indirect_data: heaps.indirect + u64::from(command.0[3] & !63),
+            groups: [(0, 5), (1, 8), (2, 11)]
+                .map(|(axis, start)| command.0[start].into()..counts[axis]),
+        };
+        let group_size =
+            group_size(command.bits(4, 0..=5) + 1, command.bits(4, 30..=31), command.0[13]);
+        self.launch(&launch, work_items(group_size, counts), PostSync::Nothing)
+    }
+
+    fn group_counts(&self, command: &Command, dwords: [usize; 3]) -> Result<[u64; 3]> {
+        let is_indirect = command.bit(0, 10);
+        let count = |axis: usize| match is_indirect {
+            true => self.queue.registers.get(GROUP_COUNTS[axis]).map(u64::from),
+            false => Ok(command.0[dwords[axis]].into()),
+        };
+        Ok([count(0)?, count(1)?, count(2)?])
+    }
+
+    fn launch(&mut self, launch: &Launch, work_items: u64, post_sync: PostSync) -> Result<()> {
+        self.had_effect = true;
+        let start_ticks = clock::ticks();
+        let (kind, bytes_written) = built_in::run(launch, self.memory)?;
+        let entry = self.history.start(self.queue.origin, kind, work_items);
+        let running = Running { entry, work_items, bytes_written, start_ticks, post_sync };
+        if kind == Kind::Kernel && self.history.holds.contains(&work_items) {
+            self.queue.held.push(running);
+            return Ok(());
+        }
+        self.end_kernel(running)
+    }
+
+    pub(super) fn end_released_kernels(&mut self) -> Result<()> {
+        for running in mem::take(&mut self.queue.held) {
+            if self.history.holds.contains(&running.work_items) {
+                self.queue.held.push(running);
+            } else {
+                self.end_kernel(running)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_kernel(&mut self, running: Running) -> Result<()> {
+        self.history.end(running.entry, running.bytes_written);
+        match running.post_sync {
+            PostSync::Nothing => Ok(()),
+            PostSync::Value { address, value } => self.store(address, 8, value),
+            PostSync::Timestamps { address } => {
+                let size = timestamp_size();
+                let (start, end) =
+                    (running.start_ticks, clock::ticks().max(running.start_ticks + 1));
+                // The context's start and the global one, then their ends. The driver polls the
+                // context's end, so that comes last.
+                [(0, start), (1, start), (3, end), (2, end)].into_iter().try_for_each(
+                    |(index, ticks)| self.store(address + index * size, size as usize, ticks),
+                )
+            }
+        }
+    }
+}

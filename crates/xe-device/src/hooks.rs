@@ -1,0 +1,47 @@
+//! The exports through which a test steers and observes the device. `testkit::xe` wraps them.
+
+use crate::device::{DEVICE, WORK_CAME};
+use crate::operation::{Kind, Operation};
+
+/// While `is_held`, a program's launch of exactly this many work-items starts but doesn't end.
+#[unsafe(no_mangle)]
+pub extern "C" fn xe_device_hold(work_items: u64, is_held: bool) {
+    let holds = &mut DEVICE.lock().history.holds;
+    if is_held {
+        holds.insert(work_items);
+    } else {
+        holds.remove(&work_items);
+    }
+    WORK_CAME.notify_one();
+}
+
+/// Bans every exec queue, as Linux does after a hang.
+#[unsafe(no_mangle)]
+pub extern "C" fn xe_device_lose() {
+    DEVICE.lock().queues.values_mut().for_each(|queue| queue.is_banned = true);
+}
+
+/// How many operations of this kind have started in this process.
+#[unsafe(no_mangle)]
+pub extern "C" fn xe_device_count(kind: Kind) -> u64 {
+    DEVICE.lock().history.counts[kind as usize]
+}
+
+/// Records each operation from now on, and returns the index of the next.
+#[unsafe(no_mangle)]
+pub extern "C" fn xe_device_record() -> usize {
+    let history = &mut DEVICE.lock().history;
+    history.is_recording = true;
+    history.operations.len()
+}
+
+/// Writes the recorded operation with this index, and returns whether there is one.
+///
+/// # Safety
+/// `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn xe_device_operation(index: usize, out: *mut Operation) -> bool {
+    let operation = DEVICE.lock().history.operations.get(index).copied();
+    // SAFETY: the caller's promise.
+    operation.map(|operation| unsafe { out.write(operation) }).is_some()
+}
