@@ -1,6 +1,6 @@
 """Starts dpnp, has it build and launch kernels, and tells how far it got.
 
-It checks no result, since it is for Intel's driver in simulation.
+It checks no result, since the emulated device under Intel's driver skips kernels.
 """
 
 import dpctl

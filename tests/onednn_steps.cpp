@@ -1,5 +1,5 @@
 // Takes oneDNN from an engine to a matmul's launch, and tells how far it got. It checks no result,
-// since it is for Intel's driver in simulation.
+// since the emulated device under Intel's driver skips kernels.
 
 #include <cstdio>
 

@@ -6,6 +6,8 @@ mod isolation;
 mod paths;
 pub mod releases;
 mod spirv;
+#[cfg(target_os = "linux")]
+pub mod xe;
 
 pub use isolation::{
     DEFAULT_TIMEOUT, Output, SecondProcess, isolated, isolated_within, message_from_first_process,

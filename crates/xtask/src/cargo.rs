@@ -14,6 +14,7 @@ pub const ADAPTER: &str = "ur-adapter-level-zero-rs";
 pub const COMMAND: &str = "ur-l0-rs";
 pub const PLACEHOLDER: &str = "placeholder";
 pub const SOFT_GPU: &str = "soft-gpu";
+pub const XE_DEVICE: &str = "xe-device";
 
 /// The cargo that started us, in the checkout.
 pub fn cargo() -> Command {

@@ -8,7 +8,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 
 use crate::process::cannot_start;
-use crate::real_driver::{Product, Simulation};
+use crate::real_driver::{Emulation, Product};
 use crate::stack::{Adapter, Stack};
 use crate::{checkout, validation, value_name};
 
@@ -32,7 +32,7 @@ pub struct Args {
     /// Put SYCL's and Level Zero's headers and libraries on a C++ compiler's paths
     #[arg(long)]
     headers: bool,
-    /// Run over Intel's GPU driver, which simulates this product and executes nothing
+    /// Run over Intel's GPU driver, on an emulation of this product that skips kernels
     #[arg(long, value_enum, value_name = "PRODUCT")]
     real_driver: Option<Product>,
     /// The program to run, in the current folder
@@ -46,7 +46,7 @@ pub fn main(args: &Args) -> Result<ExitCode> {
     let mut command = match args.real_driver {
         Some(product) => {
             let Options { adapter, profile, .. } = &args.options;
-            Simulation::new(&Stack::install()?, product, *adapter, profile, &args.options.stage())?
+            Emulation::new(&Stack::install()?, product, *adapter, profile, &args.options.stage())?
                 .command(&args.program)
         }
         None => over_soft_gpu(&args.options, &args.program)?,

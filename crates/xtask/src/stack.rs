@@ -179,7 +179,7 @@ impl Stack {
     }
 }
 
-fn stage_library(package: &str, profile: &str, stage: &Path) -> Result<PathBuf> {
+pub fn stage_library(package: &str, profile: &str, stage: &Path) -> Result<PathBuf> {
     let built = build_library(package, profile)?;
     let staged = stage.join(built.file_name().unwrap_or_default());
     Builder::new().make_in(stage, |new| fs::copy(&built, new))?.persist(&staged)?;

@@ -16,9 +16,12 @@ pub struct Args {
     /// Run the tests of the Windows build instead, under Wine
     #[arg(long)]
     windows: bool,
-    /// Run only the tests on Intel's GPU driver in simulation; arguments are words of their names
+    /// Run only the tests on Intel's GPU driver; arguments are words of their names
     #[arg(long, conflicts_with = "windows")]
     real_driver: bool,
+    /// With --real-driver, the adapter to test
+    #[arg(long, value_enum, default_value = "rs", requires = "real_driver")]
+    adapter: Adapter,
     /// Run only the programs of tests/sycl; arguments are words of their names, then options
     #[arg(long, conflicts_with_all = ["windows", "real_driver"])]
     sycl: bool,
@@ -32,7 +35,7 @@ pub fn main(args: &Args) -> Result<()> {
         return crate::windows::test(&args.cargo_args);
     }
     if args.real_driver {
-        return crate::real_driver::main(&args.cargo_args);
+        return crate::real_driver::main(args.adapter, &args.cargo_args);
     }
     if args.sycl {
         return sycl_tests::main(&args.cargo_args);

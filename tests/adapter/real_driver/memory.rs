@@ -44,7 +44,7 @@ fn allocations(rig: &Rig) {
             ok!(urUSMFree(context, start));
         }
     }
-    // The simulation doesn't keep so large an alignment, except by chance.
+    // The driver may not keep so large an alignment.
     let (stype, align, mut start) = (ur_structure_type_t::USM_DESC, 2 << 20, null_mut());
     let description = ur_usm_desc_t { stype, align, ..Default::default() };
     match ur!(urUSMHostAlloc(context, &description, null_mut(), 64, &mut start)) {
@@ -186,11 +186,19 @@ fn host_registration(rig: &Rig) {
     ok!(urUSMHostAllocUnregisterExp(rig.context, start));
 }
 
-/// The simulation has no descriptors, so the memory can't be exported.
 fn exportable_memory(rig: &Rig) {
     let (context, device, kind) =
         (rig.context, rig.gpu.device, ur_exp_external_mem_type_t::OPAQUE_FD);
     let start = get!(urMemoryExportAllocExportableMemoryExp(context, device, 0, 1 << 16, kind));
     fill(rig.queue(IN_ORDER), start, 1 << 16, 7);
+    let mut descriptor = -1;
+    ok!(urMemoryExportExportMemoryHandleExp(
+        context,
+        device,
+        kind,
+        start,
+        (&raw mut descriptor).cast()
+    ));
+    assert!(descriptor >= 0);
     ok!(urMemoryExportFreeExportableMemoryExp(context, device, start));
 }

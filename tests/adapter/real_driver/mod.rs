@@ -1,33 +1,41 @@
 //! Every family of calls, made on Intel's own driver. `docs/internals/intel-driver.md` is the manual.
 //!
 //! `cargo xtask test --real-driver` starts each test in a process of its own, for each product, and
-//! fails on any call that the driver or the validation layer refuses. Nothing executes there, so
-//! these tests look at results and queries, and never at data.
+//! fails on any call that the driver or the validation layer refuses. Copies and fills execute
+//! there, and a program's kernels are skipped.
 
 /// Declares tests that take a [`Rig`], and that only `cargo xtask test --real-driver` runs.
+/// After `with`, another function than [`run`] starts them.
 macro_rules! on_real_driver {
-    ($($name:ident)*) => {
+    (with $run:path => $($name:ident)*) => {
         mod run {
             $(
                 #[test]
                 #[ignore = "needs `cargo xtask test --real-driver`"]
                 fn $name() {
-                    $crate::real_driver::run(super::$name);
+                    $run(super::$name);
                 }
             )*
         }
     };
+    ($($name:ident)*) => {
+        on_real_driver! { with $crate::real_driver::run => $($name)* }
+    };
 }
 
 mod commands;
+mod driver;
+mod held;
 mod images;
 mod memory;
 mod programs;
 mod recording;
+mod transfers;
 
 use std::process::Command;
 use std::{env, fs};
 
+use testkit::xe::{self, Kind};
 use ur_l0_sys::ur::*;
 
 use crate::common::rig::{IN_ORDER, OUT_OF_ORDER, Queue, Rig};
@@ -37,17 +45,14 @@ use crate::{limits, parity};
 const BATCHED: u32 = UR_QUEUE_FLAG_SUBMISSION_BATCHED;
 const PROFILED: u32 = UR_QUEUE_FLAG_PROFILING_ENABLE;
 
-/// The simulation can't answer these, and each adapter says so in its own way.
-const NEED_A_KERNEL_DRIVER: [&str; 9] = [
+/// Free memory changes from one process to the next. The emulated device has no sensors, and each
+/// adapter says so in its own way.
+const NOT_COMPARED: [&str; 5] = [
+    "GLOBAL_MEM_FREE",
     "FAN_SPEED",
     "MIN_POWER_LIMIT",
     "MAX_POWER_LIMIT",
     "CURRENT_CLOCK_THROTTLE_REASONS",
-    "EXTERNAL_MEMORY_IMPORT_SUPPORT_EXP",
-    "MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP",
-    "LUID",
-    "NODE_MASK",
-    "PCI_ADDRESS",
 ];
 
 on_real_driver! { queries_agree_with_intels_adapter sizes_past_the_limits_are_refused }
@@ -58,6 +63,27 @@ fn run(body: fn(&Rig)) {
     assert!(libraries.contains("/libze_intel_gpu.so"), "Intel's driver is not loaded");
     body(&Rig::new(&gpu));
     ok!(urAdapterRelease(gpu.adapter));
+    print_counts();
+}
+
+fn print_counts() {
+    for (kind, what) in [
+        (Kind::Kernel, "kernels skipped"),
+        (Kind::Image, "operations on images skipped"),
+        (Kind::BuiltIn, "built-in kernels executed"),
+        (Kind::Blit, "blits executed"),
+    ] {
+        eprintln!("counted: {} {what}", xe::count(kind));
+    }
+}
+
+fn is_tiger_lake() -> bool {
+    env::var("XE_DEVICE_PART").unwrap() == "tgllp"
+}
+
+/// Whether the host can read stale data on this part, until the GPU's L3 is flushed.
+fn needs_l3_flush() -> bool {
+    !["bmg", "pvc"].contains(&&*env::var("XE_DEVICE_PART").unwrap())
 }
 
 /// A queue of each kind, and one on the last device.
@@ -76,7 +102,7 @@ fn lacks(rig: &Rig, feature: ur_device_info_t, name: &str) -> bool {
     lacks
 }
 
-/// Tells the runner that the driver is meant to refuse this function while `body` runs.
+/// Tells the runner that the driver is meant to refuse these functions while `body` runs.
 fn expecting_refusal<T>(function: &str, body: impl FnOnce() -> T) -> T {
     eprintln!("refusals expected: {function}");
     let outcome = body();
@@ -113,8 +139,7 @@ fn queries_agree_with_intels_adapter(rig: &Rig) {
     assert!(ours.len() > 100, "the survey is empty");
     eprintln!("counted: {} replies compared with Intel's adapter", ours.len());
     let mut surprises = parity::compare(ours, intels, &mut Default::default());
-    surprises
-        .retain(|line| !NEED_A_KERNEL_DRIVER.contains(&line.split([' ', ':']).nth(1).unwrap()));
+    surprises.retain(|line| !NOT_COMPARED.contains(&line.split([' ', ':']).nth(1).unwrap()));
     assert!(surprises.is_empty(), "unexplained differences:\n{}", surprises.join("\n"));
 }
 

@@ -59,6 +59,9 @@ fn command_buffers(rig: &Rig) {
 }
 
 fn command_buffer_updates(rig: &Rig) {
+    if super::is_tiger_lake() {
+        return eprintln!("skipped: the device has no mutable lists");
+    }
     let able = capabilities(rig.gpu.device);
     // DG2 changes neither arguments nor kernels.
     assert_eq!(able | REBINDING, ALL_UPDATES);

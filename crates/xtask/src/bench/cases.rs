@@ -13,7 +13,7 @@ pub enum Program {
 pub enum Driver {
     /// The software GPU in idle mode, with this preset.
     Idle(&'static str),
-    /// Intel's, simulating Battlemage.
+    /// Intel's, on an emulated Battlemage.
     Intel,
 }
 
@@ -161,7 +161,7 @@ pub const TABLES: &[Table] = &[
     },
     Table {
         name: "real",
-        title: "Over Intel's driver in simulation",
+        title: "Over Intel's driver, on the emulated device",
         driver: Driver::Intel,
         peer: V2,
         others: &[LevelZero],

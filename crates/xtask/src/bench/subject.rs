@@ -10,7 +10,7 @@ use super::cases::{Driver, Program};
 use crate::cargo::{self, build_library};
 use crate::checkout;
 use crate::process::Checked;
-use crate::real_driver::{Product, Simulation};
+use crate::real_driver::{Emulation, Product};
 use crate::setup::{level_zero, wheels};
 use crate::stack::{Adapter, Environment, Stack};
 
@@ -53,7 +53,7 @@ pub struct Bench {
     older: PathBuf,
     ours: PathBuf,
     soft_gpu: PathBuf,
-    simulation: Option<Simulation>,
+    emulation: Option<Emulation>,
 }
 
 impl Bench {
@@ -66,12 +66,12 @@ impl Bench {
         let stack = Stack::install()?.with_headers()?;
         let folder = checkout().join("target/bench");
         fs::create_dir_all(&folder)?;
-        let simulate = || Simulation::new(&stack, Product::Bmg, Adapter::Rs, "release", &folder);
+        let emulate = || Emulation::new(&stack, Product::Bmg, Adapter::Rs, "release", &folder);
         let bench = Self {
             older: wheels::with_adapters(&stack.cache, &stack.oneapi, OLDER_RELEASE)?,
             ours: build_library(cargo::ADAPTER, "release")?,
             soft_gpu: build_library(cargo::SOFT_GPU, "release")?,
-            simulation: needs_intels_driver.then(simulate).transpose()?,
+            emulation: needs_intels_driver.then(emulate).transpose()?,
             stack,
             folder,
         };
@@ -125,8 +125,8 @@ impl Bench {
         program: Program,
         first: &Path,
     ) -> Command {
-        let mut command = match (driver, &self.simulation) {
-            (Driver::Intel, Some(simulation)) => simulation.command(first),
+        let mut command = match (driver, &self.emulation) {
+            (Driver::Intel, Some(emulation)) => emulation.command(first),
             _ => self.stack.environment.command(first),
         };
         let prefix = match program {

@@ -3,6 +3,7 @@
 pub mod contradictions;
 mod gtest_output;
 mod programs;
+mod real_driver;
 mod report;
 pub mod results;
 mod runner;
@@ -26,6 +27,7 @@ use self::results::{Results, Table};
 use self::runner::Job;
 use self::target::{Preset, Stages, Target};
 use self::test_id::Filter;
+use crate::real_driver::Product;
 use crate::{checkout, parallel};
 
 #[derive(clap::Args)]
@@ -39,6 +41,10 @@ pub struct Args {
     /// Run and judge only these
     #[arg(long, value_enum, value_delimiter = ',', value_name = "PRESET")]
     presets: Vec<Preset>,
+    /// Run over Intel's GPU driver on these emulated products, against Intel's default adapter
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "PRODUCT")]
+    #[arg(conflicts_with_all = ["targets", "presets", "stored"])]
+    real_driver: Vec<Product>,
     /// Run and judge only these, such as `queue`
     #[arg(long, value_delimiter = ',', value_name = "PROGRAM")]
     programs: Vec<String>,
@@ -72,6 +78,9 @@ pub fn main(args: &Args) -> Result<()> {
     let folder = args.results.clone().unwrap_or(checkout().join("target/conformance"));
     let folder = path::absolute(folder)?;
     let filter = Filter(args.filter.clone());
+    if !args.real_driver.is_empty() {
+        return real_driver::main(args, &programs, &filter, &folder);
+    }
     let fresh = if args.stored { Vec::new() } else { chosen(&args.targets) };
     if !args.stored {
         let start = Instant::now();
@@ -132,6 +141,7 @@ fn run(args: &Args, programs: &[Program], filter: &Filter, folder: &Path) -> Res
                 name: format!("{preset} {target} {}", program.name),
                 program: program.clone(),
                 environment: preset.select(stages.environment(target, args.seed)),
+                launcher: None,
                 filter: filter.clone(),
                 results: stored(folder, preset, target, &program.name),
                 timeout: Duration::from_secs(args.timeout.into()),

@@ -20,6 +20,8 @@ pub struct Job {
     pub name: String,
     pub program: Program,
     pub environment: Environment,
+    /// A program that starts the test program, which is its first argument.
+    pub launcher: Option<PathBuf>,
     pub filter: Filter,
     pub results: PathBuf,
     pub timeout: Duration,
@@ -130,7 +132,9 @@ impl Job {
 
     /// Gives no status where the process hung.
     fn execute(&self, argument: &str) -> Result<(Option<ExitStatus>, Progress)> {
-        let mut command = supervise::command(&self.program.path, &self.environment);
+        let first = self.launcher.as_ref().unwrap_or(&self.program.path);
+        let mut command = supervise::command(first, &self.environment);
+        command.args(self.launcher.is_some().then_some(&self.program.path));
         command.args([argument, &format!("--kernel_directory={}", self.program.kernels.display())]);
         let mut progress = Progress::default();
         let exit = supervise::run(command, &self.log(), self.timeout, |line| {
@@ -162,6 +166,7 @@ mod tests {
             name: "fake".into(),
             program: Program { name: "fake".into(), path, kernels: folder.into() },
             environment: Environment::default().with("TESTS", tests),
+            launcher: None,
             filter: Filter(filter.iter().map(|text| Pattern::new(text).unwrap()).collect()),
             results: folder.join("fake.json"),
             timeout: Duration::from_secs(3),

@@ -1,20 +1,21 @@
 //! What runs on each product: the tests of `tests/adapter/real_driver`, and real clients.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
 
-use super::{Simulation, Transcript};
+use super::{Emulation, Transcript};
 use crate::process::Checked;
 use crate::setup::onednn;
-use crate::stack::{Adapter, Stack};
+use crate::stack::Stack;
 use crate::{cargo, checkout, python_folder};
 
 const MODULE: &str = "real_driver::";
 /// A client prints this before each thing that it has got through.
 const STEP: &str = "reached: ";
+const ONEDNN_STEPS: &str = "target/onednn_steps";
 
 pub struct Case {
     pub name: String,
@@ -23,7 +24,7 @@ pub struct Case {
 }
 
 impl Case {
-    pub fn all(stack: &Stack, profile: &str) -> Result<Vec<Self>> {
+    pub fn all(profile: &str) -> Result<Vec<Self>> {
         let program = cargo::build_test(cargo::ADAPTER, "adapter", profile)?;
         let list = Command::new(&program).args(["--list", "--ignored", MODULE]).read()?;
         let test = |name: &str| {
@@ -34,22 +35,32 @@ impl Case {
         let tests = list.lines().filter_map(|line| line.strip_suffix(": test")).map(test);
         let client = |name: &str, command| Self { name: name.into(), command, is_client: true };
         let dpnp = vec!["python".into(), python_folder().join("dpnp_steps.py").into()];
-        let clients = [client("dpnp", dpnp), client("onednn", vec![build_onednn(stack)?.into()])];
+        let clients =
+            [client("dpnp", dpnp), client("onednn", vec![checkout().join(ONEDNN_STEPS).into()])];
         Ok(tests.chain(clients).collect())
     }
 
-    /// `stage` holds our adapter.
-    pub fn run(&self, ours: &Simulation, intels: &Simulation, stage: &Path) -> Result<Transcript> {
-        let command = |simulation: &Simulation| {
-            let mut command = simulation.command(&self.command[0]);
+    /// `library` is the adapter of `ours`.
+    pub fn run(
+        &self,
+        stack: &Stack,
+        ours: &Emulation,
+        intels: &Emulation,
+        library: &Path,
+    ) -> Result<Transcript> {
+        let command = |emulation: &Emulation| {
+            let mut command = emulation.command(&self.command[0]);
             command.args(&self.command[1..]).env("ONEAPI_DEVICE_SELECTOR", "level_zero:*");
             command
         };
         if !self.is_client {
             let mut test = command(ours);
-            test.env("UR_ADAPTERS_FORCE_LOAD", stage.join(Adapter::Rs.file_name()));
+            test.env("UR_ADAPTERS_FORCE_LOAD", library);
             test.env("REAL_DRIVER_LAUNCHER", &ours.launcher);
             return Transcript::of(test);
+        }
+        if self.command[0] == checkout().join(ONEDNN_STEPS) {
+            build_onednn(stack)?;
         }
         let mut transcript = Transcript::of(command(ours))?;
         let steps = |output: &str| output.lines().filter(|line| line.starts_with(STEP)).count();
@@ -64,8 +75,8 @@ impl Case {
     }
 }
 
-fn build_onednn(stack: &Stack) -> Result<PathBuf> {
-    let (prefix, program) = (onednn::install(stack)?, checkout().join("target/onednn_steps"));
+fn build_onednn(stack: &Stack) -> Result<()> {
+    let (prefix, program) = (onednn::install(stack)?, checkout().join(ONEDNN_STEPS));
     let library = prefix.join("lib");
     (stack.environment.command("g++").args(["-std=c++17", "-Wall", "-Werror", "-o"]).arg(&program))
         .arg(checkout().join("tests/onednn_steps.cpp"))
@@ -75,6 +86,5 @@ fn build_onednn(stack: &Stack) -> Result<PathBuf> {
         .arg(&library)
         .args(["-ldnnl", "-Xlinker", "-rpath", "-Xlinker"])
         .arg(&library)
-        .run()?;
-    Ok(program)
+        .run()
 }

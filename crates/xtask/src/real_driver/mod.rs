@@ -1,8 +1,8 @@
-//! `cargo xtask test --real-driver`: Intel's real GPU driver, in simulation.
+//! `cargo xtask test --real-driver`: Intel's real GPU driver, over an emulated device.
 //! `docs/internals/intel-driver.md` is the manual.
 
 mod cases;
-mod simulation;
+mod emulation;
 mod transcript;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +10,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use cases::Case;
-pub use simulation::{Product, Simulation};
+pub use emulation::{Emulation, Product};
 use transcript::Transcript;
 
 use crate::stack::{Adapter, Stack};
@@ -21,7 +21,9 @@ const PROFILE: &str = "dev";
 /// A product, and the name and the variables of a way to use it.
 struct Machine(Product, &'static str, &'static [(&'static str, &'static str)]);
 
-const MACHINES: [Machine; 10] = [
+const PEER_ACCESS: (&str, &str) = ("XE_DEVICE_PEER_ACCESS", "1");
+
+const MACHINES: [Machine; 15] = [
     Machine(Product::Pvc, "", &[]),
     Machine(Product::Pvc2x2, "", &[]),
     // A card is one device, and the driver spreads its work over the tiles.
@@ -34,15 +36,20 @@ const MACHINES: [Machine; 10] = [
     ),
     Machine(Product::Dg2, "", &[]),
     Machine(Product::TwoDg2, "", &[]),
+    Machine(Product::TwoDg2, "-peers", &[PEER_ACCESS]),
     Machine(Product::Bmg, "", &[]),
     Machine(Product::TwoBmg, "", &[]),
-    Machine(Product::TwoBmg, "-peers", &[("ForceZeDeviceCanAccessPerReturnValue", "1")]),
+    Machine(Product::TwoBmg, "-peers", &[PEER_ACCESS]),
     // The loader wraps the driver's handles, as it does beside an older driver.
     Machine(
         Product::Bmg,
         "-wrapped",
         &[("ZE_ENABLE_LOADER_INTERCEPT", "1"), ("ZE_ENABLE_LOADER_DDI_PATH", "0")],
     ),
+    Machine(Product::Lnl, "", &[]),
+    Machine(Product::Ptl, "", &[]),
+    Machine(Product::Mtl, "", &[]),
+    Machine(Product::Tgllp, "", &[]),
 ];
 
 #[derive(Default)]
@@ -54,32 +61,37 @@ struct Tally {
     counts: BTreeMap<String, usize>,
 }
 
-/// Runs the cases whose name, as in `bmg/commands::launches`, has all the words.
-pub fn main(words: &[String]) -> Result<()> {
+/// Runs the cases whose name, as in `bmg/commands::launches`, has all the words. A word may list
+/// alternatives, with commas between them.
+pub fn main(adapter: Adapter, words: &[String]) -> Result<()> {
     let stack = Stack::install()?.with_headers()?;
-    let cases = Case::all(&stack, PROFILE)?;
-    let stage = checkout().join("target/stage/real-driver");
+    let cases = Case::all(PROFILE)?;
+    let emulate = |adapter| {
+        let stage = checkout().join("target/stage/real-driver").join(value_name(&adapter));
+        Emulation::new(&stack, Product::Bmg, adapter, PROFILE, &stage).map(|it| (it, stage))
+    };
+    let ((tested, stage), (intels, _)) = (emulate(adapter)?, emulate(Adapter::V2)?);
+    let library = match adapter {
+        Adapter::Rs => stage.join(adapter.file_name()),
+        _ => stack.oneapi.prefix.join(format!("lib/{}.0", adapter.file_name())),
+    };
     let mut tally = Tally::default();
     for Machine(product, variant, vars) in MACHINES {
         let name = |case: &Case| format!("{}{variant}/{}", value_name(&product), case.name);
-        let is_chosen = |case: &&Case| words.iter().all(|word| name(case).contains(word));
-        let chosen: Vec<_> = cases.iter().filter(is_chosen).collect();
-        if chosen.is_empty() {
-            continue;
-        }
-        let simulate = |adapter| -> Result<Simulation> {
-            let stage = stage.join(value_name(&adapter));
-            let mut simulation = Simulation::new(&stack, product, adapter, PROFILE, &stage)?;
-            for (name, value) in vars {
-                simulation.environment = simulation.environment.with(name, value);
-            }
-            Ok(simulation)
+        let is_chosen = |case: &&Case| {
+            words.iter().all(|word| word.split(',').any(|part| name(case).contains(part)))
         };
-        let (ours, intels) = (simulate(Adapter::Rs)?, simulate(Adapter::V2)?);
-        for case in chosen {
+        let [tested, intels] = [&tested, &intels].map(|emulation| {
+            let mut emulation = emulation.on(product);
+            for (name, value) in vars {
+                emulation.environment = emulation.environment.with(name, value);
+            }
+            emulation
+        });
+        for case in cases.iter().filter(is_chosen) {
             print!("{} ... ", name(case));
             io::stdout().flush()?;
-            tally.add(name(case), case.run(&ours, &intels, &stage.join("rs"))?);
+            tally.add(name(case), case.run(&stack, &tested, &intels, &library)?);
         }
     }
     tally.conclude()

@@ -11,7 +11,10 @@ use wait_timeout::ChildExt;
 use crate::process::cannot_start;
 use crate::validation;
 
-const TIME_LIMIT: Duration = Duration::from_secs(600);
+const TIME_LIMIT: Duration = Duration::from_secs(90);
+/// A test announces the emulated device's errors as refusals by this name.
+const DEVICE: &str = "xe-device";
+const DEVICE_ERROR: &str = "xe-device: error: ";
 
 #[derive(Default)]
 pub struct Transcript {
@@ -52,7 +55,9 @@ impl Transcript {
         let (mut this, mut expected) = (Self::default(), String::new());
         for line in log.lines() {
             let name_after = |mark| Some(line.split_once(mark)?.1.split_once('(')?.0);
-            if validation::is_finding(line) && name_after(") in ") != Some(&expected) {
+            let is_expected = |name| expected.split(' ').any(|each| Some(each) == name);
+            let is_refusal = validation::is_finding(line) && !is_expected(name_after(") in "));
+            if is_refusal || line.contains(DEVICE_ERROR) && !is_expected(Some(DEVICE)) {
                 this.problems.push(line.trim().into());
             }
             if validation::is_loader_log(line) {
@@ -99,5 +104,6 @@ mod tests {
         assert_eq!(transcript.problems, [log[3].trim(), log[5].trim()]);
         assert_eq!(Vec::from_iter(transcript.functions), ["zeInit"]);
         assert_eq!(Transcript::read("").problems.len(), 1);
+        assert_eq!(Transcript::read(DEVICE_ERROR).problems.len(), 2);
     }
 }

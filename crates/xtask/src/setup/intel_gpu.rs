@@ -3,13 +3,11 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::Result;
 
 use super::cache::Cache;
 use super::level_zero;
-use crate::process::Checked;
 
 /// The system libraries aren't pinned: any that are as new as the driver will do.
 const PACKAGES: [&str; 9] = [
@@ -24,12 +22,12 @@ const PACKAGES: [&str; 9] = [
     "zlib1g",
 ];
 const LAUNCHER: &str = include_str!("intel_gpu_launcher.sh");
-const RESIDENCY: &str = include_str!("intel_gpu_residency.c");
 
 pub struct IntelGpu {
     /// For `ZE_ENABLE_ALT_DRIVERS`.
     pub driver: PathBuf,
-    /// Runs its arguments as a command, on the driver's C library.
+    /// Runs its arguments as a command, on the driver's C library and with `XE_DEVICE_LIBRARY`
+    /// preloaded.
     pub launcher: PathBuf,
 }
 
@@ -39,21 +37,13 @@ impl IntelGpu {
             level_zero::unpack_from_testing(&PACKAGES, root, file!())
         })?;
         let libraries = root.join("usr/lib/x86_64-linux-gnu");
-        let headers = level_zero::headers(cache)?;
-        let recipe = format!("{}\n{LAUNCHER}{RESIDENCY}", libraries.display());
-        let folder = cache.installed("intel-gpu-simulation", &recipe, |folder| {
+        let recipe = format!("{}\n{LAUNCHER}", libraries.display());
+        let folder = cache.installed("intel-gpu-launcher", &recipe, |folder| {
             fs::create_dir(folder)?;
             std::os::unix::fs::symlink(&libraries, folder.join("lib"))?;
             fs::write(folder.join("launch"), LAUNCHER)?;
-            fs::set_permissions(folder.join("launch"), fs::Permissions::from_mode(0o755))?;
-            fs::write(folder.join("residency.c"), RESIDENCY)?;
-            Command::new("cc")
-                .args(["-shared", "-fPIC", "-O2", "-o", "libze_simulated.so", "residency.c"])
-                .args(["-Wl,--no-as-needed", "lib/libze_intel_gpu.so.1", "-I"])
-                .arg(&headers)
-                .current_dir(folder)
-                .run_aside()
+            Ok(fs::set_permissions(folder.join("launch"), fs::Permissions::from_mode(0o755))?)
         })?;
-        Ok(Self { driver: folder.join("libze_simulated.so"), launcher: folder.join("launch") })
+        Ok(Self { driver: libraries.join("libze_intel_gpu.so.1"), launcher: folder.join("launch") })
     }
 }

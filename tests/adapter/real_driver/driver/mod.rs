@@ -1,0 +1,6 @@
+//! Intel's driver by itself: what the emulated device executes, and how the driver's events behave.
+
+#[macro_use]
+mod card;
+mod device;
+mod events;

@@ -1,0 +1,108 @@
+//! What an adapter must do while a kernel is still running.
+
+use std::ptr::{null, null_mut};
+use std::time::Duration;
+
+use testkit::xe::{Hold, Recording};
+use ur_l0_sys::ur::*;
+
+use super::{PROFILED, is_tiger_lake, needs_l3_flush};
+use crate::common::rig::*;
+
+on_real_driver! {
+    a_wait_for_an_earlier_event_returns a_query_of_a_pending_event_returns
+    a_complete_kernels_writes_are_flushed a_transfer_overlaps_a_kernel
+}
+
+/// A call that takes this long has blocked. The driver gives up its longest spin after 5 s.
+pub const MUST_RETURN: Duration = Duration::from_secs(3);
+
+/// Returns a function that launches a kernel with so many work-items, and submits it.
+fn launcher(rig: &Rig) -> impl Fn(Queue, usize) -> ur_event_handle_t {
+    let (kernel, data) = (rig.kernel(c"add"), rig.host(&[0; 64]).start());
+    move |queue, work_items| {
+        let arguments = [Argument::Pointer(data), Argument::Int(1)];
+        let event = rig.keep(queue.launch(kernel, work_items, &arguments, &[]));
+        ok!(urQueueFlush(queue.0));
+        event
+    }
+}
+
+const KINDS: [(&str, u32); 3] =
+    [("in order", IN_ORDER), ("out of order", OUT_OF_ORDER), ("profiled", PROFILED)];
+
+/// Fails with the kinds of queue for which `is_right` is false.
+fn check_each_kind(fault: &str, is_right: impl Fn(u32) -> bool) {
+    let wrong =
+        Vec::from_iter(KINDS.iter().filter(|(_, flags)| !is_right(*flags)).map(|kind| kind.0));
+    assert!(wrong.is_empty(), "{fault}: {wrong:?}");
+}
+
+fn a_wait_for_an_earlier_event_returns(rig: &Rig) {
+    let launch = launcher(rig);
+    check_each_kind("urEventWait waits for a later kernel", |flags| {
+        let queue = rig.queue(flags);
+        [queue, rig.queue(flags)].into_iter().all(|later| {
+            let (recording, hold) = (Recording::start(), Hold::new(5));
+            let event = launch(queue, 3);
+            recording.kernel(3);
+            launch(later, 5);
+            recording.kernel(5);
+            let ((), returned) = hold.during(MUST_RETURN, || ok!(urEventWait(1, &event)));
+            later.finish();
+            returned
+        })
+    });
+}
+
+fn a_query_of_a_pending_event_returns(rig: &Rig) {
+    let launch = launcher(rig);
+    check_each_kind("urEventGetInfo waits for the kernel", |flags| {
+        let (queue, recording, hold) = (rig.queue(flags), Recording::start(), Hold::new(3));
+        let event = launch(queue, 3);
+        recording.kernel(3);
+        let outcome = hold.during(MUST_RETURN, || is_complete(event));
+        queue.finish();
+        outcome == (false, true)
+    });
+}
+
+fn a_complete_kernels_writes_are_flushed(rig: &Rig) {
+    if !needs_l3_flush() {
+        return eprintln!("skipped: the host sees the device's L3");
+    }
+    let launch = launcher(rig);
+    check_each_kind("an event is complete before L3 is flushed", |flags| {
+        // The later kernel keeps the driver from stopping its ring, which would flush.
+        let (queue, recording) = (rig.queue(flags), Recording::start());
+        let (first, later) = (Hold::new(3), Hold::new(5));
+        let event = launch(queue, 3);
+        launch(queue, 5);
+        drop(first);
+        let (is_flushed, _) = later.during(MUST_RETURN, || {
+            while !is_complete(event) {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            recording.kernel(3).is_flushed
+        });
+        queue.finish();
+        is_flushed
+    });
+}
+
+fn a_transfer_overlaps_a_kernel(rig: &Rig) {
+    const SIZE: usize = 8 << 20;
+    if is_tiger_lake() {
+        return eprintln!("skipped: the device has no copy engine");
+    }
+    let (launch, to, from) = (launcher(rig), rig.device_memory(SIZE), rig.host(&vec![1_u8; SIZE]));
+    let (busy, other) = (rig.queue(IN_ORDER), rig.queue(IN_ORDER));
+    let (recording, hold) = (Recording::start(), Hold::new(3));
+    launch(busy, 3);
+    recording.kernel(3);
+    let ((), returned) = hold.during(MUST_RETURN, || {
+        ok!(urEnqueueUSMMemcpy(other.0, true, to, from.start(), SIZE, 0, null(), null_mut()));
+    });
+    busy.finish();
+    assert!(returned, "a copy waits for another queue's kernel");
+}

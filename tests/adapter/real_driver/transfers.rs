@@ -1,0 +1,130 @@
+//! Copies and fills give the right bytes.
+
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+
+use ur_l0_sys::ur::*;
+
+use super::{BATCHED, PROFILED};
+use crate::common::rig::*;
+
+on_real_driver! { copies_and_fills_agree_with_the_host buffers_move_between_cards }
+
+const SIZE: usize = 2 << 20;
+
+/// Random copies and fills between each kind of memory, which the host repeats on its own arrays.
+fn copies_and_fills_agree_with_the_host(rig: &Rig) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise = Vec::from_iter(0..251).repeat(SIZE / 200);
+    let mut ordinary = vec![0_u8; SIZE];
+    let shared = get!(urUSMSharedAlloc(rig.context, rig.gpu.device, null(), null_mut(), SIZE));
+    let starts: [*mut c_void; 5] = [
+        rig.device_memory(SIZE),
+        rig.device_memory(SIZE),
+        rig.host(&ordinary).start(),
+        rig.owned(shared),
+        ordinary.as_mut_ptr().cast(),
+    ];
+    for flags in [IN_ORDER, BATCHED, PROFILED] {
+        let queue = rig.queue(flags);
+        let mut models = [0, 1, 2, 3, 4].map(|shift| noise[shift..][..SIZE].to_vec());
+        for (start, model) in starts.iter().zip(&models) {
+            ok!(urEnqueueUSMMemcpy(
+                queue.0,
+                true,
+                *start,
+                model.as_ptr().cast(),
+                SIZE,
+                0,
+                null(),
+                null_mut()
+            ));
+        }
+        for round in 0..8 {
+            for _ in 0..10 {
+                let (to, size) =
+                    (random.usize(..5), 1 + random.usize(..SIZE / 2) / (1 << random.u32(..18)));
+                let (from, offset) = ((to + random.usize(1..5)) % 5, random.usize(..SIZE / 4));
+                // UR fills only USM.
+                if to < 4 && random.bool() {
+                    let length = 1 << random.u32(..8);
+                    let (pattern, count) = (&noise[offset..][..length], size.div_ceil(length));
+                    let (offset, size) = (offset.next_multiple_of(length), length * count);
+                    let start = starts[to].wrapping_byte_add(offset);
+                    ok!(urEnqueueUSMFill(
+                        queue.0,
+                        start,
+                        length,
+                        pattern.as_ptr().cast(),
+                        size,
+                        0,
+                        null(),
+                        null_mut()
+                    ));
+                    models[to][offset..][..size].copy_from_slice(&pattern.repeat(count));
+                } else {
+                    let skipped = random.usize(..SIZE / 4);
+                    let (target, source) = (
+                        starts[to].wrapping_byte_add(offset),
+                        starts[from].wrapping_byte_add(skipped),
+                    );
+                    ok!(urEnqueueUSMMemcpy(
+                        queue.0,
+                        false,
+                        target,
+                        source,
+                        size,
+                        0,
+                        null(),
+                        null_mut()
+                    ));
+                    let [target, source] = models.get_disjoint_mut([to, from]).unwrap();
+                    target[offset..][..size].copy_from_slice(&source[skipped..][..size]);
+                }
+            }
+            queue.finish();
+            for (index, (start, model)) in starts.iter().zip(&models).enumerate() {
+                let found = match index {
+                    0 | 1 => queue.read::<u8>(*start, SIZE),
+                    // SAFETY: the host reaches these, and the queue is idle.
+                    _ => unsafe { std::slice::from_raw_parts(start.cast(), SIZE) }.to_vec(),
+                };
+                assert!(
+                    found == *model,
+                    "array {index} after round {round}, with flags {flags:#x}"
+                );
+            }
+        }
+    }
+}
+
+fn buffers_move_between_cards(rig: &Rig) {
+    let [first, .., last] = rig.gpu.devices[..] else {
+        return eprintln!("skipped: the device has no peer");
+    };
+    let support = ur_exp_peer_info_t::UR_PEER_ACCESS_SUPPORT;
+    let is_peer = info!(urUsmP2PPeerAccessGetInfoExp(last, first, support)).value::<i32>() == 1;
+    let has_cards = std::env::var_os("ZE_AFFINITY_MASK").is_none();
+    assert!(!has_cards || is_peer == std::env::var_os("XE_DEVICE_PEER_ACCESS").is_some());
+    let mut expected = vec![0_u8; SIZE];
+    let (buffer, queues) =
+        (rig.buffer(&expected), [first, last].map(|card| rig.queue_on(card, IN_ORDER)));
+    for step in 1..5_u8 {
+        let (writer, reader) = (queues[usize::from(step % 2)], queues[usize::from(1 - step % 2)]);
+        let (offset, pattern) = (usize::from(step) << 16, (&raw const step).cast());
+        ok!(urEnqueueMemBufferFill(
+            writer.0,
+            buffer,
+            pattern,
+            1,
+            offset,
+            SIZE / 2,
+            0,
+            null(),
+            null_mut()
+        ));
+        writer.finish();
+        expected[offset..][..SIZE / 2].fill(step);
+        assert!(reader.read_buffer::<u8>(buffer, SIZE) == expected, "step {step}");
+    }
+}
