@@ -206,7 +206,7 @@ impl Context {
                 }
             }
             let (tracker, native) = (self.heap.tracker.clone(), self.native.clone());
-            EventPool::new(kind, device, tracker, visible_to, self.id(), native)
+            EventPool::new(kind, device, tracker, visible_to, self.is_split(), self.id(), native)
         };
         self.event_pools.entry((device.native, kind)).or_insert_with(create).clone()
     }

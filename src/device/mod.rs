@@ -161,6 +161,11 @@ impl Device {
         functions.map_or(Ok(false), |functions| functions.work_on(self.native))
     }
 
+    /// Whether the events that the host waits for may be counter-based.
+    pub fn suits_counter_events(&self) -> bool {
+        self.driver.can.counter_events() && !self.properties.needs_l3_flush()
+    }
+
     /// Whether the driver may move copies to a copy engine. Not on DG2, whose copy engines are slow
     /// with shared memory, and whose driver would use them for it anyway.
     pub fn offloads_copies(&self) -> bool {

@@ -76,6 +76,14 @@ impl Properties {
         self.is_intel() && self.ip_version >= 0x0500_4000
     }
 
+    /// Whether the host sees a kernel's writes only after a flush of the GPU's L3 cache. Intel's driver
+    /// then leaves that flush out of a counter-based event, and adds it to each host wait. So such an
+    /// event reads as complete too early, and a wait for it also waits for all later work on its engine.
+    pub fn needs_l3_flush(&self) -> bool {
+        let is_coherent_card = self.is_always_stateless() && !self.is_integrated();
+        self.is_intel() && !is_coherent_card
+    }
+
     pub fn prefers_batches(&self) -> bool {
         self.is_intel() && crate::base::os::prefers_batches(self.ip_version)
     }

@@ -79,9 +79,8 @@ fn run() {
     let mut pending = PENDING.lock();
     while !pending.registrations.is_empty() {
         // On a lost device nothing will complete, and the program must not wait for ever.
-        let has_ended = |registration: &mut Registration| {
-            registration.event.native.is_signalled().unwrap_or(true)
-        };
+        let has_ended =
+            |registration: &mut Registration| registration.event.is_signalled().unwrap_or(true);
         let due: Vec<_> = pending.registrations.extract_if(.., has_ended).collect();
         if due.is_empty() {
             let has_news = !NEWS.wait_for(&mut pending, pause).timed_out();

@@ -273,7 +273,23 @@ impl Event {
 
     pub fn is_complete(&self) -> Result<bool> {
         self.flush()?;
-        self.native.is_signalled()
+        self.is_signalled()
+    }
+
+    /// Asks the driver without submitting the event's batch, and without waiting.
+    pub fn is_signalled(&self) -> Result<bool> {
+        // `zeEventQueryStatus` spins for seconds on a pending counter-based event with timestamps.
+        // A wait of zero doesn't, but it may block on a device that needs its L3 cache flushed.
+        match &self.owner {
+            Owner::Pool { pool, .. }
+                if self.kind.is_counter_based
+                    && self.kind.is_timed
+                    && pool.device.suits_counter_events() =>
+            {
+                self.native.wait_for(Duration::ZERO)
+            }
+            _ => self.native.is_signalled(),
+        }
     }
 
     /// Tells the event's queue that the command is done, which spares the queue a driver call

@@ -48,6 +48,8 @@ pub struct EventPool {
     pub device: &'static Device,
     pub(super) tracker: Arc<QueueTracker>,
     visible_to: Vec<ze::Device>,
+    /// Whether some of those devices can't reach the others' memory.
+    is_split: bool,
     context: Id,
     /// One free event, as its raw box. A program that releases an event for each that it gets, as
     /// most do, never takes the lock of `free`.
@@ -66,6 +68,7 @@ impl EventPool {
         device: &'static Device,
         tracker: Arc<QueueTracker>,
         visible_to: Vec<ze::Device>,
+        is_split: bool,
         context: Id,
         native_context: Arc<ze::Context>,
     ) -> Arc<Self> {
@@ -77,6 +80,7 @@ impl EventPool {
             device,
             tracker,
             visible_to,
+            is_split,
             context,
             spare,
             free,
@@ -204,6 +208,7 @@ impl EventPool {
                     EVENTS_PER_NATIVE_POOL,
                     is_counter_based,
                     is_timed,
+                    self.is_split && !is_counter_based,
                 )?;
                 spent.insert((Arc::new(native_pool), 0))
             }

@@ -60,21 +60,21 @@ impl QueueConfig {
             can.counter_events() && can.synchronize_lists && !device.properties.prefers_batches();
         let prefers_immediate = settings().immediate_lists.unwrap_or(suits_immediate);
         let wants_batches = settings().force_batched || has(UR_QUEUE_FLAG_SUBMISSION_BATCHED);
+        // Only a device that reaches the memory of a counter's signaller can wait for the counter.
+        let suits_counters = device.suits_counter_events() && !is_context_split;
         let can_append_batches =
             suits_immediate && can.immediate_append.is_some() && can.shows_functions;
         let mode =
             if !wants_batches && (has(UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE) || prefers_immediate) {
                 SubmitMode::Immediate
-            } else if prefers_immediate && can_append_batches && !is_context_split {
+            } else if prefers_immediate && can_append_batches && suits_counters {
                 SubmitMode::ImmediateBatches
             } else {
                 SubmitMode::CommandQueue
             };
         let spreads =
             has(UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE) && mode == SubmitMode::Immediate;
-        // Only a device that reaches the memory of a counter's signaller can wait for the counter.
-        let is_counter_based =
-            can.counter_events() && mode != SubmitMode::CommandQueue && !is_context_split;
+        let is_counter_based = suits_counters && mode != SubmitMode::CommandQueue;
         let is_timed = has(UR_QUEUE_FLAG_PROFILING_ENABLE) || telemetry::is_wanted();
         Ok(Self {
             device,
@@ -98,7 +98,7 @@ impl QueueConfig {
 
     /// For a helper queue with one immediate list.
     pub fn immediate_helper(device: &'static Device) -> Self {
-        let is_counter_based = device.driver.can.counter_events();
+        let is_counter_based = device.suits_counter_events();
         Self {
             device,
             engine: device.engine(Priority::NORMAL, None),

@@ -24,12 +24,15 @@ pub enum Counter {
 }
 
 impl EventPool {
+    /// An in-order list of Intel's driver may turn an ordinary event into a counter-based one, which a
+    /// card without peer access can't wait for. `stays_ordinary` prevents that, by the IPC flag.
     pub fn new(
         context: &Context,
         devices: &[Device],
         count: u32,
         counter_based: bool,
         timed: bool,
+        stays_ordinary: bool,
     ) -> Result<Self> {
         let counters = ze_event_pool_counter_based_exp_desc_t {
             flags: ZE_EVENT_POOL_COUNTER_BASED_EXP_FLAG_IMMEDIATE
@@ -39,7 +42,8 @@ impl EventPool {
         let description = ze_event_pool_desc_t {
             pNext: if counter_based { (&raw const counters).cast() } else { std::ptr::null() },
             flags: ZE_EVENT_POOL_FLAG_HOST_VISIBLE
-                | if timed { ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP } else { 0 },
+                | if timed { ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP } else { 0 }
+                | if stays_ordinary { ZE_EVENT_POOL_FLAG_IPC } else { 0 },
             count,
             ..Tagged::new()
         };

@@ -58,8 +58,7 @@ pub fn collect() {
 /// Records each queue's commands, up to the first that hasn't ended.
 fn record_ended() {
     let has_ended = |Pending { event, .. }: &&Pending| {
-        event.is_stale()
-            || !event.may_be_unsubmitted() && event.native.is_signalled().unwrap_or(true)
+        event.is_stale() || !event.may_be_unsubmitted() && event.is_signalled().unwrap_or(true)
     };
     let take_ended = |queue: &mut TracedQueue| {
         let count = queue.pending.iter().take_while(has_ended).count();

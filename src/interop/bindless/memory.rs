@@ -84,8 +84,15 @@ pub fn allocate_pitched(
     require(element_size > 0, Code::ERROR_INVALID_VALUE, "the element size is zero")?;
     // `zeMemGetPitchFor2dImage` takes only element sizes that a pixel can have.
     let unit = if [2, 3, 4, 6, 8, 16].contains(&element_size) { element_size } else { 1 };
-    let pitch =
-        functions.pitch(&context.native, device.native, [row_size.div_ceil(unit), height], unit)?;
+    // Intel's driver aborts at sides far past an image's. No image can lie in such rows anyway.
+    let (width, limit) =
+        (row_size.div_ceil(unit), device.native.image_limits()?.maxImageDims2D as usize);
+    let pitch = match width <= limit {
+        true => {
+            functions.pitch(&context.native, device.native, [width, height.min(limit)], unit)?
+        }
+        false => row_size.next_multiple_of(256),
+    };
     let (kind, size) = (Kind::Device(device), pitch.saturating_mul(height));
     let start = match pool {
         Some(_) => context.allocate(pool, kind, size, alignment),

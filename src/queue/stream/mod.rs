@@ -288,7 +288,7 @@ impl Stream {
         // The driver isn't asked about the newest run, which is seldom done yet.
         while let may_ask = self.in_flight.count() > 1
             && let Some(done) = self.in_flight.pop_if_done(|(last, end)| {
-                Ok(*last <= self.completed || may_ask && end.native.is_signalled()?)
+                Ok(*last <= self.completed || may_ask && end.is_signalled()?)
             })?
         {
             emptied = done.resources;
@@ -384,7 +384,7 @@ impl Stream {
             Some((sequence, marker)) if *sequence == self.appended => marker.share(),
             _ => self.marker()?,
         };
-        let is_idle = self.idle_probe.insert((self.appended, marker)).1.native.is_signalled()?;
+        let is_idle = self.idle_probe.insert((self.appended, marker)).1.is_signalled()?;
         if is_idle {
             self.note_finished(self.appended)?;
         }
@@ -471,7 +471,7 @@ impl Stream {
     /// Stands in for a marker on a shared list: the last command's event, unless that is complete.
     pub fn pending_last_event(&mut self) -> Result<Option<EventRef>> {
         if let Some(event) = self.last_event.as_ref().filter(|_| self.completed != self.appended) {
-            if !event.native.is_signalled()? {
+            if !event.is_signalled()? {
                 return Ok(Some(event.share()));
             }
             self.note_complete(self.appended);

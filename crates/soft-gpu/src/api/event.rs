@@ -31,9 +31,6 @@ pub fn create_pool(
     if desc.count == 0 {
         return Err(error!(ERROR_INVALID_SIZE, "a pool holds at least one event"));
     }
-    if desc.flags & ZE_EVENT_POOL_FLAG_IPC != 0 {
-        return Err(error!(ERROR_UNSUPPORTED_FEATURE, "event pools can't be shared"));
-    }
     // A driver without the extension passes over its structure.
     let counter_based = desc.chain().get::<ze_event_pool_counter_based_exp_desc_t>();
     let counter_based =
