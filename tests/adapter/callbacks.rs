@@ -105,7 +105,7 @@ fn native_work_comes_after_the_wait_list_and_before_the_event() {
             null_mut()
         ));
     }
-    for vars in [STRATEGIES[0], STRATEGIES[3]] {
+    for vars in [SUBMIT_MODES[0], SUBMIT_MODES[3]] {
         with_rig(vars, |rig| {
             for flags in [IN_ORDER, OUT_OF_ORDER] {
                 let (kernel, gate, pair, queue) =

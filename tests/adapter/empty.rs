@@ -108,7 +108,7 @@ fn a_captured_graph_keeps_its_order_across_empty_commands() {
 
 #[test]
 fn a_command_buffer_keeps_its_order_across_empty_commands() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (kernel, data, buffer) = (rig.kernel(c"shift_in"), rig.host(&[0]), rig.buffer(&[7]));
         let (commands, queue, zero) = (rig.commands(PLAIN), rig.queue(IN_ORDER), origin([0; 3]));
         let digit = |digit, points: &[u32]| {
@@ -151,7 +151,7 @@ fn a_command_buffer_keeps_its_order_across_empty_commands() {
 
 #[test]
 fn an_update_gives_an_empty_launch_a_size_and_takes_it_away() {
-    with_rig(STRATEGIES[0], |rig| {
+    with_rig(SUBMIT_MODES[0], |rig| {
         let (data, size, queue) = (rig.host(&[0; 4]), rig.host(&[0]), rig.queue(IN_ORDER));
         let (add, fixed) = (rig.kernel(c"add"), rig.kernel(c"group_size"));
         let commands = rig.commands(UPDATABLE);

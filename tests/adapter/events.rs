@@ -43,7 +43,7 @@ fn an_event_describes_its_command() {
 
 #[test]
 fn recycled_events_have_their_own_times_between_two_readings_of_the_clock() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (kernel, data) = (rig.kernel(c"add"), rig.device_memory(4));
         let queue = rig.queue(UR_QUEUE_FLAG_PROFILING_ENABLE);
         for _ in 0..20 {
@@ -224,7 +224,7 @@ fn an_events_own_native_handle_leads_back_to_it_while_it_lives() {
 
 #[test]
 fn a_reusable_event_starts_complete_and_follows_its_latest_barrier() {
-    for vars in &STRATEGIES[..2] {
+    for vars in &SUBMIT_MODES[..2] {
         with_rig(vars, |rig| {
             let description = ur_exp_event_desc_t {
                 flags: UR_EXP_EVENT_FLAG_ENABLE_PROFILING,
@@ -406,7 +406,7 @@ fn a_signal_does_not_erase_another_threads_export() {
 
 #[test]
 fn the_submission_time_of_a_pending_command_comes_at_once_and_stays() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (gate, queue) = (rig.gate(), rig.queue(UR_QUEUE_FLAG_PROFILING_ENABLE));
         let commands =
             get!(urCommandBufferCreateExp(rig.context, rig.gpu.device, &Default::default()));
@@ -436,7 +436,7 @@ fn the_submission_time_of_a_pending_command_comes_at_once_and_stays() {
 
 #[test]
 fn a_command_of_several_steps_is_profiled_from_its_first() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let queue = rig.queue(UR_QUEUE_FLAG_PROFILING_ENABLE);
         let (bytes, pattern) = (rig.host(&[0u8; 3000]), [1u8, 2, 3]);
         let (start, pattern) = (bytes.start(), pattern.as_ptr().cast());

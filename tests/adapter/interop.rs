@@ -154,7 +154,7 @@ fn calls_into_lists() -> u64 {
 
 #[test]
 fn no_call_outside_a_queue_touches_the_list_that_the_program_holds() {
-    for vars in [&STRATEGIES[0], &STRATEGIES[3]] {
+    for vars in [&SUBMIT_MODES[0], &SUBMIT_MODES[3]] {
         with_rig(&[*vars, &[("SOFT_GPU_MEMORY", "96M")]].concat(), |rig| {
             let (gate, queue, kernel) = (rig.gate(), rig.queue(IN_ORDER), rig.kernel(c"add"));
             let allocate = |size| {

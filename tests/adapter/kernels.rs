@@ -10,7 +10,7 @@ use crate::common::*;
 
 #[test]
 fn local_memory_and_null_pointers_work_cold_and_warm() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (reverse, is_null, queue) =
             (rig.kernel(c"reverse"), rig.kernel(c"is_null"), rig.queue(IN_ORDER));
         for (group, expected) in [(2, [2, 1, 4, 3]), (4, [4, 3, 2, 1])] {
@@ -39,7 +39,7 @@ fn local_memory_and_null_pointers_work_cold_and_warm() {
 
 #[test]
 fn a_global_offset_does_not_outlast_its_launch() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (kernel, data, queue) = (rig.kernel(c"add"), rig.host(&[0; 4]), rig.queue(IN_ORDER));
         let values = [Pointer(data.start()), Int(1)];
         for offset in [Some(3), None, Some(1), Some(1), Some(0)] {
@@ -185,7 +185,7 @@ fn a_range_past_32_bits_gets_a_group_size_that_divides_it() {
 #[test]
 fn bad_launches_are_refused_cold_and_warm_and_the_kernel_stays_usable() {
     use ur_result_t as Code;
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (kernel, data, queue) = (rig.kernel(c"add"), rig.host(&[0; 4]), rig.queue(IN_ORDER));
         let values = [Pointer(data.start()), Int(1)];
         let [pointer, amount] = c_arguments(&values)[..] else { unreachable!() };

@@ -60,7 +60,7 @@ pub fn the_sum_is_held_to_the_limit(rig: &Rig) {
 
 #[test]
 fn a_launch_is_held_to_the_sum_of_its_local_memory() {
-    on_each_strategy(the_sum_is_held_to_the_limit);
+    on_each_submit_mode(the_sum_is_held_to_the_limit);
 }
 
 #[test]
@@ -108,7 +108,7 @@ pub fn queries_ignore_earlier_launches(rig: &Rig) {
 
 #[test]
 fn no_query_sees_the_local_arguments_of_an_earlier_launch() {
-    on_each_strategy(queries_ignore_earlier_launches);
+    on_each_submit_mode(queries_ignore_earlier_launches);
 }
 
 #[test]

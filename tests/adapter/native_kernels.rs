@@ -42,7 +42,7 @@ fn add_at(queue: Queue, kernel: ur_kernel_handle_t, data: Shared<i32>, offset: O
 
 #[test]
 fn a_launch_may_leave_out_the_arguments_that_were_set_natively() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let queue = rig.queue(IN_ORDER);
         for (native, kernel) in [adopted(rig, KERNELS, c"add"), exported(rig.kernel(c"add"))] {
             let (first, second) = (rig.host(&[0]), rig.host(&[0]));

@@ -70,7 +70,7 @@ fn devices_of_two_drivers_have_no_access_to_each_other() {
 /// bytes that it is given.
 fn on_unlinked_cards(body: impl Fn(&Rig, [*mut std::ffi::c_void; 3], &[u8])) {
     let bytes: Vec<u8> = (0..9 << 20 | 5).map(|index| (index % 251) as u8).collect();
-    for vars in &STRATEGIES[..2] {
+    for vars in &SUBMIT_MODES[..2] {
         let cards = [("SOFT_GPU_CARDS", "3"), ("SOFT_GPU_PEERS", "none")];
         with_rig(&[*vars, &cards].concat(), |rig| {
             let size = bytes.len();

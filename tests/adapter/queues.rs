@@ -11,7 +11,7 @@ use crate::common::*;
 
 #[test]
 fn an_in_order_queue_runs_its_commands_in_order() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (kernel, number, queue) =
             (rig.kernel(c"shift_in"), rig.host(&[0]), rig.queue(IN_ORDER));
         for digit in 1..=9 {
@@ -24,7 +24,7 @@ fn an_in_order_queue_runs_its_commands_in_order() {
 
 #[test]
 fn wait_lists_order_commands_within_and_between_queues() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (kernel, number) = (rig.kernel(c"shift_in"), rig.host(&[0]));
         let (add, other) = (rig.kernel(c"add"), rig.device_memory(4));
         let queues = [rig.queue(OUT_OF_ORDER), rig.queue(IN_ORDER), rig.queue(OUT_OF_ORDER)];
@@ -98,7 +98,7 @@ fn an_out_of_order_queue_runs_past_a_pending_command() {
 
 #[test]
 fn queues_exchange_barrier_events_that_are_released_early() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (kernel, sum) = (rig.kernel(c"add"), rig.host(&[0]));
         let queues = [rig.queue(IN_ORDER), rig.queue(IN_ORDER)];
         for round in 0..600 {
@@ -143,7 +143,7 @@ fn a_thread_in_finish_lets_another_use_the_queue() {
 
 #[test]
 fn threads_share_a_kernel_and_a_queue() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (kernel, shared) = (rig.kernel(c"add") as usize, rig.queue(IN_ORDER));
         let work: Vec<_> =
             [shared, shared, rig.queue(IN_ORDER)].map(|queue| (queue, rig.host(&[0]))).into();
@@ -169,7 +169,7 @@ fn threads_share_a_kernel_and_a_queue() {
 
 #[test]
 fn a_queue_that_is_never_finished_keeps_few_driver_objects() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (program, sum, queue) = (rig.built(KERNELS), rig.host(&[0]), rig.queue(IN_ORDER));
         for round in 0..3000 {
             let kernel = get!(urKernelCreate(program, c"add".as_ptr()));
@@ -187,7 +187,7 @@ fn a_queue_that_is_never_finished_keeps_few_driver_objects() {
 
 #[test]
 fn releasing_a_queue_waits_and_its_events_stay_usable() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (kernel, sum) = (rig.kernel(c"add"), rig.host(&[0]));
         let queue = Queue(get!(urQueueCreate(rig.context, rig.gpu.device, null())));
         let event = rig.keep(queue.launch(kernel, 1, &[Pointer(sum.start()), Int(5)], &[]));
@@ -420,7 +420,7 @@ fn a_queues_native_handle_is_taken_back_without_a_word_on_its_kind() {
 
 #[test]
 fn waiting_for_a_device_waits_for_all_its_queues() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (kernel, cells) = (rig.kernel(c"add"), [rig.host(&[0]), rig.host(&[0])]);
         for (cell, flags) in cells.iter().zip([IN_ORDER, OUT_OF_ORDER]) {
             rig.keep(rig.queue(flags).launch(kernel, 1, &[Pointer(cell.start()), Int(1)], &[]));

@@ -162,8 +162,8 @@ fn both_kinds_order_work_on_every_queue_through_both_extensions() {
     for (extension, functions) in
         [(ONLY_STANDARD, STANDARD_FUNCTIONS), (ONLY_INTELS, INTELS_FUNCTIONS)]
     {
-        for strategy in STRATEGIES {
-            with_rig(&[strategy, &[extension]].concat(), |rig| {
+        for mode in SUBMIT_MODES {
+            with_rig(&[mode, &[extension]].concat(), |rig| {
                 for queue in [IN_ORDER, OUT_OF_ORDER].map(|flags| rig.queue(flags)) {
                     work_waits_and_then_signals(rig, queue, Type::OPAQUE_FD);
                     work_waits_and_then_signals(rig, queue, Type::TIMELINE_FD);
@@ -257,14 +257,19 @@ fn hand_back_and_forth(vars: &[(&str, &str)], kind: Type, flags: u32, rounds: u6
 
 #[test]
 fn two_processes_hand_a_buffer_back_and_forth_10_000_times() {
-    hand_back_and_forth(STRATEGIES[0], Type::TIMELINE_FD, OUT_OF_ORDER, 10_000);
+    hand_back_and_forth(SUBMIT_MODES[0], Type::TIMELINE_FD, OUT_OF_ORDER, 10_000);
 }
 
 #[test]
 fn two_processes_take_turns_with_binary_semaphores_and_with_batches() {
-    hand_back_and_forth(&[STRATEGIES[0], &[ONLY_INTELS]].concat(), Type::OPAQUE_FD, IN_ORDER, 500);
-    hand_back_and_forth(STRATEGIES[1], Type::OPAQUE_FD, IN_ORDER, 500);
-    hand_back_and_forth(STRATEGIES[2], Type::TIMELINE_FD, OUT_OF_ORDER, 500);
+    hand_back_and_forth(
+        &[SUBMIT_MODES[0], &[ONLY_INTELS]].concat(),
+        Type::OPAQUE_FD,
+        IN_ORDER,
+        500,
+    );
+    hand_back_and_forth(SUBMIT_MODES[1], Type::OPAQUE_FD, IN_ORDER, 500);
+    hand_back_and_forth(SUBMIT_MODES[2], Type::TIMELINE_FD, OUT_OF_ORDER, 500);
 }
 
 fn assert_off(gpu: &Gpu) {

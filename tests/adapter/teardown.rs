@@ -9,7 +9,7 @@ use crate::common::*;
 
 #[test]
 fn the_last_release_frees_what_is_left_and_the_adapter_starts_again() {
-    on_each_strategy(|outer| {
+    on_each_submit_mode(|outer| {
         let gpu = outer.gpu;
         let rig = Rig::new(gpu);
         let (kernel, sum, queue) = (rig.kernel(c"add"), rig.host(&[0]), rig.queue(OUT_OF_ORDER));

@@ -50,7 +50,7 @@ fn add_without_event(queue: Queue, kernel: ur_kernel_handle_t, data: Shared<i32>
 #[test]
 fn each_call_and_each_command_is_there_once_on_every_kind_of_queue() {
     const LAUNCHES: usize = 300;
-    let runs = STRATEGIES.map(|vars| {
+    let runs = SUBMIT_MODES.map(|vars| {
         traced(vars, || {
             let gpu = Gpu::start();
             let rig = Rig::new(&gpu);

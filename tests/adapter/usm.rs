@@ -135,7 +135,7 @@ fn a_program_that_only_waits_on_events_still_reuses_its_memory() {
 fn freeing_a_large_allocation_waits_for_its_commands() {
     let without_policies =
         [("SOFT_GPU_EXTENSIONS", "-ZE_extension_memory_free_policies"), ("SOFT_GPU_SEED", "1")];
-    for vars in STRATEGIES.into_iter().chain([&without_policies[..]]) {
+    for vars in SUBMIT_MODES.into_iter().chain([&without_policies[..]]) {
         with_rig(vars, |rig| {
             let (copy, queue, start) =
                 (rig.host(&[0u8; 16]), rig.queue(IN_ORDER), allocate(rig, 8 << 20).unwrap());

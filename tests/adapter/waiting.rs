@@ -23,7 +23,7 @@ fn assert_held_back(rig: &Rig, gate: Gate, waits: &[ur_event_handle_t]) {
 
 #[test]
 fn the_latest_event_of_a_queue_counts_wherever_it_stands_in_the_list() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         for position in 0..=3 {
             let (gate, queue) = (rig.gate(), rig.queue(IN_ORDER));
             let mut waits: Vec<_> = (0..3).map(|_| rig.keep(marker(queue.0, &[]))).collect();
@@ -37,7 +37,7 @@ fn the_latest_event_of_a_queue_counts_wherever_it_stands_in_the_list() {
 #[test]
 fn a_warm_launch_waits_for_each_of_many_queues() {
     const QUEUES: usize = 11;
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (kernel, data, waiter) = (rig.kernel(c"add"), rig.host(&[0]), rig.queue(IN_ORDER));
         let arguments = [Pointer(data.start()), Int(1)];
         waiter.run(kernel, 1, &arguments);

@@ -33,16 +33,16 @@ pub fn answer(out: &mut impl std::io::Write, value: &impl Serialize) -> Result<(
     Ok(out.write_all(format!("\n{ANSWER}{}\n", serde_json::to_string(value)?).as_bytes())?)
 }
 
-pub fn run<T: DeserializeOwned>(command: &mut Command, patience: Duration) -> Result<Outcome<T>> {
+pub fn run<T: DeserializeOwned>(command: &mut Command, timeout: Duration) -> Result<Outcome<T>> {
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let mut child = command.spawn().context("can't start a process")?;
-    let failure = match child.wait_timeout(patience)? {
+    let failure = match child.wait_timeout(timeout)? {
         Some(status) => (!status.success()).then(|| format!("the process ended with {status}")),
         None => {
             // It is not waited for: a process that hangs in the kernel's driver may never end.
             child.kill()?;
-            Some(format!("the process hung, and was stopped after {} s", patience.as_secs()))
+            Some(format!("the process hung, and was stopped after {} s", timeout.as_secs()))
         }
     };
     let parse = |line: &str| serde_json::from_str(line.strip_prefix(ANSWER)?).ok();

@@ -78,8 +78,8 @@ fn in_words(strategy: &Strategy) -> Vec<String> {
         either(strategy.in_order_lists, "ordered by the driver", "ordered by barriers"),
         either(strategy.counter_based_events, "counter-based events", "ordinary events"),
         match strategy.out_of_order_lanes {
-            1 => "one lane".into(),
-            lanes => format!("up to {lanes} lanes"),
+            1 => "one stream".into(),
+            streams => format!("up to {streams} streams"),
         },
         either(strategy.copy_offload, "copy offload", "no copy offload"),
         either(strategy.launch_with_arguments, "one call a launch", "a call for each argument"),

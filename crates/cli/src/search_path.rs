@@ -49,7 +49,7 @@ pub fn folders(value: &OsStr) -> Option<Vec<PathBuf>> {
 
 /// Puts our adapter before any other for Level Zero, and leaves the rest of the search as it is.
 pub fn prefer_ours(command: &mut Command) -> Result<()> {
-    let mut value = entry(&staged()?).context("set XDG_CACHE_HOME to another folder")?;
+    let mut value = entry(&cached_folder()?).context("set XDG_CACHE_HOME to another folder")?;
     let inherited = env::var_os(SEARCH_PATH).unwrap_or_default();
     // One malformed entry would take ours with it.
     if folders(&inherited).is_some_and(|folders| !folders.is_empty()) {
@@ -61,7 +61,7 @@ pub fn prefer_ours(command: &mut Command) -> Result<()> {
 
 /// A folder with our libraries under the loader's names. A wheel can't hold links, and the folder
 /// must outlive this process, so it is in the user's cache.
-fn staged() -> Result<PathBuf> {
+fn cached_folder() -> Result<PathBuf> {
     let mut hasher = FnvHasher::default();
     libraries::folder()?.hash(&mut hasher);
     let cache = dirs::cache_dir().context("there is no home folder: set XDG_CACHE_HOME")?;

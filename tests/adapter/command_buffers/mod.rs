@@ -80,7 +80,7 @@ fn the_launch_without_arguments_takes_only_kernels_without_parameters() {
 
 #[test]
 fn submissions_to_several_queues_never_overlap() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let number = rig.host(&[0]);
         let commands = digits(rig, PLAIN, number);
         let queues = [IN_ORDER, OUT_OF_ORDER, UR_QUEUE_FLAG_SUBMISSION_BATCHED]
@@ -93,7 +93,7 @@ fn submissions_to_several_queues_never_overlap() {
 
 #[test]
 fn independent_commands_share_a_barrier_and_a_long_fill_keeps_its_steps_apart() {
-    with_rig(STRATEGIES[0], |rig| {
+    with_rig(SUBMIT_MODES[0], |rig| {
         let (kernel, commands) = (rig.kernel(c"add"), rig.commands(PLAIN));
         let (arrays, long) = ([(); 8].map(|()| rig.host(&[5])), rig.host(&[0; 3 << 12]));
         let before = soft_gpu::calls("zeCommandListAppendBarrier");
@@ -111,7 +111,7 @@ fn independent_commands_share_a_barrier_and_a_long_fill_keeps_its_steps_apart() 
 
 #[test]
 fn a_commands_events_work_on_every_run_and_can_be_replaced() {
-    for vars in &STRATEGIES[..2] {
+    for vars in &SUBMIT_MODES[..2] {
         with_rig(vars, |rig| {
             let gates = [rig.gate(), rig.gate()];
             let (number, kernel) = (rig.host(&[0]), rig.kernel(c"shift_in"));
@@ -165,7 +165,7 @@ fn a_native_command_runs_between_its_neighbours() {
             null_mut()
         ));
     }
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         for kind in [PLAIN, ORDERED] {
             let (pair, commands) = (rig.host(&[0, 0]), rig.commands(kind));
             let (filled, mut work) = (commands.fill(pair.start(), &[4], 4), Work(commands, pair));
@@ -196,7 +196,7 @@ fn a_single_commands_times_lie_around_its_work_and_after_its_wait() {
         [ur_profiling_info_t::COMMAND_START, ur_profiling_info_t::COMMAND_END]
             .map(|name| info!(urEventGetProfilingInfo(event, name)).value::<u64>())
     };
-    for vars in &STRATEGIES[..2] {
+    for vars in &SUBMIT_MODES[..2] {
         with_rig(vars, |rig| {
             let now = || {
                 let mut time = 0;
@@ -241,7 +241,7 @@ fn a_single_commands_times_lie_around_its_work_and_after_its_wait() {
 
 #[test]
 fn a_profile_spans_the_whole_submission() {
-    for vars in &STRATEGIES[..2] {
+    for vars in &SUBMIT_MODES[..2] {
         with_rig(vars, |rig| {
             let (gate, number) = (rig.gate(), rig.host(&[0]));
             let (commands, queue) = (
@@ -280,7 +280,7 @@ fn a_profile_spans_the_whole_submission() {
 
 #[test]
 fn what_a_command_uses_outlives_its_release_and_goes_with_the_buffer() {
-    with_rig(STRATEGIES[0], |rig| {
+    with_rig(SUBMIT_MODES[0], |rig| {
         let (queue, result, commands) =
             (rig.queue(IN_ORDER), rig.host(&[0; 2]), Commands::new(rig, ORDERED));
         let kernel = get!(urKernelCreate(rig.built(KERNELS), c"add".as_ptr()));
@@ -321,7 +321,7 @@ fn what_a_command_uses_outlives_its_release_and_goes_with_the_buffer() {
 
 #[test]
 fn memory_freed_under_a_submission_is_not_reused_until_its_end() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (gate, queue, commands) = (rig.gate(), rig.queue(IN_ORDER), rig.commands(PLAIN));
         let freed = get!(urUSMHostAlloc(rig.context, null(), null_mut(), 4));
         commands.fill(freed, &[-1], 4);

@@ -40,7 +40,7 @@ pub fn update_everything(rig: &Rig) {
 
 #[test]
 fn arguments_sizes_offsets_and_the_kernel_can_change() {
-    for vars in [STRATEGIES[0], STRATEGIES[2], &[("SOFT_GPU_PRESET", "pvc-2x2")]] {
+    for vars in [SUBMIT_MODES[0], SUBMIT_MODES[2], &[("SOFT_GPU_PRESET", "pvc-2x2")]] {
         with_rig(vars, update_everything);
     }
 }

@@ -16,7 +16,7 @@ pub const OUT_OF_ORDER: u32 = UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 pub const OLD_DRIVER: (&str, &str) = ("SOFT_GPU_DRIVER_VERSION", "1.3.26000");
 
 /// Each way in which a queue can submit, with the software GPU reordering all that it may.
-pub const STRATEGIES: [&[(&str, &str)]; 5] = [
+pub const SUBMIT_MODES: [&[(&str, &str)]; 5] = [
     &[("SOFT_GPU_SEED", "1")],
     &[("SOFT_GPU_SEED", "2"), ("SOFT_GPU_PRESET", "tgllp")],
     &[("SOFT_GPU_SEED", "3"), OLD_DRIVER],
@@ -50,16 +50,16 @@ pub fn with_rig(vars: &[(&str, &str)], body: impl FnOnce(&Rig)) -> testkit::Outp
 }
 
 #[track_caller]
-pub fn on_each_strategy(body: impl Fn(&Rig)) {
-    for vars in STRATEGIES {
+pub fn on_each_submit_mode(body: impl Fn(&Rig)) {
+    for vars in SUBMIT_MODES {
         with_rig(vars, &body);
     }
 }
 
-/// Runs `body` with an in-order and with an out-of-order queue of each strategy.
+/// Runs `body` with an in-order and with an out-of-order queue of each mode.
 #[track_caller]
 pub fn on_each_queue(body: impl Fn(&Rig, Queue)) {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         [IN_ORDER, OUT_OF_ORDER].into_iter().for_each(|flags| body(rig, rig.queue(flags)))
     });
 }

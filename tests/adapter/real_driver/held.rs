@@ -11,7 +11,8 @@ use crate::common::rig::*;
 
 on_real_driver! {
     a_wait_for_an_earlier_event_returns a_query_of_a_pending_event_returns
-    a_complete_kernels_writes_are_flushed a_transfer_overlaps_a_kernel
+    a_complete_kernels_writes_are_flushed a_complete_reusable_event_follows_a_flush
+    a_transfer_overlaps_a_kernel
 }
 
 /// A call that takes this long has blocked. The driver gives up its longest spin after 5 s.
@@ -77,6 +78,41 @@ fn a_complete_kernels_writes_are_flushed(rig: &Rig) {
         let (queue, recording) = (rig.queue(flags), Recording::start());
         let (first, later) = (Hold::new(3), Hold::new(5));
         let event = launch(queue, 3);
+        launch(queue, 5);
+        drop(first);
+        let (is_flushed, _) = later.during(MUST_RETURN, || {
+            while !is_complete(event) {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            recording.kernel(3).is_flushed
+        });
+        queue.finish();
+        is_flushed
+    });
+}
+
+fn a_complete_reusable_event_follows_a_flush(rig: &Rig) {
+    if !needs_l3_flush() {
+        return eprintln!("skipped: the host sees the device's L3");
+    }
+    let launch = launcher(rig);
+    let description =
+        ur_exp_event_desc_t { stype: ur_structure_type_t::EXP_EVENT_DESC, ..Default::default() };
+    check_each_kind("a reusable event is complete before L3 is flushed", |flags| {
+        let mut event = rig.keep(get!(urEventCreateExp(rig.context, rig.gpu.device, &description)));
+        let (queue, recording) = (rig.queue(flags), Recording::start());
+        let (first, later) = (Hold::new(3), Hold::new(5));
+        // Without an event, the kernel has no flush of its own.
+        let values = [Argument::Pointer(rig.host(&[0; 3]).start()), Argument::Int(1)];
+        let arguments = c_arguments(&values);
+        let plain = Launch {
+            kernel: rig.kernel(c"add"),
+            arguments: &arguments,
+            global: 3,
+            ..Launch::default()
+        };
+        assert_eq!(queue.try_launch(plain, null_mut()), ur_result_t::SUCCESS);
+        ok!(urEnqueueEventsWaitWithBarrierExt(queue.0, null(), 0, null(), &mut event));
         launch(queue, 5);
         drop(first);
         let (is_flushed, _) = later.during(MUST_RETURN, || {

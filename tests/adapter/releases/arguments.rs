@@ -81,7 +81,7 @@ fn launch(release: &Release, queue: Queue, kernel: ur_kernel_handle_t, size: usi
 
 #[test]
 fn every_kind_of_argument_reaches_the_kernel() {
-    for (release, vars) in releases().iter().zip(STRATEGIES.iter().cycle()) {
+    for (release, vars) in releases().iter().zip(SUBMIT_MODES.iter().cycle()) {
         with_rig_under(release, vars, |rig| {
             let queue = rig.queue(IN_ORDER);
             let run = |kernel, size, arguments: &[Argument]| {
@@ -111,7 +111,7 @@ fn every_kind_of_argument_reaches_the_kernel() {
 
 #[test]
 fn an_argument_lasts_until_it_is_set_again_which_changes_no_earlier_launch() {
-    for (release, vars) in releases().iter().zip(STRATEGIES.iter().rev().cycle()) {
+    for (release, vars) in releases().iter().zip(SUBMIT_MODES.iter().rev().cycle()) {
         with_rig_under(release, vars, |rig| {
             let (kernel, number, queue) =
                 (rig.kernel(c"shift_in"), rig.host(&[0]), rig.queue(IN_ORDER));
@@ -131,7 +131,7 @@ fn an_argument_lasts_until_it_is_set_again_which_changes_no_earlier_launch() {
 #[test]
 fn a_command_buffer_keeps_the_arguments_of_each_append() {
     for (release, kind) in releases().iter().zip([PLAIN, ORDERED].into_iter().cycle()) {
-        with_rig_under(release, STRATEGIES[0], |rig| {
+        with_rig_under(release, SUBMIT_MODES[0], |rig| {
             let (kernel, number, queue) =
                 (rig.kernel(c"shift_in"), rig.host(&[0]), rig.queue(IN_ORDER));
             let (commands, mut points) = (rig.commands(kind).0, Vec::new());

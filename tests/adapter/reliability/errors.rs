@@ -103,7 +103,7 @@ fn a_blocking_command_that_cannot_be_waited_for_says_that_it_is_enqueued() {
 
 #[test]
 fn each_wait_for_an_event_that_never_comes_ends_when_the_device_is_lost() {
-    on_each_strategy(|rig| {
+    on_each_submit_mode(|rig| {
         let (gate, queues) = (rig.gate(), [IN_ORDER, OUT_OF_ORDER].map(|flags| rig.queue(flags)));
         let event = rig.keep(get!(urEnqueueEventsWait(queues[0].0, 1, &gate.event)));
         let (stuck, to, from) = (&Shared(event, 0), rig.host(&[0]), rig.host(&[7]));

@@ -10,7 +10,7 @@ mod sweep;
 
 use std::time::Duration;
 
-use crate::common::rig::STRATEGIES;
+use crate::common::rig::SUBMIT_MODES;
 use crate::common::{Gpu, isolated_within};
 
 /// How much of something a test does: in an ordinary run, and at full length.
@@ -31,7 +31,7 @@ const PEERS: Machine = &[("SOFT_GPU_SEED", "5"), ("SOFT_GPU_CARDS", "2")];
 const STRANGERS: Machine =
     &[("SOFT_GPU_SEED", "6"), ("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_PEERS", "none")];
 
-/// A test of `$check` for each strategy, and for two cards with and without peer access.
+/// A test of `$check` for each mode, and for two cards with and without peer access.
 macro_rules! on_each_machine {
     ($check:path) => {
         on_each_machine! { $check:
@@ -48,8 +48,15 @@ macro_rules! on_each_machine {
 }
 use on_each_machine;
 
-const MACHINES: [Machine; 7] =
-    [STRATEGIES[0], STRATEGIES[1], STRATEGIES[2], STRATEGIES[3], STRATEGIES[4], PEERS, STRANGERS];
+const MACHINES: [Machine; 7] = [
+    SUBMIT_MODES[0],
+    SUBMIT_MODES[1],
+    SUBMIT_MODES[2],
+    SUBMIT_MODES[3],
+    SUBMIT_MODES[4],
+    PEERS,
+    STRANGERS,
+];
 
 #[test]
 #[cfg(not(sanitized))]

@@ -18,7 +18,7 @@ use crate::libraries::ADAPTER;
 use crate::ur::Ur;
 use crate::{child, os, search_path};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Subcommand)]
 pub enum Probe {
@@ -129,7 +129,7 @@ fn ask<T: DeserializeOwned>(
     if let Some(variable) = without {
         command.env_remove(variable);
     }
-    let child::Outcome { mut answers, failure, stderr } = match child::run(command, PATIENCE) {
+    let child::Outcome { mut answers, failure, stderr } = match child::run(command, TIMEOUT) {
         Ok(outcome) => outcome,
         Err(error) => return (Err(error), String::new()),
     };

@@ -92,12 +92,12 @@ fn print_setting(out: &mut impl Write) -> Result<()> {
 
 /// A verdict for each check and for the exit. A crash or a hang counts against the running check,
 /// and a new process takes the rest.
-fn run_checks(gpu: usize, flags: u32, patience: Duration) -> Result<(Vec<Verdict>, String)> {
+fn run_checks(gpu: usize, flags: u32, timeout: Duration) -> Result<(Vec<Verdict>, String)> {
     let (mut verdicts, mut stderr) = (Vec::new(), String::new());
     while verdicts.len() <= CHECKS.len() {
         let mut command = child::command(["exercise"])?;
         command.args([gpu, flags as usize, verdicts.len()].map(|number| number.to_string()));
-        let outcome = child::run(&mut command, patience)?;
+        let outcome = child::run(&mut command, timeout)?;
         verdicts.extend(outcome.answers);
         verdicts.push(outcome.failure.map_or(Ok(()), Err));
         stderr += &outcome.stderr;

@@ -12,12 +12,12 @@ use windows_tests::{get, ok};
 use crate::in_session;
 
 /// Immediate lists and batches, with the software GPU reordering all that it may.
-const STRATEGIES: [&[(&str, &str)]; 2] =
+const SUBMIT_MODES: [&[(&str, &str)]; 2] =
     [&[("SOFT_GPU_SEED", "1")], &[("SOFT_GPU_SEED", "2"), ("SOFT_GPU_PRESET", "tgllp")]];
 
 #[test]
 fn a_fill_reaches_a_buffer_through_an_event_on_another_queue() {
-    for vars in STRATEGIES {
+    for vars in SUBMIT_MODES {
         in_session(vars, |session| {
             let properties = ur_queue_properties_t {
                 stype: ur_structure_type_t::QUEUE_PROPERTIES,

@@ -34,7 +34,7 @@ pub fn print(title: &str, table: &Table, fresh: &[Target], contradictions: &Cont
     list(title, "pass on Intel's adapters and are skipped", |target| {
         verdict::missing_passes(table, target)
     });
-    list(title, "misuse Level Zero, which is not judged", breaches);
+    list(title, "misuse Level Zero, which is no failure", breaches);
     for target in Target::OURS {
         for (program, fault) in verdict::faults(table, target) {
             println!("\n{title} {target} {program}: {fault}");

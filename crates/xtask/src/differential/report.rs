@@ -48,7 +48,7 @@ pub fn describe(comparison: &Comparison) -> String {
     let differing =
         programs.iter().filter(|runs| runs.iter().any(|run| run.output != runs[0].output));
     list(
-        "print different text, which is not judged",
+        "print different text, which is no failure",
         differing.map(|runs| runs[0].program.as_str()).collect(),
     );
     text

@@ -210,7 +210,7 @@ impl Job<'_> {
         Ok(names)
     }
 
-    /// Runs one process, and gives the cases that it settled.
+    /// Runs one process, and gives the cases that got a result.
     fn run_some(
         &self,
         harness: Harness,

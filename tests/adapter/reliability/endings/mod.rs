@@ -6,7 +6,7 @@ use std::{env, fs};
 use tempfile::TempDir;
 
 use super::length;
-use crate::common::rig::STRATEGIES;
+use crate::common::rig::SUBMIT_MODES;
 use crate::common::{libraries, soft_gpu};
 
 const NOTIFICATION: &str = "zelRegisterTeardownCallback";
@@ -50,14 +50,14 @@ fn end_in_each_way(hidden: &[&str]) {
     libraries::write_ze_loader_without(hidden, folder.path());
     let path = format!("{}:{}", folder.path().display(), env::var("LD_LIBRARY_PATH").unwrap());
 
-    let (signs, runs) = (2 - hidden.len(), length(STRATEGIES.len(), 1000));
+    let (signs, runs) = (2 - hidden.len(), length(SUBMIT_MODES.len(), 1000));
     for (index, (ending, frees)) in ENDINGS.into_iter().enumerate() {
         let must_free = frees == Frees::Always || frees == Frees::WithASign && signs > 0;
         for run in 0..runs {
             let output = Command::new(&program)
                 .arg(ending)
                 .args((run % RUNS_PER_KERNEL == 0).then_some(&spirv))
-                .envs(STRATEGIES[(index + run) % STRATEGIES.len()].iter().copied())
+                .envs(SUBMIT_MODES[(index + run) % SUBMIT_MODES.len()].iter().copied())
                 .envs(ending.ends_with("without_a_gpu").then_some(("ZE_AFFINITY_MASK", "9")))
                 .env("SOFT_GPU_SEED", run.to_string())
                 .env("SOFT_GPU_LEAKS", if must_free { "on" } else { "off" })
