@@ -65,7 +65,7 @@ mod tests {
 
     #[test]
     fn each_figure_can_miss() {
-        let (table, met) = (&TABLES[0], [35.0, 35.0, 1.0, 100.0]);
+        let (table, met) = (&TABLES[0], [40.0, 40.0, 1.0, 100.0]);
         assert_eq!(misses(table, &[row(table, 0, met)]), [""; 0]);
         for (figure, word) in ["instructions", "time", "calls", "resident"].iter().enumerate() {
             let mut missed = met;
