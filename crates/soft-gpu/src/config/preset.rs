@@ -39,6 +39,8 @@ pub struct Preset {
     pub allocation_limit: Option<u64>,
     pub cache_size: usize,
     pub compute_group_flags: ze_command_queue_group_property_flags_t,
+    /// Whether the render engine is a second group that runs kernels.
+    pub render_group: bool,
     /// The main one, and the link engines after it.
     pub copy_engines: u32,
     pub copy_fill_pattern: usize,
@@ -85,6 +87,7 @@ const BMG: Preset = Preset {
     compute_group_flags: ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE
         | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY
         | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COOPERATIVE_KERNELS,
+    render_group: false,
     copy_engines: 1,
     copy_fill_pattern: 1,
     copy_engines_reach_shared_memory: true,
@@ -158,9 +161,47 @@ const TGLLP: Preset = Preset {
     ..DG2
 };
 
+const MTL: Preset = Preset {
+    name: "mtl",
+    device_id: 0x7d55,
+    ip_version: 0x0311_c004,
+    flags: ZE_DEVICE_PROPERTY_FLAG_INTEGRATED,
+    slices: 2,
+    fp64: true,
+    matrix_engines: false,
+    host_atomics: true,
+    memory: LNL.memory,
+    cache_size: LNL.cache_size,
+    render_group: true,
+    copy_engines_reach_shared_memory: true,
+    ..DG2
+};
+
+const LNL: Preset = Preset {
+    name: "lnl",
+    device_id: 0x64a0,
+    revision: 4,
+    ip_version: 0x0501_0004,
+    flags: BMG.flags | ZE_DEVICE_PROPERTY_FLAG_INTEGRATED,
+    slices: 2,
+    memory: 23_285_264_384,
+    cache_size: 4 << 20,
+    converts_events: false,
+    ..BMG
+};
+
+const PTL: Preset = Preset {
+    name: "ptl",
+    device_id: 0xb080,
+    ip_version: 0x0780_0004,
+    subslices_per_slice: 6,
+    threads_per_eu: 10,
+    ..LNL
+};
+
 /// The first is the default.
-pub const PRESETS: [Preset; 5] =
-    [BMG, DG2, PVC, Preset { name: "pvc-2x2", cards: 2, tiles: 2, ..PVC }, TGLLP];
+pub const PRESETS: [Preset; 8] =
+    [BMG, DG2, PVC, Preset { name: "pvc-2x2", cards: 2, tiles: 2, ..PVC }, TGLLP, MTL, LNL, PTL];
 
 impl Preset {
     pub fn is_integrated(&self) -> bool {

@@ -44,18 +44,25 @@ impl QueueGroup {
         self.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE != 0
     }
 
-    /// Every device has the same: compute engines, the main copy engine, and link copy engines.
+    /// Every device has the same: compute engines, the render engine, the main copy engine, and
+    /// link copy engines.
     pub fn all() -> Vec<Self> {
         let (gpu, engines) = (&settings().gpu, settings().compute_engines);
         let compute =
             Self { flags: gpu.compute_group_flags, max_fill_pattern: usize::MAX, engines };
+        let flags = compute.flags | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_METRICS;
+        let render = Self { flags, engines: gpu.render_group.into(), ..compute };
         let copy = |engines| Self {
             flags: ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY,
             max_fill_pattern: gpu.copy_fill_pattern,
             engines,
         };
-        let groups =
-            [compute, copy(gpu.copy_engines.min(1)), copy(gpu.copy_engines.saturating_sub(1))];
+        let groups = [
+            compute,
+            render,
+            copy(gpu.copy_engines.min(1)),
+            copy(gpu.copy_engines.saturating_sub(1)),
+        ];
         groups.into_iter().filter(|group| group.engines > 0).collect()
     }
 }

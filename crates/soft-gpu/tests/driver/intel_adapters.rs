@@ -9,10 +9,11 @@ const WORKLOAD: &str = include_str!("workload.py");
 /// Intel's first adapter knows DG2 only by the retail cards' ids, and misses the preset's.
 const KNOWN_BREACH: &str = "a copy engine of dg2 is given";
 
-fn run_on_every_preset(use_v2: &str) {
+/// `own` is one more preset, on which this adapter is the default.
+fn run_on_presets(use_v2: &str, own: &str) {
     let folder = tempfile::tempdir().unwrap();
     let cache = std::env::var_os("SOFT_GPU_CACHE").unwrap_or(folder.path().into());
-    for preset in ["bmg", "dg2", "pvc", "pvc-2x2", "tgllp"] {
+    for preset in ["bmg", "dg2", "pvc", "pvc-2x2", "tgllp", own] {
         for seed in ["", "1"] {
             let output = Command::new(testkit::oneapi_prefix().join("bin/python"))
                 .args(["-c", WORKLOAD])
@@ -43,10 +44,10 @@ fn run_on_every_preset(use_v2: &str) {
 
 #[test]
 fn the_first_adapter_runs_dpnp() {
-    run_on_every_preset("0");
+    run_on_presets("0", "mtl");
 }
 
 #[test]
 fn the_second_adapter_runs_dpnp() {
-    run_on_every_preset("1");
+    run_on_presets("1", "lnl");
 }

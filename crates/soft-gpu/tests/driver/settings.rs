@@ -81,7 +81,7 @@ fn failures_can_be_planned() {
 #[test]
 fn a_bad_value_stops_the_driver_with_its_cause() {
     let cases = [
-        ("SOFT_GPU_PRESET", "a770", "not one of bmg, dg2, pvc, pvc-2x2, tgllp"),
+        ("SOFT_GPU_PRESET", "a770", "not one of bmg, dg2, pvc, pvc-2x2, tgllp, mtl, lnl, ptl"),
         ("SOFT_GPU_CARDS", "0", "from 1 to 64"),
         ("SOFT_GPU_TILES", "two", "from 1 to 4"),
         ("SOFT_GPU_ENGINES", "1,x", "`x` is not a whole number"),

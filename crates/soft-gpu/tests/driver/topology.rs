@@ -30,12 +30,15 @@ fn engines(gpu: Gpu) -> Vec<u32> {
 
 #[test]
 fn each_preset_is_its_product() {
-    let products: [(&str, u32, u32, bool, &[u32]); 5] = [
+    let products: [(&str, u32, u32, bool, &[u32]); 8] = [
         ("", 0xe202, 83_902_464, true, &[1, 1]),
         (" DG2 ", 0x4f80, 51_232_776, false, &[1, 1]),
         ("pvc", 0x0bd5, 51_314_695, true, &[1, 1, 8]),
         ("pvc-2x2", 0x0bd5, 51_314_695, true, &[1, 1, 8]),
         ("tgllp", 0x9a49, 50_331_648, false, &[1]),
+        ("mtl", 0x7d55, 51_494_916, true, &[1, 1, 1]),
+        ("lnl", 0x64a0, 83_951_620, true, &[1, 1]),
+        ("ptl", 0xb080, 125_829_124, true, &[1, 1]),
     ];
     for (preset, id, ip_version, fp64, expected_engines) in products {
         correct(&[("SOFT_GPU_PRESET", preset)], |gpu| {

@@ -44,6 +44,12 @@ pub enum Preset {
     Pvc2x2,
     /// Tiger Lake
     Tgllp,
+    /// Meteor Lake
+    Mtl,
+    /// Lunar Lake
+    Lnl,
+    /// Panther Lake
+    Ptl,
 }
 
 impl Preset {

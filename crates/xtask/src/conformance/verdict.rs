@@ -94,7 +94,7 @@ pub fn missing_passes(table: &Table, target: Target) -> BTreeMap<(&str, &str), &
 }
 
 fn may_skip(preset: Preset, id: &str) -> bool {
-    let is_before_battlemage = matches!(preset, Preset::Pvc2x2 | Preset::Tgllp);
+    let is_before_battlemage = matches!(preset, Preset::Pvc2x2 | Preset::Tgllp | Preset::Mtl);
     id.starts_with(NEEDS_NO_UPDATES) || (is_before_battlemage && id.starts_with(NEEDS_HOST_TASKS))
 }
 

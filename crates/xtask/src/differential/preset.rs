@@ -21,14 +21,20 @@ pub enum Preset {
     Pvc2x2,
     /// Tiger Lake
     Tgllp,
+    /// Meteor Lake
+    Mtl,
+    /// Lunar Lake
+    Lnl,
+    /// Panther Lake
+    Ptl,
 }
 
 impl Preset {
     /// Ours in both modes, and then the adapter that Intel defaults to on this GPU.
     pub fn targets(self) -> [Target; 3] {
         let intels = match self {
-            Self::Bmg | Self::BmgNoPeers => Target::V2,
-            Self::Dg2 | Self::Pvc | Self::Pvc2x2 | Self::Tgllp => Target::V1,
+            Self::Bmg | Self::BmgNoPeers | Self::Lnl | Self::Ptl => Target::V2,
+            Self::Dg2 | Self::Pvc | Self::Pvc2x2 | Self::Tgllp | Self::Mtl => Target::V1,
         };
         [Target::Rs, Target::RsAdversarial, intels]
     }

@@ -14,7 +14,7 @@ pub use emulation::{Emulation, Product};
 use transcript::Transcript;
 
 use crate::stack::{Adapter, Stack};
-use crate::{checkout, value_name};
+use crate::{cargo, checkout, value_name};
 
 const PROFILE: &str = "dev";
 
@@ -66,6 +66,8 @@ struct Tally {
 pub fn main(adapter: Adapter, words: &[String]) -> Result<()> {
     let stack = Stack::install()?.with_headers()?;
     let cases = Case::all(PROFILE)?;
+    // A case compares the software GPU's presets with the driver.
+    let soft_gpu = cargo::build_library(cargo::SOFT_GPU, PROFILE)?;
     let emulate = |adapter| {
         let stage = checkout().join("target/stage/real-driver").join(value_name(&adapter));
         Emulation::new(&stack, Product::Bmg, adapter, PROFILE, &stage).map(|it| (it, stage))
@@ -83,6 +85,7 @@ pub fn main(adapter: Adapter, words: &[String]) -> Result<()> {
         };
         let [tested, intels] = [&tested, &intels].map(|emulation| {
             let mut emulation = emulation.on(product);
+            emulation.environment = emulation.environment.with("REAL_DRIVER_SOFT_GPU", &soft_gpu);
             for (name, value) in vars {
                 emulation.environment = emulation.environment.with(name, value);
             }

@@ -148,9 +148,9 @@ impl Card {
         start
     }
 
-    /// A kernel that writes to host memory, in groups of one work-item.
-    fn build_kernel(&self) -> ze_kernel_handle_t {
-        let code = testkit::spirv("kernel void set(global int *data) { *data = 1; }");
+    /// The kernel `set`, which is given host memory, in groups of one work-item.
+    fn build_kernel(&self, source: &str) -> ze_kernel_handle_t {
+        let code = testkit::spirv(source);
         let module = ze_module_desc_t {
             stype: Tag::MODULE_DESC,
             format: ze_module_format_t::IL_SPIRV,
@@ -173,13 +173,25 @@ impl Card {
         kernel
     }
 
+    /// Makes every launch one of a kernel that may touch any allocation, as SYCL's kernels may.
+    pub fn use_indirect_access(&self) {
+        let kernel =
+            self.build_kernel("kernel void set(global ulong *to) { *(global int *)*to = 1; }");
+        let any = ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST
+            | ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE
+            | ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED;
+        ze!(zeKernelSetIndirectAccess(kernel, any));
+        self.kernel.set(kernel).expect("nothing was launched yet");
+    }
+
     pub fn launch(
         &self,
         list: ze_command_list_handle_t,
         work_items: usize,
         signal: ze_event_handle_t,
     ) {
-        let kernel = *self.kernel.get_or_init(|| self.build_kernel());
+        let source = "kernel void set(global int *data) { *data = 1; }";
+        let kernel = *self.kernel.get_or_init(|| self.build_kernel(source));
         let groups =
             ze_group_count_t { groupCountX: work_items as u32, groupCountY: 1, groupCountZ: 1 };
         ze!(zeCommandListAppendLaunchKernel(list, kernel, &groups, signal, 0, null_mut()));

@@ -18,7 +18,7 @@ on_real_driver! { with super::super::card::run =>
 }
 
 /// A call that is known to block is given this long to prove that it doesn't.
-const BLOCKS: Duration = Duration::from_millis(200);
+pub const BLOCKS: Duration = Duration::from_millis(200);
 
 fn poll(event: ze_event_handle_t) {
     while try_ze!(zeEventQueryStatus(event)) == ze_result_t::NOT_READY {

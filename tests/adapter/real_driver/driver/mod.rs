@@ -4,3 +4,5 @@
 mod card;
 mod device;
 mod events;
+mod frees;
+mod presets;
