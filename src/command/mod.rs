@@ -98,10 +98,29 @@ impl<'a> Recorder<'a> {
     /// Appends a copy or a fill, which may be one of several steps of the command.
     #[inline(always)]
     fn append_step(&mut self, step: impl FnOnce(&mut ze::List, EventArgs) -> Result) -> Result {
+        if self.device.properties.miscounts_signalling_transfers() {
+            return self.append_silent_step(step);
+        }
         match self.timed_events.filter(|_| self.events.signal.is_none()) {
             Some(pool) => self.append_first_step(pool, step),
             None => self.append(step),
         }
+    }
+
+    /// Appends a step that signals nothing. A barrier before it gives a profiled command's start, and
+    /// [`Self::finish`] signals its end.
+    #[inline(never)]
+    fn append_silent_step(
+        &mut self,
+        step: impl FnOnce(&mut ze::List, EventArgs) -> Result,
+    ) -> Result {
+        let signal = self.events.signal.take();
+        if let Some(pool) = self.timed_events {
+            self.append_first_step(pool, ze::List::barrier)?;
+        }
+        self.append(step)?;
+        self.events.signal = signal;
+        Ok(())
     }
 
     #[cold]

@@ -84,6 +84,13 @@ impl Properties {
         self.is_intel() && !is_coherent_card
     }
 
+    /// Whether a copy or a fill that signals an ordinary event upsets an in-order list's counter. From
+    /// 26.14, Intel's driver writes the next value after it, but doesn't count that value as used. The
+    /// list then reads as idle too early, and the next kernel's event as complete.
+    pub fn miscounts_signalling_transfers(&self) -> bool {
+        self.is_battlemage_or_newer() && self.is_integrated()
+    }
+
     pub fn prefers_batches(&self) -> bool {
         self.is_intel() && crate::base::os::prefers_batches(self.ip_version)
     }

@@ -3,12 +3,17 @@
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
+use testkit::xe::{Hold, Recording};
 use ur_l0_sys::ur::*;
 
+use super::held::MUST_RETURN;
 use super::{BATCHED, PROFILED};
 use crate::common::rig::*;
 
-on_real_driver! { copies_and_fills_agree_with_the_host buffers_move_between_cards }
+on_real_driver! {
+    copies_and_fills_agree_with_the_host buffers_move_between_cards
+    nothing_is_complete_early_around_a_transfer_with_an_event
+}
 
 const SIZE: usize = 2 << 20;
 
@@ -126,5 +131,42 @@ fn buffers_move_between_cards(rig: &Rig) {
         writer.finish();
         expected[offset..][..SIZE / 2].fill(step);
         assert!(reader.read_buffer::<u8>(buffer, SIZE) == expected, "step {step}");
+    }
+}
+
+fn nothing_is_complete_early_around_a_transfer_with_an_event(rig: &Rig) {
+    const SIZE: usize = 1 << 16;
+    let (kernel, to, from) = (rig.kernel(c"add"), rig.device_memory(SIZE), rig.device_memory(SIZE));
+    let launch = |queue: Queue| {
+        let event =
+            rig.keep(queue.launch(kernel, 3, &[Argument::Pointer(from), Argument::Int(1)], &[]));
+        ok!(urQueueFlush(queue.0));
+        event
+    };
+    let transfer = |Queue(queue), is_fill, waits: &[_]| {
+        let (count, waits, pattern) = (waits.len() as u32, wait_list(waits), [1_u8, 2, 3, 4]);
+        rig.keep(match is_fill {
+            true => {
+                get!(urEnqueueUSMFill(queue, to, 4, pattern.as_ptr().cast(), SIZE, count, waits))
+            }
+            false => get!(urEnqueueUSMMemcpy(queue, false, to, from, SIZE, count, waits)),
+        })
+    };
+    for flags in [IN_ORDER, BATCHED, PROFILED] {
+        for is_fill in [false, true] {
+            let (queue, other, hold) = (rig.queue(flags), rig.queue(IN_ORDER), Hold::new(3));
+            transfer(queue, is_fill, &[launch(other)]);
+            let (is_empty, _) = hold.during(MUST_RETURN, || queue.is_empty());
+            assert!(!is_empty, "a queue with flags {flags:#x} is empty before its transfer");
+            queue.finish();
+
+            let (recording, hold) = (Recording::start(), Hold::new(3));
+            transfer(queue, is_fill, &[]);
+            let event = launch(queue);
+            recording.kernel(3);
+            let (is_done, _) = hold.during(MUST_RETURN, || is_complete(event) || queue.is_empty());
+            assert!(!is_done, "a running kernel is done on a queue with flags {flags:#x}");
+            queue.finish();
+        }
     }
 }
