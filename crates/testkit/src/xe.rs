@@ -32,6 +32,12 @@ pub fn count(kind: Kind) -> u64 {
     hook!(xe_device_count as extern "C" fn(Kind) -> u64, kind)
 }
 
+/// From now on, a random quarter of the kernels and blits take a few milliseconds, and move their
+/// bytes at their ends. A missing dependency then gives wrong bytes.
+pub fn delay_at_random(seed: u64) {
+    hook!(xe_device_delay as extern "C" fn(u64), seed);
+}
+
 /// Bans every exec queue, as Linux does after a hang.
 pub fn lose_device() {
     hook!(xe_device_lose as extern "C" fn(),);
@@ -112,7 +118,7 @@ impl Operation {
         self.end != u64::MAX
     }
 
-    /// Whether each started before the other ended. Only a held kernel takes any time.
+    /// Whether each started before the other ended. Only a held or delayed kernel takes any time.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.start < other.end && other.start < self.end
     }

@@ -1,13 +1,19 @@
-//! What has run, and which kernels a test holds.
+//! What has run, and which work a test holds or delays.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use crate::operation::{Kind, Operation};
+
+/// Long enough for the host to enqueue several more commands.
+const LONGEST_DELAY_MICROS: u64 = 8000;
 
 #[derive(Default)]
 pub struct History {
     /// The sizes, in work-items, of the program's launches that may start but not end.
     pub holds: HashSet<u64>,
+    /// Chooses the operations that take time, and how much.
+    pub delays: Option<fastrand::Rng>,
     /// Off until a test asks, so that a long run doesn't grow.
     pub is_recording: bool,
     pub operations: Vec<Operation>,
@@ -30,6 +36,15 @@ pub struct Origin {
 }
 
 impl History {
+    /// The earliest end of an operation that starts now.
+    pub fn next_due(&mut self) -> Instant {
+        let micros = self.delays.as_mut().map_or(0, |random| match random.u8(..4) {
+            0 => random.u64(..LONGEST_DELAY_MICROS),
+            _ => 0,
+        });
+        Instant::now() + Duration::from_micros(micros)
+    }
+
     pub fn start(&mut self, origin: Origin, kind: Kind, work_items: u64) -> Entry {
         self.counts[kind as usize] += 1;
         if !self.is_recording {

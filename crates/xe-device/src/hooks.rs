@@ -15,6 +15,12 @@ pub extern "C" fn xe_device_hold(work_items: u64, is_held: bool) {
     WORK_CAME.notify_one();
 }
 
+/// From now on, a random quarter of the kernels and blits take a few milliseconds.
+#[unsafe(no_mangle)]
+pub extern "C" fn xe_device_delay(seed: u64) {
+    DEVICE.lock().history.delays = Some(fastrand::Rng::with_seed(seed));
+}
+
 /// Bans every exec queue, as Linux does after a hang.
 #[unsafe(no_mangle)]
 pub extern "C" fn xe_device_lose() {

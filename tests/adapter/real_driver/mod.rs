@@ -28,6 +28,7 @@ mod driver;
 mod held;
 mod images;
 mod memory;
+mod model;
 mod programs;
 mod recording;
 mod transfers;

@@ -2,7 +2,7 @@
 
 mod endings;
 mod errors;
-mod model;
+pub mod model;
 #[cfg(sanitized)]
 mod sanitizers;
 mod soak;
@@ -14,7 +14,7 @@ use crate::common::rig::SUBMIT_MODES;
 use crate::common::{Gpu, isolated_within};
 
 /// How much of something a test does: in an ordinary run, and at full length.
-fn length<T>(ordinary: T, full: T) -> T {
+pub fn length<T>(ordinary: T, full: T) -> T {
     if std::env::var_os("RELIABILITY_FULL_LENGTH").is_some() { full } else { ordinary }
 }
 

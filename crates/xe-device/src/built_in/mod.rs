@@ -22,13 +22,33 @@ pub struct Launch {
     pub groups: [Range<u64>; 3],
 }
 
-/// Returns what kind of kernel it was, and how many bytes it wrote.
-pub fn run(launch: &Launch, memory: &AddressSpace) -> Result<(Kind, u64)> {
-    let Some(kernel) = catalogue::find(launch.code, memory)? else { return Ok((Kind::Kernel, 0)) };
-    if kernel.name.contains("Image") {
-        return Ok((Kind::Image, 0));
+/// What a launch of one of the driver's kernels does to memory.
+pub struct Work {
+    name: &'static str,
+    arguments: Arguments,
+}
+
+/// What kind of kernel is launched, and its work unless it is skipped.
+pub fn recognise(launch: &Launch, memory: &AddressSpace) -> Result<(Kind, Option<Work>)> {
+    match catalogue::find(launch.code, memory)? {
+        None => Ok((Kind::Kernel, None)),
+        Some(kernel) if kernel.name.contains("Image") => Ok((Kind::Image, None)),
+        Some(kernel) => {
+            let name = &kernel.name;
+            let arguments =
+                Arguments::read(kernel, launch, memory).with_context(|| inside(name))?;
+            Ok((Kind::BuiltIn, Some(Work { name, arguments })))
+        }
     }
-    let written = Arguments::read(kernel, launch, memory)
-        .and_then(|arguments| effects::apply(&kernel.name, &arguments, memory));
-    Ok((Kind::BuiltIn, written.with_context(|| format!("in the driver's kernel {}", kernel.name))?))
+}
+
+impl Work {
+    /// Returns how many bytes it wrote.
+    pub fn run(&self, memory: &AddressSpace) -> Result<u64> {
+        effects::apply(self.name, &self.arguments, memory).with_context(|| inside(self.name))
+    }
+}
+
+fn inside(name: &str) -> String {
+    format!("in the driver's kernel {name}")
 }

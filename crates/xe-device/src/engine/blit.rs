@@ -1,8 +1,10 @@
 //! The copy engine's copies and fills.
 
+use std::time::Instant;
+
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Command, Streamer};
+use super::{Command, Flow, Streamer};
 use crate::operation::Kind;
 
 const XY_BLOCK_COPY_BLT: u32 = 0x41;
@@ -32,7 +34,12 @@ enum Source {
 }
 
 impl Streamer<'_> {
-    pub(super) fn blit(&mut self, command: &Command) -> Result<()> {
+    pub(super) fn blit(&mut self, command: &Command) -> Result<Flow> {
+        let due = self.queue.blit_due.take().unwrap_or_else(|| self.history.next_due());
+        if Instant::now() < due {
+            self.queue.blit_due = Some(due);
+            return Ok(Flow::Wait);
+        }
         let blit = match command.bits(0, 22..=28) {
             MEM_COPY => Some(mem_copy(command)?),
             MEM_SET => Some(mem_set(command)?),
@@ -57,7 +64,7 @@ impl Streamer<'_> {
             written = width * height;
         }
         self.history.end(entry, written);
-        Ok(())
+        Ok(Flow::Next)
     }
 }
 

@@ -10,6 +10,7 @@ mod walker;
 
 use std::collections::VecDeque;
 use std::mem;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use command::Command;
@@ -44,8 +45,10 @@ pub struct ExecQueue {
     was_waiting: bool,
     registers: Registers,
     heaps: Heaps,
-    /// The kernels that a test holds. The streamer goes on beside them, until a command waits.
+    /// The kernels that a test holds or delays. The streamer goes on beside them, until a command waits.
     held: Vec<Running>,
+    /// When the blit that the streamer has reached may run.
+    blit_due: Option<Instant>,
 }
 
 /// What the streamer does after a command.
@@ -79,6 +82,7 @@ impl ExecQueue {
             registers: Registers::new(is_copy_engine),
             heaps: Heaps::default(),
             held: Vec::new(),
+            blit_due: None,
         }
     }
 
@@ -138,7 +142,9 @@ impl Streamer<'_> {
         if !(mem::replace(&mut self.queue.was_waiting, waits) && waits) {
             let (queue, verb) =
                 (self.queue.origin.exec_queue, if waits { "waits at" } else { "ran" });
-            eprintln!("xe-device: exec queue {queue} {verb} {address:#x}, {command}");
+            // In one write, or the program's own output would break into the line.
+            let line = format!("xe-device: exec queue {queue} {verb} {address:#x}, {command}\n");
+            eprint!("{line}");
         }
     }
 
@@ -148,7 +154,7 @@ impl Streamer<'_> {
         }
         match command.client() {
             command::MI => self.execute_mi(command),
-            command::BLITTER => self.blit(command).map(|()| Flow::Next),
+            command::BLITTER => self.blit(command),
             command::PIPELINE => self.execute_pipeline(command),
             command::BARRIER => self.resource_barrier(command),
             _ => bail!("unknown command"),

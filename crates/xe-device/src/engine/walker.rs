@@ -1,12 +1,13 @@
 //! Walkers: the commands that launch kernels.
 
 use std::mem;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::registers::{GROUP_COUNTS, PARTITION_ID};
 use super::{Command, Streamer};
-use crate::built_in::{self, Launch};
+use crate::built_in::{self, Launch, Work};
 use crate::clock;
 use crate::config::CONFIG;
 use crate::history::Entry;
@@ -15,8 +16,11 @@ use crate::operation::Kind;
 /// A kernel that has started.
 pub struct Running {
     entry: Entry,
+    kind: Kind,
     work_items: u64,
-    bytes_written: u64,
+    /// Done at its end, so that whatever fails to wait for the kernel gets wrong bytes.
+    work: Option<Work>,
+    due: Instant,
     start_ticks: u64,
     post_sync: PostSync,
 }
@@ -114,29 +118,26 @@ impl Streamer<'_> {
     fn launch(&mut self, launch: &Launch, work_items: u64, post_sync: PostSync) -> Result<()> {
         self.had_effect = true;
         let start_ticks = clock::ticks();
-        let (kind, bytes_written) = built_in::run(launch, self.memory)?;
+        let (kind, work) = built_in::recognise(launch, self.memory)?;
         let entry = self.history.start(self.queue.origin, kind, work_items);
-        let running = Running { entry, work_items, bytes_written, start_ticks, post_sync };
-        if kind == Kind::Kernel && self.history.holds.contains(&work_items) {
-            self.queue.held.push(running);
-            return Ok(());
-        }
-        self.end_kernel(running)
+        let due = self.history.next_due();
+        self.end_if_due(Running { entry, kind, work_items, work, due, start_ticks, post_sync })
     }
 
     pub(super) fn end_released_kernels(&mut self) -> Result<()> {
-        for running in mem::take(&mut self.queue.held) {
-            if self.history.holds.contains(&running.work_items) {
-                self.queue.held.push(running);
-            } else {
-                self.end_kernel(running)?;
-            }
-        }
-        Ok(())
+        mem::take(&mut self.queue.held).into_iter().try_for_each(|it| self.end_if_due(it))
     }
 
-    fn end_kernel(&mut self, running: Running) -> Result<()> {
-        self.history.end(running.entry, running.bytes_written);
+    fn end_if_due(&mut self, running: Running) -> Result<()> {
+        let is_held =
+            running.kind == Kind::Kernel && self.history.holds.contains(&running.work_items);
+        if is_held || Instant::now() < running.due {
+            self.queue.held.push(running);
+            return Ok(());
+        }
+        self.had_effect = true;
+        let bytes_written = running.work.map_or(Ok(0), |work| work.run(self.memory))?;
+        self.history.end(running.entry, bytes_written);
         match running.post_sync {
             PostSync::Nothing => Ok(()),
             PostSync::Value { address, value } => self.store(address, 8, value),

@@ -26,8 +26,18 @@ const QUEUE_FLAGS: [u32; 5] = [
 ];
 const FIRST_VALUE: u32 = 1;
 
+/// What the device under the test does with a program's kernels.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kernels {
+    Run,
+    /// They take their place in the order, and change nothing. Transfers carry the values instead.
+    Skipped,
+}
+
 #[derive(Clone, Debug)]
 struct Case {
+    /// The length of each cell, whose words all have its value.
+    words: usize,
     /// The flags of each. They take the devices in turn.
     queues: [u32; QUEUES],
     cells: [Storage; CELLS],
@@ -48,14 +58,16 @@ struct Step {
 #[derive(Clone, Copy, Debug)]
 enum Action {
     Mix(Route, u32),
-    Copy,
-    Fill(u32),
-    Read,
+    Copy(Route),
+    Fill(Route, u32),
+    Read {
+        blocks: bool,
+    },
     /// Copies `to` into new memory, and frees the old at once.
     Move(Storage),
 }
 
-/// How a launch reaches the queue.
+/// How a command reaches the queue.
 #[derive(Clone, Copy, Debug)]
 enum Route {
     Direct,
@@ -84,7 +96,7 @@ enum Tie {
     Finish,
 }
 
-fn cases() -> impl Strategy<Value = Case> {
+fn cases(kernels: Kernels) -> impl Strategy<Value = Case> {
     use Storage::*;
     let storage = || select(&[Host, Device, Shared, Ordered, Buffer][..]);
     let route = prop_oneof![
@@ -92,11 +104,19 @@ fn cases() -> impl Strategy<Value = Case> {
         1 => Just(Route::CommandBuffer),
         1 => Just(Route::Graph),
     ];
+    // A transfer erases a wrong value, where a mix carries it on, so transfers need more reads.
+    // Intel's driver chooses by size among the CPU, a copy engine and a kernel of its own.
+    let (mixes, transfers, words): (_, _, &[usize]) = match kernels {
+        Kernels::Run => (12, 1, &[1]),
+        Kernels::Skipped => (3, 6, &[1, 300, 20_000]),
+    };
+    let with_value = (route.clone(), any::<u32>());
     let action = prop_oneof![
-        12 => (route, any::<u32>()).prop_map(|(route, salt)| Action::Mix(route, salt)),
-        1 => Just(Action::Copy),
-        1 => any::<u32>().prop_map(Action::Fill),
-        1 => Just(Action::Read),
+        mixes => with_value.clone().prop_map(|(route, salt)| Action::Mix(route, salt)),
+        transfers => route.prop_map(Action::Copy),
+        transfers => with_value.prop_map(|(route, value)| Action::Fill(route, value)),
+        transfers => Just(Action::Read { blocks: false }),
+        1 => Just(Action::Read { blocks: true }),
         3 => storage().prop_map(Action::Move),
     ];
     let tie = prop_oneof![
@@ -114,56 +134,65 @@ fn cases() -> impl Strategy<Value = Case> {
         },
     );
     let queues = [(); QUEUES].map(|()| select(&QUEUE_FLAGS[..]));
-    (queues, [(); CELLS].map(|()| storage()), prop::collection::vec(step, 0..200))
-        .prop_map(|(queues, cells, steps)| Case { queues, cells, steps })
+    (select(words), queues, [(); CELLS].map(|()| storage()), prop::collection::vec(step, 0..200))
+        .prop_map(|(words, queues, cells, steps)| Case { words, queues, cells, steps })
 }
 
 #[derive(Debug, PartialEq)]
 struct Outcome {
     /// The number of each step that reads, and what it saw.
-    reads: Vec<(usize, u32)>,
-    cells: [u32; CELLS],
+    reads: Vec<(usize, Seen)>,
+    cells: [Seen; CELLS],
 }
 
-fn in_turn(steps: &[Step]) -> Outcome {
+/// The value of a cell, or None if its words differ.
+type Seen = Option<u32>;
+
+fn in_turn(steps: &[Step], kernels: Kernels) -> Outcome {
     let (mut cells, mut reads) = ([FIRST_VALUE; CELLS], Vec::new());
     for (number, &Step { to, from, action, .. }) in steps.iter().enumerate() {
         match action {
+            Action::Mix(..) if kernels == Kernels::Skipped => {}
             Action::Mix(_, salt) => {
                 cells[to] = cells[to].wrapping_mul(31).wrapping_add(cells[from]).wrapping_add(salt)
             }
-            Action::Copy => cells[to] = cells[from],
-            Action::Fill(value) => cells[to] = value,
-            Action::Read => reads.push((number, cells[to])),
+            Action::Copy(_) => cells[to] = cells[from],
+            Action::Fill(_, value) => cells[to] = value,
+            Action::Read { .. } => reads.push((number, Some(cells[to]))),
             Action::Move(_) => {}
         }
     }
-    Outcome { reads, cells }
+    Outcome { reads, cells: cells.map(Some) }
 }
 
-fn check(gpu: &Gpu) {
-    let rig = Rig::new(gpu);
-    let machine = run::Machine::new(&rig);
-    // Each machine gets other cases, unless PROPTEST_RNG_SEED chooses them.
-    let (usual, seed) = (Config::default(), std::env::var("SOFT_GPU_SEED").unwrap());
+/// Runs `count` cases, which `seed` chooses unless `PROPTEST_RNG_SEED` does. `breaches` counts the
+/// device's complaints so far.
+pub fn check(rig: &Rig, kernels: Kernels, seed: u64, count: u32, breaches: impl Fn() -> u64) {
+    let (machine, usual) = (run::Machine::new(rig), Config::default());
     let rng_seed = match usual.rng_seed {
-        RngSeed::Random => RngSeed::Fixed(seed.parse().unwrap()),
+        RngSeed::Random => RngSeed::Fixed(seed),
         chosen => chosen,
     };
     let config = Config {
-        cases: length(24, 500),
+        cases: count,
         failure_persistence: None,
         max_shrink_iters: 300,
         rng_seed,
         ..usual
     };
-    let outcome = TestRunner::new(config).run(&cases(), |case| {
-        let breaches = soft_gpu::breaches();
-        prop_assert_eq!(machine.run(&case), in_turn(&case.steps));
-        prop_assert_eq!(soft_gpu::breaches(), breaches);
+    let outcome = TestRunner::new(config).run(&cases(kernels), |case| {
+        let before = breaches();
+        prop_assert_eq!(machine.run(&case), in_turn(&case.steps, kernels));
+        prop_assert_eq!(breaches(), before);
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }
 
-on_each_machine!(check);
+fn on_the_software_gpu(gpu: &Gpu) {
+    // Each machine gets other cases.
+    let seed = std::env::var("SOFT_GPU_SEED").unwrap().parse().unwrap();
+    check(&Rig::new(gpu), Kernels::Run, seed, length(24, 500), soft_gpu::breaches);
+}
+
+on_each_machine!(on_the_software_gpu);

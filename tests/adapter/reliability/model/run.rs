@@ -33,6 +33,7 @@ struct Cell {
     storage: Storage,
     /// An address, or a buffer.
     memory: *mut c_void,
+    size: usize,
     /// The latest command that used it, and the index of that command's queue.
     last: (ur_event_handle_t, usize),
 }
@@ -43,11 +44,26 @@ unsafe impl Send for Cell {}
 /// Where a step gets a cell from, and where it leaves it.
 type Handover = (Receiver<Cell>, Sender<Cell>);
 
+/// The host's copy of a cell, which a command may still be writing.
+struct Reading {
+    event: ur_event_handle_t,
+    words: Vec<u32>,
+}
+
+/// A command that can take any [`Route`].
+#[derive(Clone, Copy)]
+enum Work<'a> {
+    Launch(&'a [Argument]),
+    Copy { to: &'a Cell, from: &'a Cell },
+    Fill(&'a Cell, u32),
+}
+
 /// One thread's view of a case.
 struct Worker<'a> {
     machine: &'a Machine<'a>,
     queues: &'a [Queue; QUEUES],
     flags: [u32; QUEUES],
+    size: usize,
     /// These releases wait for their commands, which would hide a missing dependency.
     releases: Vec<Box<dyn FnOnce()>>,
 }
@@ -55,12 +71,16 @@ struct Worker<'a> {
 impl<'a> Machine<'a> {
     pub fn new(rig: &'a Rig) -> Self {
         let graphs = ur_device_info_t::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP;
+        let (devices, support) = (&rig.gpu.devices, ur_exp_peer_info_t::UR_PEER_ACCESS_SUPPORT);
+        let reaches = |from, to| {
+            from == to || info!(urUsmP2PPeerAccessGetInfoExp(from, to, support)).value::<i32>() == 1
+        };
         Self {
             gpu: rig.gpu,
             context: rig.context,
             kernel: rig.kernel_of(rig.built(MIX), c"mix_in"),
             has_graphs: ask(rig.gpu.device, graphs).is_true(),
-            is_split: std::env::var_os("SOFT_GPU_PEERS").is_some(),
+            is_split: devices.iter().any(|from| devices.iter().any(|to| !reaches(*from, *to))),
         }
     }
 
@@ -74,8 +94,9 @@ impl<'a> Machine<'a> {
 
     pub fn run(&self, case: &Case) -> Outcome {
         let queues = std::array::from_fn(|index| self.new_queue(index, case.queues[index]));
+        let (flags, size) = (case.queues, case.words * size_of::<u32>());
         let worker =
-            || Worker { machine: self, queues: &queues, flags: case.queues, releases: Vec::new() };
+            || Worker { machine: self, queues: &queues, flags, size, releases: Vec::new() };
         let mut latest = case.cells.map(|storage| {
             let (sender, receiver) = channel();
             let (mut cell, mut waits) = worker().new_cell(storage, 0);
@@ -100,10 +121,9 @@ impl<'a> Machine<'a> {
         reads.sort();
         let cells = latest.map(|receiver| {
             let cell = receiver.recv().unwrap();
-            let (event, value) = cell.read(queues[0], &[cell.last.0]);
-            worker().free(cell, 0, event);
-            ok!(urEventRelease(event));
-            value
+            let reading = cell.read(queues[0], true, &[cell.last.0]);
+            worker().free(cell, 0, reading.event);
+            reading.finish()
         });
         queues.iter().for_each(|queue| ok!(urQueueRelease(queue.0)));
         Outcome { reads, cells }
@@ -111,14 +131,14 @@ impl<'a> Machine<'a> {
 }
 
 impl Worker<'_> {
-    fn follow(mut self, plan: Vec<(usize, Step, [Handover; 2])>) -> Vec<(usize, u32)> {
-        let mut reads = Vec::new();
+    fn follow(mut self, plan: Vec<(usize, Step, [Handover; 2])>) -> Vec<(usize, Seen)> {
+        let mut reads = Vec::<(usize, Reading)>::new();
         for (number, step, handovers) in plan {
             let mut cells = handovers.each_ref().map(|(receiver, _)| receiver.recv().unwrap());
             let ties = cells.iter().zip(step.ties);
             let waits = ties.filter_map(|(cell, tie)| self.tie(step.queue, cell, tie)).collect();
             let (event, read) = self.act(step, &mut cells, waits);
-            reads.extend(read.map(|value| (number, value)));
+            reads.extend(read.map(|reading| (number, reading)));
             ok!(urEventRetain(event));
             for (mut cell, (_, sender)) in cells.into_iter().zip(handovers) {
                 let (earlier, _) = std::mem::replace(&mut cell.last, (event, step.queue));
@@ -128,6 +148,7 @@ impl Worker<'_> {
                 sender.send(cell).unwrap();
             }
         }
+        let reads = reads.into_iter().map(|(number, it)| (number, it.finish())).collect();
         self.releases.into_iter().for_each(|release| release());
         reads
     }
@@ -160,18 +181,20 @@ impl Worker<'_> {
         step: Step,
         [to, from]: &mut [Cell; 2],
         mut waits: Vec<ur_event_handle_t>,
-    ) -> (ur_event_handle_t, Option<u32>) {
+    ) -> (ur_event_handle_t, Option<Reading>) {
         let (queue, mut read) = (self.queues[step.queue], None);
         let event = match step.action {
             Action::Mix(route, salt) => {
                 let arguments = [to.argument(), from.argument(), Argument::Int(salt as i32)];
-                self.launch(step.queue, route, &arguments, &waits)
+                self.submit(step.queue, route, Work::Launch(&arguments), &waits)
             }
-            Action::Copy => to.copy(queue, from, &waits),
-            Action::Fill(value) => to.fill(queue, value, &waits),
-            Action::Read => {
-                let (event, value) = to.read(queue, &waits);
-                read = Some(value);
+            Action::Copy(route) => self.submit(step.queue, route, Work::Copy { to, from }, &waits),
+            Action::Fill(route, value) => {
+                self.submit(step.queue, route, Work::Fill(to, value), &waits)
+            }
+            Action::Read { blocks } => {
+                let event = read.insert(to.read(queue, blocks, &waits)).event;
+                ok!(urEventRetain(event));
                 event
             }
             Action::Move(storage) => {
@@ -186,30 +209,29 @@ impl Worker<'_> {
         (event, read)
     }
 
-    fn launch(
+    fn submit(
         &mut self,
         on: usize,
         route: Route,
-        arguments: &[Argument],
+        work: Work,
         waits: &[ur_event_handle_t],
     ) -> ur_event_handle_t {
         let (machine, queue, count) = (self.machine, self.queues[on], waits.len() as u32);
-        let has_buffer = arguments.iter().any(|argument| matches!(argument, Argument::Buffer(_)));
         match route {
             Route::CommandBuffer => {
                 let (device, plain) = (machine.device_of(on), description(PLAIN));
                 let handle = get!(urCommandBufferCreateExp(machine.context, device, &plain));
                 let commands = Commands(handle, PLAIN);
-                commands.launch(machine.kernel, 1, arguments, Ties::default());
+                work.record(machine.kernel, commands);
                 commands.finalize();
                 self.releases.push(Box::new(move || ok!(urCommandBufferReleaseExp(handle))));
                 get!(urEnqueueCommandBufferExp(queue.0, handle, count, wait_list(waits)))
             }
             // A graph can't have a buffer that may move.
-            Route::Graph if machine.has_graphs && !(has_buffer && machine.is_split) => {
+            Route::Graph if machine.has_graphs && !(work.has_buffer() && machine.is_split) => {
                 let recorder = machine.new_queue(on, self.flags[on]);
                 ok!(urQueueBeginGraphCaptureExp(recorder.0));
-                ok!(urEventRelease(recorder.launch(machine.kernel, 1, arguments, &[])));
+                ok!(urEventRelease(work.enqueue(machine.kernel, recorder, &[])));
                 let graph = get!(urQueueEndGraphCaptureExp(recorder.0));
                 let instance = get!(urGraphInstantiateGraphExp(graph));
                 ok!(urGraphDestroyExp(graph));
@@ -218,7 +240,7 @@ impl Worker<'_> {
                     .push(Box::new(move || ok!(urGraphExecutableGraphDestroyExp(instance))));
                 get!(urEnqueueGraphExp(queue.0, instance, count, wait_list(waits)))
             }
-            _ => queue.launch(machine.kernel, 1, arguments, waits),
+            _ => work.enqueue(machine.kernel, queue, waits),
         }
     }
 
@@ -226,16 +248,16 @@ impl Worker<'_> {
     fn new_cell(&self, storage: Storage, on: usize) -> (Cell, Vec<ur_event_handle_t>) {
         let (context, device) = (self.machine.context, self.machine.device_of(on));
         let (mut memory, mut events) = (null_mut(), Vec::new());
-        let (queue, is_split) = (self.queues[on].0, self.machine.is_split);
+        let (queue, is_split, size) = (self.queues[on].0, self.machine.is_split, self.size);
         match storage {
             Storage::Buffer => {
-                let buffer: ur_mem_handle_t = get!(urMemBufferCreate(context, 0, 4, null()));
+                let buffer: ur_mem_handle_t = get!(urMemBufferCreate(context, 0, size, null()));
                 memory = buffer.cast();
             }
             Storage::Ordered if is_split => events.push(get!(urEnqueueUSMHostAllocExp(
                 queue,
                 null_mut(),
-                4,
+                size,
                 null(),
                 0,
                 null(),
@@ -244,21 +266,21 @@ impl Worker<'_> {
             Storage::Ordered => events.push(get!(urEnqueueUSMDeviceAllocExp(
                 queue,
                 null_mut(),
-                4,
+                size,
                 null(),
                 0,
                 null(),
                 &mut memory
             ))),
             Storage::Device if !is_split => {
-                memory = get!(urUSMDeviceAlloc(context, device, null(), null_mut(), 4))
+                memory = get!(urUSMDeviceAlloc(context, device, null(), null_mut(), size))
             }
             Storage::Shared if !is_split => {
-                memory = get!(urUSMSharedAlloc(context, device, null(), null_mut(), 4))
+                memory = get!(urUSMSharedAlloc(context, device, null(), null_mut(), size))
             }
-            _ => memory = get!(urUSMHostAlloc(context, null(), null_mut(), 4)),
+            _ => memory = get!(urUSMHostAlloc(context, null(), null_mut(), size)),
         }
-        (Cell { storage, memory, last: (null_mut(), on) }, events)
+        (Cell { storage, memory, size, last: (null_mut(), on) }, events)
     }
 
     /// The command of `user` may still be pending.
@@ -299,8 +321,10 @@ impl Cell {
         let (count, waits, value) =
             (waits.len() as u32, wait_list(waits), (&raw const value).cast());
         match self.buffer() {
-            Some(to) => get!(urEnqueueMemBufferFill(queue, to, value, 4, 0, 4, count, waits)),
-            None => get!(urEnqueueUSMFill(queue, self.memory, 4, value, 4, count, waits)),
+            Some(to) => {
+                get!(urEnqueueMemBufferFill(queue, to, value, 4, 0, self.size, count, waits))
+            }
+            None => get!(urEnqueueUSMFill(queue, self.memory, 4, value, self.size, count, waits)),
         }
     }
 
@@ -311,29 +335,103 @@ impl Cell {
         waits: &[ur_event_handle_t],
     ) -> ur_event_handle_t {
         let (count, waits) = (waits.len() as u32, wait_list(waits));
-        let (target, source) = (self.memory, from.memory);
+        let (target, source, size) = (self.memory, from.memory, self.size);
         match (self.buffer(), from.buffer()) {
             (Some(to), Some(from)) => {
-                get!(urEnqueueMemBufferCopy(queue, from, to, 0, 0, 4, count, waits))
+                get!(urEnqueueMemBufferCopy(queue, from, to, 0, 0, size, count, waits))
             }
             (Some(to), None) => {
-                get!(urEnqueueMemBufferWrite(queue, to, false, 0, 4, source, count, waits))
+                get!(urEnqueueMemBufferWrite(queue, to, false, 0, size, source, count, waits))
             }
             (None, Some(from)) => {
-                get!(urEnqueueMemBufferRead(queue, from, false, 0, 4, target, count, waits))
+                get!(urEnqueueMemBufferRead(queue, from, false, 0, size, target, count, waits))
             }
-            (None, None) => get!(urEnqueueUSMMemcpy(queue, false, target, source, 4, count, waits)),
+            (None, None) => {
+                get!(urEnqueueUSMMemcpy(queue, false, target, source, size, count, waits))
+            }
         }
     }
 
-    /// Blocks.
-    fn read(&self, Queue(queue): Queue, waits: &[ur_event_handle_t]) -> (ur_event_handle_t, u32) {
-        let mut value = 0u32;
-        let (count, waits, to) = (waits.len() as u32, wait_list(waits), (&raw mut value).cast());
+    fn read(&self, Queue(queue): Queue, blocks: bool, waits: &[ur_event_handle_t]) -> Reading {
+        let (size, mut words) = (self.size, vec![0; self.size / size_of::<u32>()]);
+        let (count, waits, to) = (waits.len() as u32, wait_list(waits), words.as_mut_ptr().cast());
         let event = match self.buffer() {
-            Some(from) => get!(urEnqueueMemBufferRead(queue, from, true, 0, 4, to, count, waits)),
-            None => get!(urEnqueueUSMMemcpy(queue, true, to, self.memory, 4, count, waits)),
+            Some(from) => {
+                get!(urEnqueueMemBufferRead(queue, from, blocks, 0, size, to, count, waits))
+            }
+            None => get!(urEnqueueUSMMemcpy(queue, blocks, to, self.memory, size, count, waits)),
         };
-        (event, value)
+        // A blocking read must be whole without a later wait.
+        Reading { event, words: if blocks { words.clone() } else { words } }
+    }
+}
+
+impl Reading {
+    fn finish(self) -> Seen {
+        ok!(urEventWait(1, &self.event));
+        ok!(urEventRelease(self.event));
+        self.words.iter().all(|word| *word == self.words[0]).then_some(self.words[0])
+    }
+}
+
+impl Work<'_> {
+    fn has_buffer(self) -> bool {
+        match self {
+            Self::Launch(arguments) => arguments.iter().any(|it| matches!(it, Argument::Buffer(_))),
+            Self::Copy { to, from } => to.buffer().or(from.buffer()).is_some(),
+            Self::Fill(to, _) => to.buffer().is_some(),
+        }
+    }
+
+    fn enqueue(
+        self,
+        kernel: ur_kernel_handle_t,
+        queue: Queue,
+        waits: &[ur_event_handle_t],
+    ) -> ur_event_handle_t {
+        match self {
+            Self::Launch(arguments) => queue.launch(kernel, 1, arguments, waits),
+            Self::Copy { to, from } => to.copy(queue, from, waits),
+            Self::Fill(to, value) => to.fill(queue, value, waits),
+        }
+    }
+
+    fn record(self, kernel: ur_kernel_handle_t, commands: Commands) {
+        macro_rules! append {
+            ($name:ident($($argument:expr),*)) => {
+                ok!($name(commands.0, $($argument,)* 0, null(), 0, null(), null_mut(), null_mut(), null_mut()))
+            };
+        }
+        match self {
+            Self::Launch(arguments) => {
+                commands.launch(kernel, 1, arguments, Ties::default());
+            }
+            Self::Copy { to, from } => {
+                let (target, source, size) = (to.memory, from.memory, to.size);
+                match (to.buffer(), from.buffer()) {
+                    (Some(to), Some(from)) => {
+                        append!(urCommandBufferAppendMemBufferCopyExp(from, to, 0, 0, size))
+                    }
+                    (Some(to), None) => {
+                        append!(urCommandBufferAppendMemBufferWriteExp(to, 0, size, source))
+                    }
+                    (None, Some(from)) => {
+                        append!(urCommandBufferAppendMemBufferReadExp(from, 0, size, target))
+                    }
+                    (None, None) => {
+                        append!(urCommandBufferAppendUSMMemcpyExp(target, source, size))
+                    }
+                }
+            }
+            Self::Fill(cell, value) => {
+                let (value, size) = ((&raw const value).cast(), cell.size);
+                match cell.buffer() {
+                    Some(to) => {
+                        append!(urCommandBufferAppendMemBufferFillExp(to, value, 4, 0, size))
+                    }
+                    None => append!(urCommandBufferAppendUSMFillExp(cell.memory, value, 4, size)),
+                }
+            }
+        }
     }
 }
