@@ -4,11 +4,13 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::panic::{UnwindSafe, catch_unwind};
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ur_l0_sys::ze::{ze_image_handle_t, ze_result_t};
 
+use crate::api::transfer::COPY_ENGINE_BYTES;
 use crate::function::{Fault, Function, entries};
-use crate::object::bindless;
+use crate::object::{bindless, memory};
 use crate::{engine, process, report};
 
 const OBJECT_KINDS: &[&str] = &[
@@ -80,6 +82,18 @@ pub unsafe extern "C" fn softGpuLiveObjects(kind: *const c_char) -> u64 {
         let wanted = |live: &&report::LiveObject| kind.as_ref().is_none_or(|k| k == live.kind);
         Ok(process::live_objects().iter().filter(wanted).count() as u64)
     })
+}
+
+/// The bytes of live device memory that a card has imported over PCIe.
+#[unsafe(no_mangle)]
+pub extern "C" fn softGpuMirroredBytes() -> u64 {
+    answer(|| Ok(memory::mirrored_bytes()))
+}
+
+/// The bytes of the copies so far that were appended for a copy engine.
+#[unsafe(no_mangle)]
+pub extern "C" fn softGpuCopyEngineBytes() -> u64 {
+    COPY_ENGINE_BYTES.load(Relaxed)
 }
 
 /// Makes the `nth_from_now` call of `function`, or of any function if it is null, return `error`.

@@ -52,6 +52,16 @@ pub fn all_live() -> u64 {
     call!(DRIVER, softGpuLiveObjects as Count, (null()))
 }
 
+/// The bytes of device memory that take host memory too, since a card imported them over PCIe.
+pub fn mirrored_bytes() -> u64 {
+    call!(DRIVER, softGpuMirroredBytes as unsafe extern "C" fn() -> u64, ())
+}
+
+/// The bytes of the copies so far that were appended for a copy engine.
+pub fn copy_engine_bytes() -> u64 {
+    call!(DRIVER, softGpuCopyEngineBytes as unsafe extern "C" fn() -> u64, ())
+}
+
 /// Makes a later call of `function`, or of any for "*", fail. The next call is the first, and
 /// zero withdraws the pending errors.
 pub fn inject(function: &str, nth: u64, error: ze_result_t) {

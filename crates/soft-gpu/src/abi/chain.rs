@@ -85,6 +85,7 @@ macro_rules! extensible {
 
 extensible!(
     ze_command_list_desc_t,
+    ze_command_queue_desc_t,
     ze_device_cache_properties_t,
     ze_device_image_properties_t,
     ze_device_mem_alloc_desc_t,
@@ -154,6 +155,7 @@ extensions! {
     ze_intel_xe_device_exp_properties_t = ZE_STRUCTURE_TYPE_INTEL_XE_DEVICE_EXP_PROPERTIES;
     ze_kernel_max_group_size_properties_ext_t = Tag::KERNEL_MAX_GROUP_SIZE_EXT_PROPERTIES.0;
     ze_kernel_preferred_group_size_properties_t = Tag::KERNEL_PREFERRED_GROUP_SIZE_PROPERTIES.0;
+    zex_intel_queue_copy_operations_offload_hint_exp_desc_t = ZEX_INTEL_STRUCTURE_TYPE_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_PROPERTIES;
     zex_kernel_register_file_size_exp_t = ZEX_STRUCTURE_KERNEL_REGISTER_FILE_SIZE_EXP;
     ze_module_program_exp_desc_t = Tag::MODULE_PROGRAM_EXP_DESC.0;
     ze_mutable_command_list_exp_properties_t = Tag::MUTABLE_COMMAND_LIST_EXP_PROPERTIES.0;

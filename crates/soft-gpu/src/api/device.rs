@@ -52,5 +52,5 @@ pub fn synchronize(device: Arc<Device>) -> Result {
     require_driver([1, 13, 36015], "zeDeviceSynchronize");
     let devices: Vec<_> =
         device.sub_devices.iter().chain([&device]).map(|part| part.id()).collect();
-    engine::wait_for_users(&devices)
+    engine::wait_for_users(&devices).inspect(|()| engine::flush_l3())
 }

@@ -108,7 +108,7 @@ pub fn synchronize(event: Arc<Event>, timeout: u64) -> Result {
 }
 
 pub fn query(event: Arc<Event>) -> Result {
-    event.wait_on_host(0)
+    event.query()
 }
 
 pub fn kernel_timestamp(event: Arc<Event>, out: &mut ze_kernel_timestamp_result_t) -> Result {

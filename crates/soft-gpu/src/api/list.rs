@@ -40,7 +40,9 @@ pub fn create_immediate(
     out: &mut ze_command_list_handle_t,
 ) -> Result {
     let target = Target::new(context, device, desc.ordinal)?;
-    let schedule = Schedule::new(&target, desc)?;
+    let mut schedule = Schedule::new(&target, desc)?;
+    let hint = desc.chain().get::<zex_intel_queue_copy_operations_offload_hint_exp_desc_t>();
+    schedule.wants_offload |= hint.is_some_and(|hint| hint.copyOffloadEnabled != 0);
     answer(out, List::immediate(target, schedule).publish())
 }
 

@@ -232,7 +232,7 @@ fn set_resident(
         // An imported range is always resident.
         return memory::import_base(address).map(drop);
     };
-    allocation.check_reachable_from(device)?;
+    allocation.open_to(device)?;
     allocation.set_resident(device, resident);
     Ok(())
 }

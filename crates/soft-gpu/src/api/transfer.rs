@@ -2,20 +2,26 @@
 
 use std::ffi::c_void;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ur_l0_sys::ze::*;
 
 use super::append::{Signal, events};
 use crate::abi::argument::{Address, Array, Handles};
 use crate::abi::chain::Chain;
+use crate::config::settings;
 use crate::engine::{Command, Rows, Work};
 use crate::error::{Result, error};
 use crate::object::context::Context;
 use crate::object::device::Device;
 use crate::object::event::Event;
 use crate::object::list::{Events, List};
-use crate::object::{memory, virtual_memory};
+use crate::object::memory::{self, Kind};
+use crate::object::virtual_memory;
 use crate::report::{breach, refusal};
+
+/// The bytes of the copies that were appended for a copy engine.
+pub static COPY_ENGINE_BYTES: AtomicU64 = AtomicU64::new(0);
 
 pub fn copy(
     list: Arc<List>,
@@ -121,6 +127,17 @@ fn offset(rows: &Rows, [x, y, z]: [usize; 3]) -> usize {
     x.saturating_add(y * rows.row_pitch).saturating_add(z * rows.slice_pitch)
 }
 
+/// Intel's driver doesn't offload a copy within a card's own memory.
+fn goes_to_copy_engine(list: &List, sides: [usize; 2]) -> bool {
+    let is_own =
+        |kind: &Kind| matches!(kind, Kind::Device(it) if it.card == list.target.device.card);
+    let is_within_card = || {
+        !settings().gpu.is_integrated()
+            && sides.into_iter().all(|side| memory::find(side).is_some_and(|it| is_own(&it.kind)))
+    };
+    !list.target.group.computes() || (list.offloads_copies() && !is_within_card())
+}
+
 fn append_copy(
     list: &List,
     destination: Rows,
@@ -136,6 +153,9 @@ fn append_copy(
             list.touch(&mut command, side.start, size(side))?;
         }
         virtual_memory::check_writable(destination.start, size(&destination))?;
+        if goes_to_copy_engine(list, [destination.start, source.start]) {
+            COPY_ENGINE_BYTES.fetch_add(width.saturating_mul(height * depth) as u64, Relaxed);
+        }
         command.work = Work::Copy { destination, source, extent };
     }
     list.append(command, events)

@@ -23,7 +23,7 @@ const API_MINOR: u32 = 15;
 const DRIVER_BUILD: u32 = 39122;
 
 pub struct Settings {
-    /// The preset, changed by the variables for cards, tiles, copy engines and memory.
+    /// The preset, changed by the variables for cards, tiles, copy engines, memory and the link.
     pub gpu: Preset,
     pub max_allocation: Option<u64>,
     pub compute_engines: u32,
@@ -81,6 +81,10 @@ impl Settings {
         let (compute_engines, copy_engines) =
             variable("SOFT_GPU_ENGINES", parse::engines)?.unwrap_or((1, None));
         gpu.copy_engines = copy_engines.unwrap_or(gpu.copy_engines);
+
+        let links = [("pcie", false), ("fabric", true)];
+        gpu.fabric =
+            variable("SOFT_GPU_LINK", |text| parse::choice(text, &links))?.unwrap_or(gpu.fabric);
 
         let hierarchies = [
             ("FLAT", Hierarchy::Flat),

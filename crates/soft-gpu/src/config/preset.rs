@@ -45,8 +45,14 @@ pub struct Preset {
     pub copy_engines: u32,
     pub copy_fill_pattern: usize,
     pub copy_engines_reach_shared_memory: bool,
-    /// An in-order immediate list makes the ordinary events that it signals counter-based.
-    pub converts_events: bool,
+    /// Whether a list with the hint gives its copies to a copy engine.
+    pub offloads_copies: bool,
+    /// Whether the host sees a kernel's writes only after a flush of the L3 cache.
+    pub needs_l3_flush: bool,
+    /// Whether a kernel's walker signals its event. Otherwise a `PIPE_CONTROL` does, and flushes.
+    pub walker_post_sync: bool,
+    /// Whether cards are joined by Xe Link, and not only by PCIe.
+    pub fabric: bool,
     pub mutable_commands: ze_mutable_command_exp_flags_t,
 }
 
@@ -91,7 +97,10 @@ const BMG: Preset = Preset {
     copy_engines: 1,
     copy_fill_pattern: 1,
     copy_engines_reach_shared_memory: true,
-    converts_events: true,
+    offloads_copies: true,
+    needs_l3_flush: false,
+    walker_post_sync: true,
+    fabric: false,
     mutable_commands: DG2_MUTABLE_COMMANDS
         | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS
         | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_INSTRUCTION,
@@ -116,7 +125,8 @@ const DG2: Preset = Preset {
     allocation_limit: Some(JUST_UNDER_4_GIB),
     copy_fill_pattern: 16,
     copy_engines_reach_shared_memory: false,
-    converts_events: false,
+    offloads_copies: false,
+    needs_l3_flush: true,
     graphs: false,
     mutable_commands: DG2_MUTABLE_COMMANDS,
     ..BMG
@@ -135,6 +145,7 @@ const PVC: Preset = Preset {
     images: false,
     host_atomics: false,
     copy_engines: 9,
+    fabric: true,
     graphs: false,
     ..BMG
 };
@@ -157,6 +168,7 @@ const TGLLP: Preset = Preset {
     compute_group_flags: BMG.compute_group_flags | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_METRICS,
     copy_engines: 0,
     copy_engines_reach_shared_memory: true,
+    walker_post_sync: false,
     mutable_commands: 0,
     ..DG2
 };
@@ -186,7 +198,8 @@ const LNL: Preset = Preset {
     slices: 2,
     memory: 23_285_264_384,
     cache_size: 4 << 20,
-    converts_events: false,
+    offloads_copies: false,
+    needs_l3_flush: true,
     ..BMG
 };
 
@@ -196,6 +209,7 @@ const PTL: Preset = Preset {
     ip_version: 0x0780_0004,
     subslices_per_slice: 6,
     threads_per_eu: 10,
+    offloads_copies: true,
     ..LNL
 };
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ur_l0_sys::ze::ze_kernel_timestamp_result_t;
 
-use super::Flag;
+use super::{Flag, L3};
 use crate::clock::Ticks;
 use crate::compiler::Launch;
 use crate::error::Result;
@@ -16,6 +16,9 @@ use crate::object::semaphore::Points;
 pub struct Command {
     pub work: Work,
     pub order: Order,
+    /// None for the driver's own links between commands.
+    pub engine: Option<EngineId>,
+    pub l3: L3,
     pub waits: Vec<Arc<Flag>>,
     pub signal: Option<Arc<Flag>>,
     /// What the program must not destroy or free while the command is in flight.
@@ -29,6 +32,14 @@ impl Command {
         self.uses.push(resource.key());
         self.resources.push(resource);
     }
+}
+
+/// A hardware engine, which the lists and queues of one device and one queue group share.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EngineId {
+    pub card: u32,
+    pub tile: Option<u32>,
+    pub ordinal: u32,
 }
 
 /// How a command is ordered in a list that isn't in-order.

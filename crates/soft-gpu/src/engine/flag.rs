@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use ur_l0_sys::ze::{ze_kernel_timestamp_data_t, ze_kernel_timestamp_result_t};
 
+use super::l3::DirtyLines;
 use super::task_id::TaskId;
 use crate::clock::Ticks;
 
@@ -26,6 +27,8 @@ pub(super) struct FlagState {
     /// The tasks that wait for nothing but flags, and for this flag first.
     pub parked: Vec<TaskId>,
     pub times: [Ticks; 2],
+    /// Those of the command that last set the flag.
+    pub dirty_lines: Option<DirtyLines>,
     /// Alive while the signal sits in a regular list that has yet to be submitted.
     pub recording: Weak<()>,
     pub when_set: Vec<Box<dyn FnOnce() + Send>>,
@@ -62,6 +65,11 @@ impl Flag {
     pub fn is_spent(&self) -> bool {
         let state = self.state.lock();
         !self.counter_based && (state.set || state.signaller.is_some()) && !state.reset_submitted
+    }
+
+    /// Whether the signalling command's writes are still in L3. It says so once for each signal.
+    pub fn take_unflushed(&self) -> bool {
+        self.state.lock().dirty_lines.take().is_some_and(|lines| !lines.are_flushed())
     }
 
     pub fn mark_recorded(&self, recording: &Arc<()>) {

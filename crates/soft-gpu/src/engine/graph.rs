@@ -161,7 +161,9 @@ impl Graph {
         if let Work::Reset(flag) = &command.work {
             flag.state.lock().set = false;
         }
+        let dirty_lines = command.l3.apply();
         if let Some(flag) = &command.signal {
+            flag.state.lock().dirty_lines = dirty_lines;
             let was_latest = flag.state.lock().signaller.take_if(|latest| *latest == id).is_some();
             if was_latest || !flag.counter_based {
                 dependents.extend(raise(flag, times));

@@ -5,6 +5,7 @@
 mod command;
 mod flag;
 mod graph;
+mod l3;
 mod policy;
 mod state;
 mod stream;
@@ -17,13 +18,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-pub use self::command::{Command, Order, Rows, Work};
+pub use self::command::{Command, EngineId, Order, Rows, Work};
 pub use self::flag::Flag;
 use self::graph::Graph;
+pub use self::l3::{L3, flush_l3};
 use self::policy::Policy;
 use self::state::{PROGRESS, STATE, TURN, WORK};
 pub use self::stream::Stream;
-use self::task_id::TaskId;
+pub use self::task_id::TaskId;
 use crate::config;
 use crate::error::{Error, Result};
 use crate::handle::{Id, Resource};
@@ -62,6 +64,13 @@ pub fn status() -> Result {
 /// Whether a command in flight uses `object`.
 pub fn is_using(object: Id) -> bool {
     STATE.lock().graph.is_using(object)
+}
+
+/// The commands in flight on any of `engines`.
+pub fn tasks_on(engines: &[EngineId]) -> Vec<TaskId> {
+    let graph = &STATE.lock().graph;
+    let is_there = |command: &Command| command.engine.is_some_and(|it| engines.contains(&it));
+    graph.tasks.iter().filter(|(_, task)| is_there(&task.command)).map(|(&id, _)| id).collect()
 }
 
 pub fn set_flag(flag: &Flag) {

@@ -140,6 +140,11 @@ impl Device {
             || peers.is_none_or(|pairs| pairs.contains(&(self.card, owner.card)))
     }
 
+    /// Whether only PCIe lies between this device and the memory of `owner`.
+    pub fn is_across_pcie_from(&self, owner: &Self) -> bool {
+        self.card != owner.card && !settings().gpu.fabric
+    }
+
     pub fn memory_size(&self) -> u64 {
         tile_memory() * u64::from(self.tile_count())
     }

@@ -1,5 +1,7 @@
 //! Events, ordinary and counter-based, and their pools.
 
+mod signaller;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -7,10 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::Mutex;
 use ur_l0_sys::ze::*;
 
+use self::signaller::Signaller;
 use super::context::Context;
 use super::shared_counter::SharedCounter;
 use crate::config::settings;
-use crate::engine::{self, Flag};
+use crate::engine::{self, FOREVER, Flag};
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
 use crate::os::Locator;
@@ -18,6 +21,9 @@ use crate::report::{breach, refusal};
 
 const LIST_KINDS: u32 =
     ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE | ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE;
+
+/// How long Intel's driver waits for a kernel's timestamps in a query.
+const QUERY_SPIN_NANOSECONDS: u64 = 5_000_000_000;
 
 pub struct Pool {
     identity: Identity,
@@ -42,6 +48,7 @@ pub struct Event {
     pub timestamps: bool,
     /// An ordinary event that Intel's driver would have made counter-based, which no reset undoes.
     is_converted: AtomicBool,
+    signaller: Mutex<Signaller>,
     flag: Mutex<Arc<Flag>>,
     /// Takes the place of `flag` in an event that other processes may open.
     shared: Option<SharedCounter>,
@@ -97,6 +104,7 @@ impl Event {
             host_visible: pool.flags & ZE_EVENT_POOL_FLAG_HOST_VISIBLE != 0,
             timestamps: pool.flags & timestamp_flags != 0,
             is_converted: AtomicBool::new(false),
+            signaller: Mutex::default(),
             flag: Mutex::new(flag),
             shared: None,
             place: Some((pool, index)),
@@ -144,6 +152,7 @@ impl Event {
             host_visible: flags & ZE_EVENT_COUNTER_BASED_FLAG_HOST_VISIBLE != 0,
             timestamps: flags & timestamp_flags != 0,
             is_converted: AtomicBool::new(false),
+            signaller: Mutex::default(),
             flag: Mutex::new(Flag::counter_based(true)),
             shared,
         }
@@ -151,6 +160,11 @@ impl Event {
 
     pub fn is_counter_based(&self) -> bool {
         self.counter_based != 0
+    }
+
+    /// Whether Intel's driver treats it as counter-based, by request or by conversion.
+    fn has_counter(&self) -> bool {
+        self.is_counter_based() || self.is_converted.load(Relaxed)
     }
 
     /// What a wait that begins now waits for.
@@ -168,7 +182,11 @@ impl Event {
             |why: &str| refusal!(ERROR_INVALID_ARGUMENT, "counter-based {} {why}", self.label());
         match self.counter_based {
             0 => {
-                let converts = in_order && immediate && settings().gpu.converts_events;
+                let is_for_ipc =
+                    |(pool, _): &(Arc<Pool>, _)| pool.flags & ZE_EVENT_POOL_FLAG_IPC != 0;
+                let may_convert =
+                    !settings().gpu.needs_l3_flush && !self.place.iter().any(is_for_ipc);
+                let converts = in_order && immediate && may_convert;
                 self.is_converted.store(converts, Relaxed);
                 Ok(self.flag())
             }
@@ -237,6 +255,7 @@ impl Event {
             breach!("{} is reset while a command that waits for it is in flight", self.label());
         }
         engine::clear_flag(&flag);
+        self.note_reset();
         Ok(())
     }
 
@@ -252,7 +271,25 @@ impl Event {
                 breach!("the host waits for {}, whose list was not submitted", self.label());
             }
         }
-        engine::wait_for_flag(&flag, timeout)
+        let before_flush = self.work_before_flush();
+        engine::wait_for_flag(&flag, timeout)?;
+        if let Some(tasks) = before_flush {
+            engine::wait_for_tasks(tasks, FOREVER)?;
+            engine::flush_l3();
+        }
+        self.note_complete();
+        Ok(())
+    }
+
+    pub fn query(&self) -> Result {
+        let flag = self.flag();
+        let spins = self.spins_in_query() && flag.has_signal_in_flight();
+        engine::wait_for_flag(&flag, if spins { QUERY_SPIN_NANOSECONDS } else { 0 })?;
+        if self.is_counter_based() && flag.take_unflushed() {
+            breach!("{} reads as complete, with its kernel's writes still in L3", self.label());
+        }
+        self.note_complete();
+        Ok(())
     }
 
     fn is_opened(&self) -> bool {

@@ -15,7 +15,7 @@ use super::memory::{self, Allocation, Kind};
 use super::module::Module;
 use crate::compiler::{Argument, Code, GroupCounts, Launch, Parameter, Signature};
 use crate::config::settings;
-use crate::engine::{Command, Work};
+use crate::engine::{Command, L3, Work};
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
 use crate::os::{self, ThreadId};
@@ -231,12 +231,12 @@ impl Kernel {
         arguments: &[Argument],
         indirect_access: u32,
     ) -> Result {
-        let mut embedded = Vec::new();
+        let (mut named, mut embedded) = (Vec::new(), Vec::new());
         for (argument, parameter) in arguments.iter().zip(&self.signature.parameters) {
             match (argument, parameter) {
                 (Argument::Pointer(address), _) => {
                     list.touch(command, *address, 0)?;
-                    memory::find(*address).inspect(|allocation| self.check_addressable(allocation));
+                    named.extend(memory::find(*address).inspect(|it| self.check_addressable(it)));
                 }
                 (Argument::Value(bytes), Parameter::Value { pointers, .. }) => {
                     let words =
@@ -252,6 +252,11 @@ impl Kernel {
                 }
                 _ => {}
             }
+        }
+        let gpu = &settings().gpu;
+        let is_given_host_memory = named.iter().chain(&embedded).any(|it| it.is_in_host_memory());
+        if gpu.needs_l3_flush && gpu.walker_post_sync && is_given_host_memory {
+            command.l3 = L3::Dirtied;
         }
         for allocation in embedded {
             if !command.uses.contains(&allocation.id) {
@@ -286,7 +291,7 @@ impl Kernel {
         indirect_access: u32,
     ) -> Result {
         let device = &list.target.device;
-        allocation.check_reachable_from(device)?;
+        allocation.open_to(device)?;
         if allocation.is_resident(device) {
             return Ok(());
         }

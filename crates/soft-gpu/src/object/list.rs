@@ -15,7 +15,7 @@ use super::memory::{self, Kind};
 use super::queue::{Schedule, Target};
 use super::virtual_memory;
 use crate::config::settings;
-use crate::engine::{self, Command, FOREVER, Order, Stream, Work};
+use crate::engine::{self, Command, FOREVER, L3, Order, Stream, Work};
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
 use crate::report::{breach, refusal};
@@ -74,6 +74,13 @@ impl List {
         self.flags & ZE_COMMAND_LIST_FLAG_IN_ORDER != 0
     }
 
+    /// Whether the list's copies go to a copy engine, though it runs kernels.
+    pub fn offloads_copies(&self) -> bool {
+        let has_flag = self.flags & ZE_COMMAND_LIST_FLAG_COPY_OFFLOAD_HINT != 0;
+        let is_wanted = self.schedule.map_or(has_flag, |it| it.wants_offload && self.is_in_order());
+        is_wanted && settings().gpu.offloads_copies && settings().gpu.copy_engines > 0
+    }
+
     /// Whether it is a regular list that has no command with work or a wait yet.
     pub fn has_no_count(&self) -> bool {
         let is_idle = |it: &Command| matches!(it.work, Work::Nothing) && it.waits.is_empty();
@@ -92,7 +99,7 @@ impl List {
             command.needs(mapping);
         }
         let Some(allocation) = memory::find_range(start, size)? else { return Ok(()) };
-        allocation.check_reachable_from(&self.target.device)?;
+        allocation.open_to(&self.target.device)?;
         let reaches_shared =
             self.target.group.computes() || settings().gpu.copy_engines_reach_shared_memory;
         if matches!(allocation.kind, Kind::Shared(_)) && !reaches_shared {
@@ -161,9 +168,19 @@ impl List {
     }
 
     fn with_events(&self, mut command: Command, events: &Events) -> Result<Command> {
+        for event in &events.waits {
+            event.check_counter_in_reach(self);
+        }
         let to_signal =
             |event: &Arc<Event>| event.flag_to_signal(self.is_in_order(), self.schedule.is_some());
         command.signal = events.signal.as_ref().map(to_signal).transpose()?;
+        command.engine = Some(self.target.engine());
+        if let Some(event) = &events.signal {
+            event.note_signal(self, &command);
+            if !event.is_counter_based() && event.signal_scope != 0 {
+                command.l3 = L3::Flushed;
+            }
+        }
         command.waits = events.waits.iter().map(|event| event.flag()).collect();
         // A counter-based event may be reused or destroyed in flight.
         for event in
@@ -192,7 +209,7 @@ impl List {
         }
         let ends = state.stream.ends();
         drop(state);
-        engine::wait_for_tasks(ends, FOREVER)
+        engine::wait_for_tasks(ends, FOREVER).inspect(|()| engine::flush_l3())
     }
 
     pub fn check_runs_on(&self, target: &Target) -> Result {
@@ -248,7 +265,7 @@ impl List {
         let ends = self.state.lock().stream.ends();
         let outcome = engine::wait_for_tasks(ends, timeout);
         self.synchronizing_threads.fetch_sub(1, SeqCst);
-        outcome
+        outcome.inspect(|()| engine::flush_l3())
     }
 }
 

@@ -67,6 +67,8 @@ pub struct Allocation {
     freed: AtomicBool,
     /// The cards on which the program made the allocation resident.
     resident: Mutex<Vec<u32>>,
+    /// Whether a card has imported it over PCIe, which takes as much host memory until it is freed.
+    is_mirrored: AtomicBool,
 }
 
 pub fn allocate(kind: Kind, size: usize, alignment: usize) -> Result<usize> {
@@ -101,9 +103,17 @@ pub fn adopt(start: usize, size: usize) -> Result<usize> {
 }
 
 pub fn insert(kind: Kind, start: usize, size: usize, backing: Backing) -> Arc<Allocation> {
-    let (freed, resident) = Default::default();
-    let allocation =
-        Arc::new(Allocation { id: Id::new(), kind, start, size, backing, freed, resident });
+    let (freed, resident, is_mirrored) = Default::default();
+    let allocation = Arc::new(Allocation {
+        id: Id::new(),
+        kind,
+        start,
+        size,
+        backing,
+        freed,
+        resident,
+        is_mirrored,
+    });
     HEAP.write().blocks.insert(start, allocation.clone());
     allocation
 }
@@ -154,7 +164,17 @@ impl Allocation {
         }
     }
 
-    pub fn check_reachable_from(&self, device: &Device) -> Result {
+    /// Whether the host reads the very bytes that a kernel writes, with no copy in between.
+    pub fn is_in_host_memory(&self) -> bool {
+        match self.kind {
+            Kind::Host => true,
+            Kind::Shared(_) => settings().gpu.is_integrated(),
+            Kind::Device(_) => false,
+        }
+    }
+
+    /// Lets `device` use the allocation, if it can reach it.
+    pub fn open_to(&self, device: &Device) -> Result {
         match &self.kind {
             Kind::Device(owner) if !device.reaches(owner) => Err(refusal!(
                 ERROR_INVALID_ARGUMENT,
@@ -162,6 +182,10 @@ impl Allocation {
                 device.card,
                 owner.card
             )),
+            Kind::Device(owner) if device.is_across_pcie_from(owner) => {
+                self.is_mirrored.store(true, Relaxed);
+                Ok(())
+            }
             _ => Ok(()),
         }
     }
@@ -255,6 +279,12 @@ pub fn release_import(address: usize) -> Result {
     let start = import_base(address)?;
     IMPORTS.lock().remove(&start);
     Ok(())
+}
+
+pub fn mirrored_bytes() -> u64 {
+    let is_counted =
+        |it: &&Arc<Allocation>| it.is_mirrored.load(Relaxed) && !it.freed.load(Relaxed);
+    HEAP.read().blocks.values().filter(is_counted).map(|it| it.size as u64).sum()
 }
 
 pub fn live_objects() -> Vec<LiveObject> {

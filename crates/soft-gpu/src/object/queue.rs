@@ -9,7 +9,7 @@ use super::context::Context;
 use super::device::{Device, QueueGroup};
 use super::list::List;
 use crate::config::settings;
-use crate::engine::{self, Command, FOREVER, Flag, Order, Stream, Work};
+use crate::engine::{self, Command, EngineId, FOREVER, Flag, L3, Order, Stream, Work};
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
 use crate::report::{breach, refusal};
@@ -30,6 +30,10 @@ impl Target {
             .ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "there is no queue group {ordinal}"))?;
         Ok(Self { context, device, ordinal, group })
     }
+
+    pub fn engine(&self) -> EngineId {
+        EngineId { card: self.device.card, tile: self.device.tile, ordinal: self.ordinal }
+    }
 }
 
 /// How a queue or an immediate list was asked for.
@@ -39,6 +43,8 @@ pub struct Schedule {
     pub flags: ze_command_queue_flags_t,
     pub mode: ze_command_queue_mode_t,
     pub priority: ze_command_queue_priority_t,
+    /// Whether the flag, or for a list Intel's extension, asks for copy offload.
+    pub wants_offload: bool,
 }
 
 impl Schedule {
@@ -55,10 +61,11 @@ impl Schedule {
         {
             return Err(error!(ERROR_INVALID_ENUMERATION, "the mode or the priority is unknown"));
         }
-        if flags & ZE_COMMAND_QUEUE_FLAG_COPY_OFFLOAD_HINT != 0 {
+        let has_flag = flags & ZE_COMMAND_QUEUE_FLAG_COPY_OFFLOAD_HINT != 0;
+        if has_flag {
             require_driver([1, 14, 0], "copy offload as a queue flag");
         }
-        Ok(Self { index, flags, mode, priority })
+        Ok(Self { index, flags, mode, priority, wants_offload: has_flag })
     }
 
     pub fn is_synchronous(&self) -> bool {
@@ -98,6 +105,7 @@ impl Queue {
         lists.iter().try_for_each(|list| list.check_runs_on(&self.target))?;
         let mut end = Command { work: Work::Join, order: Order::Barrier, ..Default::default() };
         end.uses = vec![self.id(), self.target.device.id()];
+        end.l3 = L3::Flushed;
         if let Some(fence) = fence {
             if fence.queue.id() != self.id() {
                 return Err(refusal!(
