@@ -38,7 +38,7 @@ pub struct Args {
     /// Run only these; the others' stored results are used
     #[arg(long, alias = "adapters", value_enum, value_delimiter = ',', value_name = "TARGET")]
     targets: Vec<Target>,
-    /// Run and judge only these
+    /// Run and judge these, in place of bmg, pvc-2x2 and tgllp
     #[arg(long, value_enum, value_delimiter = ',', value_name = "PRESET")]
     presets: Vec<Preset>,
     /// Run over Intel's GPU driver on these emulated products, against Intel's default adapter
@@ -95,7 +95,7 @@ pub fn main(args: &Args) -> Result<()> {
     let whole_suite = args.programs.is_empty() && args.filter.is_empty();
     let mut problems = Vec::new();
     let mut is_any_judged = false;
-    for preset in chosen(&args.presets) {
+    for preset in Preset::named_or_usual(&args.presets) {
         for (part, names) in programs::PARTS {
             let programs = programs.iter().map(|program| program.name.clone());
             let programs = programs.filter(|name| names.contains(&name.as_str())).collect();
@@ -135,7 +135,7 @@ fn run(args: &Args, programs: &[Program], filter: &Filter, folder: &Path) -> Res
     let targets = chosen(&args.targets);
     let stages = Stages::build(&targets, &args.profile, folder)?;
     let mut jobs = Vec::new();
-    for preset in chosen(&args.presets) {
+    for preset in Preset::named_or_usual(&args.presets) {
         for &target in &targets {
             jobs.extend(programs.iter().map(|program| Job {
                 name: format!("{preset} {target} {}", program.name),

@@ -53,6 +53,14 @@ pub enum Preset {
 }
 
 impl Preset {
+    pub fn named_or_usual(named: &[Self]) -> Vec<Self> {
+        if named.is_empty() {
+            vec![Self::Bmg, Self::Pvc2x2, Self::Tgllp]
+        } else {
+            super::chosen(named)
+        }
+    }
+
     pub fn select(self, environment: Environment) -> Environment {
         environment
             .with("SOFT_GPU_PRESET", self.to_string())
