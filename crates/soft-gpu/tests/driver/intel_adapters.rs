@@ -7,7 +7,9 @@ use crate::support::reports;
 const WORKLOAD: &str = include_str!("workload.py");
 
 /// Intel's first adapter knows DG2 only by the retail cards' ids, and misses the preset's.
-const KNOWN_BREACH: &str = "a copy engine of dg2 is given";
+const BREACH_OF_V1: &str = "a copy engine of dg2 is given";
+/// The second queries counter-based events on every part, and so can report a kernel complete early.
+const BREACH_OF_V2: &str = "with its kernel's writes still in L3";
 
 /// `own` is one more preset, on which this adapter is the default.
 fn run_on_presets(use_v2: &str, own: &str) {
@@ -36,7 +38,8 @@ fn run_on_presets(use_v2: &str, own: &str) {
             );
             assert_eq!(stdout.contains("Level-Zero V2"), use_v2 == "1", "{stdout}");
             let mut breaches = reports(&stderr, "breach");
-            breaches.retain(|breach| use_v2 == "1" || !breach.contains(KNOWN_BREACH));
+            let known = if use_v2 == "1" { BREACH_OF_V2 } else { BREACH_OF_V1 };
+            breaches.retain(|breach| !breach.contains(known));
             assert!(breaches.is_empty(), "{preset}, seed {seed:?}: {breaches:#?}");
         }
     }
