@@ -156,10 +156,8 @@ pub fn enqueue_device_global_variable_write(
 ) -> Result {
     let from = Address::of_range(from, size)?;
     let to = global_address(queue, program, name, offset, size)?;
-    queue.enqueue(ur_command_t::DEVICE_GLOBAL_VARIABLE_WRITE, deps.blocking(blocking), |recorder| {
-        recorder.keep_alive.object(program);
-        recorder.copy(to, from, size)
-    })
+    let (command, deps) = (ur_command_t::DEVICE_GLOBAL_VARIABLE_WRITE, deps.blocking(blocking));
+    queue.copy(command, deps, (to, from, size), |recorder| recorder.keep_alive.object(program))
 }
 
 pub fn enqueue_device_global_variable_read(
@@ -174,10 +172,8 @@ pub fn enqueue_device_global_variable_read(
 ) -> Result {
     let to = Address::of_range(to, size)?;
     let from = global_address(queue, program, name, offset, size)?;
-    queue.enqueue(ur_command_t::DEVICE_GLOBAL_VARIABLE_READ, deps.blocking(blocking), |recorder| {
-        recorder.keep_alive.object(program);
-        recorder.copy(to, from, size)
-    })
+    let (command, deps) = (ur_command_t::DEVICE_GLOBAL_VARIABLE_READ, deps.blocking(blocking));
+    queue.copy(command, deps, (to, from, size), |recorder| recorder.keep_alive.object(program))
 }
 
 fn global_address(

@@ -22,6 +22,21 @@ fn enqueue(
     })
 }
 
+/// Enqueues a plain copy. `ends` gives its target and source, once the buffers are in reach.
+fn copy(
+    queue: &Queue,
+    command: ur_command_t,
+    buffers: &[&Buffer],
+    (deps, size): (Dependencies, usize),
+    ends: impl FnOnce() -> (Address, Address),
+) -> Result {
+    operands::with_buffers(queue, buffers.iter().copied(), |guard| {
+        let (to, from) = ends();
+        let record = operands::then_release(guard, |recorder| recorder.copy(to, from, size));
+        queue.enqueue_as(queue.role_of_copy(to, from, size)?, command, deps, record)
+    })
+}
+
 pub fn enqueue_mem_buffer_read(
     queue: &Queue,
     buffer: &Buffer,
@@ -33,8 +48,8 @@ pub fn enqueue_mem_buffer_read(
 ) -> Result {
     let to = Address::of_range(to, size)?;
     buffer.check_range(offset, size)?;
-    enqueue(queue, ur_command_t::MEM_BUFFER_READ, &[buffer], deps.blocking(blocking), |recorder| {
-        recorder.copy(to, buffer.address() + offset, size)
+    copy(queue, ur_command_t::MEM_BUFFER_READ, &[buffer], (deps.blocking(blocking), size), || {
+        (to, buffer.address() + offset)
     })
 }
 
@@ -49,8 +64,8 @@ pub fn enqueue_mem_buffer_write(
 ) -> Result {
     let from = Address::of_range(from, size)?;
     buffer.check_range(offset, size)?;
-    enqueue(queue, ur_command_t::MEM_BUFFER_WRITE, &[buffer], deps.blocking(blocking), |recorder| {
-        recorder.copy(buffer.address() + offset, from, size)
+    copy(queue, ur_command_t::MEM_BUFFER_WRITE, &[buffer], (deps.blocking(blocking), size), || {
+        (buffer.address() + offset, from)
     })
 }
 
@@ -65,8 +80,8 @@ pub fn enqueue_mem_buffer_copy(
 ) -> Result {
     from.check_range(from_offset, size)?;
     to.check_range(to_offset, size)?;
-    enqueue(queue, ur_command_t::MEM_BUFFER_COPY, &[from, to], deps, |recorder| {
-        recorder.copy(to.address() + to_offset, from.address() + from_offset, size)
+    copy(queue, ur_command_t::MEM_BUFFER_COPY, &[from, to], (deps, size), || {
+        (to.address() + to_offset, from.address() + from_offset)
     })
 }
 

@@ -43,7 +43,7 @@ pub fn enqueue_usm_memcpy(
 #[inline(never)]
 fn copy(queue: &Queue, to: Address, from: Address, size: usize, deps: Dependencies) -> Result {
     if size == 0 || !queue.context().is_split() {
-        return queue.enqueue(ur_command_t::USM_MEMCPY, deps, |it| it.copy(to, from, size));
+        return queue.copy(ur_command_t::USM_MEMCPY, deps, (to, from, size), |_| ());
     }
     let extent = Extent::flat(size, 1)?;
     let sides = (rows(Some(to), size, extent)?, rows(Some(from), size, extent)?);

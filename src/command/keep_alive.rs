@@ -40,6 +40,10 @@ impl KeepAlive {
         self.events.push(event.share());
     }
 
+    pub fn events(&self) -> &[EventRef] {
+        &self.events
+    }
+
     #[inline]
     pub fn count(&self) -> usize {
         self.objects.len() + self.events.len()

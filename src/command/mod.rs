@@ -221,6 +221,10 @@ impl<'a> Recorder<'a> {
         self.without_signal(|this| this.append(|_, _| Ok(())))
     }
 
+    pub fn write_timestamp(&mut self, to: Address) -> Result {
+        self.append(|list, events| list.write_timestamp(to, events))
+    }
+
     pub fn call_host(&mut self, task: Callback) -> Result {
         let functions = self.device.driver.can.host_tasks.as_ref();
         let functions =

@@ -171,6 +171,7 @@ impl Recorder<'_> {
     fn driver_copies(&self, side: PitchedPtr, extent: Extent) -> Result<bool> {
         let is_narrow = |bytes| u32::try_from(bytes).is_ok();
         Ok(is_narrow(side.span_of(extent))
-            && (!self.device.offloads_copies() || is_narrow(self.heap.offset_in_slab(side.start)?)))
+            && (!self.device.may_use_copy_engine()
+                || is_narrow(self.heap.offset_in_slab(side.start)?)))
     }
 }

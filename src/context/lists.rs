@@ -12,6 +12,8 @@ use crate::ze;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ListKind {
     Immediate,
+    /// An immediate list in an unknown state, which is kept but never used again.
+    Retired,
     /// An immediate list whose appends return once the command is done.
     Synchronous,
     Regular,
@@ -19,10 +21,15 @@ pub enum ListKind {
 }
 
 impl ListKind {
-    /// How many idle lists are kept. Each has megabytes of command buffers, but a batched queue
-    /// goes through two dozen.
+    /// How many idle lists are kept. Each has megabytes of command buffers.
     fn most_idle(self) -> usize {
-        if self == Self::Regular { 32 } else { 16 }
+        match self {
+            // Events point to the immediate list that signalled them: see `PoolContext`.
+            Self::Immediate | Self::Retired => usize::MAX,
+            // A batched queue goes through two dozen.
+            Self::Regular => 32,
+            Self::Synchronous | Self::Mutable => 16,
+        }
     }
 }
 
@@ -38,7 +45,7 @@ impl Lists {
 
     pub fn take(&self, engine: ze::Engine, kind: ListKind) -> Result<ze::List> {
         let create = match kind {
-            ListKind::Immediate => ze::List::immediate,
+            ListKind::Immediate | ListKind::Retired => ze::List::immediate,
             ListKind::Synchronous => ze::List::synchronous,
             ListKind::Regular => ze::List::regular,
             ListKind::Mutable => ze::List::mutable,
@@ -84,10 +91,10 @@ impl BorrowedList {
 impl Drop for BorrowedList {
     fn drop(&mut self) {
         // Synchronising prints the kernels' output, and makes the driver let go of the host's memory.
-        if let Some(mut list) = self.list.take()
-            && retry_on_oom(|| list.finish()).is_ok()
-        {
-            self.context.lists.put_back(self.engine, ListKind::Immediate, list);
+        if let Some(mut list) = self.list.take() {
+            let is_idle = retry_on_oom(|| list.finish()).is_ok();
+            let kind = if is_idle { ListKind::Immediate } else { ListKind::Retired };
+            self.context.lists.put_back(self.engine, kind, list);
         }
     }
 }

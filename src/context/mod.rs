@@ -13,7 +13,7 @@ pub use lists::{BorrowedList, ListKind};
 use pool::DevicePools;
 pub use pool::UsmPool;
 use rustc_hash::FxBuildHasher;
-use ur_l0_sys::ze::ze_command_queue_priority_t;
+use ur_l0_sys::ze::{ze_command_queue_priority_t as Priority, ze_memory_type_t as Memory};
 
 use crate::abi::{Address, Callback, Header, Id, Identity, Opaque, handle};
 use crate::adapter::Adapter;
@@ -23,7 +23,7 @@ use crate::base::lock_order::{
 };
 use crate::base::settings::settings;
 use crate::device::{Device, Tree};
-use crate::event::{EventKind, EventPool, EventRef};
+use crate::event::{EventKind, EventPool, EventRef, PoolContext};
 use crate::usm::sharing::{MappedMemory, OpenedMemory, Regions};
 use crate::usm::virtual_memory::AddressSpace;
 use crate::usm::{Block, Heap, Kind};
@@ -42,7 +42,7 @@ pub struct Context {
     migration: Option<ReentrantMutex<BUFFER_MIGRATION>>,
     /// Present if there are several devices, between which images have to move.
     image_migration: Option<ReentrantMutex<IMAGE_MIGRATION>>,
-    pub lists: Lists,
+    pub lists: Arc<Lists>,
     completed_event: Mutex<Option<EventRef>, TABLE>,
     event_pools: DashMap<(ze::Device, EventKind), Arc<EventPool>, FxBuildHasher>,
     /// By a device's id, the pools of allocations that its queues make.
@@ -114,7 +114,7 @@ impl Context {
             tree,
             migration: is_split.then(ReentrantMutex::default),
             image_migration: (devices.len() > 1).then(ReentrantMutex::default),
-            lists: Lists::new(native.clone()),
+            lists: Arc::new(Lists::new(native.clone())),
             event_pools: DashMap::default(),
             device_pools: DashMap::default(),
             completed_event: Mutex::default(),
@@ -144,6 +144,19 @@ impl Context {
         }
         let (_, device) = self.native.memory_at(address)?;
         Ok(device.and_then(|device| self.tree.with_native_handle(device.native())))
+    }
+
+    /// Whether a copy engine should do this copy. It is slow between two places in a device's
+    /// memory, and on DG2 also with shared memory.
+    pub fn suits_copy_engine(&self, to: Address, from: Address) -> Result<bool> {
+        let kind = |address| match self.heap.allocation_at(address).map(|it| it.kind) {
+            Some(Kind::Host) => Ok(Memory::HOST),
+            Some(Kind::Device(_)) => Ok(Memory::DEVICE),
+            Some(_) => Ok(Memory::SHARED),
+            None => self.native.memory_at(address).map(|(kind, _)| kind),
+        };
+        let kinds = [kind(to)?, kind(from)?];
+        Ok(kinds != [Memory::DEVICE; 2] && !kinds.contains(&Memory::SHARED))
     }
 
     /// The device that has to copy from or to `address` for `user`: `user` itself, unless the
@@ -205,8 +218,15 @@ impl Context {
                     visible_to.push(member.native);
                 }
             }
-            let (tracker, native) = (self.heap.tracker.clone(), self.native.clone());
-            EventPool::new(kind, device, tracker, visible_to, self.is_split(), self.id(), native)
+            let context = PoolContext {
+                id: self.id(),
+                tracker: self.heap.tracker.clone(),
+                visible_to,
+                is_split: self.is_split(),
+                _lists: self.lists.clone(),
+                native: self.native.clone(),
+            };
+            EventPool::new(kind, device, context)
         };
         self.event_pools.entry((device.native, kind)).or_insert_with(create).clone()
     }
@@ -269,7 +289,7 @@ impl Context {
         device: &'static Device,
         append: impl FnOnce(&mut ze::List, ze::EventArgs) -> Result,
     ) -> Result {
-        self.run_now_on(device, device.engine(ze_command_queue_priority_t::NORMAL, None), append)
+        self.run_now_on(device, device.engine(Priority::NORMAL, None), append)
     }
 
     pub fn run_now_on(
@@ -294,7 +314,11 @@ impl Context {
     }
 
     pub fn copy_now(&self, on: &'static Device, to: Address, from: Address, size: usize) -> Result {
-        self.run_now(on, |list, events| list.copy(to, from, size, events))
+        let engine = match on.copy_engine(Priority::NORMAL) {
+            Some(engine) if self.suits_copy_engine(to, from)? => engine,
+            _ => on.engine(Priority::NORMAL, None),
+        };
+        self.run_now_on(on, engine, |list, events| list.copy(to, from, size, events))
     }
 
     /// Copies between two devices that can't reach each other's memory, and waits.

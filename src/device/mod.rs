@@ -166,10 +166,21 @@ impl Device {
         self.driver.can.counter_events() && !self.properties.needs_l3_flush()
     }
 
-    /// Whether the driver may move copies to a copy engine. Not on DG2, whose copy engines are slow
-    /// with shared memory, and whose driver would use them for it anyway.
-    pub fn offloads_copies(&self) -> bool {
-        settings().copy_offload && self.driver.can.in_order_lists && !self.properties.is_dg2()
+    /// Whether the driver may move copies to a copy engine.
+    fn offloads_copies(&self) -> bool {
+        let can = &self.driver.can;
+        settings().copy_offload && can.in_order_lists && !self.properties.ignores_copy_offload()
+    }
+
+    pub fn may_use_copy_engine(&self) -> bool {
+        self.offloads_copies() || self.copy_engine(ze_command_queue_priority_t::NORMAL).is_some()
+    }
+
+    /// The engine for copies to and from the host, if the driver doesn't move them there itself.
+    pub fn copy_engine(&self, priority: ze_command_queue_priority_t) -> Option<ze::Engine> {
+        let is_wanted = settings().copy_offload && self.properties.ignores_copy_offload();
+        let group = self.properties.groups.iter().find(|group| is_wanted && group.only_copies())?;
+        Some(ze::Engine { ordinal: group.ordinal, index: None, ..self.engine(priority, None) })
     }
 
     /// The compute engine for a queue. `index` counts only on a device that isn't a slice.

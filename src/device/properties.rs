@@ -37,6 +37,10 @@ impl QueueGroup {
     pub fn computes(&self) -> bool {
         self.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE != 0
     }
+
+    pub fn only_copies(&self) -> bool {
+        self.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY != 0 && !self.computes()
+    }
 }
 
 impl Properties {
@@ -68,10 +72,6 @@ impl Properties {
         self.is_intel() && matches!(self.core.deviceId & 0xfff0, 0x0bd0 | 0x0b60)
     }
 
-    pub fn is_dg2(&self) -> bool {
-        self.is_intel() && matches!(self.core.deviceId, 0x4f80..=0x4f88 | 0x5600..=0x56ff)
-    }
-
     pub fn is_battlemage_or_newer(&self) -> bool {
         self.is_intel() && self.ip_version >= 0x0500_4000
     }
@@ -89,6 +89,12 @@ impl Properties {
     /// list then reads as idle too early, and the next kernel's event as complete.
     pub fn miscounts_signalling_transfers(&self) -> bool {
         self.is_battlemage_or_newer() && self.is_integrated()
+    }
+
+    /// Whether Intel's driver keeps a list's copies on the compute engine, whatever it is asked. It
+    /// does on the GPUs whose engines need a cache flush between them: those up to Arrow Lake.
+    pub fn ignores_copy_offload(&self) -> bool {
+        self.is_intel() && !self.is_ponte_vecchio() && !self.is_battlemage_or_newer()
     }
 
     pub fn prefers_batches(&self) -> bool {

@@ -14,6 +14,7 @@
 
 mod callbacks;
 mod captured;
+mod gate;
 mod in_flight;
 #[allow(unsafe_code, reason = "keeps one free event in an atomic pointer")]
 mod pool;
@@ -31,8 +32,9 @@ use std::time::Duration;
 
 pub use callbacks::cancel_callbacks;
 use dashmap::DashSet;
+pub use gate::Gate;
 pub use in_flight::{InFlight, Submission};
-pub use pool::{EventKind, EventPool};
+pub use pool::{EventKind, EventPool, PoolContext};
 pub use position::Position;
 use profiling::Profile;
 pub use reference::EventRef;
@@ -113,12 +115,17 @@ struct Extras {
     profile: Option<Profile>,
     is_exported: bool,
     graph: Option<Weak<dyn std::any::Any + Send + Sync>>,
+    gate: Option<Gate>,
+    /// For a reusable event, the lists of the context whose queue signals it: see [`PoolContext`].
+    lists: Option<Arc<dyn Send + Sync>>,
 }
 
 /// Set in `Event::command` while the extras are in use.
 const HAS_EXTRAS: u32 = 1 << 31;
 /// Set in `Event::command` if the command was captured into a graph.
 const IS_CAPTURED: u32 = 1 << 30;
+/// Set in `Event::command` if the command waits for a [`Gate`], or if the event is one.
+const IS_GATED: u32 = 1 << 29;
 
 /// The handles of all live reusable events.
 static REUSABLE: LazyLock<DashSet<usize>> = LazyLock::new(DashSet::new);
@@ -167,7 +174,9 @@ impl Event {
     /// Wraps an event of the program's own, about which nothing is assumed.
     pub fn adopt(native: ze::Event, context: Id, native_context: Arc<ze::Context>) -> EventRef {
         let owner = Owner::Program { _context: native_context };
-        Self::new(native, context, EventKind::ORDINARY, owner).into()
+        let event = EventRef::from(Self::new(native, context, EventKind::ORDINARY, owner));
+        event.set_gate(Gate::new());
+        event
     }
 
     /// Records which command signals the event.
@@ -198,6 +207,16 @@ impl Event {
         self.use_extras().batch = Some(queue);
     }
 
+    /// Keeps the list that signals a reusable event alive, though it may be another context's.
+    pub fn set_lists(&self, lists: Arc<dyn Send + Sync>) {
+        self.use_extras().lists = Some(lists);
+    }
+
+    #[inline]
+    pub fn is(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+
     fn use_extras(&self) -> MappedGuard<'_, Extras> {
         self.command.fetch_or(HAS_EXTRAS, Relaxed);
         self.extras()
@@ -223,7 +242,7 @@ impl Event {
     }
 
     pub fn command(&self) -> ur_command_t {
-        ur_command_t(self.command.load(Relaxed) & !(HAS_EXTRAS | IS_CAPTURED))
+        ur_command_t(self.command.load(Relaxed) & !(HAS_EXTRAS | IS_CAPTURED | IS_GATED))
     }
 
     /// Makes sure that the event's command is on its way to the device.
@@ -251,18 +270,37 @@ impl Event {
     /// Whether the device can wait for the event. A counter-based one is in its own device's
     /// memory.
     pub fn is_visible_to(&self, waiter: &Device) -> Result<bool> {
-        match &self.owner {
-            Owner::Pool { pool, .. } if self.kind.is_counter_based => {
-                Ok(waiter.platform == pool.device.platform && waiter.can_reach(pool.device)?)
-            }
-            _ => Ok(true),
+        match self.device().filter(|_| self.kind.is_counter_based) {
+            Some(owner) => Ok(waiter.platform == owner.platform && waiter.can_reach(owner)?),
+            None => Ok(true),
         }
     }
 
     /// Retries on OOM, since the caller is about to reuse or free something and often can't try
     /// again.
     pub fn wait(&self) -> Result {
-        retry_on_oom(|| self.flush().and_then(|()| self.native.wait()))
+        retry_on_oom(|| {
+            self.flush()?;
+            match self
+                .device()
+                .filter(|it| self.kind.is_counter_based && !it.suits_counter_events())
+            {
+                // The driver's wait would also wait for all later work on the engine.
+                Some(device) => self.native.poll(device.native),
+                None => self.native.wait(),
+            }
+        })
+    }
+
+    /// `None` for an event of the program's own, or of another process.
+    fn device(&self) -> Option<&'static Device> {
+        let Owner::Pool { pool, .. } = &self.owner else { return None };
+        Some(pool.device)
+    }
+
+    /// Makes the driver forget which list has signalled this complete event: see [`PoolContext`].
+    pub fn forget_list(&self) {
+        let _ = self.device().map(|_| self.native.is_signalled());
     }
 
     /// Returns whether the event was complete in time.
@@ -280,15 +318,10 @@ impl Event {
     pub fn is_signalled(&self) -> Result<bool> {
         // `zeEventQueryStatus` spins for seconds on a pending counter-based event with timestamps.
         // A wait of zero doesn't, but it may block on a device that needs its L3 cache flushed.
-        match &self.owner {
-            Owner::Pool { pool, .. }
-                if self.kind.is_counter_based
-                    && self.kind.is_timed
-                    && pool.device.suits_counter_events() =>
-            {
-                self.native.wait_for(Duration::ZERO)
-            }
-            _ => self.native.is_signalled(),
+        let may_spin = self.kind.is_counter_based && self.kind.is_timed;
+        match may_spin && self.device().is_some_and(Device::suits_counter_events) {
+            true => self.native.wait_for(Duration::ZERO),
+            false => self.native.is_signalled(),
         }
     }
 
@@ -304,7 +337,7 @@ impl Event {
         {
             profile.is_known_complete = true;
         }
-        if let Some(queue) = pool.tracker.find(self.queue()) {
+        if let Some(queue) = pool.context.tracker.find(self.queue()) {
             queue.note_complete(position);
         }
     }
@@ -313,6 +346,6 @@ impl Event {
     pub fn is_finished(&self) -> bool {
         let Owner::Pool { pool, .. } = &self.owner else { return false };
         let is_a_commands = self.position().is_fixed() && self.queue() != Id::default();
-        is_a_commands && !pool.tracker.is_unfinished(self.queue())
+        is_a_commands && !pool.context.tracker.is_unfinished(self.queue())
     }
 }

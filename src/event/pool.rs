@@ -28,11 +28,24 @@ pub struct EventKind {
     /// Only the host signals the event. Once a list has signalled an ordinary event, Intel's driver
     /// may turn it into a counter-based one for good, which the host can't signal.
     pub is_for_host: bool,
+    /// Only regular lists signal the event. Intel's driver remembers the last immediate list that
+    /// signalled a counter-based event, and that list skips every wait for it, whoever signals it since.
+    pub is_for_regular_lists: bool,
 }
 
 impl EventKind {
-    pub const ORDINARY: Self =
-        Self { is_counter_based: false, is_timed: false, is_reusable: false, is_for_host: false };
+    pub const ORDINARY: Self = Self {
+        is_counter_based: false,
+        is_timed: false,
+        is_reusable: false,
+        is_for_host: false,
+        is_for_regular_lists: false,
+    };
+
+    /// The same kind, for regular lists to signal. An ordinary event's reset makes it fit for any.
+    pub fn for_regular_lists(self) -> Self {
+        Self { is_for_regular_lists: self.is_counter_based, ..self }
+    }
 
     /// Whether the event may only be reused once the commands that signal or wait for it are done.
     /// A counter-based event need not wait, since a wait copies its state, unless it is timed: the
@@ -43,14 +56,22 @@ impl EventKind {
     }
 }
 
+/// What a pool needs of its context, which its events may outlive.
+pub struct PoolContext {
+    pub id: Id,
+    pub tracker: Arc<QueueTracker>,
+    pub visible_to: Vec<ze::Device>,
+    /// Whether some of those devices can't reach the others' memory.
+    pub is_split: bool,
+    /// The context's immediate lists. Intel's driver keeps a pointer from an event to the list that
+    /// signalled it, and writes through it at the event's next wait, query or reset.
+    pub _lists: Arc<dyn Send + Sync>,
+    pub native: Arc<ze::Context>,
+}
+
 pub struct EventPool {
     pub kind: EventKind,
     pub device: &'static Device,
-    pub(super) tracker: Arc<QueueTracker>,
-    visible_to: Vec<ze::Device>,
-    /// Whether some of those devices can't reach the others' memory.
-    is_split: bool,
-    context: Id,
     /// One free event, as its raw box. A program that releases an event for each that it gets, as
     /// most do, never takes the lock of `free`.
     spare: AtomicPtr<Event>,
@@ -59,34 +80,15 @@ pub struct EventPool {
     free: Mutex<Option<Vec<Box<Event>>>>,
     /// The native pool that new events come from, and how many it has given.
     native_pool: Mutex<Option<(Arc<ze::EventPool>, u32)>>,
-    native_context: Arc<ze::Context>,
+    pub(super) context: PoolContext,
 }
 
 impl EventPool {
-    pub fn new(
-        kind: EventKind,
-        device: &'static Device,
-        tracker: Arc<QueueTracker>,
-        visible_to: Vec<ze::Device>,
-        is_split: bool,
-        context: Id,
-        native_context: Arc<ze::Context>,
-    ) -> Arc<Self> {
+    pub fn new(kind: EventKind, device: &'static Device, context: PoolContext) -> Arc<Self> {
         let (free, native_pool) =
             (Mutex::new((!kind.is_reusable).then(Vec::new)), Mutex::new(None));
         let spare = AtomicPtr::new(if kind.is_reusable { CLOSED } else { null_mut() });
-        Arc::new(Self {
-            kind,
-            device,
-            tracker,
-            visible_to,
-            is_split,
-            context,
-            spare,
-            free,
-            native_pool,
-            native_context,
-        })
+        Arc::new(Self { kind, device, spare, free, native_pool, context })
     }
 
     /// Takes a free event or creates one. An ordinary event comes unsignalled.
@@ -164,7 +166,7 @@ impl EventPool {
                 .map(|(native, native_pool)| (native, Some(native_pool)))?,
         };
         let owner = Owner::Pool { pool: self.clone(), _native_pool: native_pool };
-        Ok(Event::new(native, self.context, self.kind, owner).into())
+        Ok(Event::new(native, self.context.id, self.kind, owner).into())
     }
 
     /// Creates a counter-based event without a native pool. `None` if the event has to come from
@@ -182,7 +184,7 @@ impl EventPool {
         {
             return Ok(None);
         }
-        let (context, device) = (&self.native_context, self.device.native);
+        let (context, device) = (&self.context.native, self.device.native);
         let counter = if self.kind.is_timed { ze::Counter::Timed } else { ze::Counter::Plain };
         if can.core_counter_events {
             match ze::Event::counter_based(context, device, counter) {
@@ -201,14 +203,14 @@ impl EventPool {
             Some(native_pool) if native_pool.1 < EVENTS_PER_NATIVE_POOL => native_pool,
             spent => {
                 let EventKind { is_counter_based, is_timed, .. } = self.kind;
-                let (context, devices) = (&self.native_context, &self.visible_to);
+                let (context, devices) = (&self.context.native, &self.context.visible_to);
                 let native_pool = ze::EventPool::new(
                     context,
                     devices,
                     EVENTS_PER_NATIVE_POOL,
                     is_counter_based,
                     is_timed,
-                    self.is_split && !is_counter_based,
+                    self.context.is_split && !is_counter_based,
                 )?;
                 spent.insert((Arc::new(native_pool), 0))
             }

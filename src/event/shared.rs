@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Event, EventKind, EventRef, Owner};
+use super::{Event, EventKind, EventRef, Gate, Owner};
 use crate::abi::Id;
 use crate::base::error::{Code, Result, require};
 use crate::device::Device;
@@ -30,8 +30,12 @@ impl Event {
         is_opened: bool,
     ) -> EventRef {
         let kind = EventKind { is_counter_based: true, is_reusable: true, ..EventKind::ORDINARY };
-        Self::new(event, context, kind, Owner::Shared { is_opened, _context: native.clone() })
-            .into()
+        let owner = Owner::Shared { is_opened, _context: native.clone() };
+        let event = EventRef::from(Self::new(event, context, kind, owner));
+        if is_opened {
+            event.set_gate(Gate::new());
+        }
+        event
     }
 
     /// Whether the event is shared between processes. Its latest signal may then be another

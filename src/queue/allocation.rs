@@ -80,18 +80,17 @@ pub fn free(queue: &Queue, start: Option<Address>, deps: Dependencies) -> Result
     heap.require_allocation(start)?;
     let mut freed = None;
     if !is_implied(queue, deps) {
-        let event = freed.insert(scheduler.events.take()?);
-        let mut command = Command::new(COMMAND, Role::Marker, deps.waits);
-        scheduler.submit(&mut command, Some(event), |_| Ok(()))?;
+        let command = Command::new(COMMAND, Role::Marker, deps.waits);
+        let event = freed.insert(scheduler.submit_with_event(command, |_| Ok(()))?);
         deps.event.inspect(|out| out.put(event.share()));
     }
     heap.free_async(start, scheduler.id, freed);
     Ok(())
 }
 
-/// Whether the order of a single stream already does all that the command would.
+/// Whether the order of the queue already does all that the command would.
 #[inline]
 fn is_implied(queue: &Queue, deps: Dependencies) -> bool {
     let is_plain = deps.waits.is_empty() && deps.event.is_none();
-    is_plain && queue.scheduler.config.max_streams == 1 && !queue.is_capturing()
+    is_plain && queue.scheduler.config.is_in_order && !queue.is_capturing()
 }

@@ -281,7 +281,7 @@ pub(super) fn record(
     }
     let (graph, device) = (graph_for(scheduler, deps.waits)?, scheduler.config.device);
     // Only a counter-based event is signalled anew by each replay, whatever the queue's others are.
-    let kind = EventKind { is_counter_based: true, ..EventKind::ORDINARY };
+    let kind = EventKind { is_counter_based: true, ..EventKind::ORDINARY }.for_regular_lists();
     let event =
         deps.event.map(|_| scheduler.context.event_pool(device, kind).take()).transpose()?;
 

@@ -29,7 +29,12 @@ pub struct QueueConfig {
     pub engine: ze::Engine,
     /// The mode that each stream starts in.
     pub mode: SubmitMode,
+    /// Whether each command comes after the one before.
+    pub is_in_order: bool,
+    /// How many streams independent commands are spread over.
     pub max_streams: usize,
+    /// The engine of a further stream, for copies to and from the host.
+    pub copy_engine: Option<ze::Engine>,
     pub events: EventKind,
     /// Every command blocks, as `UR_L0_SERIALIZE=2` asks.
     pub blocks_always: bool,
@@ -72,15 +77,17 @@ impl QueueConfig {
             } else {
                 SubmitMode::CommandQueue
             };
-        let spreads =
-            has(UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE) && mode == SubmitMode::Immediate;
+        let is_in_order = !has(UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+        let spreads = !is_in_order && mode == SubmitMode::Immediate;
         let is_counter_based = suits_counters && mode != SubmitMode::CommandQueue;
         let is_timed = has(UR_QUEUE_FLAG_PROFILING_ENABLE) || telemetry::is_wanted();
         Ok(Self {
             device,
             engine: device.engine(priority, engine_index),
             mode,
+            is_in_order,
             max_streams: if spreads { OUT_OF_ORDER_STREAMS } else { 1 },
+            copy_engine: device.copy_engine(priority),
             events: EventKind { is_counter_based, is_timed, ..EventKind::ORDINARY },
             blocks_always: settings().block_after_enqueue,
         })
@@ -92,8 +99,12 @@ impl QueueConfig {
         self.mode =
             if is_immediate_list { SubmitMode::Immediate } else { SubmitMode::CommandQueue };
         self.engine.in_order &= !is_immediate_list;
-        (self.max_streams, self.events.is_counter_based) = (1, false);
-        self
+        self.events.is_counter_based = false;
+        self.with_one_stream()
+    }
+
+    fn with_one_stream(self) -> Self {
+        Self { is_in_order: true, max_streams: 1, copy_engine: None, ..self }
     }
 
     /// For a helper queue with one immediate list.
@@ -103,7 +114,9 @@ impl QueueConfig {
             device,
             engine: device.engine(Priority::NORMAL, None),
             mode: SubmitMode::Immediate,
+            is_in_order: true,
             max_streams: 1,
+            copy_engine: None,
             events: EventKind { is_counter_based, ..EventKind::ORDINARY },
             blocks_always: false,
         }
@@ -111,7 +124,8 @@ impl QueueConfig {
 
     /// For a helper queue that has a command queue on this queue's engine.
     pub fn command_queue_helper(self) -> Self {
-        Self { mode: SubmitMode::CommandQueue, max_streams: 1, events: EventKind::ORDINARY, ..self }
+        Self { mode: SubmitMode::CommandQueue, events: EventKind::ORDINARY, ..self }
+            .with_one_stream()
     }
 }
 

@@ -27,7 +27,7 @@ pub fn try_enqueue(
         return None;
     }
     // The commonest case is compiled on its own, with no wait list and no stream to choose.
-    match deps.waits.is_empty() && scheduler.config.max_streams == 1 {
+    match deps.waits.is_empty() && scheduler.config.is_in_order {
         true => with_event(scheduler, command, None, deps.event, append),
         false => with_event(scheduler, command, Some(deps.waits), deps.event, append),
     }
@@ -91,22 +91,26 @@ fn submit(
     Some(outcome)
 }
 
-/// `None` if an event needs [`wait_list::prepare_foreign`], which can't run under the lock.
+/// `None` if the command may wait for a gate, or if an event needs [`wait_list::prepare_foreign`],
+/// which can't run under the lock.
 #[inline(never)]
 fn route(scheduler: &Scheduler, state: &mut State, waits: &[&Event]) -> Option<Result<usize>> {
     let Scheduler { config, context, id, .. } = scheduler;
     let is_foreign = |wait: &&Event| wait_list::is_foreign(wait, *id);
-    if waits.len() < 2 && !waits.iter().any(is_foreign) {
-        return Some(state.streams.route(config, context, Role::Work, waits));
+    if state.streams.has_gated_barrier() {
+        return None;
+    }
+    if waits.len() < 2 && !waits.iter().any(|wait| is_foreign(wait) || wait.has_extras()) {
+        return Some(state.streams.route(config, context, (Role::Work, None), waits));
     }
     let waits = wait_list::reduce(waits);
     let is_unready = |wait: &&Event| {
-        is_foreign(wait) && (wait.has_extras() || wait_list::may_be_unreachable(wait, context.id()))
+        wait.has_extras() || is_foreign(wait) && wait_list::may_be_unreachable(wait, context.id())
     };
     if waits.iter().any(is_unready) {
         return None;
     }
     // The general path ends a full run with the command's own event, which saves a driver call.
-    let route = state.streams.route(config, context, Role::Work, &waits);
+    let route = state.streams.route(config, context, (Role::Work, None), &waits);
     (!matches!(route, Ok(index) if state.streams.all[index].is_run_full())).then_some(route)
 }

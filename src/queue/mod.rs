@@ -32,12 +32,12 @@ pub use dependencies::Dependencies;
 use helper::HelperQueues;
 pub use routing::Role;
 use rustc_hash::FxHashMap;
-use scheduler::{Command, Scheduler};
+use scheduler::{Command, Scheduler, Signal};
 use stream::Stream;
 pub use stream::{AdoptedQueue, NativeQueue};
 use ur_l0_sys::ur::*;
 
-use crate::abi::{Counted, Header, Id, Opaque, handle};
+use crate::abi::{Address, Counted, Header, Id, Opaque, handle};
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::lock_order::{ALLOCATION, Mutex};
 use crate::command::Recorder;
@@ -146,17 +146,33 @@ impl Queue {
         deps: Dependencies,
         record: impl FnOnce(&mut Recorder) -> Result,
     ) -> Result {
-        let scheduler = &self.scheduler;
-        let mut submitted = Command::new(command, role, deps.waits);
-        submitted.is_blocking = deps.is_blocking;
-        if scheduler.would_capture(&submitted.waits) {
-            return capture::record(scheduler, command, deps, record);
+        let mut submitted = Command::with(command, role, deps);
+        if self.scheduler.would_capture(&submitted.waits) {
+            return capture::record(&self.scheduler, command, deps, record);
         }
-        let needs_event = deps.event.is_some() || scheduler.gates_streams(role);
-        let event = needs_event.then(|| scheduler.events.take()).transpose()?;
-        scheduler.submit(&mut submitted, event.as_deref(), record)?;
-        deps.put(event);
-        Ok(())
+        self.scheduler.submit(&mut submitted, record).map(|event| deps.put(event))
+    }
+
+    /// The role of a copy between these addresses.
+    #[inline]
+    pub fn role_of_copy(&self, to: Address, from: Address, size: usize) -> Result<Role> {
+        let may_transfer = self.scheduler.config.copy_engine.is_some() && size > 0;
+        let is_transfer = may_transfer && self.context().suits_copy_engine(to, from)?;
+        Ok(if is_transfer { Role::Transfer } else { Role::Work })
+    }
+
+    /// Enqueues a plain copy. `before` may keep its memory alive.
+    pub fn copy(
+        &self,
+        command: ur_command_t,
+        deps: Dependencies,
+        (to, from, size): (Address, Address, usize),
+        before: impl FnOnce(&mut Recorder),
+    ) -> Result {
+        self.enqueue_as(self.role_of_copy(to, from, size)?, command, deps, |recorder| {
+            before(recorder);
+            recorder.copy(to, from, size)
+        })
     }
 
     /// Enqueues a command that only an immediate list takes.
@@ -169,28 +185,22 @@ impl Queue {
         if self.scheduler.would_capture(deps.waits) {
             return capture::record(&self.scheduler, command, deps, record);
         }
-        let event = deps.event.map(|_| self.scheduler.events.take()).transpose()?;
-        let mut submitted = Command::new(command, Role::ImmediateOnly, deps.waits);
-        let direct = self.scheduler.try_submit_immediate(&mut submitted, event.as_deref(), &record);
-        direct
-            .unwrap_or_else(|| self.run_on_helper(command, deps.waits, event.as_deref(), record))?;
-        deps.put(event);
-        Ok(())
+        let mut submitted = Command::with(command, Role::ImmediateOnly, deps);
+        let direct = self.scheduler.try_submit_immediate(&mut submitted, &record);
+        direct.unwrap_or_else(|| self.run_on_helper(submitted, record)).map(|it| deps.put(it))
     }
 
-    /// The three steps that `helper` describes. The last signals `event`.
+    /// The three steps that `helper` describes. The last signals the command's event.
     fn run_on_helper(
         &self,
-        command: ur_command_t,
-        waits: &[&Event],
-        event: Option<&Event>,
+        command: Command,
         record: impl FnOnce(&mut Recorder) -> Result,
-    ) -> Result {
-        let helper = self.immediate_helper()?;
-        let start = self.scheduler.submit_step(command, waits, |_| Ok(()))?;
-        let end = helper.submit_step(command, &[&start], record)?;
-        let mut last_step = Command::new(command, Role::Work, &[&end]);
-        retry_on_oom(|| self.scheduler.submit(&mut last_step, event, |_| Ok(())))
+    ) -> Result<Option<EventRef>> {
+        let (helper, kind) = (self.immediate_helper()?, ur_command_t::EVENTS_WAIT);
+        let start = self.scheduler.submit_step(kind, &command.waits, |_| Ok(()))?;
+        let end = helper.submit_step(command.kind, &[&start], record)?;
+        let mut last = Command::new(command.kind, Role::Work, &[&end]).signalling(command.signal);
+        retry_on_oom(|| self.scheduler.submit(&mut last, |_| Ok(())))
     }
 
     fn immediate_helper(&self) -> Result<Arc<Scheduler>> {
@@ -214,16 +224,15 @@ impl Queue {
     /// A barrier that signals a reusable event.
     pub fn signal(&self, reusable: &Event, waits: &[&Event]) -> Result {
         const COMMAND: ur_command_t = ur_command_t::EVENTS_WAIT_WITH_BARRIER;
-        if self.scheduler.config.max_streams == 1
+        if self.scheduler.config.is_in_order
             && let Some(outcome) = self.try_signal(reusable, COMMAND, waits)
         {
             return outcome;
         }
         // Other streams wait for the barrier later on, when the program may have signalled its reusable
         // event again. So the barrier gets an event of its own.
-        let (barrier, mut command) =
-            (self.scheduler.events.take()?, Command::new(COMMAND, Role::Barrier, waits));
-        self.scheduler.submit(&mut command, Some(&barrier), |_| Ok(()))?;
+        let command = Command::new(COMMAND, Role::Barrier, waits);
+        let barrier = self.scheduler.submit_with_event(command, |_| Ok(()))?;
         self.signal_after(reusable, COMMAND, &barrier)
     }
 
@@ -231,8 +240,9 @@ impl Queue {
     /// program can reuse the event, and another process may wait for it.
     fn signal_after(&self, reusable: &Event, command: ur_command_t, end: &Event) -> Result {
         self.try_signal(reusable, command, &[end]).unwrap_or_else(|| {
-            let mut signal = Command::new(command, Role::Work, &[end]);
-            self.immediate_helper()?.submit(&mut signal, Some(reusable), |_| Ok(()))
+            let signal = Command::new(command, Role::Work, &[end]);
+            let mut signal = signal.signalling(Signal::Reusable(reusable));
+            self.immediate_helper()?.submit(&mut signal, |_| Ok(())).map(drop)
         })
     }
 
@@ -243,10 +253,10 @@ impl Queue {
         command: ur_command_t,
         waits: &[&Event],
     ) -> Option<Result> {
-        let mut signal = Command::new(command, Role::ImmediateOnly, waits);
-        let submit =
-            || self.scheduler.try_submit_immediate(&mut signal, Some(reusable), |_| Ok(()));
-        self.scheduler.config.events.is_counter_based.then(submit)?
+        let mut signal = Command::new(command, Role::ImmediateOnly, waits)
+            .signalling(Signal::Reusable(reusable));
+        let submit = || self.scheduler.try_submit_immediate(&mut signal, |_| Ok(()));
+        Some(self.scheduler.config.events.is_counter_based.then(submit)??.map(drop))
     }
 
     /// Lets the program add native work, as one command, through the queue's native handle.
@@ -270,30 +280,19 @@ impl Queue {
             (!self.scheduler.would_capture(deps.waits), "a timestamp can't be captured");
         require(may_run, Code::ERROR_GRAPH_CAPTURE_UNSUPPORTED, why)?;
         require(deps.event.is_some(), Code::ERROR_INVALID_NULL_POINTER, "the event is null")?;
-        let mut command =
-            Command::new(ur_command_t::TIMESTAMP_RECORDING_EXP, Role::Timestamp, deps.waits);
-        command.is_blocking = deps.is_blocking;
-        let event = self.scheduler.events.take()?;
-        self.scheduler.submit(&mut command, Some(&event), |recorder| {
-            // The device writes into the event later, perhaps after the program has released it.
-            recorder.keep_alive.event(&event);
-            recorder.append(|list, events| list.write_timestamp(event.timestamp_address(), events))
-        })?;
-        deps.put(Some(event));
-        Ok(())
+        self.enqueue_as(Role::Timestamp, ur_command_t::TIMESTAMP_RECORDING_EXP, deps, |_| Ok(()))
     }
 
     /// Enqueues an executable graph, and gives the event of its end.
     pub fn replay(&self, graph: &ext::ExecutableGraph, waits: &[&Event]) -> Result<EventRef> {
         const COMMAND: ur_command_t = ur_command_t::ENQUEUE_GRAPH_EXP;
         let append = |to: &mut Recorder| to.append(|list, events| graph.append_to(list, events));
-        let (end, mut command) =
-            (self.scheduler.events.take()?, Command::new(COMMAND, Role::ImmediateOnly, waits));
-        let submit = || self.scheduler.try_submit_immediate(&mut command, Some(&end), append);
+        let mut command = Command::new(COMMAND, Role::ImmediateOnly, waits).signalling(Signal::New);
+        let submit = || self.scheduler.try_submit_immediate(&mut command, append);
         // Only an in-order list takes a graph.
         let direct = self.scheduler.config.engine.in_order.then(submit).flatten();
-        direct.unwrap_or_else(|| self.run_on_helper(COMMAND, waits, Some(&end), append))?;
-        Ok(end)
+        let end = direct.unwrap_or_else(|| self.run_on_helper(command, append))?;
+        Ok(end.expect("the command asked for an event"))
     }
 
     pub fn flush(&self) -> Result {

@@ -6,7 +6,7 @@
 use ur_l0_sys::ur::ur_command_t;
 
 use super::config::QueueConfig;
-use super::{Dependencies, Queue};
+use super::{Dependencies, Queue, Role};
 use crate::abi::Address;
 use crate::base::error::{Code, Result, require, retry_on_oom};
 use crate::command::{Extent, PitchedPtr, Recorder};
@@ -35,7 +35,9 @@ pub fn copy(
     let reaching = |side: PitchedPtr| queue.context().device_reaching(side.start, queue.device());
     let (writer, reader) = (reaching(to)?, reaching(from)?);
     if writer == reader {
-        return run_on(queue, writer, command, deps, |it| it.copy_rectangle(to, from, extent));
+        let copy = |it: &mut Recorder| it.copy_rectangle(to, from, extent);
+        let role = queue.role_of_copy(to.start, from.start, to.span)?;
+        return run_on(queue, writer, (command, role), deps, copy);
     }
     run_steps(queue, command, deps, |steps| {
         let columns = extent.width.min(STAGING_BYTES);
@@ -67,18 +69,19 @@ pub fn fill(
     deps: Dependencies,
     record: impl Fn(&mut Recorder) -> Result,
 ) -> Result {
-    run_on(queue, queue.context().device_reaching(address, queue.device())?, command, deps, record)
+    let device = queue.context().device_reaching(address, queue.device())?;
+    run_on(queue, device, (command, Role::Work), deps, record)
 }
 
 fn run_on(
     queue: &Queue,
     device: &'static Device,
-    command: ur_command_t,
+    (command, role): (ur_command_t, Role),
     deps: Dependencies,
     record: impl Fn(&mut Recorder) -> Result,
 ) -> Result {
     match device == queue.device() {
-        true => queue.enqueue(command, deps, record),
+        true => queue.enqueue_as(role, command, deps, record),
         false => run_steps(queue, command, deps, |steps| steps.add(device, record)),
     }
 }

@@ -1,21 +1,31 @@
 //! Chooses the stream for a command, and the native events that it must wait for there.
 //!
-//! An in-order queue has one stream. An out-of-order queue opens more as it needs them, so that
-//! independent commands overlap. Markers and barriers go to the first stream, and wait for the others.
+//! A queue starts with one stream, and opens more as it needs them:
+//!
+//! - An out-of-order queue spreads independent commands over a few streams, so that they overlap.
+//! - It gives the commands that wait for one [`Gate`] a stream of their own, so that they hold up
+//!   nothing else. That is never the first stream, which native commands need.
+//! - Where the driver doesn't move copies to a copy engine, any queue has a stream there for copies
+//!   to and from the host. In an in-order queue, a command that changes streams waits for the last.
 
 use super::config::QueueConfig;
 use super::stream::Stream;
 use crate::abi::Id;
 use crate::base::error::Result;
 use crate::context::Context;
-use crate::event::{Event, EventRef, Position};
+use crate::event::{Event, EventRef, Gate, Position};
 use crate::ze;
+
+/// Each stream costs a list. Past this many, commands that wait for different gates share streams.
+const MOST_STREAMS: usize = 64;
 
 /// Where a command may go, and what it comes after besides its wait list.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// Goes to any stream, and into its open batch if it has one.
+    /// Goes to any stream of a compute engine, and into its open batch if it has one.
     Work,
+    /// Work that a copy engine should do.
+    Transfer,
     /// Work that a batch would only hold back. It goes to the immediate list if there is one.
     Unbatched,
     /// Work that only an immediate list takes.
@@ -32,14 +42,14 @@ pub enum Role {
 
 impl Role {
     #[inline]
-    fn joins_streams(self) -> bool {
-        matches!(self, Self::Marker | Self::Timestamp | Self::Barrier)
+    fn joins_streams(self, waits: &[&Event]) -> bool {
+        matches!(self, Self::Marker | Self::Timestamp | Self::Barrier) && waits.is_empty()
     }
 }
 
 #[derive(Default)]
 pub struct Streams {
-    /// Empty once the queue is released.
+    /// Empty once the queue is closed.
     pub all: Vec<Stream>,
     /// The native wait list of the command that was routed last. Reusing it saves an allocation.
     pub native_waits: Vec<ze::EventHandle>,
@@ -47,8 +57,10 @@ pub struct Streams {
     joined: Vec<EventRef>,
     /// The latest barrier. Each stream waits for it before its next command.
     barrier: Option<EventRef>,
-    /// The stream that gets the next command if all are busy.
-    next: usize,
+    /// In an in-order queue, the first command since the latest change of streams.
+    current: Position,
+    /// The stream that got the last command for which none was idle.
+    last_shared: usize,
     queue: Id,
 }
 
@@ -64,77 +76,178 @@ impl Streams {
         self.barrier = None;
     }
 
+    /// The gate that a command would wait for through its wait list, or through the queue's order.
+    pub fn gate_before(&self, role: Role, waits: &[&Event]) -> Option<Gate> {
+        let is_pending = |event: &&Event| match position_in(self.queue, event) {
+            Some(at) => self.all.get(at.stream()).is_some_and(|it| !it.is_done(at.sequence())),
+            None => !event.is_finished(),
+        };
+        let events = waits.iter().copied().chain(self.barrier.as_deref());
+        let gated = events.filter(|event| event.is_gated()).filter(is_pending);
+        let joined = if role.joins_streams(waits) { &self.all[..] } else { &[] };
+        gated
+            .filter_map(Event::gate)
+            .chain(joined.iter().filter_map(Stream::gate))
+            .reduce(Gate::and)
+    }
+
+    /// Whether a command without a wait list could still come to wait for a gate.
+    #[inline]
+    pub fn has_gated_barrier(&self) -> bool {
+        self.barrier.as_ref().is_some_and(|barrier| barrier.is_gated())
+    }
+
     /// Returns the index of the command's stream, and fills `native_waits`.
     #[inline(never)]
     pub fn route(
         &mut self,
         config: &QueueConfig,
         context: &Context,
-        role: Role,
+        (role, gate): (Role, Option<Gate>),
         waits: &[&Event],
     ) -> Result<usize> {
-        let is_free = config.max_streams > 1 && !role.joins_streams() && role != Role::Native;
-        let index = if is_free { self.pick(config, context, waits)? } else { 0 };
+        let index = match (role, gate) {
+            (Role::Native, _) => 0,
+            (_, Some(gate)) if !config.is_in_order => self.pick_gated(config, context, gate)?,
+            // The program orders its native commands only against the first stream.
+            (Role::Transfer, _) if !(config.is_in_order && self.all[0].is_exposed()) => {
+                self.pick_copier(config, context)?
+            }
+            _ if config.is_in_order || role.joins_streams(waits) => 0,
+            _ => self.pick(config, context, waits)?,
+        };
+        self.join(config, index, role.joins_streams(waits))?;
+
         let Self { all, native_waits, joined, barrier, queue, .. } = self;
         native_waits.clear();
-        let mut wait_for = |event: &Event, stream: &mut Stream| {
-            // A stream runs in order, so it need not wait for its own events.
-            if position_in(*queue, event).is_none_or(|position| position.stream() != index) {
-                // Another queue's event keeps alive the counter that the device will poll.
-                if event.kind.must_outlive_commands() || event.queue() != *queue {
-                    stream.keep_alive.event(event);
-                }
-                native_waits.push(event.native.handle());
+        let barrier = barrier.as_deref().filter(|_| all[index].is_behind_barrier);
+        for event in joined.iter().map(|it| &**it).chain(barrier).chain(waits.iter().copied()) {
+            match position_in(*queue, event) {
+                // An in-order queue need not wait for its own events, nor need a stream.
+                Some(at) if at.stream() == index => continue,
+                Some(_) if config.is_in_order && joined.iter().all(|it| !it.is(event)) => continue,
+                Some(at) => all[at.stream()].flush_through(at.sequence())?,
+                None => {}
             }
-        };
-        if role.joins_streams() && waits.is_empty() {
-            joined.clear();
-            for other in 1..all.len() {
-                if all[other].is_busy() && all[other].joined != all[other].appended {
-                    wait_for(joined.push_mut(all[other].marker()?), &mut all[index]);
-                }
+            // Another queue's event keeps alive the counter that the device will poll.
+            if event.kind.must_outlive_commands() || event.queue() != *queue {
+                all[index].keep_alive.event(event);
             }
+            native_waits.push(event.native.handle());
         }
-        let stream = &mut all[index];
-        if let Some(barrier) = barrier.as_ref().filter(|_| stream.is_behind_barrier) {
-            wait_for(barrier, stream);
-        }
-        waits.iter().for_each(|event| wait_for(event, stream));
         Ok(index)
     }
 
+    /// Fills `joined` with the ends of the other streams that a command on this one comes after.
+    #[inline]
+    fn join(&mut self, config: &QueueConfig, index: usize, joins_all: bool) -> Result {
+        self.joined.clear();
+        if config.is_in_order || joins_all {
+            for (other, stream) in self.all.iter_mut().enumerate() {
+                let is_joined = match config.is_in_order {
+                    true => other != self.current.stream(),
+                    false => index == 0 && stream.joined == stream.appended,
+                };
+                if other != index && stream.is_busy() && !is_joined {
+                    self.joined.push(stream.end()?);
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn pick(&mut self, config: &QueueConfig, context: &Context, waits: &[&Event]) -> Result<usize> {
+        let is_free = |stream: &Stream| !stream.is_copier && stream.gate().is_none();
         // Following the command that it waits for costs no concurrency, and saves the wait.
-        let is_last = |position: &Position| {
-            self.all.get(position.stream()).is_some_and(|it| it.appended == position.sequence())
+        let is_last = |at: &Position| {
+            self.all.get(at.stream()).is_some_and(|it| it.appended == at.sequence() && is_free(it))
         };
         if let Some(last) = waits.iter().filter_map(|it| position_in(self.queue, it)).find(is_last)
         {
             return Ok(last.stream());
         }
-        if let Some(idle) = self.all.iter().position(|stream| !stream.is_busy()) {
+        let free = || (0..self.all.len()).filter(|index| is_free(&self.all[*index]));
+        if let Some(idle) = free().take(config.max_streams).find(|it| !self.all[*it].is_busy()) {
             return Ok(idle);
         }
-        if self.all.len() < config.max_streams {
-            self.all.push(Stream::open(config, context)?);
-            return Ok(self.all.len() - 1);
+        if free().count() < config.max_streams && self.all.len() < MOST_STREAMS {
+            return self.open(Stream::open(config, context)?);
         }
-        let index = self.next;
-        self.next = (index + 1) % self.all.len();
-        Ok(index)
+        let turn = || free().take(config.max_streams);
+        let next = turn().find(|index| *index > self.last_shared).or_else(|| turn().next());
+        self.last_shared = next.unwrap_or(0);
+        Ok(self.last_shared)
     }
 
-    /// Records what a command that has just been appended means for those after it. `barrier` is its
-    /// event, if other streams must wait for it.
+    #[cold]
+    fn pick_gated(&mut self, config: &QueueConfig, context: &Context, gate: Gate) -> Result<usize> {
+        let others = || (1..self.all.len()).filter(|index| !self.all[*index].is_copier);
+        let same = others().find(|index| self.all[*index].gate() == Some(gate));
+        if let Some(index) = same.or_else(|| others().find(|index| !self.all[*index].is_busy())) {
+            return Ok(index);
+        }
+        if self.all.len() < MOST_STREAMS {
+            return self.open(Stream::open(config, context)?);
+        }
+        // The program may have opened a gate and never waited, so only the driver knows. It is asked
+        // about one stream, and if that is still busy, the next takes the command.
+        let after = |last| others().find(|index| *index > last).or_else(|| others().next());
+        let first = after(self.last_shared).unwrap_or(0);
+        let second = after(first).unwrap_or(0);
+        self.last_shared = if self.all[first].is_idle()? { first } else { second };
+        Ok(self.last_shared)
+    }
+
+    fn pick_copier(&mut self, config: &QueueConfig, context: &Context) -> Result<usize> {
+        match self.all.iter().position(|stream| stream.is_copier) {
+            Some(index) => Ok(index),
+            None => self.open(Stream::open_copier(config, context)?),
+        }
+    }
+
+    fn open(&mut self, stream: Stream) -> Result<usize> {
+        self.all.push(stream);
+        Ok(self.all.len() - 1)
+    }
+
+    /// Records what the command that was just appended to stream `index` means for those after it.
     #[inline]
-    pub fn note_appended(&mut self, role: Role, has_waits: bool, barrier: Option<&Event>) {
-        if role.joins_streams() && !has_waits {
-            self.joined.clear();
+    pub fn note_appended(
+        &mut self,
+        config: &QueueConfig,
+        (index, role): (usize, Role),
+        waits: &[&Event],
+        event: Option<&Event>,
+    ) {
+        self.joined.clear();
+        if config.is_in_order {
+            if self.current.stream() != index {
+                self.all.iter_mut().for_each(|stream| stream.joined = stream.appended);
+                self.current = Position::new(index, self.all[index].appended);
+            }
+            return;
+        }
+        if index == 0 && role.joins_streams(waits) {
             self.all.iter_mut().for_each(|stream| stream.joined = stream.appended);
         }
-        if let Some(barrier) = barrier {
+        if let Some(barrier) = event.filter(|_| role == Role::Barrier) {
             self.barrier = Some(barrier.share());
-            self.all.iter_mut().skip(1).for_each(|stream| stream.is_behind_barrier = true);
+            for (other, stream) in self.all.iter_mut().enumerate() {
+                stream.is_behind_barrier = other != index;
+            }
+        }
+    }
+
+    /// Records that the command at this position is done, and so are those that it came after.
+    pub fn note_complete(&mut self, config: &QueueConfig, at: Position) {
+        let is_after_others =
+            config.is_in_order && at.stream() == self.current.stream() && at >= self.current;
+        for (index, stream) in self.all.iter_mut().enumerate() {
+            if index == at.stream() {
+                stream.note_complete(at.sequence());
+            } else if is_after_others {
+                stream.note_complete(stream.joined);
+            }
         }
     }
 }

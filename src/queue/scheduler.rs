@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::ReentrantMutex;
 use ur_l0_sys::ur::ur_command_t;
 
+use super::Dependencies;
 use super::config::{QueueConfig, SubmitMode};
 use super::routing::{Role, Streams};
 use super::stream::{NativeQueue, Stream};
@@ -20,7 +21,7 @@ use crate::base::settings::settings;
 use crate::command::Recorder;
 use crate::context::Context;
 use crate::device::Device;
-use crate::event::{Event, EventPool, EventRef, MarkerPurpose, Position, TrackedQueue};
+use crate::event::{Event, EventPool, EventRef, Gate, MarkerPurpose, Position, TrackedQueue};
 use crate::ze;
 
 /// How long a finish may keep the lock, and how long once it has kept another thread waiting.
@@ -40,7 +41,9 @@ pub struct Scheduler {
     /// Whether a plain command needs nothing but its append: no barrier, batch or kept event.
     pub has_fast_path: bool,
     pub config: QueueConfig,
+    /// The events that immediate lists signal, and those that batches signal if they differ.
     pub events: Arc<EventPool>,
+    batch_events: Option<Arc<EventPool>>,
     pub id: Id,
     this: Weak<Self>,
     pub context: Arc<Context>,
@@ -68,13 +71,40 @@ pub struct Command<'a> {
     pub kind: ur_command_t,
     pub role: Role,
     pub waits: WaitList<'a>,
+    pub signal: Signal<'a>,
     pub is_blocking: bool,
+}
+
+/// The event that a command signals.
+#[derive(Clone, Copy)]
+pub enum Signal<'a> {
+    None,
+    New,
+    Reusable(&'a Event),
 }
 
 impl<'a> Command<'a> {
     #[inline]
     pub fn new(kind: ur_command_t, role: Role, waits: &[&'a Event]) -> Self {
-        Self { kind, role, waits: wait_list::reduce(waits), is_blocking: false }
+        let waits = wait_list::reduce(waits);
+        Self { kind, role, waits, signal: Signal::None, is_blocking: false }
+    }
+
+    /// A command as the program has asked for it.
+    #[inline]
+    pub fn with(kind: ur_command_t, role: Role, deps: Dependencies<'a>) -> Self {
+        let signal = if deps.event.is_some() { Signal::New } else { Signal::None };
+        Self { signal, is_blocking: deps.is_blocking, ..Self::new(kind, role, deps.waits) }
+    }
+
+    pub fn signalling(self, signal: Signal<'a>) -> Self {
+        Self { signal, ..self }
+    }
+
+    /// The gate that the command is itself, if any.
+    fn own_gate(&self) -> Option<Gate> {
+        use ur_command_t as Kind;
+        matches!(self.kind, Kind::HOST_TASK_EXP | Kind::EXTERNAL_SEMAPHORE_WAIT_EXP).then(Gate::new)
     }
 }
 
@@ -87,6 +117,9 @@ impl Scheduler {
             true => context.event_pool(config.device, config.events),
             false => first.markers.clone(),
         };
+        let has_batch_events = config.mode == SubmitMode::ImmediateBatches;
+        let batch_events = has_batch_events
+            .then(|| context.event_pool(config.device, config.events.for_regular_lists()));
         let (id, streams) = (identity.id, Streams::new(identity.id, first));
         Arc::new_cyclic(|this| Self {
             state: Mutex::new(State { streams, identity: Some(identity), ..State::default() }),
@@ -96,9 +129,11 @@ impl Scheduler {
             is_exposed: AtomicBool::new(false),
             has_fast_path: config.mode == SubmitMode::Immediate
                 && config.engine.in_order
+                && config.copy_engine.is_none()
                 && !(config.blocks_always || config.events.must_outlive_commands()),
             config,
             events,
+            batch_events,
             id,
             this: this.clone(),
             context: context.share(),
@@ -118,9 +153,7 @@ impl Scheduler {
         let is_idle = !state.is_unfinished
             || Guard::unlocked(&mut state, || self.finish().is_ok())
             || state.streams.all.iter_mut().all(Stream::wait_until_idle);
-        for stream in state.streams.all.iter_mut().filter(|_| is_idle) {
-            stream.recycle_list(self.config.engine, &self.context);
-        }
+        state.streams.all.iter_mut().for_each(|it| it.recycle_list(is_idle, &self.context));
         state.streams.clear();
         self.update_tracker(&mut state);
     }
@@ -173,24 +206,24 @@ impl Scheduler {
 
     // Submitting.
 
-    /// Appends a command, which signals `event`. `record` appends its work, if it has any.
+    /// Appends a command, and returns its event if it asked for a new one. `record` appends its
+    /// work, if it has any.
     #[inline]
     pub fn submit(
         &self,
         command: &mut Command,
-        event: Option<&Event>,
         record: impl FnOnce(&mut Recorder) -> Result,
-    ) -> Result {
+    ) -> Result<Option<EventRef>> {
+        let Self { config, context, .. } = self;
         if command.waits.iter().any(|wait| wait_list::is_foreign(wait, self.id)) {
-            wait_list::prepare_foreign(
-                &mut command.waits,
-                self.id,
-                self.context.id(),
-                self.config.device,
-            )?;
+            wait_list::prepare_foreign(&mut command.waits, self.id, context.id(), config.device)?;
         }
         let (role, waits) = (command.role, &command.waits[..]);
-        let is_timed = event.is_some_and(|event| event.kind.is_timed);
+        let is_timed = match command.signal {
+            Signal::None => false,
+            Signal::New => config.events.is_timed,
+            Signal::Reusable(event) => event.kind.is_timed,
+        };
         let submitted_at = (is_timed || role == Role::Timestamp).then(Instant::now);
         let mut guard = self.lock_lists();
         let state = &mut *guard;
@@ -200,62 +233,76 @@ impl Scheduler {
         }
 
         let streams = &mut state.streams;
-        let (index, native_waits) = match self.config.max_streams == 1 && waits.is_empty() {
-            true => (0, &[][..]),
-            false => (
-                streams.route(&self.config, &self.context, role, waits)?,
-                &streams.native_waits[..],
-            ),
-        };
+        let gate = streams.gate_before(role, waits).into_iter().chain(command.own_gate());
+        let gate = gate.reduce(Gate::and);
+        let index = streams.route(config, context, (role, gate), waits)?;
+        let is_split = streams.all.len() > 1 && config.is_in_order;
         let stream = &mut streams.all[index];
-        let is_batched = match (stream.mode(), role) {
-            (SubmitMode::CommandQueue, Role::ImmediateOnly) => {
-                return Err(Error::unsupported("the queue has no immediate list"));
-            }
-            (SubmitMode::CommandQueue, _) => true,
-            (SubmitMode::Immediate, _) | (_, Role::Unbatched | Role::ImmediateOnly) => false,
-            (SubmitMode::ImmediateBatches, _) => true,
+        let is_batched = stream.batches(role)?;
+        let pool = self.batch_events.as_ref().filter(|_| is_batched).unwrap_or(&self.events);
+        let (new, reusable) = match command.signal {
+            Signal::Reusable(event) => (None, Some(event)),
+            // Other streams wait for a barrier's event.
+            Signal::None if role != Role::Barrier || config.is_in_order => (None, None),
+            _ => (Some(pool.take()?), None),
         };
-        let needs_marker = event.is_none() && (stream.is_run_full() || stream.shares_list());
-        let marker = needs_marker.then(|| stream.markers.take_marker()).transpose()?;
+        let event = new.as_deref().or(reusable);
+        // A marker that the other stream would need later might come to stand behind other queues'
+        // kernels, since all compute lists can share one engine.
+        let needs_marker = stream.is_run_full() || stream.shares_list() || is_split;
+        let marker = (needs_marker && event.is_none()).then(|| pool.take_marker()).transpose()?;
         let signal = event.or(marker.as_deref());
-        // The driver ties a counter-based event to its command only when the batch is submitted.
-        if let Some(event) = signal.filter(|it| is_batched || it.kind.must_outlive_commands()) {
+        // The driver ties a counter-based event to its command only when the batch is submitted. It
+        // writes a timestamp into the event, perhaps after the program has released that.
+        let is_needed = is_batched || role == Role::Timestamp;
+        if let Some(event) = signal.filter(|it| is_needed || it.kind.must_outlive_commands()) {
             stream.keep_alive.event(event);
         }
 
-        let events =
-            ze::EventArgs { waits: native_waits, signal: signal.map(|it| it.native.handle()) };
-        let mut recorder = stream.recorder(&self.context.heap, events, is_batched)?;
-        recorder.timed_events = is_timed.then_some(&self.events);
-        let outcome = record(&mut recorder).and_then(|()| recorder.finish());
+        let (waits_now, signal_now) = (&streams.native_waits, signal.map(|it| it.native.handle()));
+        let events = ze::EventArgs { waits: waits_now, signal: signal_now };
+        let mut recorder = stream.recorder(&context.heap, events, is_batched)?;
+        recorder.timed_events = is_timed.then_some(pool);
+        let outcome = match event.filter(|_| role == Role::Timestamp) {
+            Some(event) => recorder.write_timestamp(event.timestamp_address()),
+            None => record(&mut recorder).and_then(|()| recorder.finish()),
+        };
         let first_step = recorder.first_step;
+        gate.into_iter().for_each(|gate| stream.note_gate(gate));
         stream.note_last_event(signal.filter(|event| outcome.is_ok() && !event.kind.is_reusable));
         outcome?;
 
         stream.is_behind_barrier = false;
         if let Some(event) = event {
             event.assign(self.id, command.kind, Position::new(index, stream.appended));
+            stream.gate().inspect(|gate| event.set_gate(*gate));
             if is_batched {
                 event.set_batch(self.this.clone());
             }
             if let Some(at) = submitted_at {
-                event.set_submitted(self.config.device, at, role == Role::Timestamp);
+                event.set_submitted(config.device, at, role == Role::Timestamp);
             }
             first_step.into_iter().for_each(|start| event.set_start(start));
         }
+        reusable.inspect(|event| event.set_lists(context.lists.clone()));
         stream.after_command(signal);
-        streams.note_appended(role, !waits.is_empty(), event.filter(|_| self.gates_streams(role)));
-        if command.is_blocking || self.config.blocks_always {
-            self.finish_stream(&mut guard, index).map_err(still_enqueued)?;
+        streams.note_appended(config, (index, role), waits, event);
+        match command.is_blocking || config.blocks_always {
+            true if config.is_in_order => self.finish_all(&mut guard).map_err(still_enqueued)?,
+            true => self.finish_stream(&mut guard, index).map_err(still_enqueued)?,
+            false => {}
         }
-        Ok(())
+        Ok(new)
     }
 
-    /// Whether other streams will wait for such a command, which therefore needs an event.
-    #[inline]
-    pub fn gates_streams(&self, role: Role) -> bool {
-        role == Role::Barrier && self.config.max_streams > 1
+    /// [`Self::submit`] for a command that needs a new event.
+    pub fn submit_with_event(
+        &self,
+        command: Command,
+        record: impl FnOnce(&mut Recorder) -> Result,
+    ) -> Result<EventRef> {
+        let event = self.submit(&mut command.signalling(Signal::New), record)?;
+        Ok(event.expect("the command asked for an event"))
     }
 
     /// Appends one step of a longer operation, and returns an event for the next step to wait for.
@@ -265,9 +312,7 @@ impl Scheduler {
         waits: &[&Event],
         record: impl FnOnce(&mut Recorder) -> Result,
     ) -> Result<EventRef> {
-        let event = self.events.take()?;
-        self.submit(&mut Command::new(kind, Role::Work, waits), Some(&event), record)
-            .map(|()| event)
+        self.submit_with_event(Command::new(kind, Role::Work, waits), record)
     }
 
     /// A step that only waits and signals. Earlier steps may be under way, so it is retried.
@@ -279,15 +324,14 @@ impl Scheduler {
     pub fn try_submit_immediate(
         &self,
         command: &mut Command,
-        event: Option<&Event>,
         record: impl FnOnce(&mut Recorder) -> Result,
-    ) -> Option<Result> {
+    ) -> Option<Result<Option<EventRef>>> {
         let mut was_recorded = false;
         let record = |recorder: &mut Recorder| {
             was_recorded = true;
             record(recorder)
         };
-        let outcome = self.has_immediate_list().then(|| self.submit(command, event, record))?;
+        let outcome = self.has_immediate_list().then(|| self.submit(command, record))?;
         // Another thread may have asked for the native handle in between, which changes the mode.
         (was_recorded || self.has_immediate_list()).then_some(outcome)
     }
@@ -296,8 +340,19 @@ impl Scheduler {
         self.config.mode == SubmitMode::Immediate || self.command_queue().is_none()
     }
 
-    /// Has the command queue run a closed list after everything so far.
-    pub fn execute(&self, list: &ze::List) -> Result {
+    /// Makes the first stream wait for `waits`, and for what the queue's order puts before it. What
+    /// goes to its native list or command queue next is then in that order too.
+    fn order_first_stream(&self, waits: &[&Event]) -> Result {
+        if waits.is_empty() && self.lock().streams.all.len() == 1 {
+            return Ok(());
+        }
+        let mut wait = Command::new(ur_command_t::EVENTS_WAIT, Role::Native, waits);
+        self.submit(&mut wait, |_| Ok(())).map(drop)
+    }
+
+    /// Has the first stream's command queue run a closed list.
+    pub fn execute(&self, list: &ze::List, waits: &[&Event]) -> Result {
+        self.order_first_stream(waits)?;
         let state = &mut *self.lock();
         self.set_busy(state);
         state.streams.all[0].execute(list)
@@ -305,9 +360,12 @@ impl Scheduler {
 
     /// Gives the native handle, through which the program may then add work at any time.
     pub fn expose(&self) -> Result<NativeQueue> {
+        if !self.is_exposed.load(Relaxed) && !self.is_capturing() {
+            self.order_first_stream(&[]).and_then(|()| self.flush())?;
+        }
         let state = &mut *self.lock();
         self.set_busy(state);
-        state.streams.all[0].expose(self.config.engine, &self.context)?;
+        state.streams.all[0].expose(&self.context)?;
         self.is_exposed.store(true, Relaxed);
         self.update_tracker(state);
         Ok(state.streams.all[0].native())
@@ -316,9 +374,17 @@ impl Scheduler {
     // Waiting.
 
     pub fn finish(&self) -> Result {
-        let (mut state, mut index) = (self.lock_lists(), 0);
+        self.finish_all(&mut self.lock_lists())
+    }
+
+    fn finish_all(&self, state: &mut Guard) -> Result {
+        let mut index = 0;
+        // Before any wait, so that the streams run side by side.
+        if state.streams.all.len() > 1 {
+            retry_on_oom(|| state.streams.all.iter_mut().try_for_each(Stream::flush))?;
+        }
         while index < state.streams.all.len() {
-            self.finish_stream(&mut state, index)?;
+            self.finish_stream(state, index)?;
             index += 1;
         }
         Ok(())
@@ -429,9 +495,9 @@ impl Scheduler {
         require(self.config.engine.in_order, Code::ERROR_GRAPH_CAPTURE_UNSUPPORTED, why)?;
         let state = &mut *self.lock_lists();
         require(!self.is_capturing(), Code::ERROR_INVALID_ARGUMENT, "the queue is capturing")?;
+        state.streams.all.iter_mut().try_for_each(Stream::flush)?;
         let released = || Error::new(Code::ERROR_INVALID_QUEUE, "the queue is released");
         let stream = state.streams.all.first_mut().ok_or_else(released)?;
-        stream.flush()?;
         let lent = if may_lend { stream.lend_list()? } else { None };
         let list = lent
             .map_or_else(|| ze::List::immediate(&self.context.native, &self.config.engine), Ok)?;
@@ -470,7 +536,7 @@ impl TrackedQueue for Scheduler {
 
     fn flush_through(&self, position: Position) -> Result {
         let flush = |stream: &mut Stream| stream.flush_through(position.sequence());
-        retry_on_oom(|| self.lock().streams.all.first_mut().map_or(Ok(()), flush))
+        retry_on_oom(|| self.lock().streams.all.get_mut(position.stream()).map_or(Ok(()), flush))
     }
 
     fn add_markers(&self, markers: &mut Vec<EventRef>, purpose: MarkerPurpose) -> Result<bool> {
@@ -494,10 +560,8 @@ impl TrackedQueue for Scheduler {
 
     fn note_complete(&self, position: Position) {
         let Some(mut state) = self.state.try_lock() else { return };
-        if let Some(stream) = state.streams.all.get_mut(position.stream()) {
-            stream.note_complete(position.sequence());
-            self.update_tracker(&mut state);
-        }
+        state.streams.note_complete(&self.config, position);
+        self.update_tracker(&mut state);
     }
 }
 

@@ -8,7 +8,7 @@ use ur_l0_sys::ur::ur_command_t;
 use super::Queue;
 use super::config::SubmitMode;
 use super::routing::Role;
-use super::scheduler::{Command, Scheduler};
+use super::scheduler::{Command, Scheduler, Signal};
 use super::wait_list::WaitList;
 use crate::base::error::{Code, Result, require, retry_on_oom};
 use crate::command::Recorder;
@@ -75,13 +75,12 @@ fn run_list(queue: &Queue, list: &ze::List, waits: &[&Event]) -> Result<EventRef
         && scheduler.has_immediate_list()
         && (can.shows_functions || !queue.helpers.has(helper()))
     {
-        let (end, mut command) =
-            (scheduler.events.take()?, Command::new(COMMAND, Role::ImmediateOnly, waits));
+        let mut command = Command::new(COMMAND, Role::ImmediateOnly, waits).signalling(Signal::New);
         let append = |to: &mut Recorder| to.append(|on, events| functions.append(on, list, events));
-        match scheduler.try_submit_immediate(&mut command, Some(&end), append) {
+        match scheduler.try_submit_immediate(&mut command, append) {
             // A driver that hides its function tables may have left this function out.
             Some(Err(error)) if error.is_missing_function() && mode == SubmitMode::Immediate => {}
-            Some(outcome) => return outcome.map(|()| end),
+            Some(outcome) => return outcome.map(|end| end.expect("it asked for an event")),
             None => {}
         }
     }
@@ -96,13 +95,13 @@ fn run_list(queue: &Queue, list: &ze::List, waits: &[&Event]) -> Result<EventRef
 
 /// Runs the list on the scheduler's command queue.
 fn execute(scheduler: &Scheduler, list: &ze::List, waits: &[&Event]) -> Result<EventRef> {
-    let is_timed = scheduler.config.events.is_timed;
-    let start = is_timed.then(|| scheduler.submit_wait(COMMAND, waits)).transpose()?;
-    if start.is_none() && !waits.is_empty() {
-        scheduler.submit(&mut Command::new(COMMAND, Role::Work, waits), None, |_| Ok(()))?;
-    }
-    scheduler.execute(list)?;
-    let end = scheduler.submit_wait(COMMAND, &[]).inspect_err(|_| drop(scheduler.finish()))?;
+    let step = |waits| {
+        let command = || Command::new(COMMAND, Role::Native, waits);
+        retry_on_oom(|| scheduler.submit_with_event(command(), |_| Ok(())))
+    };
+    let start = scheduler.config.events.is_timed.then(|| step(waits)).transpose()?;
+    scheduler.execute(list, if start.is_some() { &[] } else { waits })?;
+    let end = step(&[]).inspect_err(|_| drop(scheduler.finish()))?;
     Ok(timed_from(start, end))
 }
 

@@ -66,6 +66,12 @@ impl Device {
         Ok(if is_connected != 0 { link.flags } else { 0 })
     }
 
+    /// Fails if the device is lost.
+    pub fn require_working(self) -> Result {
+        // SAFETY: a live handle.
+        unsafe { call!(zeDeviceGetStatus(self.raw())) }
+    }
+
     /// Spins until all that was submitted to the device's own engines is done.
     pub fn synchronize(self) -> Result {
         // SAFETY: a live handle.

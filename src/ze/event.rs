@@ -5,7 +5,7 @@ use std::time::Duration;
 use ur_l0_sys::ze::*;
 
 use super::owned::{Ownership, owned};
-use super::waiting::{wait, wait_for};
+use super::waiting::{poll, wait, wait_for};
 use super::{Context, Device, EventHandle, IpcHandle, RawHandle, Tagged, call, produce, ready};
 use crate::base::error::Result;
 
@@ -105,6 +105,11 @@ impl Event {
     pub fn wait(&self) -> Result {
         // SAFETY: a live handle.
         wait(|nanoseconds| unsafe { ready!(zeEventHostSynchronize(self.raw(), nanoseconds)) })
+    }
+
+    /// Waits by queries alone, which don't show a hung GPU, so `device` is asked about that.
+    pub fn poll(&self, device: Device) -> Result {
+        poll(|| Ok(self.is_signalled()? || device.require_working().map(|()| false)?))
     }
 
     /// Returns whether the event was signalled within `timeout`.

@@ -34,7 +34,7 @@ functions! {
     zeDriverGet zeDriverGetApiVersion zeDriverGetProperties zeDriverGetExtensionProperties
     zeDriverGetExtensionFunctionAddress zeDriverGetDefaultContext
 
-    zeDeviceGet zeDeviceGetSubDevices zeDeviceGetRootDevice zeDeviceGetProperties
+    zeDeviceGet zeDeviceGetStatus zeDeviceGetSubDevices zeDeviceGetRootDevice zeDeviceGetProperties
     zeDeviceGetComputeProperties zeDeviceGetCommandQueueGroupProperties
     zeDeviceGetMemoryProperties zeDeviceGetP2PProperties zeDeviceCanAccessPeer
     zeDeviceGetGlobalTimestamps zeDeviceGetModuleProperties zeDeviceGetImageProperties

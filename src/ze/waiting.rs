@@ -40,6 +40,11 @@ pub fn wait_for(
     Ok(is_done)
 }
 
+/// Waits without limit, for something that the driver can only be asked about.
+pub fn poll(mut is_done: impl FnMut() -> Result<bool>) -> Result {
+    poll_with_sleeps(&mut |_| is_done(), HANG_CHECK_INTERVAL)
+}
+
 fn poll_with_sleeps(
     is_done_within: &mut dyn FnMut(u64) -> Result<bool>,
     hang_check_interval: Duration,

@@ -14,11 +14,12 @@ use immediate::Immediate;
 use immediate_batches::ImmediateBatches;
 
 use super::config::{QueueConfig, SubmitMode};
+use super::routing::Role;
 use crate::abi::Counted;
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::command::{KeepAlive, Recorder};
 use crate::context::{Context, ListKind};
-use crate::event::{Event, EventKind, EventPool, EventRef, InFlight};
+use crate::event::{Event, EventKind, EventPool, EventRef, Gate, InFlight};
 use crate::usm::Heap;
 use crate::ze::{self, Adopted};
 
@@ -44,6 +45,13 @@ enum Submitter {
 
 pub struct Stream {
     submitter: Submitter,
+    engine: ze::Engine,
+    /// Whether that is a copy engine.
+    pub is_copier: bool,
+    /// The list or command queue is the program's own.
+    is_adopted: bool,
+    /// The latest command that waits for a gate, and the gate of all pending commands.
+    gated: Option<(u64, Gate)>,
     /// The sequence number of the last command.
     pub appended: u64,
     /// The commands up to this number are in no open batch.
@@ -55,15 +63,16 @@ pub struct Stream {
     finished: u64,
     /// The program has the native handle, and may add work that the stream doesn't see.
     is_exposed: bool,
-    /// The event of the last command, kept while the program has the immediate list.
-    last_event: Option<EventRef>,
+    /// The sequence number and the event of the latest command whose event was worth keeping.
+    last_event: Option<(u64, EventRef)>,
     /// Whether the program was last found capturing on the list through Level Zero, and the events of
     /// the commands since. Its graph signals them at each replay, so they must never be reused.
     is_captured_natively: bool,
     captured_events: Vec<EventRef>,
     /// A marker that stands in for synchronising the list, and its sequence number.
     idle_probe: Option<(u64, EventRef)>,
-    /// The queue's first stream already waits for this stream's commands up to this number.
+    /// The commands up to this number are waited for by the queue's first stream, or in an in-order
+    /// queue by its current one.
     pub joined: u64,
     /// The queue's latest barrier is on another stream, and this one hasn't waited for it yet.
     pub is_behind_barrier: bool,
@@ -75,7 +84,6 @@ pub struct Stream {
     completed_event: Option<EventRef>,
     /// Untimed events, for the stream's own use.
     pub markers: Arc<EventPool>,
-    needs_barriers: bool,
 }
 
 impl Stream {
@@ -98,6 +106,12 @@ impl Stream {
         Ok(stream)
     }
 
+    /// Opens a stream on the queue's copy engine.
+    pub fn open_copier(config: &QueueConfig, context: &Context) -> Result<Self> {
+        let engine = config.copy_engine.unwrap_or(config.engine);
+        Ok(Self { is_copier: true, ..Self::open(&QueueConfig { engine, ..*config }, context)? })
+    }
+
     pub fn adopt(native: AdoptedQueue, config: &QueueConfig, context: &Context) -> Self {
         let submitter = match native {
             NativeQueue::ImmediateList(list) => {
@@ -111,13 +125,17 @@ impl Stream {
                 )))
             }
         };
-        Self::new(submitter, config, context)
+        Self { is_adopted: true, ..Self::new(submitter, config, context) }
     }
 
     #[inline(always)]
     fn new(submitter: Submitter, config: &QueueConfig, context: &Context) -> Self {
         Self {
             submitter,
+            engine: config.engine,
+            is_copier: false,
+            is_adopted: false,
+            gated: None,
             appended: 0,
             submitted: 0,
             completed: 0,
@@ -134,16 +152,17 @@ impl Stream {
             completed_event: None,
             markers: context
                 .event_pool(config.device, EventKind { is_timed: false, ..config.events }),
-            needs_barriers: !config.engine.in_order,
         }
     }
 
-    /// Gives the immediate list of an idle stream back to the context.
-    pub fn recycle_list(&mut self, engine: ze::Engine, context: &Context) {
-        if !self.is_exposed
+    /// Gives the immediate list back to the context.
+    pub fn recycle_list(&mut self, is_idle: bool, context: &Context) {
+        let is_fit = is_idle && !self.is_captured_natively().unwrap_or(true);
+        let kind = if is_fit { ListKind::Immediate } else { ListKind::Retired };
+        if !self.is_adopted
             && let Some(list) = self.immediate().and_then(|it| it.take_list(None))
         {
-            context.lists.put_back(engine, ListKind::Immediate, list);
+            context.lists.put_back(self.engine, kind, list);
         }
     }
 
@@ -169,10 +188,24 @@ impl Stream {
     #[inline(always)]
     pub fn plain_list(&mut self) -> Option<(&mut ze::List, &mut KeepAlive)> {
         match &mut self.submitter {
-            Submitter::Immediate(Immediate::Ready(list)) if !self.is_exposed => {
+            Submitter::Immediate(Immediate::Ready(list))
+                if !self.is_exposed && self.gated.is_none() =>
+            {
                 Some((list, &mut self.keep_alive))
             }
             _ => None,
+        }
+    }
+
+    /// Whether such a command goes into a batch.
+    pub fn batches(&self, role: Role) -> Result<bool> {
+        match (self.mode(), role) {
+            (SubmitMode::CommandQueue, Role::ImmediateOnly) => {
+                Err(Error::unsupported("the queue has no immediate list"))
+            }
+            (SubmitMode::CommandQueue, _) => Ok(true),
+            (SubmitMode::Immediate, _) | (_, Role::Unbatched | Role::ImmediateOnly) => Ok(false),
+            (SubmitMode::ImmediateBatches, _) => Ok(true),
         }
     }
 
@@ -185,7 +218,7 @@ impl Stream {
         events: ze::EventArgs<'a>,
         may_batch: bool,
     ) -> Result<Recorder<'a>> {
-        let (device, needs_barriers) = (self.markers.device, self.needs_barriers);
+        let (device, needs_barriers) = (self.markers.device, !self.engine.in_order);
         let (list, keep_alive, completed_event) = self.next_command(may_batch)?;
         let recorder = Recorder::new(list, device, heap, keep_alive, events);
         Ok(Recorder { completed_event, needs_barriers, ..recorder })
@@ -229,6 +262,15 @@ impl Stream {
         retry_on_oom(|| list.barrier(ze::EventArgs { signal, waits: completed.as_slice() }))?;
         self.note_last_event(Some(&marker));
         Ok(marker)
+    }
+
+    /// A submitted event that is signalled after everything so far.
+    pub fn end(&mut self) -> Result<EventRef> {
+        let end = match &self.last_event {
+            Some((last, event)) if *last == self.appended && !self.is_exposed => event.share(),
+            _ => self.marker()?,
+        };
+        self.flush().map(|()| end)
     }
 
     /// Has the command queue run a closed list after everything so far.
@@ -292,6 +334,7 @@ impl Stream {
             })?
         {
             emptied = done.resources;
+            self.forget_list_of(&emptied);
             emptied.clear();
         }
         self.in_flight.push(std::mem::replace(&mut self.keep_alive, emptied), (self.appended, end));
@@ -332,6 +375,30 @@ impl Stream {
 
     pub fn note_complete(&mut self, sequence: u64) {
         self.completed = self.completed.max(sequence);
+        self.gated.take_if(|(last, _)| *last <= sequence);
+    }
+
+    /// Whether the command of this sequence number is known to be done.
+    pub fn is_done(&self, sequence: u64) -> bool {
+        sequence <= self.completed
+    }
+
+    /// The gate that a new command would wait for, by standing behind the pending ones.
+    #[inline]
+    pub fn gate(&self) -> Option<Gate> {
+        self.gated.map(|(_, gate)| gate)
+    }
+
+    /// Records that the last command waits for a gate.
+    pub fn note_gate(&mut self, gate: Gate) {
+        self.gated = Some((self.appended, self.gate().map_or(gate, |earlier| earlier.and(gate))));
+    }
+
+    /// The program may destroy its own list, so no event of a command that is done may point to it.
+    fn forget_list_of(&self, done: &KeepAlive) {
+        if self.is_adopted && self.mode() == SubmitMode::Immediate {
+            done.events().iter().for_each(|event| event.forget_list());
+        }
     }
 
     /// Whether the stream became idle in time. `None` if only an event can tell.
@@ -399,8 +466,11 @@ impl Stream {
             if let Submitter::ImmediateBatches(batches) = &mut self.submitter {
                 batches.recycle_all()?;
             }
+            self.forget_list_of(&self.keep_alive);
             self.keep_alive.clear();
-            self.in_flight.drain().for_each(drop);
+            for done in std::mem::take(&mut self.in_flight).drain() {
+                self.forget_list_of(&done.resources);
+            }
             (self.idle_probe, self.last_event) = (None, None);
         }
         Ok(())
@@ -418,13 +488,16 @@ impl Stream {
 
     /// Called before the program gets the native handle. A program that asked for a batched queue
     /// expects a command queue, so [`SubmitMode::ImmediateBatches`] switches to one for good.
-    pub fn expose(&mut self, engine: ze::Engine, context: &Context) -> Result {
+    pub fn expose(&mut self, context: &Context) -> Result {
         match self.mode() {
             SubmitMode::ImmediateBatches => {
-                self.switch_to(CommandQueue::create(&context.native, engine)?)?
+                self.switch_to(CommandQueue::create(&context.native, self.engine)?)?;
+                let EventPool { device, kind, .. } = *self.markers;
+                self.markers = context.event_pool(device, kind.for_regular_lists());
             }
             SubmitMode::Immediate if !self.is_exposed && self.completed != self.appended => {
-                self.last_event = Some(self.marker()?)
+                let end = self.end()?;
+                self.last_event = Some((self.appended, end));
             }
             _ => {}
         }
@@ -448,29 +521,35 @@ impl Stream {
         Ok(())
     }
 
+    pub fn is_exposed(&self) -> bool {
+        self.is_exposed
+    }
+
     /// Whether the program has the immediate list. It may append to it from any thread, at any time
     /// but during its own UR calls on this queue. So a call on any other object must not touch the list.
     pub fn shares_list(&self) -> bool {
         self.is_exposed && self.mode() == SubmitMode::Immediate
     }
 
-    /// Remembers the last command's event if the list is shared. Without one, appends a marker.
+    /// Remembers the last command's event, if that saves a marker later on. A shared list can't be
+    /// given one later, so without an event it gets one now.
     #[inline]
     pub fn note_last_event(&mut self, event: Option<&Event>) {
         match event {
-            _ if !self.shares_list() => {}
-            Some(event) => {
+            Some(event) if self.shares_list() || !event.kind.is_counter_based => {
                 self.captured_events.extend(self.is_captured_natively.then(|| event.share()));
-                self.last_event = Some(event.share());
+                self.last_event = Some((self.appended, event.share()));
             }
             // The outcome of the command itself is what the caller needs to know.
-            None => drop(self.marker()),
+            None if self.shares_list() => drop(self.marker()),
+            _ => {}
         }
     }
 
     /// Stands in for a marker on a shared list: the last command's event, unless that is complete.
     pub fn pending_last_event(&mut self) -> Result<Option<EventRef>> {
-        if let Some(event) = self.last_event.as_ref().filter(|_| self.completed != self.appended) {
+        if let Some((_, event)) = self.last_event.as_ref().filter(|_| !self.is_done(self.appended))
+        {
             if !event.is_signalled()? {
                 return Ok(Some(event.share()));
             }

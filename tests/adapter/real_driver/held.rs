@@ -6,13 +6,14 @@ use std::time::Duration;
 use testkit::xe::{Hold, Recording};
 use ur_l0_sys::ur::*;
 
-use super::{PROFILED, is_tiger_lake, needs_l3_flush};
+use super::{PROFILED, is_lunar_lake, is_tiger_lake, needs_l3_flush};
 use crate::common::rig::*;
 
 on_real_driver! {
     a_wait_for_an_earlier_event_returns a_query_of_a_pending_event_returns
     a_complete_kernels_writes_are_flushed a_complete_reusable_event_follows_a_flush
-    a_transfer_overlaps_a_kernel
+    a_transfer_overlaps_a_kernel a_transfer_comes_after_its_own_queues_kernel
+    a_reusable_event_waits_for_nothing_later
 }
 
 /// A call that takes this long has blocked. The driver gives up its longest spin after 5 s.
@@ -131,14 +132,71 @@ fn a_transfer_overlaps_a_kernel(rig: &Rig) {
     if is_tiger_lake() {
         return eprintln!("skipped: the device has no copy engine");
     }
+    if is_lunar_lake() {
+        return eprintln!("skipped: the driver copies with kernels there, under Intel's v2 too");
+    }
     let (launch, to, from) = (launcher(rig), rig.device_memory(SIZE), rig.host(&vec![1_u8; SIZE]));
-    let (busy, other) = (rig.queue(IN_ORDER), rig.queue(IN_ORDER));
-    let (recording, hold) = (Recording::start(), Hold::new(3));
-    launch(busy, 3);
-    recording.kernel(3);
-    let ((), returned) = hold.during(MUST_RETURN, || {
-        ok!(urEnqueueUSMMemcpy(other.0, true, to, from.start(), SIZE, 0, null(), null_mut()));
+    check_each_kind("a copy waits for an unrelated kernel", |flags| {
+        let busy = rig.queue(flags);
+        // Only a queue with several streams can overlap its own commands.
+        let has_streams = flags == OUT_OF_ORDER;
+        [rig.queue(flags)].into_iter().chain(has_streams.then_some(busy)).all(|queue| {
+            let (recording, hold) = (Recording::start(), Hold::new(3));
+            launch(busy, 3);
+            recording.kernel(3);
+            let copy = get!(urEnqueueUSMMemcpy(queue.0, false, to, from.start(), SIZE, 0, null()));
+            let copy = rig.keep(copy);
+            let ((), returned) = hold.during(MUST_RETURN, || ok!(urEventWait(1, &copy)));
+            busy.finish();
+            returned
+        })
     });
-    busy.finish();
-    assert!(returned, "a copy waits for another queue's kernel");
+}
+
+fn a_transfer_comes_after_its_own_queues_kernel(rig: &Rig) {
+    let (launch, from) = (launcher(rig), rig.device_memory(1 << 20));
+    let (queue, to) = (rig.queue(IN_ORDER), rig.host(&vec![0_u8; 1 << 20]));
+    for byte in 1..4_u8 {
+        ok!(urEnqueueUSMFill(
+            queue.0,
+            from,
+            1,
+            (&raw const byte).cast(),
+            to.1,
+            0,
+            null(),
+            null_mut()
+        ));
+        let (recording, hold) = (Recording::start(), Hold::new(3));
+        launch(queue, 3);
+        let copy = get!(urEnqueueUSMMemcpy(queue.0, false, to.start(), from, to.1, 0, null()));
+        recording.kernel(3);
+        let_work_run();
+        assert!(!is_complete(rig.keep(copy)) && to.read().iter().all(|it| *it == byte - 1));
+        drop(hold);
+        ok!(urEventWait(1, &copy));
+        assert!(to.read().iter().all(|it| *it == byte));
+    }
+}
+
+fn a_reusable_event_waits_for_nothing_later(rig: &Rig) {
+    let launch = launcher(rig);
+    for event_flags in [0, UR_EXP_EVENT_FLAG_ENABLE_PROFILING] {
+        let stype = ur_structure_type_t::EXP_EVENT_DESC;
+        let description = ur_exp_event_desc_t { stype, flags: event_flags, ..Default::default() };
+        check_each_kind("a call on a reusable event waits for a kernel", |flags| {
+            let event = get!(urEventCreateExp(rig.context, rig.gpu.device, &description));
+            let (mut event, queue) = (rig.keep(event), rig.queue(flags));
+            let (recording, first, later) = (Recording::start(), Hold::new(3), Hold::new(5));
+            launch(queue, 3);
+            ok!(urEnqueueEventsWaitWithBarrierExt(queue.0, null(), 0, null(), &mut event));
+            launch(queue, 5);
+            recording.kernel(3);
+            let query = first.during(MUST_RETURN, || is_complete(event));
+            recording.kernel(5);
+            let ((), returned) = later.during(MUST_RETURN, || ok!(urEventWait(1, &event)));
+            queue.finish();
+            query == (false, true) && returned
+        });
+    }
 }

@@ -82,6 +82,10 @@ fn is_tiger_lake() -> bool {
     env::var("XE_DEVICE_PART").unwrap() == "tgllp"
 }
 
+fn is_lunar_lake() -> bool {
+    env::var("XE_DEVICE_PART").unwrap() == "lnl"
+}
+
 /// Whether the host can read stale data on this part, until the GPU's L3 is flushed.
 fn needs_l3_flush() -> bool {
     !["bmg", "pvc"].contains(&&*env::var("XE_DEVICE_PART").unwrap())
