@@ -59,6 +59,7 @@ fn launch(
     let deps = Dependencies { event, ..Dependencies::after(waits) };
     queue.require_context(&launch.kernel.context)?;
     if !launch.range.is_empty() {
+        queue.context().heap.expect_kernels_on(queue.device())?;
         launch.kernel.widen_if_needed(queue.context(), queue.device())?;
     }
     let enqueue =

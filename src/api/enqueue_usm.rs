@@ -26,6 +26,7 @@ pub fn enqueue_usm_memcpy(
     let (to, from) = (Address::of_range(to, size)?, Address::of_range(from, size)?);
     if !blocking
         && size > 0
+        && is_direct(queue, to, from)
         && let Some(outcome) = fast_path::try_enqueue(
             queue,
             ur_command_t::USM_MEMCPY,
@@ -40,9 +41,14 @@ pub fn enqueue_usm_memcpy(
     copy(queue, to, from, size, deps.blocking(blocking))
 }
 
+#[inline(always)]
+fn is_direct(queue: &Queue, to: Address, from: Address) -> bool {
+    !(queue.context().may_be_out_of_reach(to) || queue.context().may_be_out_of_reach(from))
+}
+
 #[inline(never)]
 fn copy(queue: &Queue, to: Address, from: Address, size: usize, deps: Dependencies) -> Result {
-    if size == 0 || !queue.context().is_split() {
+    if size == 0 || is_direct(queue, to, from) {
         return queue.copy(ur_command_t::USM_MEMCPY, deps, (to, from, size), |_| ());
     }
     let extent = Extent::flat(size, 1)?;

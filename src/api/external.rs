@@ -64,9 +64,10 @@ pub fn memory_export_alloc_exportable_memory_exp(
         let region =
             Unpooled::exportable(&context.native, device.native, size, alignment, kind, relaxed)?;
         require_alignment(region.start, alignment)?;
-        context.heap.make_reachable(device, region.start, size).map(|()| region)
+        let region = Region::new(&context.heap, region);
+        region.make_resident_now(&context.heap, device).map(|()| region)
     })?;
-    Ok(context.exportable.add(Region::new(&context.heap, region)))
+    Ok(context.exportable.add(region))
 }
 
 pub fn memory_export_free_exportable_memory_exp(

@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::event::{Event, EventRef};
 use crate::memory::PhysicalMemory;
-use crate::usm::sharing::{self, IpcPayload, Subject};
+use crate::usm::sharing::{self, IpcPayload, Region, Subject};
 
 /// If `data` is null, only the handle's size is returned.
 pub fn ipc_get_mem_handle_exp(
@@ -35,7 +35,7 @@ pub fn ipc_put_mem_handle_exp(_: &Context, data: Address) -> Result {
 pub fn ipc_open_mem_handle_exp(context: &Context, device: &Device, data: &[u8]) -> Result<Address> {
     context.member_for(device)?;
     let payload = IpcPayload::decode(Subject::Memory, data)?;
-    let share = |start, size| context.share_with_peers(start, size);
+    let share = |region: &Region| context.share_with_peers(region);
     context.opened.open(&context.native, &context.heap, device.native, payload, share)
 }
 

@@ -22,10 +22,10 @@ use crate::base::lock_order::{
     BUFFER_MIGRATION, IMAGE_MIGRATION, Mutex, ReentrantGuard, ReentrantMutex, TABLE,
 };
 use crate::base::settings::settings;
-use crate::device::{Device, Tree};
+use crate::device::{Device, Link, Tree};
 use crate::event::{EventKind, EventPool, EventRef, PoolContext};
-use crate::usm::sharing::{MappedMemory, OpenedMemory, Regions};
-use crate::usm::virtual_memory::AddressSpace;
+use crate::usm::sharing::{MappedMemory, OpenedMemory, Region, Regions};
+use crate::usm::virtual_memory::{AddressSpace, may_be_stale_on_peers};
 use crate::usm::{Block, Heap, Kind};
 use crate::{ext, ze};
 
@@ -38,7 +38,10 @@ pub struct Context {
     identity: Identity,
     pub devices: Vec<&'static Device>,
     pub tree: &'static Tree,
-    /// Present if some device can't reach another's memory, so that buffers have to move.
+    /// Some device can't reach another's memory.
+    is_split: bool,
+    spans_cards: bool,
+    /// Present if some device lacks atomics on another's memory, so that buffers have to move.
     migration: Option<ReentrantMutex<BUFFER_MIGRATION>>,
     /// Present if there are several devices, between which images have to move.
     image_migration: Option<ReentrantMutex<IMAGE_MIGRATION>>,
@@ -88,7 +91,7 @@ impl Context {
     ) -> Result<Arc<Self>> {
         require(!listed.is_empty(), Code::ERROR_INVALID_SIZE, "a context needs a device")?;
         let mut devices = Vec::new();
-        let mut is_split = false;
+        let mut weakest = Link::Atomic;
         for device in listed {
             let is_alike = device.platform == listed[0].platform;
             require(
@@ -99,7 +102,8 @@ impl Context {
             for owner in listed {
                 // Peer access that is enabled now could be disabled later.
                 let is_lasting = !settings().resident_on_enabled_peers_only;
-                is_split |= !(device.overlaps(owner) || is_lasting && device.can_reach(owner)?);
+                let may_link = is_lasting || device.overlaps(owner);
+                weakest = weakest.min(if may_link { device.link_to(owner)? } else { Link::None });
             }
             if !devices.contains(device) {
                 devices.push(*device);
@@ -112,7 +116,9 @@ impl Context {
             header: Header::new(this),
             identity: Identity::new(Opaque(this.as_ptr() as usize)),
             tree,
-            migration: is_split.then(ReentrantMutex::default),
+            is_split: weakest == Link::None,
+            spans_cards: devices.iter().any(|device| !device.shares_card_with(devices[0])),
+            migration: (weakest < Link::Atomic).then(ReentrantMutex::default),
             image_migration: (devices.len() > 1).then(ReentrantMutex::default),
             lists: Arc::new(Lists::new(native.clone())),
             event_pools: DashMap::default(),
@@ -160,17 +166,26 @@ impl Context {
     }
 
     /// The device that has to copy from or to `address` for `user`: `user` itself, unless the
-    /// memory is on a card that it has no peer access to.
+    /// memory is on a card that it has no peer access to, or may have a stale import from.
     pub fn device_reaching(
         &self,
         address: Address,
         user: &'static Device,
     ) -> Result<&'static Device> {
-        let may_be_remote = self.is_split() && address != Address(0);
+        let may_be_remote = self.may_be_out_of_reach(address) && address != Address(0);
+        let is_stale = |owner| may_be_stale_on_peers(address) && !user.shares_card_with(owner);
         match may_be_remote.then(|| self.owner_of(address)).transpose()?.flatten() {
-            Some(owner) if !self.heap.is_reachable(owner, user)? => self.member_for(owner),
+            Some(owner) if is_stale(owner) || !self.heap.is_reachable(owner, user)? => {
+                self.member_for(owner)
+            }
             _ => Ok(user),
         }
+    }
+
+    /// Whether [`Self::device_reaching`] has to be asked.
+    #[inline]
+    pub fn may_be_out_of_reach(&self, address: Address) -> bool {
+        self.is_split || self.spans_cards && may_be_stale_on_peers(address)
     }
 
     /// The context's device that `device` is, or is a partition of.
@@ -185,17 +200,28 @@ impl Context {
 
     /// Lets kernels on its device's peers reach memory that was opened from an IPC handle.
     /// The owner can use the memory even if the driver refuses that, so a refusal is no error.
-    pub fn share_with_peers(&self, start: Address, size: usize) {
+    pub fn share_with_peers(&self, region: &Region) {
         if self.devices.len() > 1
-            && let Ok((_, Some(owner))) = self.native.memory_at(start)
+            && let Ok((_, Some(owner))) = self.native.memory_at(region.start)
             && let Some(owner) = self.tree.with_native_handle(owner.native())
         {
-            let _ = self.heap.make_reachable(owner, start, size);
+            let _ = region.make_resident(&self.heap, owner);
         }
     }
 
     pub fn is_split(&self) -> bool {
+        self.is_split
+    }
+
+    pub fn moves_buffers(&self) -> bool {
         self.migration.is_some()
+    }
+
+    /// Whether each of the devices can wait for another's counter-based event. The waiter must reach the
+    /// counter's memory. Intel's driver binds such an event's timestamps on the signaller's card alone,
+    /// though a waiter may poll them.
+    pub fn shares_counter_events(&self, is_timed: bool) -> bool {
+        !(self.is_split || is_timed && self.spans_cards)
     }
 
     /// Takes the migration guard for buffers. Hold it from finding a buffer's address until the
@@ -222,7 +248,7 @@ impl Context {
                 id: self.id(),
                 tracker: self.heap.tracker.clone(),
                 visible_to,
-                is_split: self.is_split(),
+                stays_ordinary: !self.shares_counter_events(kind.is_timed),
                 _lists: self.lists.clone(),
                 native: self.native.clone(),
             };

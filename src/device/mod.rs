@@ -2,6 +2,7 @@
 
 mod clock;
 pub mod info;
+mod link;
 mod partition;
 #[allow(unsafe_code, reason = "the driver's structures hold a null pointer")]
 mod properties;
@@ -13,6 +14,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use clock::{Clock, Span};
 use dashmap::DashSet;
+pub use link::Link;
 pub use properties::Properties;
 pub use tree::Tree;
 use ur_l0_sys::ze::*;
@@ -108,17 +110,9 @@ impl Device {
         can.ipc_events && can.counter_events() && self.properties.is_battlemage_or_newer()
     }
 
-    /// Whether this device can reach the memory of `owner`. The reverse need not hold.
-    pub fn can_reach(&self, owner: &Self) -> Result<bool> {
-        Ok(self.overlaps(owner)
-            || self.native.access_to(owner.native)? & ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS != 0)
-    }
-
-    /// Whether programs may count on access to the memory of `owner`, given that `can_reach` holds.
-    pub fn wants_to_reach(&self, owner: &Self) -> bool {
-        !settings().resident_on_enabled_peers_only
-            || self.overlaps(owner)
-            || self.enabled_peers.contains(&owner.id)
+    /// Whether the program has enabled access to the memory of `owner`, or needn't.
+    pub fn has_enabled_access_to(&self, owner: &Self) -> bool {
+        self.overlaps(owner) || self.enabled_peers.contains(&owner.id)
     }
 
     /// Notes whether the program has enabled access to `owner`. Returns whether the state changed.

@@ -112,7 +112,7 @@ fn device(device: &'static Device) -> Result<Value> {
 /// How an out-of-order queue with no other flags submits, in a context of this device alone.
 fn queue_config(device: &'static Device) -> Result<Value> {
     let QueueConfig { engine, mode, max_streams, events, .. } =
-        QueueConfig::choose(false, device, UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE, None)?;
+        QueueConfig::choose(None, device, UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE, None)?;
     let is_batched = mode != SubmitMode::Immediate;
     Ok(json!({
         "batched": is_batched,

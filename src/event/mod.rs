@@ -268,10 +268,12 @@ impl Event {
     }
 
     /// Whether the device can wait for the event. A counter-based one is in its own device's
-    /// memory.
+    /// memory, and its timestamps are bound on that card alone.
     pub fn is_visible_to(&self, waiter: &Device) -> Result<bool> {
         match self.device().filter(|_| self.kind.is_counter_based) {
-            Some(owner) => Ok(waiter.platform == owner.platform && waiter.can_reach(owner)?),
+            Some(owner) => Ok(waiter.platform == owner.platform
+                && (!self.kind.is_timed || waiter.shares_card_with(owner))
+                && waiter.can_reach(owner)?),
             None => Ok(true),
         }
     }

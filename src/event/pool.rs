@@ -61,8 +61,8 @@ pub struct PoolContext {
     pub id: Id,
     pub tracker: Arc<QueueTracker>,
     pub visible_to: Vec<ze::Device>,
-    /// Whether some of those devices can't reach the others' memory.
-    pub is_split: bool,
+    /// Whether some of those devices couldn't wait for an event that the driver made counter-based.
+    pub stays_ordinary: bool,
     /// The context's immediate lists. Intel's driver keeps a pointer from an event to the list that
     /// signalled it, and writes through it at the event's next wait, query or reset.
     pub _lists: Arc<dyn Send + Sync>,
@@ -210,7 +210,7 @@ impl EventPool {
                     EVENTS_PER_NATIVE_POOL,
                     is_counter_based,
                     is_timed,
-                    self.context.is_split && !is_counter_based,
+                    self.context.stays_ordinary && !is_counter_based,
                 )?;
                 spent.insert((Arc::new(native_pool), 0))
             }

@@ -75,7 +75,7 @@ impl ExternalMemory {
                 let (memory, _descriptor) =
                     source.map(&context.native, device.native, whole_size)?;
                 let region = Region::new(&context.heap, memory);
-                context.heap.make_reachable(device, region.start, region.size)?;
+                region.make_resident(&context.heap, device)?;
                 let whole = Arc::new(WholeMapping { region, _descriptor, _source: source.clone() });
                 mappings.push((device, Arc::downgrade(&whole)));
                 whole

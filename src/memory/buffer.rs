@@ -98,6 +98,12 @@ impl Buffer {
         Ok(self.storage.prepare(device)? + self.offset)
     }
 
+    /// For users that the migration guard can't protect: stops the buffer from moving, if all devices
+    /// reach it. With `user`, it must still be on that device. Returns whether it stays.
+    pub fn anchor(&self, user: Option<&Device>) -> bool {
+        self.storage.anchor(user)
+    }
+
     /// Like [`Self::prepare`], for commands that will run later and again.
     pub fn for_recording(&self, device: &Device) -> Result<RecordedBuffer> {
         Ok(RecordedBuffer { address: self.storage.prepare(device)?, storage: self.storage.clone() })

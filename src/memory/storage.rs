@@ -2,12 +2,13 @@
 //!
 //! 1. The first use allocates it on the using device, or in host memory if all the context's
 //!    devices are integrated.
-//! 2. It stays there, unless it is device memory in a split context: one whose devices may lack
-//!    peer access.
+//! 2. It stays there, unless it is device memory and some device of the context lacks atomics on
+//!    another's. A kernel may use atomics on any buffer, and over PCIe they would be wrong.
 //! 3. In that case, before another device uses it, `prepare` waits for all the context's enqueued
 //!    work, and copies the contents through a staging buffer to an allocation on that device.
 //! 4. The caller holds the context's migration guard until its command is enqueued, so that no
 //!    other thread moves the contents in between.
+//! 5. Where no guard can protect its users, a buffer that all devices reach is anchored in its place.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -20,6 +21,7 @@ use crate::base::error::{Code, Error, Result, require};
 use crate::base::lock_order::{ALLOCATION, Mutex};
 use crate::context::Context;
 use crate::device::Device;
+use crate::usm::sharing::end_export;
 use crate::usm::{Block, Kind, LargeRange};
 
 pub struct Storage {
@@ -43,6 +45,7 @@ struct Residency {
     /// An allocation for each device that has held the contents. None is freed by a migration,
     /// since the program may have its address as a native handle.
     blocks: Vec<(&'static Device, Block)>,
+    is_anchored: bool,
 }
 
 struct Adopted {
@@ -100,7 +103,7 @@ impl Storage {
     pub fn prepare(&self, user: &Device) -> Result<Address> {
         match self.address() {
             Address(0) => self.migrate_to(user),
-            _ if self.context.is_split() && !self.is_on_host => self.migrate_to(user),
+            _ if self.context.moves_buffers() && !self.is_on_host => self.migrate_to(user),
             address => Ok(address),
         }
     }
@@ -109,8 +112,8 @@ impl Storage {
         let user = self.context.member_for(user)?;
         let mut residency = self.residency.lock();
         let from = residency.home;
-        let stays =
-            |home: &Device| self.is_on_host || !self.context.is_split() || user.overlaps(home);
+        let is_fixed = self.is_on_host || residency.is_anchored || !self.context.moves_buffers();
+        let stays = |home: &Device| is_fixed || user.overlaps(home);
         if from.is_some_and(stays) {
             return Ok(self.address());
         }
@@ -125,12 +128,26 @@ impl Storage {
         Ok(address)
     }
 
+    /// Keeps the contents where they are for good, unless some device can't reach them there, or they
+    /// have just left `user`. Returns whether they stay.
+    pub fn anchor(&self, user: Option<&Device>) -> bool {
+        if self.is_on_host || !self.context.moves_buffers() {
+            return true;
+        }
+        let residency = &mut *self.residency.lock();
+        let has_left = user.zip(residency.home).is_some_and(|(user, home)| !user.overlaps(home));
+        residency.is_anchored |= !(self.context.is_split() || has_left);
+        residency.is_anchored
+    }
+
     /// Migrates the contents back to `address`, which an earlier [`Self::prepare`] returned.
     pub fn return_to(&self, address: Address) -> Result {
         if self.address() == address {
             return Ok(());
         }
         let mut residency = self.residency.lock();
+        let why = "a graph or another context has since bound a buffer to another card";
+        require(!residency.is_anchored, Code::ERROR_INVALID_OPERATION, why)?;
         let block = residency.blocks.iter().find(|(_, block)| block.start == address);
         let owner = block.map(|(owner, _)| *owner).or_else(|| self.adopted.as_ref()?.device);
         if let Some((from, to)) = residency.home.zip(owner) {
@@ -165,8 +182,10 @@ impl Storage {
             heap.free(adopted.start)
         } else if adopted.is_owned {
             heap.tracker.wait()?;
+            end_export(adopted.start);
             native.free_at_once(adopted.start)
         } else {
+            self.residency.lock().is_anchored = false;
             adopted.device.map_or(Ok(()), |device| self.prepare(device).map(drop))
         }
     }

@@ -21,7 +21,10 @@ impl Kernel {
 
     #[inline]
     pub fn expect_fast_path(&self, is_plain: bool) {
-        let takes_fast_path = is_plain && self.context.devices[0].driver.can.launch_with_arguments;
+        // Unknown arguments send a device's first launch down the general path, which peer residency needs.
+        let may_skip_first = self.variants.len() > 1 && self.variants[0].info.parameters == 0;
+        let takes_fast_path =
+            is_plain && !may_skip_first && self.context.devices[0].driver.can.launch_with_arguments;
         if self.takes_fast_path() != takes_fast_path {
             self.takes_fast_path.store(takes_fast_path, Relaxed);
         }

@@ -23,7 +23,7 @@ use crate::ze;
 pub struct Kernel {
     header: Header<Weak<Self>>,
     /// One for each device. Shared with any other `Kernel` that has the same native handle.
-    variants: Arc<[Variant]>,
+    pub(super) variants: Arc<[Variant]>,
     /// The kernel that `variants` was shared from. They need its context to stay alive.
     _owner: Option<Arc<Kernel>>,
     /// Whether the native kernels are destroyed with this `Kernel`, and no sooner.

@@ -5,6 +5,7 @@ use ur_l0_sys::ze::ze_command_queue_priority_t as Priority;
 
 use crate::base::error::{Code, Result, require, require_known_flags};
 use crate::base::settings::settings;
+use crate::context::Context;
 use crate::device::Device;
 use crate::event::EventKind;
 use crate::{telemetry, ze};
@@ -41,9 +42,9 @@ pub struct QueueConfig {
 }
 
 impl QueueConfig {
-    /// `is_context_split` says that some device of the context can't reach another's memory.
+    /// Without a `context`, it is as for a context of the device alone.
     pub fn choose(
-        is_context_split: bool,
+        context: Option<&Context>,
         device: &'static Device,
         flags: ur_queue_flags_t,
         engine_index: Option<u32>,
@@ -65,8 +66,9 @@ impl QueueConfig {
             can.counter_events() && can.synchronize_lists && !device.properties.prefers_batches();
         let prefers_immediate = settings().immediate_lists.unwrap_or(suits_immediate);
         let wants_batches = settings().force_batched || has(UR_QUEUE_FLAG_SUBMISSION_BATCHED);
-        // Only a device that reaches the memory of a counter's signaller can wait for the counter.
-        let suits_counters = device.suits_counter_events() && !is_context_split;
+        let is_timed = has(UR_QUEUE_FLAG_PROFILING_ENABLE) || telemetry::is_wanted();
+        let suits_counters = device.suits_counter_events()
+            && context.is_none_or(|it| it.shares_counter_events(is_timed));
         let can_append_batches =
             suits_immediate && can.immediate_append.is_some() && can.shows_functions;
         let mode =
@@ -80,7 +82,6 @@ impl QueueConfig {
         let is_in_order = !has(UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE);
         let spreads = !is_in_order && mode == SubmitMode::Immediate;
         let is_counter_based = suits_counters && mode != SubmitMode::CommandQueue;
-        let is_timed = has(UR_QUEUE_FLAG_PROFILING_ENABLE) || telemetry::is_wanted();
         Ok(Self {
             device,
             engine: device.engine(priority, engine_index),

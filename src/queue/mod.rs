@@ -72,7 +72,7 @@ impl Queue {
         engine_index: Option<u32>,
     ) -> Result<Arc<Self>> {
         context.member_for(device)?;
-        let config = QueueConfig::choose(context.is_split(), device, flags, engine_index)?;
+        let config = QueueConfig::choose(Some(context), device, flags, engine_index)?;
         Ok(Self::with(context, flags, config, Stream::open(&config, context)?))
     }
 
@@ -83,7 +83,7 @@ impl Queue {
         native: AdoptedQueue,
     ) -> Result<Arc<Self>> {
         context.member_for(device)?;
-        let config = QueueConfig::choose(context.is_split(), device, flags, None)?
+        let config = QueueConfig::choose(Some(context), device, flags, None)?
             .for_native(matches!(native, NativeQueue::ImmediateList(_)));
         let queue = Self::with(context, flags, config, Stream::adopt(native, &config, context));
         queue.scheduler.expose().map(|_| queue)

@@ -35,16 +35,19 @@ pub fn with_buffers<'a, T>(
     for buffer in buffers.clone() {
         if !std::ptr::eq(buffer.context(), queue.context()) {
             let why = "the buffer is of another context, in which it may move";
-            require(!buffer.context().is_split(), Code::ERROR_INVALID_MEM_OBJECT, why)?;
+            require(
+                !buffer.context().is_split() && buffer.anchor(None),
+                Code::ERROR_INVALID_MEM_OBJECT,
+                why,
+            )?;
             buffer.context().member_for(queue.device())?;
             has_foreign = true;
         }
         guard = guard.or_else(|| queue.context().pin_buffers());
         buffer.prepare(queue.device())?;
     }
-    let may_move = guard.is_some();
     let outcome = enqueue(guard)?;
-    keep_for_replays(queue, buffers, may_move)?;
+    keep_for_replays(queue, buffers, false)?;
     if has_foreign && !queue.is_capturing() {
         // The buffer's own context doesn't track this queue, and would free it under the command.
         queue.scheduler.finish()?;
@@ -101,11 +104,11 @@ pub fn with_arguments(
 #[inline]
 fn keep_for_replays<'a>(
     queue: &Queue,
-    buffers: impl Iterator<Item = &'a Buffer>,
-    may_move: bool,
+    buffers: impl Iterator<Item = &'a Buffer> + Clone,
+    images_may_move: bool,
 ) -> Result {
     let Some(graph) = queue.capture_graph() else { return Ok(()) };
-    if may_move {
+    if images_may_move || !buffers.clone().all(|buffer| buffer.anchor(Some(queue.device()))) {
         return graph.invalidate("a captured buffer or image may move between devices");
     }
     graph.keep_alive(|kept| buffers.for_each(|buffer| kept.shared(buffer.owner())));

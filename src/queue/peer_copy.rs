@@ -123,7 +123,7 @@ fn run_steps(
 
 impl Steps<'_> {
     fn add(&mut self, device: &'static Device, record: impl Fn(&mut Recorder) -> Result) -> Result {
-        let config = QueueConfig::choose(self.queue.context().is_split(), device, 0, None)?;
+        let config = QueueConfig::choose(Some(self.queue.context()), device, 0, None)?;
         let helper = self.queue.helpers.get(&self.queue.scheduler, config)?;
         let submit = || helper.submit_step(ur_command_t::USM_MEMCPY, &[self.latest], &record);
         *self.latest = retry_on_oom(submit)?;

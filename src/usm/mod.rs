@@ -12,6 +12,7 @@ mod index;
 mod large;
 mod provider;
 mod reclaim;
+mod residency;
 pub mod sharing;
 mod slab;
 mod suballocator;
@@ -85,7 +86,7 @@ struct State {
 
 impl Heap {
     pub fn new(native: Arc<ze::Context>, devices: &[&'static Device]) -> Arc<Self> {
-        let (slabs, provider) =
+        let (slabs, mut provider) =
             (Suballocator::new(settings().pools), Provider::new(native, devices));
         let state = State {
             slabs,
@@ -97,6 +98,7 @@ impl Heap {
         let others: Vec<_> = heaps.iter().filter_map(Weak::upgrade).collect();
         let peer = others.iter().find(|other| other.provider.shares_context_with(&provider));
         let tracker = peer.map(|peer| peer.tracker.clone()).unwrap_or_default();
+        peer.inspect(|peer| provider.residents = peer.provider.residents.clone());
         let heap = Arc::new(Self { tracker, state: Mutex::new(state), provider });
         heaps.push(Arc::downgrade(&heap));
         // Unlocked before `others` is dropped, which may hold the last reference to a heap.
@@ -177,16 +179,19 @@ impl Heap {
         }
     }
 
-    /// Makes device memory from outside the heap resident wherever the heap's own would be.
-    pub fn make_reachable(&self, owner: &'static Device, start: Address, size: usize) -> Result {
-        let devices = self.provider.residents(Kind::Device(owner), settings().residency.device)?;
-        devices.iter().try_for_each(|device| self.provider.make_resident(device, start, size))
+    /// Call it before a kernel is launched or recorded on the device: see `residency`.
+    #[inline]
+    pub fn expect_kernels_on(&self, device: &'static Device) -> Result {
+        match self.provider.has_several_devices() {
+            true => self.provider.residents.expect_kernels_on(device),
+            false => Ok(()),
+        }
     }
 
     /// Whether `user` can reach the memory of `owner`. The driver is asked once.
     pub fn is_reachable(&self, owner: &Device, user: &Device) -> Result<bool> {
         Ok(user.overlaps(owner)
-            || self.provider.peers(owner)?.iter().any(|peer| user.overlaps(peer)))
+            || self.provider.peers(owner)?.iter().any(|(peer, _)| user.overlaps(peer)))
     }
 
     fn reuse_or_grow(&self, request: Request) -> Result<Address> {
@@ -335,16 +340,7 @@ impl Heap {
 
     /// Lets `device` reach the memory that `owner` already has, in every context.
     pub fn extend_residency(device: &Device, owner: &Device) -> Result {
-        for heap in Self::all().iter().filter(|heap| heap.provider.serves(device)) {
-            // Under the lock, so that no slab is freed meanwhile.
-            let state = heap.state.lock();
-            for (start, size, kind) in state.slabs.all() {
-                if matches!(kind, Kind::Device(on) if on == owner) {
-                    heap.provider.make_resident(device, start, size)?;
-                }
-            }
-        }
-        Ok(())
+        Self::all().iter().try_for_each(|heap| heap.provider.residents.extend(device, owner))
     }
 }
 

@@ -7,18 +7,21 @@ use ur_l0_sys::ze::ze_result_t;
 
 use super::Kind;
 use super::large::{LargeRange, LargeRanges};
+use super::residency::Residents;
+use super::sharing::end_export;
 use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::limits::MAX_BYTES;
 use crate::base::settings::{Residency, settings};
-use crate::device::Device;
+use crate::device::{Device, Link};
 use crate::telemetry;
 use crate::ze::{self, Placement};
 
 pub struct Provider {
     devices: Vec<&'static Device>,
     /// By a device's id, the context's devices that can reach its memory.
-    peers: DashMap<usize, Vec<&'static Device>>,
+    peers: DashMap<usize, Vec<(&'static Device, Link)>>,
+    pub residents: Arc<Residents>,
     pub large: Arc<LargeRanges>,
     large_slabs: DashMap<Address, LargeRange>,
     native: Arc<ze::Context>,
@@ -27,11 +30,13 @@ pub struct Provider {
 impl Provider {
     pub fn new(native: Arc<ze::Context>, devices: &[&'static Device]) -> Self {
         let (large, (peers, large_slabs)) = (LargeRanges::new(devices), Default::default());
-        Self { devices: devices.to_vec(), peers, large, large_slabs, native }
+        let residents = Residents::new(native.clone());
+        Self { devices: devices.to_vec(), peers, residents, large, large_slabs, native }
     }
 
-    pub fn serves(&self, device: &Device) -> bool {
-        self.devices.contains(&device)
+    #[inline]
+    pub fn has_several_devices(&self) -> bool {
+        self.devices.len() > 1
     }
 
     pub fn shares_context_with(&self, other: &Self) -> bool {
@@ -77,18 +82,8 @@ impl Provider {
         let owner = kind.device().filter(|_| matches!(kind, Kind::Device(_)));
         self.large.add(size, owner).and_then(|range| self.large_slabs.insert(start, range));
         telemetry::allocated(label(kind), start, size);
-        let resident = self.residents(kind, residency).and_then(|devices| {
-            require_alignment(start, alignment)?;
-            devices.iter().try_for_each(|device| match self.make_resident(device, start, size) {
-                Err(error)
-                    if error.is_out_of_memory() || error.code() == Code::ERROR_DEVICE_LOST =>
-                {
-                    Err(error)
-                }
-                // The driver also makes memory resident when a command uses it, so the allocation stands.
-                _ => Ok(()),
-            })
-        });
+        let resident = require_alignment(start, alignment)
+            .and_then(|()| self.make_resident(kind.device(), residency, (start, size)));
         resident.map(|()| start).inspect_err(|_| self.give_back([start]))
     }
 
@@ -96,38 +91,45 @@ impl Provider {
         self.native.offset_in_allocation(address)
     }
 
-    pub fn make_resident(&self, on: &Device, start: Address, size: usize) -> Result {
-        self.native.make_resident(on.native, start, size)
-    }
-
-    pub fn residents(&self, kind: Kind, residency: Residency) -> Result<Vec<&'static Device>> {
-        let mut devices = match (residency, kind.device()) {
-            (Residency::Nowhere, _) => Vec::new(),
-            (_, None) => self.devices.clone(),
-            (Residency::Device, Some(owner)) => vec![owner],
-            (Residency::DeviceAndPeers, Some(owner)) => {
-                let wanted =
-                    self.peers(owner)?.into_iter().filter(|peer| peer.wants_to_reach(owner));
-                std::iter::once(owner).chain(wanted).collect()
-            }
+    /// Host memory has no `owner`.
+    pub fn make_resident(
+        &self,
+        owner: Option<&'static Device>,
+        residency: Residency,
+        (start, size): (Address, usize),
+    ) -> Result {
+        let (mut at_once, mut peers) = match (residency, owner) {
+            (Residency::Nowhere, _) => return Ok(()),
+            (_, None) => (self.devices.clone(), Vec::new()),
+            (Residency::Device, Some(owner)) => (vec![owner], Vec::new()),
+            (Residency::DeviceAndPeers, Some(owner)) => (vec![owner], self.peers(owner)?),
         };
         // Compute slices share their tile's handle.
-        devices.sort_by_key(|device| device.native.raw());
-        devices.dedup_by_key(|device| device.native);
-        Ok(devices)
+        at_once.sort_by_key(|device| device.native.raw());
+        at_once.dedup_by_key(|device| device.native);
+        peers.retain(|(peer, _)| peer.native != at_once[0].native);
+        peers.sort_by_key(|(peer, _)| peer.native.raw());
+        peers.dedup_by_key(|(peer, _)| peer.native);
+
+        at_once.iter().try_for_each(|device| self.residents.make_resident(device, start, size))?;
+        let owner = owner.filter(|_| !peers.is_empty());
+        owner.map_or(Ok(()), |owner| self.residents.add((start, size), owner, &peers))
     }
 
     /// The context's devices that can reach the memory of `owner`.
-    pub fn peers(&self, owner: &Device) -> Result<Vec<&'static Device>> {
-        let reaching =
-            |peer: &&'static Device| peer.can_reach(owner).map(|can| can.then_some(*peer));
-        let ask = || self.devices.iter().filter_map(|peer| reaching(peer).transpose()).collect();
+    pub fn peers(&self, owner: &Device) -> Result<Vec<(&'static Device, Link)>> {
+        let ask = || {
+            let links = self.devices.iter().map(|peer| Ok((*peer, peer.link_to(owner)?)));
+            links.filter(|it| !matches!(it, Ok((_, Link::None)))).collect()
+        };
         Ok(self.peers.entry(owner.id).or_try_insert_with::<Error>(ask)?.clone())
     }
 
     pub fn free(&self, start: Address) -> Result {
         // Noted before the free, since afterwards another thread may get the address.
         telemetry::freed(start);
+        self.residents.remove(start);
+        end_export(start);
         if self.large.any() {
             self.large_slabs.remove(&start);
         }

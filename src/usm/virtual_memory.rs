@@ -4,11 +4,13 @@
 //! waits for the commands enqueued so far.
 //!
 //! Mapped memory is not made resident on peers. Intel's driver would import it there at another
-//! address, which no kernel knows, and keep that import after the unmap.
+//! address, which no kernel knows. It also keeps such an import after the unmap, and uses it for
+//! whatever is at the address next: see [`may_be_stale_on_peers`].
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Weak};
 
 use rangemap::{RangeMap, RangeSet};
 
@@ -23,6 +25,21 @@ use crate::ze::{self, Access, Mapping, Reservation, View};
 /// The address space of every live context. A driver's addresses are the same in all of its
 /// contexts.
 static SPACES: Mutex<Vec<Weak<AddressSpace>>> = Mutex::new(Vec::new());
+
+/// Every address that has been unmapped, and whether there is any.
+static UNMAPPED: LazyLock<Mutex<RangeSet<Address>>> = LazyLock::new(Mutex::default);
+static HAS_UNMAPPED: AtomicBool = AtomicBool::new(false);
+
+/// Whether another card than the owner's may find the memory that was mapped here before.
+#[inline]
+pub fn may_be_stale_on_peers(address: Address) -> bool {
+    HAS_UNMAPPED.load(Ordering::Relaxed) && was_unmapped(address)
+}
+
+#[inline(never)]
+fn was_unmapped(address: Address) -> bool {
+    UNMAPPED.lock().contains(&address)
+}
 
 pub struct AddressSpace {
     driver: ze::Driver,
@@ -56,6 +73,7 @@ impl AddressSpace {
     /// For the adapter's last release, after which the ranges of leaked contexts are gone.
     pub fn forget_all() {
         SPACES.lock().clear();
+        *UNMAPPED.lock() = RangeSet::new();
     }
 
     /// The space that has reserved or mapped an address, which may be another context's.
@@ -118,6 +136,8 @@ impl AddressSpace {
         require(are_whole, Code::ERROR_INVALID_VALUE, why)?;
         if !views.is_empty() {
             tracker.wait()?;
+            UNMAPPED.lock().extend(views.iter().map(|view| view.start..view.end()));
+            HAS_UNMAPPED.store(true, Ordering::Relaxed);
         }
         let mut ranges = self.ranges.lock();
         views.iter().for_each(|view| drop(ranges.mappings.remove(&view.start)));

@@ -10,7 +10,7 @@ use super::owned::Ownership;
 use super::{Context, Device, Image, Tagged, Unpooled, call};
 use crate::abi::ExternalObject;
 use crate::base::error::{Code, Error, Result};
-use crate::base::os::descriptor::{Descriptor, RemoteDescriptor, exhausted, is_not_open};
+use crate::base::os::descriptor::{Descriptor, exhausted, is_not_open};
 
 pub struct ForeignMemory {
     /// Holds our own duplicate of the descriptor, so that the program may close its own at any
@@ -71,10 +71,8 @@ impl ForeignMemory {
             return self.linked(&self.object, rest, import).map(|imported| (imported, None));
         };
         let copy = Descriptor::copy_of(number).map_err(exhausted)?;
-        let (given, mut copy) = (RemoteDescriptor::of(copy.number())?, Some(copy));
-        let outcome = self.linked(&ExternalObject::Descriptor(given.number), rest, import);
-        // A closed number may name another file by now. Even a failed import may have closed it.
-        std::mem::forget(copy.take_if(|_| RemoteDescriptor::of(given.number).ok() != Some(given)));
+        let give = |given| self.linked(&ExternalObject::Descriptor(given), rest, import);
+        let (outcome, copy) = copy.lend(number, give);
         outcome.map(|imported| (imported, copy))
     }
 

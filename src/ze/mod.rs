@@ -33,7 +33,7 @@ pub use list::{CommandQueue, Engine, EventArgs, Fence, List, Region};
 pub use loader::{checks_leaks, is_validated, start};
 pub use module::{Kernel, Log, Module, ModuleInput};
 pub use owned::{Ownership, destroy_all};
-pub use sharing::{IpcExport, IpcHandle, Unpooled};
+pub use sharing::{AllocationId, IpcHandle, Unpooled};
 pub use structures::{Tagged, text};
 pub use sysman::Sysman;
 pub use virtual_memory::{Access, Mapping, Physical, Reservation, Sharing, View};

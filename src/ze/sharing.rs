@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 use std::ptr::null_mut;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use ur_l0_sys::ze::*;
 
@@ -10,9 +10,9 @@ use super::owned::Ownership;
 use super::properties::describe;
 use super::{Context, Device, Tagged, call, produce};
 use crate::abi::Address;
-use crate::base::error::{Code, Result, require};
+use crate::base::error::{Code, Error, Result, require};
 use crate::base::os::USES_WIN32_HANDLES;
-use crate::base::os::descriptor::{Descriptor, Number};
+use crate::base::os::descriptor::{Descriptor, Number, RemoteDescriptor, exhausted};
 
 /// The driver's own part of an IPC handle, for memory or for an event.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,54 +30,87 @@ impl IpcHandle {
     }
 
     /// The file descriptor with which an IPC handle of memory starts.
-    pub fn descriptor(self) -> Number {
+    fn descriptor(self) -> Number {
         Number::from_ne_bytes(std::array::from_fn(|index| self.0[index]))
     }
 
-    /// Replaces the descriptor with one of this process. Older drivers always read the number as a
-    /// descriptor of the opening process, and newer ones do once it has been changed.
-    pub fn with_descriptor(mut self, local: &Descriptor) -> Self {
-        self.0[..size_of::<Number>()].copy_from_slice(&local.number().to_ne_bytes());
+    /// Replaces the descriptor with one of this process. Older drivers always read the number so, and
+    /// from 26.18 they do if it has changed.
+    fn with_descriptor(mut self, local: Number) -> Self {
+        self.0[..size_of::<Number>()].copy_from_slice(&local.to_ne_bytes());
+        self
+    }
+
+    /// Clears the exporter's process id, if the handle has one. Otherwise drivers from 26.09 until
+    /// 26.18 would look for our descriptor's number in that process.
+    fn without_process(mut self, is_host_memory: bool) -> Self {
+        // A handle without one has the memory's type there, and nothing after it. Host memory's type
+        // reads as process 1.
+        const PROCESS: std::ops::Range<usize> = 16..20;
+        let is_short = is_host_memory && self.0[PROCESS.end..].iter().all(|byte| *byte == 0);
+        if self.0[PROCESS] == std::process::id().to_ne_bytes() && !is_short {
+            self.0[PROCESS].fill(0);
+        }
         self
     }
 }
 
-/// An IPC handle of an allocation. Dropping it calls `zeMemPutIpcHandle`.
-pub struct IpcExport {
-    pub handle: IpcHandle,
-    _ownership: Ownership,
-}
+/// The driver's IPC handle of an allocation, which is put back when dropped.
+struct Lease<'a>(&'a Context, ze_ipc_mem_handle_t);
 
-impl IpcExport {
-    pub fn new(context: &Arc<Context>, start: Address) -> Result<Self> {
-        let identity = context.identify(start)?;
+impl<'a> Lease<'a> {
+    fn new(context: &'a Context, start: Address) -> Result<Self> {
         // SAFETY: a live handle, and room for the answer; the driver looks the address up.
-        let raw: ze_ipc_mem_handle_t = produce(|handle| unsafe {
-            call!(zeMemGetIpcHandle(context.raw(), start.pointer(), handle))
-        })?;
-        let context = Arc::downgrade(context);
-        // Freeing an allocation closes its IPC handles, and their descriptors may then be reused.
-        let is_live = move |context: &Arc<Context>| context.identify(start).ok() == Some(identity);
-        let put_back = move || {
-            // SAFETY: a live context, and its handle of a live allocation.
-            let put =
-                |context: Arc<Context>| unsafe { call!(zeMemPutIpcHandle(context.raw(), raw)) };
-            Weak::upgrade(&context).filter(is_live).map_or(Ok(()), put)
-        };
-        let _ownership = Ownership::ending_with(put_back);
-        Ok(Self { handle: IpcHandle::from_data(raw.data), _ownership })
+        let get = |to| unsafe { call!(zeMemGetIpcHandle(context.raw(), start.pointer(), to)) };
+        produce(get).map(|handle| Self(context, handle))
+    }
+
+    fn handle(&self) -> IpcHandle {
+        IpcHandle::from_data(self.1.data)
     }
 }
 
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        // SAFETY: a live context, and its handle of a live allocation.
+        let _ = unsafe { call!(zeMemPutIpcHandle(self.0.raw(), self.1)) };
+    }
+}
+
+/// Tells an allocation from any later one at the same address.
+#[derive(PartialEq)]
+pub struct AllocationId(u64, (Address, usize));
+
 impl Context {
-    /// A value that tells the allocation at `start` from any later one at the same address.
-    fn identify(&self, start: Address) -> Result<(u64, (Address, usize))> {
+    pub fn identify(&self, start: Address) -> Result<AllocationId> {
         // SAFETY: a live handle, and a tagged structure; the driver looks the address up.
         let properties = describe(|properties| unsafe {
             call!(zeMemGetAllocProperties(self.raw(), start.pointer(), properties, null_mut()))
         })?;
         // The driver's own pools have one id for all their chunks.
-        Ok((properties.id, self.range_around(start)?))
+        Ok(AllocationId(properties.id, self.range_around(start)?))
+    }
+
+    /// What [`Unpooled::open`] needs, with a descriptor that the driver knows nothing of.
+    pub fn export(&self, start: Address) -> Result<(IpcHandle, Descriptor)> {
+        const ATTEMPTS: usize = 8;
+        let is_host_memory = self.memory_at(start)?.0 == ze_memory_type_t::HOST;
+        let inode = |number| RemoteDescriptor::of(number).map(|it| it.inode);
+        let mut failure = Error::new(Code::ERROR_OUT_OF_RESOURCES, "the descriptor keeps closing");
+        for _ in 0..ATTEMPTS {
+            let lease = Lease::new(self, start)?;
+            let copy = Descriptor::copy_of(lease.handle().descriptor()).map_err(exhausted);
+            // Another thread's free may have closed the number before it was copied.
+            let current = inode(Lease::new(self, start)?.handle().descriptor());
+            match copy.and_then(|copy| Ok((inode(copy.number())? == current?).then_some(copy))) {
+                Ok(Some(copy)) => {
+                    return Ok((lease.handle().without_process(is_host_memory), copy));
+                }
+                Ok(None) => {}
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
     }
 
     /// The descriptor stays the driver's, and closes when the allocation is freed.
@@ -105,23 +138,41 @@ impl Context {
 pub struct Unpooled {
     pub start: Address,
     pub size: usize,
+    /// The start of the driver's allocation. An exporter's may be one of the driver's own pools.
+    pub base: Address,
     _ownership: Ownership,
 }
 
 impl Unpooled {
-    pub fn open(context: &Arc<Context>, on: Device, handle: IpcHandle) -> Result<Self> {
-        let handle = ze_ipc_mem_handle_t { data: handle.data() };
-        // SAFETY: live handles, and room for the answer; the driver checks the IPC handle.
-        let start: *mut c_void = produce(|start| unsafe {
-            call!(zeMemOpenIpcHandle(context.raw(), on.raw(), handle, 0, start))
-        })?;
+    /// `file` is this process's descriptor of the memory that `handle` names.
+    pub fn open(
+        context: &Arc<Context>,
+        on: Device,
+        handle: IpcHandle,
+        file: &Descriptor,
+    ) -> Result<Self> {
+        // Given the exporter's own number, the driver would fetch the descriptor itself, and cache it
+        // for good under that number, which later stands for other memory.
+        let copy = || Descriptor::copy_of(file.number()).map_err(exhausted);
+        let first = copy()?;
+        let given = if first.number() == handle.descriptor() { copy()? } else { first };
+        // The driver closes the descriptor of host memory.
+        let (start, _) = given.lend(file.number(), |number| {
+            let handle = ze_ipc_mem_handle_t { data: handle.with_descriptor(number).data() };
+            // SAFETY: live handles, and room for the answer; the driver checks the IPC handle.
+            produce(|start| unsafe {
+                call!(zeMemOpenIpcHandle(context.raw(), on.raw(), handle, 0, start))
+            })
+        });
+        let start: *mut c_void = start?;
         let (start, owner) = (Address(start as usize), context.clone());
-        // SAFETY: a live handle, and the address that it opened.
-        let close = move || unsafe { call!(zeMemCloseIpcHandle(owner.raw(), start.pointer())) };
+        let whole = context.range_around(start);
+        // The driver finds the peers' imports only by the base.
+        let base = whole.as_ref().map_or(start, |(base, _)| *base);
+        // SAFETY: a live handle, and the allocation that it opened.
+        let close = move || unsafe { call!(zeMemCloseIpcHandle(owner.raw(), base.pointer())) };
         let _ownership = Ownership::ending_with(close);
-        // The exporter's allocation may be a chunk of one of the driver's own pools.
-        let (base, size) = context.range_around(start)?;
-        Ok(Self { start, size: base.0 + size - start.0, _ownership })
+        Ok(Self { start, size: base.0 + whole?.1 - start.0, base, _ownership })
     }
 
     pub fn exportable(
@@ -179,6 +230,7 @@ impl Unpooled {
         Ok(Self {
             start,
             size,
+            base: start,
             _ownership: Ownership::ending_with(move || context.free_at_once(start)),
         })
     }

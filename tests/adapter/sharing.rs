@@ -124,6 +124,7 @@ fn a_slab_is_opened_once_and_closed_with_its_last_chunk() {
         assert_eq!(chunks.map(|chunk| queue.read::<i32>(chunk, 1)), [[2], [3]]);
         handles.iter().for_each(|handle| ok!(urIPCPutMemHandleExp(rig.context, handle.0)));
         assert_eq!(soft_gpu::live("ipc handle"), 0);
+        assert_eq!(try_open(rig, &handles[0].1), Err(ur_result_t::ERROR_INVALID_VALUE));
     });
 }
 
@@ -140,7 +141,7 @@ fn a_handle_may_be_put_back_after_its_memory_is_freed() {
         let live = handle!(urIPCGetMemHandleExp(rig.context, rig.device_memory(PAGE)));
         assert_eq!(try_open(rig, &stale.1), Err(ur_result_t::ERROR_INVALID_VALUE));
         ok!(urIPCPutMemHandleExp(rig.context, stale.0));
-        assert_eq!(soft_gpu::live("ipc handle"), 1);
+        ok!(urIPCCloseMemHandleExp(rig.context, try_open(rig, &live.1).unwrap()));
         ok!(urIPCPutMemHandleExp(rig.context, live.0));
     });
 }
@@ -151,7 +152,7 @@ fn what_is_no_handle_of_memory_is_refused() {
         let (start, mut plain) = (rig.device_memory(8), 0u8);
         let handle = handle!(urIPCGetMemHandleExp(rig.context, start));
         let size: usize = get!(urIPCGetMemHandleExp(rig.context, start, null_mut()));
-        assert_eq!((size, soft_gpu::live("ipc handle")), (handle.1.len(), 1));
+        assert_eq!(size, handle.1.len());
 
         let of_event = handle!(urIPCGetEventHandleExp(shareable_event(rig)));
         for bytes in [&handle.1[1..], &[&handle.1[..], &[0]].concat(), &vec![0; size], &of_event.1]

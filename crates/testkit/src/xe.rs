@@ -43,6 +43,13 @@ pub fn lose_device() {
     hook!(xe_device_lose as extern "C" fn(),);
 }
 
+/// The eight bytes that a kernel on the card would read at `address`. `None` if it would fault.
+pub fn load(card: u16, address: *mut std::ffi::c_void) -> Option<u64> {
+    let (address, mut value) = (address as u64, 0);
+    hook!(xe_device_load as extern "C" fn(u16, u64, &mut u64) -> bool, card, address, &mut value)
+        .then_some(value)
+}
+
 /// Until it is dropped, each launch of a program's kernel with this many work-items starts but
 /// doesn't end.
 pub struct Hold(u64);

@@ -33,6 +33,16 @@ pub extern "C" fn xe_device_count(kind: Kind) -> u64 {
     DEVICE.lock().history.counts[kind as usize]
 }
 
+/// Writes what an exec queue of the card would read at `address`, and returns whether anything is
+/// bound there.
+#[unsafe(no_mangle)]
+pub extern "C" fn xe_device_load(card: u16, address: u64, out: &mut u64) -> bool {
+    let device = DEVICE.lock();
+    let mut queues = device.queues.values().filter(|queue| queue.origin.card == card);
+    let loaded = queues.find_map(|queue| device.spaces.get(&queue.space)?.load(address, 8).ok());
+    loaded.map(|value| *out = value).is_some()
+}
+
 /// Records each operation from now on, and returns the index of the next.
 #[unsafe(no_mangle)]
 pub extern "C" fn xe_device_record() -> usize {

@@ -24,6 +24,17 @@ impl RemoteDescriptor {
     }
 }
 
+impl Descriptor {
+    /// Gives the number to a call that may close it, even if it fails. Returns the call's result, and
+    /// the descriptor unless it was closed. `self` is a duplicate of `original`.
+    pub fn lend<T>(self, original: Number, call: impl FnOnce(Number) -> T) -> (T, Option<Self>) {
+        let (outcome, mut kept) = (call(self.number()), Some(self));
+        // A closed number may name another file by now.
+        std::mem::forget(kept.take_if(|it| !it.is_copy_of(original)));
+        (outcome, kept)
+    }
+}
+
 pub fn exhausted(cause: io::Error) -> Error {
     Error::new(Code::ERROR_OUT_OF_RESOURCES, format!("the memory has no descriptor: {cause}"))
 }

@@ -60,6 +60,7 @@ impl CommandBuffer {
         let is_repeated = alternatives.iter().any(|other| other.handle() == launch.kernel.handle());
         let why = "the kernel is among its own alternatives";
         require(!is_repeated, Code::ERROR_INVALID_VALUE, why)?;
+        self.context.heap.expect_kernels_on(self.device)?;
         let mut has_narrow_kernel = false;
         for kernel in alternatives.iter().chain([&launch.kernel]) {
             let is_ours = kernel.context.native.raw() == self.context.native.raw();

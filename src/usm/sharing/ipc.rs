@@ -8,29 +8,28 @@ use std::sync::Arc;
 
 use ur_l0_sys::ze::ze_memory_type_t;
 
+use super::exports::Export;
 use super::{IpcPayload, Region, Subject};
 use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require};
 use crate::base::lock_order::{ALLOCATION, Mutex};
-use crate::base::os::descriptor::RemoteDescriptor;
 use crate::event::QueueTracker;
 use crate::usm::Heap;
-use crate::ze::{self, IpcExport, Unpooled};
+use crate::ze::{self, Unpooled};
 
-/// Returns the IPC payload of an address, and the driver's handle that keeps it valid.
+/// Returns the IPC payload of an address, and what keeps it valid.
 pub fn export_memory(
-    context: &Arc<ze::Context>,
+    context: &ze::Context,
     address: Address,
-) -> Result<(IpcPayload, IpcExport)> {
+) -> Result<(IpcPayload, impl Send + use<>)> {
     IpcPayload::require_support()?;
     let (kind, _) = context.memory_at(address)?;
     let is_shareable = matches!(kind, ze_memory_type_t::DEVICE | ze_memory_type_t::HOST);
     require(is_shareable, Code::ERROR_INVALID_VALUE, "the address is neither device nor host USM")?;
     let (slab, _) = context.range_around(address)?;
-    let export = IpcExport::new(context, slab)?;
-    let descriptor = RemoteDescriptor::of(export.handle.descriptor())?;
-    let extent = address.0 - slab.0;
-    Ok((IpcPayload { subject: Subject::Memory, descriptor, extent, native: export.handle }, export))
+    let (export, extent) = (Export::of(context, slab)?, address.0 - slab.0);
+    let Export { descriptor, native, .. } = *export;
+    Ok((IpcPayload { subject: Subject::Memory, descriptor, extent, native }, export))
 }
 
 /// The slabs that a context has open, by their starts.
@@ -46,31 +45,25 @@ struct Slab {
 }
 
 impl OpenedMemory {
-    /// `on_new_slab` gets the start and the size of a slab that wasn't open yet.
+    /// `on_new_slab` gets a slab that wasn't open yet.
     pub fn open(
         &self,
         context: &Arc<ze::Context>,
         heap: &Heap,
         on: ze::Device,
         payload: IpcPayload,
-        on_new_slab: impl FnOnce(Address, usize),
+        on_new_slab: impl FnOnce(&Region),
     ) -> Result<Address> {
         let origin = (IpcPayload { extent: 0, ..payload }, on);
         let mut slabs = self.0.lock();
         if let Some(slab) = slabs.values_mut().find(|slab| slab.origin == origin) {
             return slab.open_at(payload.extent);
         }
-        // Fetched even where the driver won't need it, since that shows that the exporter still has
-        // it.
-        let local = payload.descriptor.fetch()?;
-        let native = match payload.descriptor.is_local() {
-            true => payload.native,
-            false => payload.native.with_descriptor(&local),
-        };
-        let region = Region::new(heap, Unpooled::open(context, on, native)?);
+        let file = payload.descriptor.fetch()?;
+        let region = Region::new(heap, Unpooled::open(context, on, payload.native, &file)?);
         let mut slab = Slab { origin, addresses: Vec::new(), region };
         let address = slab.open_at(payload.extent)?;
-        on_new_slab(slab.region.start, slab.region.size);
+        on_new_slab(&slab.region);
         slabs.insert(slab.region.start, slab);
         Ok(address)
     }

@@ -35,10 +35,12 @@ impl MappedMemory {
         require(self.0.lock().contains_key(&address), Code::ERROR_INVALID_VALUE, why)?;
         tracker.wait()?;
         let mut mapped = self.0.lock();
-        mapped.get_mut(&address).and_then(Vec::pop);
+        let whole = mapped.get_mut(&address).and_then(Vec::pop);
         if mapped.get(&address).is_some_and(Vec::is_empty) {
             mapped.remove(&address);
         }
+        // In this order, since the end of a region takes other locks.
+        drop((mapped, whole));
         Ok(())
     }
 }

@@ -97,4 +97,5 @@ impl IpcPayload {
 /// Puts back every payload that the program hasn't, for the adapter's last release.
 pub fn put_back_all_payloads() {
     ISSUED.lock().clear();
+    super::exports::forget_all();
 }

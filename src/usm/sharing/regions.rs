@@ -1,11 +1,16 @@
 //! Memory of a context that isn't its heap's: exportable, or registered by the host.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use super::end_export;
 use crate::abi::Address;
 use crate::base::error::{Code, Result, require};
 use crate::base::lock_order::Mutex;
+use crate::base::settings::settings;
+use crate::device::Device;
 use crate::event::QueueTracker;
+use crate::usm::residency::Residents;
 use crate::usm::{Heap, LargeRange};
 use crate::ze::Unpooled;
 
@@ -13,14 +18,37 @@ use crate::ze::Unpooled;
 pub struct Region {
     pub start: Address,
     pub size: usize,
-    _memory: Unpooled,
+    memory: Unpooled,
+    residents: Arc<Residents>,
     _large: Option<LargeRange>,
 }
 
 impl Region {
     pub fn new(heap: &Heap, memory: Unpooled) -> Self {
-        let Unpooled { start, size, .. } = memory;
-        Self { start, size, _memory: memory, _large: heap.large_ranges().add(size, None) }
+        let (Unpooled { start, size, .. }, residents) = (&memory, heap.provider.residents.clone());
+        let _large = heap.large_ranges().add(*size, None);
+        Self { start: *start, size: *size, memory, residents, _large }
+    }
+
+    /// Makes device memory resident wherever and whenever the heap's own would be.
+    pub fn make_resident(&self, heap: &Heap, owner: &'static Device) -> Result {
+        // A peer maps the driver's whole allocation at the address that it is given.
+        let whole = (self.memory.base, self.start.0 + self.size - self.memory.base.0);
+        heap.provider.make_resident(Some(owner), settings().residency.device, whole)
+    }
+
+    /// For memory whose descriptor the program will get. A peer's first import closes the driver's
+    /// descriptor, so it can't be postponed.
+    pub fn make_resident_now(&self, heap: &Heap, owner: &'static Device) -> Result {
+        self.make_resident(heap, owner)?;
+        self.residents.hasten(self.start)
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        self.residents.remove(self.memory.base);
+        end_export(self.memory.base);
     }
 }
 
@@ -52,7 +80,8 @@ impl Regions {
     pub fn remove(&self, tracker: &QueueTracker, start: Address) -> Result {
         self.require(start)?;
         tracker.wait()?;
-        self.0.lock().remove(&start);
+        // Bound to a name, so that the region is dropped after the map is unlocked.
+        let _region = self.0.lock().remove(&start);
         Ok(())
     }
 }

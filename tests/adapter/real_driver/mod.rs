@@ -29,8 +29,10 @@ mod held;
 mod images;
 mod memory;
 mod model;
+mod peers;
 mod programs;
 mod recording;
+mod sharing;
 mod transfers;
 
 use std::process::Command;

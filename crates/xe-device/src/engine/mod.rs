@@ -36,7 +36,7 @@ pub struct Batch {
 pub struct ExecQueue {
     pub space: u32,
     pub is_banned: bool,
-    origin: Origin,
+    pub origin: Origin,
     batches: VecDeque<Batch>,
     /// Where each second-level batch returns to.
     returns: Vec<u64>,

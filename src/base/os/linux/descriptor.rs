@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 
-use libc::{SYS_pidfd_getfd, SYS_pidfd_open};
+use libc::{SYS_kcmp, SYS_pidfd_getfd, SYS_pidfd_open};
 
 use crate::base::error::{Code, Error, Result};
 use crate::base::os::descriptor::{RemoteDescriptor, exhausted};
@@ -31,6 +32,26 @@ impl Descriptor {
     pub fn number(&self) -> RawFd {
         self.0.as_raw_fd()
     }
+
+    /// Whether the number is still open, and for the same file as `original`.
+    pub fn is_copy_of(&self, original: RawFd) -> bool {
+        const KCMP_FILE: libc::c_int = 0;
+        let (process, number) = (std::process::id(), self.number());
+        // SAFETY: the call takes only numbers.
+        match unsafe { libc::syscall(SYS_kcmp, process, process, KCMP_FILE, number, original) } {
+            // Containers forbid the call. Inodes tell dma-bufs apart, though not sync objects.
+            ..0 => inode(number).is_some_and(|ours| Some(ours) == inode(original)),
+            order => order == 0,
+        }
+    }
+}
+
+fn inode(number: RawFd) -> Option<(u64, u64)> {
+    let mut status = MaybeUninit::uninit();
+    // SAFETY: `fstat` fills `status` when it succeeds.
+    let status =
+        unsafe { (libc::fstat(number, status.as_mut_ptr()) == 0).then(|| status.assume_init()) };
+    status.map(|status| (status.st_dev, status.st_ino))
 }
 
 pub fn is_not_open(cause: &io::Error) -> bool {

@@ -28,6 +28,11 @@ impl Descriptor {
     pub fn number(&self) -> Number {
         self.0.as_raw_handle() as Number
     }
+
+    /// The driver closes no Win32 handle that it is given.
+    pub fn is_copy_of(&self, _: Number) -> bool {
+        true
+    }
 }
 
 /// Refuses null and the negative pseudo handles. Those stand for the process and its threads, so
