@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::engine::ExecQueue;
 use crate::history::History;
-use crate::kernel::{AddressSpace, Client, Exports};
+use crate::kernel::{AddressSpace, Client, Exports, SyncObjects};
 
 /// With direct submission, work arrives by a write to memory and with no ioctl, so the thread has
 /// to poll. Its pauses grow while nothing happens.
@@ -20,6 +20,7 @@ pub const LONGEST_PAUSE: Duration = Duration::from_millis(2);
 pub struct Device {
     pub clients: Vec<Client>,
     pub exports: Exports,
+    pub sync_objects: SyncObjects,
     pub spaces: HashMap<u32, AddressSpace>,
     pub queues: BTreeMap<u32, ExecQueue>,
     pub history: History,

@@ -103,6 +103,59 @@ pub struct drm_prime_handle {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
+pub struct drm_syncobj_destroy {
+    pub handle: __u32,
+    pub pad: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct drm_syncobj_handle {
+    pub handle: __u32,
+    pub flags: __u32,
+    pub fd: __s32,
+    pub pad: __u32,
+    pub point: __u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct drm_syncobj_wait {
+    pub handles: __u64,
+    pub timeout_nsec: __s64,
+    pub count_handles: __u32,
+    pub flags: __u32,
+    pub first_signaled: __u32,
+    pub pad: __u32,
+    pub deadline_nsec: __u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct drm_syncobj_timeline_wait {
+    pub handles: __u64,
+    pub points: __u64,
+    pub timeout_nsec: __s64,
+    pub count_handles: __u32,
+    pub flags: __u32,
+    pub first_signaled: __u32,
+    pub pad: __u32,
+    pub deadline_nsec: __u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct drm_syncobj_array {
+    pub handles: __u64,
+    pub count_handles: __u32,
+    pub pad: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct drm_syncobj_timeline_array {
+    pub handles: __u64,
+    pub points: __u64,
+    pub count_handles: __u32,
+    pub flags: __u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
 pub struct drm_xe_engine_class_instance {
     pub engine_class: __u16,
     pub engine_instance: __u16,
@@ -427,3 +480,9 @@ pub const IOCTL_XE_EXEC_QUEUE_DESTROY: ::core::ffi::c_ulong = 1075340359;
 pub const IOCTL_XE_EXEC_QUEUE_GET_PROPERTY: ::core::ffi::c_ulong = 3223872584;
 pub const IOCTL_XE_EXEC: ::core::ffi::c_ulong = 1077437513;
 pub const IOCTL_XE_WAIT_USER_FENCE: ::core::ffi::c_ulong = 3225969738;
+pub const IOCTL_SYNCOBJ_FD_TO_HANDLE: ::core::ffi::c_ulong = 3222824130;
+pub const IOCTL_SYNCOBJ_DESTROY: ::core::ffi::c_ulong = 3221775552;
+pub const IOCTL_SYNCOBJ_WAIT: ::core::ffi::c_ulong = 3223872707;
+pub const IOCTL_SYNCOBJ_SIGNAL: ::core::ffi::c_ulong = 3222299845;
+pub const IOCTL_SYNCOBJ_TIMELINE_WAIT: ::core::ffi::c_ulong = 3224397002;
+pub const IOCTL_SYNCOBJ_TIMELINE_SIGNAL: ::core::ffi::c_ulong = 3222824141;

@@ -35,8 +35,11 @@ const LEVEL_ZERO: &str = "
 /// each becomes a constant without its `DRM_` prefix.
 const XE_IOCTLS: &str = "VERSION GEM_CLOSE PRIME_HANDLE_TO_FD PRIME_FD_TO_HANDLE XE_DEVICE_QUERY \
     XE_GEM_CREATE XE_GEM_MMAP_OFFSET XE_VM_CREATE XE_VM_DESTROY XE_VM_BIND XE_EXEC_QUEUE_CREATE \
-    XE_EXEC_QUEUE_DESTROY XE_EXEC_QUEUE_GET_PROPERTY XE_EXEC XE_WAIT_USER_FENCE";
-const XE_TYPES: &str = "drm_(version|gem_close|prime_handle)|drm_xe_(device_query|memory_class|\
+    XE_EXEC_QUEUE_DESTROY XE_EXEC_QUEUE_GET_PROPERTY XE_EXEC XE_WAIT_USER_FENCE \
+    SYNCOBJ_FD_TO_HANDLE SYNCOBJ_DESTROY SYNCOBJ_WAIT SYNCOBJ_SIGNAL SYNCOBJ_TIMELINE_WAIT \
+    SYNCOBJ_TIMELINE_SIGNAL";
+const XE_TYPES: &str = "drm_syncobj_(handle|destroy|(timeline_)?(wait|array))|\
+    drm_(version|gem_close|prime_handle)|drm_xe_(device_query|memory_class|\
     query_(engines|mem_regions|config|gt_list|topology_mask|engine_cycles)|gem_(create|mmap_offset)|\
     vm_(create|destroy|bind)|exec_queue_(create|destroy|get_property)|sync|exec|wait_user_fence)";
 const XE_CONSTANTS: &str = "IOCTL_.*|DRM_IOCTL_BASE|DRM_XE_(ENGINE_CLASS_(RENDER|COPY|COMPUTE)|\

@@ -5,6 +5,7 @@ mod buffer;
 mod exports;
 mod query;
 mod submit;
+mod sync_object;
 
 use std::collections::HashMap;
 use std::ffi::{c_int, c_ulong, c_void};
@@ -17,6 +18,7 @@ pub use address_space::AddressSpace;
 use anyhow::anyhow;
 use buffer::{Buffer, STORE};
 pub use exports::Exports;
+pub use sync_object::SyncObjects;
 
 use crate::config::CONFIG;
 use crate::device::{DEVICE, Device};
@@ -95,6 +97,26 @@ pub unsafe fn ioctl(client: usize, request: c_ulong, argument: *mut c_void) -> R
             IOCTL_XE_EXEC_QUEUE_GET_PROPERTY => device().queue_property(&mut *argument.cast()),
             IOCTL_XE_EXEC => device().exec(&*argument.cast()),
             IOCTL_XE_WAIT_USER_FENCE => submit::wait_user_fence(&*argument.cast()),
+            IOCTL_SYNCOBJ_FD_TO_HANDLE => device().import_sync_object(&mut *argument.cast()),
+            IOCTL_SYNCOBJ_DESTROY => {
+                device().sync_objects.destroy((*argument.cast::<drm_syncobj_destroy>()).handle)
+            }
+            IOCTL_SYNCOBJ_WAIT => {
+                let it = &*argument.cast::<drm_syncobj_wait>();
+                device().sync_objects.poll(it.handles, 0, it.count_handles, it.timeout_nsec)
+            }
+            IOCTL_SYNCOBJ_TIMELINE_WAIT => {
+                let it = &*argument.cast::<drm_syncobj_timeline_wait>();
+                device().sync_objects.poll(it.handles, it.points, it.count_handles, it.timeout_nsec)
+            }
+            IOCTL_SYNCOBJ_SIGNAL => {
+                let it = &*argument.cast::<drm_syncobj_array>();
+                device().sync_objects.signal(it.handles, 0, it.count_handles)
+            }
+            IOCTL_SYNCOBJ_TIMELINE_SIGNAL => {
+                let it = &*argument.cast::<drm_syncobj_timeline_array>();
+                device().sync_objects.signal(it.handles, it.points, it.count_handles)
+            }
             _ => Err(unknown(format_args!("ioctl {request:#x}"))),
         }
     }
