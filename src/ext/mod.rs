@@ -21,4 +21,4 @@ pub use bindless::{BindlessFns, BindlessImage, Pixels};
 pub use capabilities::{Driver, OPENCL_EXTENSIONS};
 pub use graph::{CaptureFns, ExecutableGraph, Graph, GraphFns};
 pub use mutable_list::{MutableListFns, Mutations};
-pub use semaphore::{Operation, Semaphore};
+pub use semaphore::{Operation, Semaphore, SemaphoreFns};

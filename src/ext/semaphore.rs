@@ -6,6 +6,7 @@ use ur_l0_sys::ze::*;
 use super::table::{Source, table};
 use crate::abi::ExternalObject;
 use crate::base::error::Result;
+use crate::base::os::descriptor::Descriptor;
 use crate::ze::{Device, EventArgs, List, Ownership, RawHandle, SemaphoreHandle, Tagged, call};
 
 #[derive(Clone, Copy)]
@@ -39,8 +40,21 @@ impl SemaphoreFns {
         self.source != Source::Loader
     }
 
-    /// The descriptor stays the caller's.
+    /// The descriptor stays the caller's. From 26.05, Intel's driver closes the one that it is given.
     pub fn import(
+        &'static self,
+        device: Device,
+        object: &ExternalObject,
+        kind: ze_external_semaphore_ext_flags_t,
+    ) -> Result<Semaphore> {
+        let &ExternalObject::Descriptor(number) = object else {
+            return with_older_fence(kind, |kind| self.import_as(device, object, kind));
+        };
+        let give = |given| self.import_as(device, &ExternalObject::Descriptor(given), kind);
+        Descriptor::copy_of_programs(number)?.lend(number, give).0
+    }
+
+    fn import_as(
         &'static self,
         device: Device,
         object: &ExternalObject,
@@ -74,6 +88,20 @@ impl SemaphoreFns {
             move || unsafe { call!(self => zeDeviceReleaseExternalSemaphoreExt(handle.raw())) };
         Ok(Semaphore { handle, functions: self, _ownership: Ownership::ending_with(release) })
     }
+}
+
+/// A driver that doesn't know Direct3D 11's fences takes their handles as Direct3D 12's.
+fn with_older_fence<T>(
+    kind: ze_external_semaphore_ext_flags_t,
+    import: impl Fn(ze_external_semaphore_ext_flags_t) -> Result<T>,
+) -> Result<T> {
+    import(kind).or_else(|error| match (kind, error.driver_result()) {
+        (
+            ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_D3D11_FENCE,
+            Some(ze_result_t::ERROR_UNSUPPORTED_FEATURE),
+        ) => import(ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_D3D12_FENCE),
+        _ => Err(error),
+    })
 }
 
 impl Semaphore {
@@ -121,5 +149,23 @@ impl Semaphore {
                 }
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_direct3d_11_fence_is_tried_again() {
+        let older_driver = |kind| match kind {
+            ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_D3D12_FENCE => Ok(()),
+            _ => crate::ze::check("import", ze_result_t::ERROR_UNSUPPORTED_FEATURE),
+        };
+        let kinds = [
+            ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_D3D11_FENCE,
+            ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_WIN32,
+        ];
+        assert_eq!(kinds.map(|kind| with_older_fence(kind, older_driver).is_ok()), [true, false]);
     }
 }

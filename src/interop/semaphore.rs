@@ -9,10 +9,12 @@ use ur_l0_sys::ze::*;
 use crate::abi::{Counted, ExternalObject, Header, handle};
 use crate::base::error::{Code, Error, Result, require};
 use crate::base::lock_order::Mutex;
+use crate::base::os::descriptor::Descriptor;
 use crate::context::Context;
 use crate::device::Device;
 use crate::ext::{self, Operation};
 use crate::queue::{Dependencies, Queue};
+use crate::ze::Ownership;
 
 const KEPT_AFTER_RELEASE: usize = 16;
 
@@ -37,12 +39,32 @@ impl Drop for Signalled {
     }
 }
 
+/// What it takes to import a semaphore again.
+///
+/// Once a wait for a semaphore has passed, Intel's driver lets every later one pass at once, whatever
+/// its value. So on Linux, where an import has no other state, each wait gets an import of its own.
+struct Source {
+    functions: &'static ext::SemaphoreFns,
+    device: &'static Device,
+    /// Our own duplicate of the descriptor.
+    object: ExternalObject,
+    kind: ze_external_semaphore_ext_flags_t,
+    _ownership: Ownership,
+}
+
+impl Source {
+    fn import(&self) -> Result<Arc<ext::Semaphore>> {
+        self.functions.import(self.device.native, &self.object, self.kind).map(Arc::new)
+    }
+}
+
 #[repr(C)]
 pub struct Semaphore {
     header: Header<Weak<Self>>,
     is_timeline: bool,
     /// Shared with the commands that use it.
     native: Arc<ext::Semaphore>,
+    source: Option<Source>,
     signalled: OnceLock<Arc<Signalled>>,
     context: Arc<Context>,
 }
@@ -67,6 +89,14 @@ impl Semaphore {
             }
             error.explained_if(&[Code::ERROR_INVALID_ARGUMENT], Code::ERROR_INVALID_VALUE, why)
         })?;
+        let source = match *object {
+            ExternalObject::Descriptor(number) => {
+                let file = Descriptor::copy_of_programs(number)?;
+                let object = ExternalObject::Descriptor(file.number());
+                Some(Source { functions, device, object, kind, _ownership: Ownership::of(file) })
+            }
+            _ => None,
+        };
         let binary =
             ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_FD | ZE_EXTERNAL_SEMAPHORE_EXT_FLAG_OPAQUE_WIN32;
         let is_timeline = kind & binary == 0;
@@ -74,6 +104,7 @@ impl Semaphore {
             header: Header::new(this),
             is_timeline,
             native: Arc::new(native),
+            source,
             signalled: OnceLock::new(),
             context: context.share(),
         }))
@@ -95,18 +126,22 @@ impl Semaphore {
             Operation::Wait => ur_command_t::EXTERNAL_SEMAPHORE_WAIT_EXP,
             Operation::Signal => ur_command_t::EXTERNAL_SEMAPHORE_SIGNAL_EXP,
         };
+        let native = match (operation, &self.source) {
+            (Operation::Wait, Some(source)) => source.import()?,
+            _ => self.native.clone(),
+        };
         queue.enqueue_immediate(command, deps, |recorder| {
             let signalled = || {
                 let released = self.context.signalled_semaphores.clone();
                 Arc::new(Signalled { native: self.native.clone(), released })
             };
             match operation {
-                Operation::Wait => recorder.keep_alive.shared(&self.native),
+                Operation::Wait => recorder.keep_alive.shared(&native),
                 Operation::Signal => {
                     recorder.keep_alive.shared(self.signalled.get_or_init(signalled))
                 }
             }
-            recorder.append(|list, events| self.native.append(list, operation, value, events))
+            recorder.append(|list, events| native.append(list, operation, value, events))
         })
     }
 }

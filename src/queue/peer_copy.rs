@@ -15,12 +15,12 @@ use crate::event::EventRef;
 use crate::usm::{Block, Kind};
 
 /// Large enough that a step's copy outlasts its hand-over between the cards.
-const STAGING_BYTES: usize = 4 << 20;
+pub const STAGING_BYTES: usize = 4 << 20;
 
 /// The steps of one command. Each waits for the one before, since all share the staging buffer.
-struct Steps<'a> {
+pub struct Steps<'a> {
     queue: &'a Queue,
-    staging: Address,
+    pub staging: Address,
     latest: &'a mut EventRef,
 }
 
@@ -73,7 +73,7 @@ pub fn fill(
     run_on(queue, device, (command, Role::Work), deps, record)
 }
 
-fn run_on(
+pub fn run_on(
     queue: &Queue,
     device: &'static Device,
     (command, role): (ur_command_t, Role),
@@ -87,7 +87,7 @@ fn run_on(
 }
 
 /// Puts the steps between a command of the queue that waits, and one that signals.
-fn run_steps(
+pub fn run_steps(
     queue: &Queue,
     command: ur_command_t,
     deps: Dependencies,
@@ -122,7 +122,11 @@ fn run_steps(
 }
 
 impl Steps<'_> {
-    fn add(&mut self, device: &'static Device, record: impl Fn(&mut Recorder) -> Result) -> Result {
+    pub fn add(
+        &mut self,
+        device: &'static Device,
+        record: impl Fn(&mut Recorder) -> Result,
+    ) -> Result {
         let config = QueueConfig::choose(Some(self.queue.context()), device, 0, None)?;
         let helper = self.queue.helpers.get(&self.queue.scheduler, config)?;
         let submit = || helper.submit_step(ur_command_t::USM_MEMCPY, &[self.latest], &record);

@@ -9,8 +9,8 @@ use ur_l0_sys::ze::*;
 use super::owned::Ownership;
 use super::{Context, Device, Image, Tagged, Unpooled, call};
 use crate::abi::ExternalObject;
-use crate::base::error::{Code, Error, Result};
-use crate::base::os::descriptor::{Descriptor, exhausted, is_not_open};
+use crate::base::error::Result;
+use crate::base::os::descriptor::{Descriptor, exhausted, is_dma_buf};
 
 pub struct ForeignMemory {
     /// Holds our own duplicate of the descriptor, so that the program may close its own at any
@@ -29,11 +29,7 @@ impl ForeignMemory {
     ) -> Result<Self> {
         let mut copy = None;
         if let ExternalObject::Descriptor(number) | ExternalObject::Handle(number) = &mut object {
-            let own = Descriptor::copy_of(*number).map_err(|cause| match is_not_open(&cause) {
-                true => Error::new(Code::ERROR_INVALID_VALUE, "the descriptor is not open"),
-                false => exhausted(cause),
-            })?;
-            *number = copy.insert(own).number();
+            *number = copy.insert(Descriptor::copy_of_programs(*number)?).number();
         }
         Ok(Self { object, kind, size, _ownership: Ownership::of(copy) })
     }
@@ -74,6 +70,17 @@ impl ForeignMemory {
         let give = |given| self.linked(&ExternalObject::Descriptor(given), rest, import);
         let (outcome, copy) = copy.lend(number, give);
         outcome.map(|imported| (imported, copy))
+    }
+
+    /// Intel's driver crashes if it can't import an image's file descriptor, but refuses to map it. A real
+    /// dma-buf isn't tried, since the end of that mapping would close the handle of its other images.
+    pub fn require_importable(&self, context: &Arc<Context>, on: Device) -> Result {
+        match self.object {
+            ExternalObject::Descriptor(number) if !is_dma_buf(number) => {
+                self.map(context, on, self.size.max(1)).map(drop)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Intel's driver takes over the file descriptor of an image that it imports.

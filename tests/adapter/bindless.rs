@@ -16,7 +16,7 @@ use crate::start_up::with_two_drivers;
 
 /// One end of a copy of [`INTS`].
 #[derive(Clone, Copy)]
-struct Side {
+pub struct Side {
     start: usize,
     is_image: bool,
     description: ur_image_desc_t,
@@ -25,12 +25,12 @@ struct Side {
 }
 
 impl Side {
-    fn memory(start: *const i32, description: ur_image_desc_t, row_pitch: usize) -> Self {
+    pub fn memory(start: *const i32, description: ur_image_desc_t, row_pitch: usize) -> Self {
         let description = ur_image_desc_t { rowPitch: row_pitch, ..description };
         Self { start: start as usize, is_image: false, description, origin: [0; 3] }
     }
 
-    fn image(start: usize, description: ur_image_desc_t) -> Self {
+    pub fn image(start: usize, description: ur_image_desc_t) -> Self {
         Self { start, is_image: true, description, origin: [0; 3] }
     }
 
@@ -39,7 +39,7 @@ impl Side {
     }
 }
 
-fn try_copy(queue: Queue, to: Side, from: Side, extent: [u64; 3]) -> Code {
+pub fn try_copy(queue: Queue, to: Side, from: Side, extent: [u64; 3]) -> Code {
     let bytes = |[x, y, z]: [u64; 3]| [4 * x, y, z];
     let mut region = ur_exp_image_copy_region_t {
         stype: ur_structure_type_t::EXP_IMAGE_COPY_REGION,
@@ -73,23 +73,23 @@ fn try_copy(queue: Queue, to: Side, from: Side, extent: [u64; 3]) -> Code {
 
 /// Blocks.
 #[track_caller]
-fn copy(queue: Queue, to: Side, from: Side, extent: [u64; 3]) {
+pub fn copy(queue: Queue, to: Side, from: Side, extent: [u64; 3]) {
     assert_eq!(try_copy(queue, to, from, extent), Code::SUCCESS, "{}", last_error());
     queue.finish();
 }
 
-fn allocate(rig: &Rig, description: ur_image_desc_t) -> Side {
+pub fn allocate(rig: &Rig, description: ur_image_desc_t) -> Side {
     Side::image(
         get!(urBindlessImagesImageAllocateExp(rig.context, rig.gpu.device, &INTS, &description)),
         description,
     )
 }
 
-fn free(rig: &Rig, image: Side) {
+pub fn free(rig: &Rig, image: Side) {
     ok!(urBindlessImagesImageFreeExp(rig.context, rig.gpu.device, image.start));
 }
 
-fn try_handle(rig: &Rig, memory: Side) -> Result<usize, Code> {
+pub fn try_handle(rig: &Rig, memory: Side) -> Result<usize, Code> {
     let (context, device, mut handle) = (rig.context, rig.gpu.device, 0);
     match ur!(urBindlessImagesUnsampledImageCreateExp(
         context,
@@ -104,7 +104,7 @@ fn try_handle(rig: &Rig, memory: Side) -> Result<usize, Code> {
     }
 }
 
-fn destroy(rig: &Rig, handle: usize) {
+pub fn destroy(rig: &Rig, handle: usize) {
     ok!(urBindlessImagesUnsampledImageHandleDestroyExp(rig.context, rig.gpu.device, handle));
 }
 
@@ -115,7 +115,7 @@ fn behind(rig: &Rig, handle: usize, description: ur_image_desc_t) -> ur_mem_hand
     get!(urMemImageCreateWithNativeHandle(native, rig.context, &INTS, &description, null()))
 }
 
-fn pitched(rig: &Rig, [width, height]: [usize; 2]) -> Side {
+pub fn pitched(rig: &Rig, [width, height]: [usize; 2]) -> Side {
     let mut start = null_mut();
     let pitch = get!(urUSMPitchedAllocExp(
         rig.context,
@@ -188,6 +188,28 @@ fn an_external_array_shares_its_pixels(rig: &Rig, queue: Queue) {
     copy(queue, image.at([0, 1, 0]), image, [2, 1, 1]);
     assert_eq!(contents(&file), [1, 2, 1, 2].map(i32::to_ne_bytes).concat());
     free(rig, image);
+}
+
+#[test]
+fn pixels_pass_between_cards_without_peer_access() {
+    with_rig(&[("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_PEERS", "none")], |rig| {
+        let (card, queue) = (rig.gpu.devices[1], rig.queue(IN_ORDER));
+        // The first is more than the staging buffer holds.
+        for (kind, extent) in [(Kind::IMAGE2D, [1100, 1000, 1]), (Kind::IMAGE3D, [4, 3, 2])] {
+            let (shape, count) = (description(kind, extent), extent.iter().product::<usize>());
+            let (numbers, mut back) = (Vec::from_iter(0..count as i32), vec![0; count]);
+            let theirs = get!(urBindlessImagesImageAllocateExp(rig.context, card, &INTS, &shape));
+            let (ours, theirs) = (allocate(rig, shape), Side::image(theirs, shape));
+            let [first, usm, last] =
+                [numbers.as_ptr(), rig.device_memory(4 * count).cast(), back.as_mut_ptr()]
+                    .map(|start| Side::memory(start, shape, 0));
+            for pair in [first, ours, theirs, usm, last].windows(2) {
+                copy(queue, pair[1], pair[0], extent.map(|side| side as u64));
+            }
+            assert!(back == numbers);
+            [ours, theirs].into_iter().for_each(|image| free(rig, image));
+        }
+    });
 }
 
 #[test]

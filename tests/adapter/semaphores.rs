@@ -32,14 +32,14 @@ const INTELS_FUNCTIONS: [&str; 4] = [
 ];
 
 /// Both ends of a semaphore: the other API's file, and the adapter's handle.
-struct Semaphore<'a> {
-    file: File,
+pub struct Semaphore<'a> {
+    pub file: File,
     handle: ur_exp_external_semaphore_handle_t,
     is_timeline: bool,
     rig: &'a Rig<'a>,
 }
 
-fn try_import(
+pub fn try_import(
     rig: &Rig,
     descriptor: RawFd,
     kind: Type,
@@ -61,7 +61,7 @@ fn try_import(
 }
 
 impl<'a> Semaphore<'a> {
-    fn new(rig: &'a Rig, kind: Type) -> Self {
+    pub fn new(rig: &'a Rig, kind: Type) -> Self {
         Self::import(rig, memory_file(&[0; 8]), kind)
     }
 
@@ -71,7 +71,7 @@ impl<'a> Semaphore<'a> {
     }
 
     /// Like `signal`, returns an event for the caller to release.
-    fn wait(&self, queue: Queue, value: u64, after: &[ur_event_handle_t]) -> ur_event_handle_t {
+    pub fn wait(&self, queue: Queue, value: u64, after: &[ur_event_handle_t]) -> ur_event_handle_t {
         let (count, after) = (after.len() as u32, wait_list(after));
         get!(urBindlessImagesWaitExternalSemaphoreExp(
             queue.0,
@@ -83,7 +83,12 @@ impl<'a> Semaphore<'a> {
         ))
     }
 
-    fn signal(&self, queue: Queue, value: u64, after: &[ur_event_handle_t]) -> ur_event_handle_t {
+    pub fn signal(
+        &self,
+        queue: Queue,
+        value: u64,
+        after: &[ur_event_handle_t],
+    ) -> ur_event_handle_t {
         let (count, after) = (after.len() as u32, wait_list(after));
         get!(urBindlessImagesSignalExternalSemaphoreExp(
             queue.0,
@@ -110,8 +115,16 @@ fn value(file: &File) -> u64 {
     u64::from_ne_bytes(contents(file).try_into().unwrap())
 }
 
-fn set(file: &File, value: u64) {
+pub fn set(file: &File, value: u64) {
     file.write_all_at(&value.to_ne_bytes(), 0).unwrap();
+}
+
+pub fn await_value(file: &File, wanted: u64) {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while value(file) != wanted {
+        assert!(Instant::now() < deadline, "the signal never came");
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }
 
 /// ThreadSanitizer's suppressions name this.
@@ -142,11 +155,7 @@ fn work_waits_and_then_signals(rig: &Rig, queue: Queue, kind: Type) {
     assert_eq!((is_complete(opened), read_as_the_other_api(&data), value(&done)), (false, 0, 0));
     set(&gate, opening);
     // The other API sees the signal though the program never flushes.
-    let deadline = Instant::now() + Duration::from_secs(30);
-    while value(&done) != end {
-        assert!(Instant::now() < deadline, "the signal never came");
-        std::thread::sleep(Duration::from_millis(1));
-    }
+    await_value(&done, end);
     assert_eq!(read_as_the_other_api(&data), 9);
     ok!(urEventWait(1, &signalled));
     let command = |event| info!(urEventGetInfo(event, ur_event_info_t::COMMAND_TYPE)).value();
@@ -168,8 +177,8 @@ fn both_kinds_order_work_on_every_queue_through_both_extensions() {
                     work_waits_and_then_signals(rig, queue, Type::OPAQUE_FD);
                     work_waits_and_then_signals(rig, queue, Type::TIMELINE_FD);
                 }
-                // The four that were signalled are still kept.
-                assert_eq!(functions.map(soft_gpu::calls), [8, 4, 4, 4]);
+                // Each wait imports once more. The four that were signalled are still kept.
+                assert_eq!(functions.map(soft_gpu::calls), [12, 8, 4, 4]);
             });
         }
     }

@@ -3,8 +3,9 @@
 use std::ffi::c_int;
 use std::io;
 
-pub use super::system::descriptor::{Descriptor, is_not_open};
-use crate::base::error::{Code, Error};
+use super::system::descriptor::is_not_open;
+pub use super::system::descriptor::{Descriptor, is_dma_buf};
+use crate::base::error::{Code, Error, Result};
 
 /// Only the low 32 bits of a Win32 handle count.
 pub type Number = c_int;
@@ -25,6 +26,14 @@ impl RemoteDescriptor {
 }
 
 impl Descriptor {
+    /// Duplicates a number that the program gave.
+    pub fn copy_of_programs(number: Number) -> Result<Self> {
+        Self::copy_of(number).map_err(|cause| match is_not_open(&cause) {
+            true => Error::new(Code::ERROR_INVALID_VALUE, "the descriptor is not open"),
+            false => exhausted(cause),
+        })
+    }
+
     /// Gives the number to a call that may close it, even if it fails. Returns the call's result, and
     /// the descriptor unless it was closed. `self` is a duplicate of `original`.
     pub fn lend<T>(self, original: Number, call: impl FnOnce(Number) -> T) -> (T, Option<Self>) {

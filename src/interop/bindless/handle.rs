@@ -83,6 +83,9 @@ fn in_usm(
 ) -> Result<Pixels<'static>> {
     let is_usm = context.native.memory_at(start)?.0 != ze_memory_type_t::UNKNOWN;
     require(is_usm, Code::ERROR_INVALID_VALUE, "the handle is neither image memory nor USM")?;
+    // Intel's driver looks only for the card's own allocation, and doesn't check that it has one.
+    let is_near = context.owner_of(start)?.is_none_or(|owner| owner.shares_card_with(device));
+    require(is_near, Code::ERROR_INVALID_DEVICE, "the USM is on another card")?;
     let whole = context.native.range_around(start)?;
     if start != whole.0 && !device.driver.can.images_at_offsets {
         let why = "before driver 1.14, an image needs USM of its own, as from urUSMPitchedAllocExp";

@@ -35,6 +35,7 @@ pub fn allocate(
         // The driver doesn't need the size for an image, so a program may leave it out.
         let fits = memory.size == 0 || shape.size() <= memory.size;
         require(fits, Code::ERROR_INVALID_IMAGE_SIZE, why)?;
+        memory.require_importable(&context.native, device.native)?;
     }
     let (description, is_srgb) = (shape.native(ZE_IMAGE_FLAG_KERNEL_WRITE), shape.format.is_srgb());
     let image = BindlessImage { description, is_srgb, pixels, sampler: None };

@@ -177,8 +177,12 @@ impl ImageCopy {
         let Self { region: whole, start, row_size, row_pitch, slice_pitch } = self;
         let (height, depth) = (whole.height as usize, whole.depth as usize);
         let is_packed = slice_pitch == row_size * height || height * depth == 1;
-        let pitches = u32::try_from(row_pitch).ok().zip(u32::try_from(slice_pitch).ok());
-        let pitches = pitches.filter(|_| driver_takes_pitches && !is_packed);
+        // Intel's driver takes a 1D array's layers to be a slice pitch apart when it binds the memory, and
+        // a row pitch apart when it copies. Zero makes it choose a slice pitch that suits both.
+        let given_slice = if depth == 1 { 0 } else { slice_pitch };
+        let pitches = u32::try_from(row_pitch).ok().zip(u32::try_from(given_slice).ok());
+        let pitches = pitches
+            .filter(|_| driver_takes_pitches && !is_packed && slice_pitch <= u32::MAX as usize);
         let is_one = is_packed || pitches.is_some();
         let rows = if row_size == 0 { 0 } else { height * depth };
         (0..if is_one { rows.min(1) } else { rows }).map(move |row| {

@@ -10,9 +10,9 @@ use crate::common::last_error;
 use crate::common::rig::Argument::*;
 use crate::common::rig::{IN_ORDER, Rig};
 
-on_real_driver! { shapes formats kernels_with_images_and_samplers }
+on_real_driver! { shapes formats kernels_with_images_and_samplers pitched_layers_stay_within_their_memory }
 
-const SHAPES: [(Kind, [usize; 3]); 5] = [
+pub const SHAPES: [(Kind, [usize; 3]); 5] = [
     (Kind::IMAGE1D, [8, 1, 1]),
     (Kind::IMAGE1D_ARRAY, [8, 3, 1]),
     (Kind::IMAGE2D, [8, 4, 1]),
@@ -41,6 +41,27 @@ fn shapes(rig: &Rig) {
             rig.keep(get!(urEnqueueMemImageCopy(queue.0, from, to, at, at, size, 0, null())));
         }
     }
+}
+
+/// The driver works out how much of the program's memory a copy touches, and binds that.
+fn pitched_layers_stay_within_their_memory(rig: &Rig) {
+    if lacks_images(rig) {
+        return;
+    }
+    let (queue, layers, page) = (rig.queue(IN_ORDER), 64, 4096);
+    let shape = description(Kind::IMAGE1D_ARRAY, [8, layers, 1]);
+    let image = rig.image(INTS, shape, &vec![0; 8 * layers]);
+    let (size, access) = (layers * page, libc::PROT_READ | libc::PROT_WRITE);
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: a new mapping, of which the end is unmapped again.
+    let pixels = unsafe {
+        let start = libc::mmap(null_mut(), size + page, access, flags, -1, 0);
+        libc::munmap(start.byte_add(size), page);
+        std::slice::from_raw_parts_mut(start.cast::<u8>(), size)
+    };
+    let part = Part { pitches: [0, page], ..Part::of([8, layers as u64, 1]) };
+    queue.write_image(image, part, pixels);
+    assert_eq!(queue.try_read_image(image, part, pixels.as_mut_ptr().cast()), Code::SUCCESS);
 }
 
 /// Each format either works all the way, or is refused at creation with the code for that.

@@ -23,6 +23,7 @@ macro_rules! on_real_driver {
     };
 }
 
+mod bindless;
 mod commands;
 mod driver;
 mod held;
@@ -32,6 +33,7 @@ mod model;
 mod peers;
 mod programs;
 mod recording;
+mod semaphores;
 mod sharing;
 mod transfers;
 

@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use testkit::xe;
 use ur_l0_sys::ur::{ur_exp_peer_info_t as Info, *};
 
-use super::PROFILED;
+use super::{PROFILED, lacks};
 use crate::command_buffers::support::{Commands, PLAIN, Ties, description};
 use crate::common::rig::Argument::{Buffer, Int, Pointer};
 use crate::common::rig::{IN_ORDER, Launch, Queue, Rig};
@@ -18,6 +18,7 @@ on_real_driver! {
     a_peer_that_records_a_kernel_reaches_all_memory
     a_peer_with_access_enabled_reaches_all_memory
     a_buffer_moves_to_the_card_that_uses_it
+    a_captured_buffer_stays_where_the_graph_finds_it
     a_peer_waits_for_a_profiled_reusable_event
     a_peer_copies_mapped_memory
 }
@@ -102,6 +103,25 @@ fn a_buffer_moves_to_the_card_that_uses_it(rig: &Rig) {
             assert_eq!(home.value::<ur_device_handle_t>(), card);
             assert_eq!(queue.read_buffer::<i32>(buffer, 64), [7; 64]);
         }
+    });
+}
+
+fn a_captured_buffer_stays_where_the_graph_finds_it(rig: &Rig) {
+    if lacks(rig, ur_device_info_t::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP, "graphs") {
+        return;
+    }
+    on_linked_cards(rig, |[near, far], _| {
+        let (buffer, eight) = (rig.buffer(&[7; 4]), [8_i32].as_ptr().cast());
+        ok!(urQueueBeginGraphCaptureExp(near.0));
+        ok!(urEnqueueMemBufferFill(near.0, buffer, eight, 4, 0, 16, 0, null(), null_mut()));
+        let graph = get!(urQueueEndGraphCaptureExp(near.0));
+        let executable = get!(urGraphInstantiateGraphExp(graph));
+        assert_eq!(far.read_buffer::<i32>(buffer, 4), [7; 4]);
+        ok!(urEnqueueGraphExp(near.0, executable, 0, null(), null_mut()));
+        near.finish();
+        assert_eq!(far.read_buffer::<i32>(buffer, 4), [8; 4]);
+        ok!(urGraphExecutableGraphDestroyExp(executable));
+        ok!(urGraphDestroyExp(graph));
     });
 }
 

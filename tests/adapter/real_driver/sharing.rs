@@ -3,7 +3,6 @@
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
-use testkit::open_descriptors;
 use ur_l0_sys::ur::*;
 
 use crate::common::rig::{IN_ORDER, Queue, Rig};
@@ -51,6 +50,13 @@ fn allocator(rig: &Rig) -> impl Fn(usize) -> *mut c_void {
     move |size| get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), pool, size))
 }
 
+/// The driver and the emulated device open other files as they go.
+pub fn open_dma_bufs() -> usize {
+    let entries = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+    let targets = entries.filter_map(|entry| entry.path().read_link().ok());
+    targets.filter(|target| target.to_string_lossy().contains("dma-buf")).count()
+}
+
 fn a_handle_outlives_the_free_of_other_memory(rig: &Rig) {
     let (allocate, queue) = (allocator(rig), rig.queue(IN_ORDER));
     let [neighbour, shared] = [SIZE / 4; 2].map(allocate);
@@ -76,14 +82,12 @@ fn each_handle_opens_its_own_memory_and_leaves_no_descriptor(rig: &Rig) {
     let (allocate, queue) = (allocator(rig), rig.queue(IN_ORDER));
     let memory = [7, 8, 9].map(|value| (rig.owned(allocate(32 * SIZE)), value));
     memory.into_iter().for_each(|(start, value)| fill(queue, start, 4, value));
-    // The emulated device opens a file at its first write to the program's memory.
-    assert_eq!(queue.read::<i32>(memory[0].0, 1), [7]);
-    let descriptors = open_descriptors();
+    queue.finish();
     // Each gets the descriptor's number that the one before had.
     for (start, value) in memory {
         assert_eq!(Handle::of(rig, start).read(rig, queue), value);
     }
-    assert_eq!(open_descriptors(), descriptors);
+    assert_eq!(open_dma_bufs(), 0);
 }
 
 fn host_memory_is_shared(rig: &Rig) {

@@ -54,6 +54,16 @@ fn inode(number: RawFd) -> Option<(u64, u64)> {
     status.map(|status| (status.st_dev, status.st_ino))
 }
 
+pub fn is_dma_buf(number: RawFd) -> bool {
+    const DMA_BUF_MAGIC: u32 = 0x444d_4142;
+    let mut system = MaybeUninit::uninit();
+    // SAFETY: `fstatfs` fills `system` when it succeeds.
+    unsafe {
+        libc::fstatfs(number, system.as_mut_ptr()) == 0
+            && system.assume_init().f_type as u32 == DMA_BUF_MAGIC
+    }
+}
+
 pub fn is_not_open(cause: &io::Error) -> bool {
     cause.raw_os_error() == Some(libc::EBADF)
 }

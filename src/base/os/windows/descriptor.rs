@@ -42,6 +42,10 @@ fn real(number: Number) -> io::Result<Number> {
     (number > 0).then_some(number).ok_or_else(not_open)
 }
 
+pub fn is_dma_buf(_: Number) -> bool {
+    false
+}
+
 pub fn is_not_open(cause: &io::Error) -> bool {
     cause.raw_os_error() == Some(ERROR_INVALID_HANDLE as i32)
 }
