@@ -8,7 +8,7 @@ const ENDS: [(&str, Outcome); 3] = [
     ("[  SKIPPED ] ", Outcome::Skipped),
     ("[  FAILED  ] ", Outcome::Failed),
 ];
-const BREACH: &str = "soft-gpu: breach: ";
+const BREACHES: [&str; 2] = ["soft-gpu: breach: ", "xe-device: error: "];
 const MESSAGE_LENGTH: usize = 400;
 
 /// The names in the output of `--gtest_list_tests`, less those that never run.
@@ -81,7 +81,10 @@ impl Progress {
 
     fn finish(&mut self, outcome: Outcome, message: String) {
         let Some((name, lines)) = self.running.take() else { return };
-        let breach = lines.iter().find_map(|line| Some(line.split_once(BREACH)?.1.to_owned()));
+        let breach_in = |line: &String| {
+            BREACHES.iter().find_map(|mark| Some(line.split_once(mark)?.1.to_owned()))
+        };
+        let breach = lines.iter().find_map(breach_in);
         self.finished.push((name, Test { outcome, message, breach }));
     }
 }

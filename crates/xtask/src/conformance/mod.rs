@@ -43,7 +43,7 @@ pub struct Args {
     presets: Vec<Preset>,
     /// Run over Intel's GPU driver on these emulated products, against Intel's default adapter
     #[arg(long, value_enum, value_delimiter = ',', value_name = "PRODUCT")]
-    #[arg(conflicts_with_all = ["targets", "presets", "stored"])]
+    #[arg(conflicts_with = "presets")]
     real_driver: Vec<Product>,
     /// Run and judge only these, such as `queue`
     #[arg(long, value_delimiter = ',', value_name = "PROGRAM")]
@@ -79,7 +79,7 @@ pub fn main(args: &Args) -> Result<()> {
     let folder = path::absolute(folder)?;
     let filter = Filter(args.filter.clone());
     if !args.real_driver.is_empty() {
-        return real_driver::main(args, &programs, &filter, &folder);
+        return real_driver::main(args, &contradictions, &programs, &filter, &folder);
     }
     let fresh = if args.stored { Vec::new() } else { chosen(&args.targets) };
     if !args.stored {

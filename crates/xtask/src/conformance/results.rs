@@ -33,7 +33,8 @@ pub struct Test {
     /// The first reason that it gave for failing or skipping.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// The first misuse of Level Zero that the software GPU saw during the test.
+    /// The first misuse of Level Zero that the software GPU saw during the test, or the first
+    /// error of the emulated device.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub breach: Option<String>,
 }

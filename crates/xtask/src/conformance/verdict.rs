@@ -10,7 +10,7 @@ use super::target::{Preset, Target};
 
 /// It skips itself on a device that can update anything. Ours can update events where Intel's can
 /// update nothing.
-const NEEDS_NO_UPDATES: &str = "InvalidCreationTest.Update/";
+pub const NEEDS_NO_UPDATES: &str = "InvalidCreationTest.Update/";
 
 /// These skip themselves unless the device reports host tasks. Before Battlemage ours reports none,
 /// like Intel's default adapter there, so that SYCL runs host tasks itself.
