@@ -299,7 +299,12 @@ impl Program {
     /// A global variable's address and size.
     pub fn global(&self, device: &Device, name: &CStr) -> Result<(Address, usize)> {
         self.export_module(device)?.native.global(name).map_err(|error| {
-            let not_found = [Code::ERROR_INVALID_ARGUMENT, Code::ERROR_INVALID_GLOBAL_NAME];
+            // Intel's driver gives the last for a module that was built to export no variables.
+            let not_found = [
+                Code::ERROR_INVALID_ARGUMENT,
+                Code::ERROR_INVALID_GLOBAL_NAME,
+                Code::ERROR_UNSUPPORTED_FEATURE,
+            ];
             let why = format!("no global variable {name:?}");
             error.explained_if(&not_found, Code::ERROR_INVALID_VALUE, &why)
         })

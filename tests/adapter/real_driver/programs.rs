@@ -97,6 +97,21 @@ fn globals_and_constants(rig: &Rig) {
         &mut null_mut()
     ));
     assert_eq!(size, 16);
+    for program in [program, rig.built(KERNELS)] {
+        let (device, absent) = (rig.gpu.device, c"absent".as_ptr());
+        expecting_refusal("zeModuleGetGlobalPointer", || {
+            fails!(
+                ERROR_INVALID_VALUE,
+                urProgramGetGlobalVariablePointer(
+                    device,
+                    program,
+                    absent,
+                    &mut size,
+                    &mut null_mut()
+                )
+            )
+        });
+    }
     rig.keep(get!(urEnqueueDeviceGlobalVariableWrite(
         queue,
         program,
