@@ -91,7 +91,12 @@ pub fn prepare_foreign(waits: &mut WaitList, queue: Id, context: Id, device: &De
         let event = waits[index];
         if is_foreign(event, queue) {
             event.flush()?;
-            if may_be_unreachable(event, context) && !event.is_visible_to(device)? {
+            // A reusable event starts complete, but Intel's driver refuses a device's wait for it
+            // until a command has signalled it.
+            let is_new = event.kind.is_reusable && event.queue() == Id::default();
+            if is_new && event.is_signalled()? {
+                waits.swap_remove(index);
+            } else if may_be_unreachable(event, context) && !event.is_visible_to(device)? {
                 waits.swap_remove(index).wait()?;
             }
         }

@@ -16,7 +16,7 @@ use crate::virtual_memory::fill;
 const REBINDING: u32 = UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_ARGUMENTS
     | UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_HANDLE;
 
-on_real_driver! { command_buffers command_buffer_updates graphs }
+on_real_driver! { command_buffers a_commands_event_is_complete_until_it_is_submitted command_buffer_updates graphs }
 
 fn command_buffers(rig: &Rig) {
     let (kernel, data, buffer) =
@@ -55,6 +55,17 @@ fn command_buffers(rig: &Rig) {
             rig.keep(get!(urEnqueueCommandBufferExp(queue.0, commands.0, 1, &earlier)));
             queue.finish();
         }
+    }
+}
+
+fn a_commands_event_is_complete_until_it_is_submitted(rig: &Rig) {
+    let arguments = [Pointer(rig.device_memory(4)), Int(1)];
+    let (commands, signals) = (rig.commands(PLAIN), Ties { signals: true, ..Ties::default() });
+    let event = rig.keep(commands.launch(rig.kernel(c"add"), 1, &arguments, signals).event);
+    for queue in &queues(rig)[..5] {
+        let after = rig.keep(get!(urEnqueueEventsWait(queue.0, 1, &event)));
+        queue.finish();
+        assert!(is_complete(event) && is_complete(after));
     }
 }
 
