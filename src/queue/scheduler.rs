@@ -546,6 +546,9 @@ impl TrackedQueue for Scheduler {
             MarkerPurpose::Reuse if state.native_appenders > 0 => return Ok(false),
             MarkerPurpose::Reuse => false,
             MarkerPurpose::Wait => self.native_command.is_owned_by_current_thread(),
+            MarkerPurpose::Teardown if state.streams.all.iter().all(Stream::may_be_gone) => {
+                return Ok(true);
+            }
             MarkerPurpose::Teardown => true,
         };
         for stream in state.streams.all.iter_mut().filter(|stream| stream.is_unfinished()) {

@@ -39,6 +39,19 @@ fn the_last_release_does_not_hang_on_work_that_cannot_end() {
 }
 
 #[test]
+fn the_last_release_leaves_the_borrowed_handle_of_a_leaked_queue_alone() {
+    on_each_submit_mode(|rig| {
+        let (context, device) = (rig.context, rig.gpu.device);
+        let owner = get!(urQueueCreate(context, device, null()));
+        let native = get!(urQueueGetNativeHandle(owner, null_mut()));
+        get!(urQueueCreateWithNativeHandle(native, context, device, null()));
+        ok!(urQueueRelease(owner));
+        ok!(urAdapterRelease(rig.gpu.adapter));
+        assert_eq!((soft_gpu::breaches(), soft_gpu::all_live()), (0, 0));
+    });
+}
+
+#[test]
 fn a_forked_child_is_told_why_it_cannot_go_on_and_the_parent_is_unharmed() {
     with_rig(&[], |rig| {
         let (queue, from) = (rig.queue(IN_ORDER), rig.host(&[5]));

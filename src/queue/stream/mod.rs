@@ -63,6 +63,8 @@ pub struct Stream {
     finished: u64,
     /// The program has the native handle, and may add work that the stream doesn't see.
     is_exposed: bool,
+    /// The native object is the program's, which destroys it.
+    is_borrowed: bool,
     /// The sequence number and the event of the latest command whose event was worth keeping.
     last_event: Option<(u64, EventRef)>,
     /// Whether the program was last found capturing on the list through Level Zero, and the events of
@@ -113,6 +115,10 @@ impl Stream {
     }
 
     pub fn adopt(native: AdoptedQueue, config: &QueueConfig, context: &Context) -> Self {
+        let is_borrowed = match &native {
+            NativeQueue::ImmediateList(list) => !list.is_owned(),
+            NativeQueue::CommandQueue(queue) => !queue.is_owned(),
+        };
         let submitter = match native {
             NativeQueue::ImmediateList(list) => {
                 Submitter::Immediate(Immediate::Ready(ze::List::adopt(list)))
@@ -125,7 +131,12 @@ impl Stream {
                 )))
             }
         };
-        Self { is_adopted: true, ..Self::new(submitter, config, context) }
+        Self { is_adopted: true, is_borrowed, ..Self::new(submitter, config, context) }
+    }
+
+    /// Whether the program was free to destroy the native object, if it has leaked the queue.
+    pub fn may_be_gone(&self) -> bool {
+        self.is_borrowed && self.completed == self.appended
     }
 
     #[inline(always)]
@@ -141,6 +152,7 @@ impl Stream {
             completed: 0,
             finished: 0,
             is_exposed: false,
+            is_borrowed: false,
             last_event: None,
             is_captured_natively: false,
             captured_events: Vec::new(),
