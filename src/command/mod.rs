@@ -60,6 +60,9 @@ pub struct Recorder<'a> {
     /// waits, and gives its counter-based event the list's count so far. In a batch that may be
     /// zero, and the event is then complete before the earlier batches are.
     pub completed_event: Option<ze::EventHandle>,
+    /// The command's event may be ordinary or timed. Such an event has a part for each tile, of which
+    /// Intel's driver signals only the first after a transfer that it offloads.
+    pub has_event_per_tile: bool,
     /// The list is not in-order, so each step needs a barrier before it.
     pub needs_barriers: bool,
     /// The next step needs no barrier, since the caller has ordered it already.
@@ -88,6 +91,7 @@ impl<'a> Recorder<'a> {
             keep_alive,
             events,
             completed_event: None,
+            has_event_per_tile: false,
             needs_barriers: false,
             is_ordered: false,
             timed_events: None,
@@ -98,7 +102,10 @@ impl<'a> Recorder<'a> {
     /// Appends a copy or a fill, which may be one of several steps of the command.
     #[inline(always)]
     fn append_step(&mut self, step: impl FnOnce(&mut ze::List, EventArgs) -> Result) -> Result {
-        if self.device.properties.miscounts_signalling_transfers() {
+        self.has_event_per_tile |= self.timed_events.is_some();
+        if self.device.properties.miscounts_signalling_transfers()
+            || self.has_event_per_tile && self.device.spans_tiles()
+        {
             return self.append_silent_step(step);
         }
         match self.timed_events.filter(|_| self.events.signal.is_none()) {

@@ -231,9 +231,10 @@ impl Stream {
         may_batch: bool,
     ) -> Result<Recorder<'a>> {
         let (device, needs_barriers) = (self.markers.device, !self.engine.in_order);
+        let has_event_per_tile = !self.markers.kind.is_counter_based;
         let (list, keep_alive, completed_event) = self.next_command(may_batch)?;
         let recorder = Recorder::new(list, device, heap, keep_alive, events);
-        Ok(Recorder { completed_event, needs_barriers, ..recorder })
+        Ok(Recorder { completed_event, has_event_per_tile, needs_barriers, ..recorder })
     }
 
     #[inline(always)]

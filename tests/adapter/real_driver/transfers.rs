@@ -13,6 +13,7 @@ use crate::common::rig::*;
 on_real_driver! {
     copies_and_fills_agree_with_the_host buffers_move_between_cards
     nothing_is_complete_early_around_a_transfer_with_an_event
+    another_queue_can_wait_for_a_transfer
 }
 
 const SIZE: usize = 2 << 20;
@@ -168,5 +169,36 @@ fn nothing_is_complete_early_around_a_transfer_with_an_event(rig: &Rig) {
             assert!(!is_done, "a running kernel is done on a queue with flags {flags:#x}");
             queue.finish();
         }
+    }
+}
+
+fn another_queue_can_wait_for_a_transfer(rig: &Rig) {
+    const SIZE: usize = 4096;
+    let (kernel, from, middle) =
+        (rig.kernel(c"add"), rig.device_memory(SIZE), rig.device_memory(SIZE));
+    for (value, flags) in (1_u8..).zip([IN_ORDER, BATCHED, PROFILED, BATCHED | PROFILED]) {
+        let ([first, second], to) = ([flags; 2].map(|it| rig.queue(it)), rig.host(&[0_u8; SIZE]));
+        ok!(urEnqueueUSMFill(
+            first.0,
+            from,
+            1,
+            (&raw const value).cast(),
+            SIZE,
+            0,
+            null(),
+            null_mut()
+        ));
+        // The kernel keeps the event pending, or the driver would leave the wait out.
+        let hold = Hold::new(3);
+        rig.keep(first.launch(kernel, 3, &[Argument::Pointer(middle), Argument::Int(1)], &[]));
+        let copy = |Queue(queue), to, from, waits: &[_]| {
+            let (count, waits) = (waits.len() as u32, wait_list(waits));
+            rig.keep(get!(urEnqueueUSMMemcpy(queue, false, to, from, SIZE, count, waits)))
+        };
+        let written = copy(first, middle, from, &[]);
+        copy(second, to.start(), middle, &[written]);
+        drop(hold);
+        second.finish();
+        assert!(to.read() == [value; SIZE], "with flags {flags:#x}");
     }
 }
