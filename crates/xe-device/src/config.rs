@@ -127,6 +127,8 @@ pub struct Config {
     pub has_peer_access: bool,
     /// Whether each command is printed.
     pub traces: bool,
+    /// Whether a faulty command ends the process, and not only its exec queue.
+    pub aborts: bool,
     /// Where the stand-ins for files under `/dev` and `/sys` are made.
     pub folder: PathBuf,
 }
@@ -156,6 +158,7 @@ impl Config {
         let folder = env::var_os("XE_DEVICE_FOLDER").context("XE_DEVICE_FOLDER is not set")?;
         let has_peer_access = number("XE_DEVICE_PEER_ACCESS", 0, 1)? == 1;
         let traces = number("XE_DEVICE_TRACE", 0, 1)? == 1;
-        Ok(Self { part, cards, tiles, has_peer_access, traces, folder: folder.into() })
+        let aborts = number("XE_DEVICE_ABORT", 0, 1)? == 1;
+        Ok(Self { part, cards, tiles, has_peer_access, traces, aborts, folder: folder.into() })
     }
 }

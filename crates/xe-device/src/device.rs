@@ -2,18 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{LazyLock, Once};
-use std::thread;
 use std::time::Duration;
+use std::{process, thread};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::config::CONFIG;
 use crate::engine::ExecQueue;
 use crate::history::History;
 use crate::kernel::{AddressSpace, Client, Exports, SyncObjects};
 
 /// With direct submission, work arrives by a write to memory and with no ioctl, so the thread has
 /// to poll. Its pauses grow while nothing happens.
-const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
+pub const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
 pub const LONGEST_PAUSE: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
@@ -45,6 +46,9 @@ impl Device {
             let Some(space) = self.spaces.get(&queue.space) else { continue };
             had_effect |= queue.run(space, &mut self.history).unwrap_or_else(|error| {
                 crate::report(&error);
+                if CONFIG.aborts {
+                    process::abort();
+                }
                 queue.is_banned = true;
                 true
             });

@@ -6,7 +6,9 @@ use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_uint, c_ulong, c_void};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::ptr::null_mut;
+use std::thread;
 
+use crate::device::SHORTEST_PAUSE;
 use crate::kernel::{self, Errno};
 use crate::{tree, uapi};
 
@@ -69,6 +71,14 @@ pub unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_v
     }
     // SAFETY: the caller's own call.
     unsafe { libc::syscall(libc::SYS_ioctl, file, request, argument) as c_int }
+}
+
+/// Intel's driver waits for the GPU by yielding in a loop, which would take a core from the thread
+/// that plays the GPU.
+#[unsafe(no_mangle)]
+pub extern "C" fn sched_yield() -> c_int {
+    thread::sleep(SHORTEST_PAUSE);
+    0
 }
 
 /// Refuses every socket. Intel's driver would start a server for IPC whenever it exports memory.

@@ -71,6 +71,8 @@ impl Side {
             Emulation::new(&stack, self.product, self.adapter, &args.profile, &stage)?;
         let environment = environment
             .with("ONEAPI_DEVICE_SELECTOR", "level_zero:*")
+            // A lost device would fail the program's later tests too. The runner starts it anew.
+            .with("XE_DEVICE_ABORT", "1")
             .with("UR_CTS_ALSO_RUN_KNOWN_FAILURES", "1");
         let job = |program: &Program| Job {
             name: format!("{} {}", self.title, program.name),
