@@ -84,6 +84,19 @@ pub unsafe extern "C" fn softGpuLiveObjects(kind: *const c_char) -> u64 {
     })
 }
 
+/// The bytes of all live allocations, images and physical memory.
+#[unsafe(no_mangle)]
+pub extern "C" fn softGpuHeldBytes() -> u64 {
+    memory::HELD_BYTES.load(Relaxed)
+}
+
+/// How many of the calling thread's waits have blocked while no command could run. Such a wait
+/// depends on the host, however fast the machine is.
+#[unsafe(no_mangle)]
+pub extern "C" fn softGpuStalledWaits() -> u64 {
+    engine::STALLED_WAITS.get()
+}
+
 /// The bytes of live device memory that a card has imported over PCIe.
 #[unsafe(no_mangle)]
 pub extern "C" fn softGpuMirroredBytes() -> u64 {

@@ -52,6 +52,16 @@ pub fn all_live() -> u64 {
     call!(DRIVER, softGpuLiveObjects as Count, (null()))
 }
 
+/// The bytes of all live allocations, images and physical memory.
+pub fn held_bytes() -> usize {
+    call!(DRIVER, softGpuHeldBytes as unsafe extern "C" fn() -> u64, ()) as usize
+}
+
+/// How many of this thread's waits have blocked while no command could run.
+pub fn stalled_waits() -> u64 {
+    call!(DRIVER, softGpuStalledWaits as unsafe extern "C" fn() -> u64, ())
+}
+
 /// The bytes of device memory that take host memory too, since a card imported them over PCIe.
 pub fn mirrored_bytes() -> u64 {
     call!(DRIVER, softGpuMirroredBytes as unsafe extern "C" fn() -> u64, ())

@@ -12,6 +12,7 @@ mod stream;
 mod task_id;
 mod worker;
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -37,6 +38,11 @@ const BACKLOG: usize = 4096;
 const BACKLOG_PATIENCE: Duration = Duration::from_millis(10);
 /// How long the exit waits for commands in flight, since a kernel may never end.
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+
+thread_local! {
+    /// How many of this thread's waits have blocked while no command could run.
+    pub static STALLED_WAITS: Cell<u64> = const { Cell::new(0) };
+}
 
 /// Puts `command` in flight at the end of `stream`.
 pub fn submit(stream: &mut Stream, command: Arc<Command>) -> Result {
@@ -127,12 +133,15 @@ pub fn keep_for_users(objects: &[Id], resource: Arc<dyn Resource>) -> bool {
 /// otherwise the tasks that adversarial mode must stop holding back.
 fn wait(timeout: u64, mut missing: impl FnMut(&Graph) -> Option<Vec<TaskId>>) -> Result {
     let deadline = (timeout != FOREVER).then(|| Instant::now() + Duration::from_nanos(timeout));
-    let mut state = STATE.lock();
+    let (mut state, mut has_stalled) = (STATE.lock(), false);
     loop {
         state.status()?;
         let Some(tasks) = missing(&state.graph) else { return Ok(()) };
         if timeout > 0 || state.policy.heeds_poll() {
             state.want(tasks);
+        }
+        if timeout > 0 && !state.is_progressing() && !std::mem::replace(&mut has_stalled, true) {
+            STALLED_WAITS.set(STALLED_WAITS.get() + 1);
         }
         match deadline {
             Some(deadline) if deadline <= Instant::now() => return Err(Error::NOT_READY),

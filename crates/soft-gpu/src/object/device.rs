@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use ur_l0_sys::ze::*;
 
+use super::memory::HELD_BYTES;
 use crate::config::{Hierarchy, settings};
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
@@ -177,10 +178,12 @@ impl Device {
                 return Err(error!(ERROR_OUT_OF_DEVICE_MEMORY, "{size} bytes asked, {free} free"));
             }
         }
+        HELD_BYTES.fetch_add(size as u64, Relaxed);
         Ok(())
     }
 
     pub fn release(&self, size: usize) {
+        HELD_BYTES.fetch_sub(size as u64, Relaxed);
         give_back(&self.allocated, self.share(size));
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -26,6 +26,8 @@ const FREED_POISON: u8 = 0xdd;
 const QUARANTINE_BLOCKS: usize = 256;
 const QUARANTINE_BYTES: usize = 64 << 20;
 
+/// The bytes of all live allocations, images and physical memory, on the host and on every card.
+pub static HELD_BYTES: AtomicU64 = AtomicU64::new(0);
 static HEAP: RwLock<Heap> =
     RwLock::new(Heap { blocks: BTreeMap::new(), freed: VecDeque::new(), freed_bytes: 0 });
 /// The start and size of each range that `zexDriverImportExternalPointer` was given.
@@ -73,8 +75,9 @@ pub struct Allocation {
 
 pub fn allocate(kind: Kind, size: usize, alignment: usize) -> Result<usize> {
     let mapping = Mapping::new(size, alignment)?;
-    if let Kind::Device(device) = &kind {
-        device.reserve(size)?;
+    match &kind {
+        Kind::Device(device) => device.reserve(size)?,
+        _ => _ = HELD_BYTES.fetch_add(size as u64, Relaxed),
     }
     if settings().seed.is_some() {
         mapping.poison(FRESH_POISON);
@@ -206,8 +209,10 @@ impl Allocation {
             return Err(refusal!(ERROR_INVALID_ARGUMENT, "{self} is freed twice"));
         }
         let is_own = matches!(self.backing, Backing::Own(_));
-        if let (Kind::Device(device), true) = (&self.kind, is_own) {
-            device.release(self.size);
+        match &self.kind {
+            _ if !is_own => {}
+            Kind::Device(device) => device.release(self.size),
+            _ => _ = HELD_BYTES.fetch_sub(self.size as u64, Relaxed),
         }
         let others_see_it = export::end(self) || !is_own;
         let Some(mapping) = self.pages().filter(|_| self.size <= QUARANTINE_BYTES) else {

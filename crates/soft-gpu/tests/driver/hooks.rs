@@ -50,6 +50,32 @@ fn a_pause_holds_even_work_that_the_host_waits_for() {
 }
 
 #[test]
+fn a_wait_stalls_only_if_it_blocks_while_nothing_can_run() {
+    in_both_modes(|gpu| {
+        let stalls = *symbol::<extern "C" fn() -> u64>(&DRIVER, "softGpuStalledWaits");
+        let (list, gate, out) = (gpu.immediate(IN_ORDER), gpu.event(), gpu.ints(&[0]));
+        list.wait_for(gate);
+        list.fill(out, 1, NO_EVENT);
+        for (timeout, count) in [(0, 0), (20_000_000, 1)] {
+            assert_eq!(ze!(zeEventHostSynchronize(gate, timeout)), Code::NOT_READY);
+            assert_eq!(stalls(), count);
+        }
+        ok!(zeEventHostSignal(gate));
+        list.finish();
+        assert_eq!(stalls(), 1);
+    });
+}
+
+#[test]
+fn held_bytes_count_host_and_device_memory() {
+    correct(&[], |gpu| {
+        let held = *symbol::<extern "C" fn() -> u64>(&DRIVER, "softGpuHeldBytes");
+        let _ = (gpu.device_memory(4096), gpu.ints(&[0; 3]));
+        assert_eq!(held(), 4096 + 12);
+    });
+}
+
+#[test]
 fn a_thread_is_inside_the_driver_only_during_a_call() {
     static INSIDE_HOOK: AtomicUsize = AtomicUsize::new(0);
     static SEEN_INSIDE: AtomicUsize = AtomicUsize::new(0);
