@@ -19,12 +19,6 @@ pub struct RemoteDescriptor {
     pub inode: u64,
 }
 
-impl RemoteDescriptor {
-    pub fn is_local(self) -> bool {
-        self.process == std::process::id()
-    }
-}
-
 impl Descriptor {
     /// Duplicates a number that the program gave.
     pub fn copy_of_programs(number: Number) -> Result<Self> {

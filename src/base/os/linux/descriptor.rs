@@ -96,7 +96,7 @@ impl RemoteDescriptor {
     }
 
     fn duplicate(self) -> io::Result<Descriptor> {
-        if self.is_local() {
+        if self.process == std::process::id() {
             return Descriptor::copy_of(self.number);
         }
         // SAFETY: both calls take only numbers, and return a new descriptor.
