@@ -1,5 +1,6 @@
 //! The adapter steers clear of what Intel's driver does on some parts, which their presets imitate.
 
+mod copies;
 mod events;
 
 use ur_l0_sys::ur::*;
