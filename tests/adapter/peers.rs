@@ -9,7 +9,8 @@ use crate::common::rig::*;
 use crate::common::*;
 
 /// The first card reaches the second, but not the reverse.
-const ONE_WAY: [(&str, &str); 2] = [("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_PEERS", "0>1")];
+const ONE_WAY: [(&str, &str); 3] =
+    [("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_LINK", "fabric"), ("SOFT_GPU_PEERS", "0>1")];
 
 #[test]
 fn access_is_reported_in_its_own_direction() {

@@ -217,9 +217,12 @@ fn memory_is_resident_only_where_it_can_and_may_be_reached() {
         )));
         (start, residencies() - before)
     };
-    with_rig(&[("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_PEERS", "0>1")], |rig| {
-        assert_eq!([allocate_on(rig, 0).1, allocate_on(rig, 1).1], [1, 2]);
-    });
+    with_rig(
+        &[("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_PEERS", "0>1"), ("SOFT_GPU_LINK", "fabric")],
+        |rig| {
+            assert_eq!([allocate_on(rig, 0).1, allocate_on(rig, 1).1], [1, 2]);
+        },
+    );
     with_rig(
         &[("SOFT_GPU_CARDS", "2"), ("SYCL_UR_L0_RESTRICT_USM_RESIDENCY_TO_P2P", "1")],
         |rig| {

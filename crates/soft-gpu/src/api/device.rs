@@ -35,7 +35,9 @@ pub fn peer_properties(
     peer: Arc<Device>,
     out: &mut ze_device_p2p_properties_t,
 ) -> Result {
-    let access = ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS | ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS;
+    let atomics =
+        if device.is_across_pcie_from(&peer) { 0 } else { ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS };
+    let access = ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS | atomics;
     answer(&mut out.flags, if device.reaches(&peer) { access } else { 0 })
 }
 

@@ -33,6 +33,8 @@ pub struct Signature {
     pub parameters: Vec<Parameter>,
     pub required_group_size: Option<[u32; 3]>,
     pub required_subgroup_size: Option<u32>,
+    /// Whether the kernel may change global memory atomically.
+    pub has_atomics: bool,
 }
 
 #[derive(Clone)]
@@ -55,7 +57,7 @@ pub enum Parameter {
 
 impl Interface {
     pub fn read(bytes: &[u8]) -> Result<Self> {
-        let declarations = spirv::declarations(bytes).map_err(|cause| {
+        let (declarations, atomics) = spirv::declarations(bytes).map_err(|cause| {
             error!(ERROR_MODULE_BUILD_FAILURE, "error: the module is not valid SPIR-V: {cause}")
         })?;
         let index = Index::new(&declarations);
@@ -70,7 +72,10 @@ impl Interface {
                     Operand::IdRef(function),
                     Operand::LiteralString(name),
                     ..,
-                ] => Some(index.signature(*function, name)),
+                ] => Some(Signature {
+                    has_atomics: atomics.are_used_by(*function),
+                    ..index.signature(*function, name)
+                }),
                 _ => None,
             });
         interface.kernels = kernels.collect();

@@ -1,6 +1,7 @@
 //! From SPIR-V to a kernel that runs: `rspirv` reads a module's interface, and Intel's OpenCL CPU
 //! runtime compiles and executes it.
 
+mod atomics;
 mod cache;
 mod image;
 mod interface;

@@ -7,13 +7,15 @@ use rspirv::binary::{Consumer, ParseAction, parse_words};
 use rspirv::dr::{Instruction, ModuleHeader, Operand};
 use rspirv::spirv::{Capability, Decoration, ExecutionMode, MAGIC_NUMBER, Op, Word};
 
+use super::atomics::Atomics;
+
 const HEADER_WORDS: usize = 5;
 /// Vendors number their opcodes and enumerants from here, and Intel's compilers use some that the
 /// public grammar lacks.
 const FIRST_VENDOR_NUMBER: Word = 4096;
 
-/// A module's instructions, without the bodies of its functions.
-pub fn declarations(bytes: &[u8]) -> Result<Vec<Instruction>, String> {
+/// A module's instructions, without the bodies of its functions, and the atomics in those bodies.
+pub fn declarations(bytes: &[u8]) -> Result<(Vec<Instruction>, Atomics), String> {
     let (words, rest) = bytes.as_chunks();
     let words: Vec<Word> = words.iter().copied().map(Word::from_le_bytes).collect();
     if words.first() != Some(&MAGIC_NUMBER) {
@@ -36,7 +38,7 @@ pub fn declarations(bytes: &[u8]) -> Result<Vec<Instruction>, String> {
     let mut undefined = reader.used.difference(&reader.defined);
     match undefined.find(|id| !skipped_operands.contains(id)) {
         Some(id) => Err(format!("it uses %{id}, which it never defines")),
-        None => Ok(reader.declarations),
+        None => Ok((reader.declarations, reader.atomics)),
     }
 }
 
@@ -101,6 +103,7 @@ struct Reader {
     defined: HashSet<Word>,
     used: HashSet<Word>,
     in_function: bool,
+    atomics: Atomics,
 }
 
 impl Consumer for Reader {
@@ -118,6 +121,7 @@ impl Consumer for Reader {
 
     fn consume_instruction(&mut self, instruction: Instruction) -> ParseAction {
         let opcode = instruction.class.opcode;
+        self.atomics.learn(&instruction);
         self.defined.extend(instruction.result_id);
         self.used.extend(instruction.result_type);
         // The grammar calls all their operands ids, though some are literals.

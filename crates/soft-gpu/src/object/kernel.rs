@@ -253,6 +253,7 @@ impl Kernel {
                 _ => {}
             }
         }
+        self.check_atomics(list, named.iter().chain(&embedded));
         let gpu = &settings().gpu;
         let is_given_host_memory = named.iter().chain(&embedded).any(|it| it.is_in_host_memory());
         if gpu.needs_l3_flush && gpu.walker_post_sync && is_given_host_memory {
@@ -269,6 +270,15 @@ impl Kernel {
             command.uses.push(list.target.context.indirect_access);
         }
         Ok(())
+    }
+
+    /// Which memory an atomic will hit isn't known, so this speaks up only if all of it is a peer's.
+    fn check_atomics<'a>(&self, list: &List, given: impl Iterator<Item = &'a Arc<Allocation>>) {
+        let is_across_pcie = |allocation: &Arc<Allocation>| matches!(&allocation.kind, Kind::Device(owner) if list.target.device.is_across_pcie_from(owner));
+        let mut given = given.peekable();
+        if self.signature.has_atomics && given.peek().is_some() && given.all(is_across_pcie) {
+            breach!("{} uses atomics on a peer's memory, which PCIe doesn't carry", self.label());
+        }
     }
 
     fn check_addressable(&self, allocation: &Allocation) {

@@ -28,3 +28,26 @@ fn memory_that_a_peer_imports_over_pcie_is_mirrored_until_it_is_freed() {
         });
     }
 }
+
+#[test]
+fn pcie_carries_no_atomics() {
+    const KERNELS: &str = "
+        __attribute__((noinline)) void add(global int *to) { atomic_add(to, 1); }
+        kernel void k(global int *to) { add(to); }
+        kernel void counts_locally(global int *to) { local int count; *to = atomic_inc(&count); }";
+    for (vars, is_pcie) in LINKS {
+        breaching(vars, &breach_if(is_pcie, "PCIe doesn't carry"), |gpu| {
+            let peer = gpu.devices()[1];
+            let link: ze_device_p2p_properties_t =
+                get!(zeDeviceGetP2PProperties(gpu.device, peer.device));
+            let atomics = if is_pcie { 0 } else { ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS };
+            assert_eq!(link.flags, ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS | atomics);
+
+            let (list, module) = (gpu.immediate(IN_ORDER), gpu.module(KERNELS));
+            for (name, owner) in [("k", gpu), ("counts_locally", peer), ("k", peer)] {
+                list.launch(Kernel::of(module, name).with(0, owner.device_memory(4)), 1);
+            }
+            list.finish();
+        });
+    }
+}
