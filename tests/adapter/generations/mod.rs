@@ -2,6 +2,7 @@
 
 mod copies;
 mod events;
+mod ipc;
 mod peers;
 
 use ur_l0_sys::ur::*;

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ur_l0_sys::ze::*;
 
@@ -109,7 +110,9 @@ fn allocate(
         ));
     }
     let alignment = alignment.max(page_size(&kind));
-    answer(out, memory::allocate(kind, size, alignment)? as *mut c_void)
+    let allocation = memory::allocate(kind, size, alignment)?;
+    allocation.is_for_export.store(is_external, Relaxed);
+    answer(out, allocation.start as *mut c_void)
 }
 
 fn owner(kind: &Kind) -> Option<&Arc<Device>> {
@@ -143,6 +146,7 @@ pub fn free(_: Arc<Context>, address: Address) -> Result {
     if engine::is_using(allocation.id) {
         breach!("{allocation} is freed while commands that use it are in flight");
     }
+    export::drop_reference_of_pool(&allocation);
     allocation.free(false)
 }
 
@@ -155,6 +159,7 @@ pub fn free_with_policy(
         0 => free(context, address),
         ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE => {
             let allocation = to_free(address)?;
+            export::drop_reference_of_pool(&allocation);
             // The wait fails only on a lost device, whose memory can still be freed.
             let in_use = engine::wait_for_users(&[allocation.id, context.indirect_access]).is_err();
             allocation.free(in_use)

@@ -95,7 +95,9 @@ pub fn open_memory(
     out: &mut *mut c_void,
 ) -> Result {
     context.check_has(&device)?;
-    let memory = Locator::decode(handle.data).open()?;
+    let handle = Locator::decode(handle.data);
+    let memory = handle.open()?;
+    export::check_import_cache(handle);
     answer(out, memory::map_foreign(device, &memory, Backing::Opened)? as *mut c_void)
 }
 

@@ -51,6 +51,8 @@ pub struct Preset {
     pub needs_l3_flush: bool,
     /// Whether a kernel's walker signals its event. Otherwise a `PIPE_CONTROL` does, and flushes.
     pub walker_post_sync: bool,
+    /// Whether the driver cuts small device allocations from pools.
+    pub pools_device_memory: bool,
     /// Whether cards are joined by Xe Link, and not only by PCIe.
     pub fabric: bool,
     pub mutable_commands: ze_mutable_command_exp_flags_t,
@@ -100,6 +102,7 @@ const BMG: Preset = Preset {
     offloads_copies: true,
     needs_l3_flush: false,
     walker_post_sync: true,
+    pools_device_memory: true,
     fabric: false,
     mutable_commands: DG2_MUTABLE_COMMANDS
         | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS
@@ -127,6 +130,7 @@ const DG2: Preset = Preset {
     copy_engines_reach_shared_memory: false,
     offloads_copies: false,
     needs_l3_flush: true,
+    pools_device_memory: false,
     graphs: false,
     mutable_commands: DG2_MUTABLE_COMMANDS,
     ..BMG
@@ -145,6 +149,7 @@ const PVC: Preset = Preset {
     images: false,
     host_atomics: false,
     copy_engines: 9,
+    pools_device_memory: false,
     fabric: true,
     graphs: false,
     ..BMG

@@ -66,6 +66,8 @@ pub struct Allocation {
     pub start: usize,
     pub size: usize,
     pub backing: Backing,
+    /// Whether its description asked for export, which keeps it out of the driver's pools.
+    pub is_for_export: AtomicBool,
     freed: AtomicBool,
     /// The cards on which the program made the allocation resident.
     resident: Mutex<Vec<u32>>,
@@ -73,7 +75,7 @@ pub struct Allocation {
     is_mirrored: AtomicBool,
 }
 
-pub fn allocate(kind: Kind, size: usize, alignment: usize) -> Result<usize> {
+pub fn allocate(kind: Kind, size: usize, alignment: usize) -> Result<Arc<Allocation>> {
     let mapping = Mapping::new(size, alignment)?;
     match &kind {
         Kind::Device(device) => device.reserve(size)?,
@@ -82,7 +84,7 @@ pub fn allocate(kind: Kind, size: usize, alignment: usize) -> Result<usize> {
     if settings().seed.is_some() {
         mapping.poison(FRESH_POISON);
     }
-    Ok(insert(kind, mapping.start, size, Backing::Own(mapping)).start)
+    Ok(insert(kind, mapping.start, size, Backing::Own(mapping)))
 }
 
 /// Makes a device allocation of memory that was exported.
@@ -106,7 +108,7 @@ pub fn adopt(start: usize, size: usize) -> Result<usize> {
 }
 
 pub fn insert(kind: Kind, start: usize, size: usize, backing: Backing) -> Arc<Allocation> {
-    let (freed, resident, is_mirrored) = Default::default();
+    let (freed, resident, is_mirrored, is_for_export) = Default::default();
     let allocation = Arc::new(Allocation {
         id: Id::new(),
         kind,
@@ -116,6 +118,7 @@ pub fn insert(kind: Kind, start: usize, size: usize, backing: Backing) -> Arc<Al
         freed,
         resident,
         is_mirrored,
+        is_for_export,
     });
     HEAP.write().blocks.insert(start, allocation.clone());
     allocation

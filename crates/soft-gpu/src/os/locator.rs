@@ -23,8 +23,20 @@ pub struct Locator {
 
 impl Locator {
     pub fn new(memory: &MemoryFile, detail: u64) -> Self {
-        let (descriptor, process) = (memory.descriptor(), std::process::id());
+        Self::through(memory.descriptor(), memory, detail)
+    }
+
+    /// Names another of this process's descriptors of `memory`.
+    pub fn through(descriptor: Descriptor, memory: &MemoryFile, detail: u64) -> Self {
+        let process = std::process::id();
         Self { local: descriptor, exported: descriptor, process, inode: memory.inode, detail }
+    }
+
+    /// The exporter and its descriptor, if that is another process and the program has left the
+    /// descriptor in the handle as it was.
+    pub fn remote_descriptor(self) -> Option<(u32, Descriptor)> {
+        let is_remote = self.process != std::process::id() && self.local == self.exported;
+        is_remote.then_some((self.process, self.exported))
     }
 
     pub fn open(self) -> Result<MemoryFile> {

@@ -2,6 +2,7 @@
 
 mod copies;
 mod events;
+mod ipc;
 mod peers;
 
 use std::ptr::null_mut;
