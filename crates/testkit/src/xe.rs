@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use libloading::os::unix::Library;
-pub use operation::{Kind, Operation};
+pub use operation::{Dispatch, Kind, Operation};
 
 use crate::DEFAULT_TIMEOUT;
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use crate::operation::{Kind, Operation};
+use crate::operation::{Dispatch, Kind, Operation};
 
 /// Long enough for the host to enqueue several more commands.
 const LONGEST_DELAY_MICROS: u64 = 8000;
@@ -57,12 +57,20 @@ impl History {
             tile: origin.tile,
             exec_queue: origin.exec_queue,
             work_items,
+            dispatch: Dispatch::default(),
             bytes_written: 0,
             start: self.moments,
             end: u64::MAX,
             is_flushed: false,
         });
         Entry(Some(self.operations.len() - 1))
+    }
+
+    /// Describes a launch, if it is recorded.
+    pub fn describe(&mut self, entry: Entry, dispatch: impl FnOnce() -> Dispatch) {
+        if let Entry(Some(index)) = entry {
+            self.operations[index].dispatch = dispatch();
+        }
     }
 
     pub fn end(&mut self, entry: Entry, bytes_written: u64) {

@@ -13,6 +13,19 @@ pub enum Kind {
     Image,
 }
 
+/// What a walker gives its kernel. A blit's is all zeros.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Dispatch {
+    /// The address of the first instruction.
+    pub code: u64,
+    pub group_size: u64,
+    /// The size of a group's local memory, in the hardware's own code.
+    pub local_memory: u32,
+    /// The start of the payload, which has the arguments and the offset in the compiler's layout.
+    pub payload: [u32; 24],
+}
+
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Operation {
@@ -23,6 +36,7 @@ pub struct Operation {
     pub exec_queue: u32,
     /// Of a kernel's whole launch, even if tiles share it. A blit has none.
     pub work_items: u64,
+    pub dispatch: Dispatch,
     pub bytes_written: u64,
     /// Starts and ends are numbered in the order in which they happened, from 1.
     pub start: u64,

@@ -33,9 +33,11 @@ mod model;
 mod peers;
 mod programs;
 mod recording;
+mod replays;
 mod semaphores;
 mod sharing;
 mod transfers;
+mod updates;
 
 use std::process::Command;
 use std::{env, fs};

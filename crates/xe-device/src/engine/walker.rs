@@ -11,7 +11,8 @@ use crate::built_in::{self, Launch, Work};
 use crate::clock;
 use crate::config::CONFIG;
 use crate::history::Entry;
-use crate::operation::Kind;
+use crate::kernel::AddressSpace;
+use crate::operation::{Dispatch, Kind};
 
 /// A kernel that has started.
 pub struct Running {
@@ -23,6 +24,13 @@ pub struct Running {
     due: Instant,
     start_ticks: u64,
     post_sync: PostSync,
+}
+
+/// The work-groups of a whole launch.
+struct Groups {
+    size: u64,
+    counts: [u64; 3],
+    local_memory: u32,
 }
 
 /// What a walker writes when its kernel ends.
@@ -42,8 +50,20 @@ fn timestamp_size() -> u64 {
     if CONFIG.part.is_xe2_or_later() { 8 } else { 4 }
 }
 
-fn work_items(group_size: u64, group_counts: [u64; 3]) -> u64 {
-    group_counts.into_iter().fold(group_size, u64::saturating_mul)
+fn dispatch(launch: &Launch, groups: &Groups, memory: &AddressSpace) -> Dispatch {
+    let mut payload = [0; _];
+    // A kernel whose payload is all inline may have no more.
+    let rest = memory.read_up_to(launch.indirect_data, size_of_val(&payload)).unwrap_or_default();
+    let bytes = [&launch.inline_data[..], &rest].concat();
+    for (dword, bytes) in payload.iter_mut().zip(bytes.as_chunks().0) {
+        *dword = u32::from_le_bytes(*bytes);
+    }
+    Dispatch {
+        code: launch.code,
+        group_size: groups.size,
+        local_memory: groups.local_memory,
+        payload,
+    }
 }
 
 impl Streamer<'_> {
@@ -85,7 +105,8 @@ impl Streamer<'_> {
         };
         let threads = command.bits(descriptor + 5, 0..=9);
         let group_size = group_size(threads, command.bits(4, 30..=31), command.0[5]);
-        self.launch(&launch, work_items(group_size, counts), post_sync)
+        let local_memory = command.bits(descriptor + 5, 16..=20);
+        self.launch(&launch, Groups { size: group_size, counts, local_memory }, post_sync)
     }
 
     /// On Tiger Lake.
@@ -103,7 +124,8 @@ impl Streamer<'_> {
         };
         let group_size =
             group_size(command.bits(4, 0..=5) + 1, command.bits(4, 30..=31), command.0[13]);
-        self.launch(&launch, work_items(group_size, counts), PostSync::Nothing)
+        let local_memory = (self.memory.load(descriptor + 24, 4)? >> 16 & 31) as u32;
+        self.launch(&launch, Groups { size: group_size, counts, local_memory }, PostSync::Nothing)
     }
 
     fn group_counts(&self, command: &Command, dwords: [usize; 3]) -> Result<[u64; 3]> {
@@ -115,11 +137,13 @@ impl Streamer<'_> {
         Ok([count(0)?, count(1)?, count(2)?])
     }
 
-    fn launch(&mut self, launch: &Launch, work_items: u64, post_sync: PostSync) -> Result<()> {
+    fn launch(&mut self, launch: &Launch, groups: Groups, post_sync: PostSync) -> Result<()> {
         self.had_effect = true;
         let start_ticks = clock::ticks();
         let (kind, work) = built_in::recognise(launch, self.memory)?;
+        let work_items = groups.counts.into_iter().fold(groups.size, u64::saturating_mul);
         let entry = self.history.start(self.queue.origin, kind, work_items);
+        self.history.describe(entry, || dispatch(launch, &groups, self.memory));
         let due = self.history.next_due();
         self.end_if_due(Running { entry, kind, work_items, work, due, start_ticks, post_sync })
     }
