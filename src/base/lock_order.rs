@@ -57,7 +57,7 @@ ranks! {
     QUEUE,
     /// A program's builds.
     PROGRAM,
-    /// A native kernel, from its first setter through the append.
+    /// A native kernel, from its first setter through the append. Further ones are only tried.
     KERNEL,
     /// Whether a module has been rebuilt with 64-bit offsets.
     MODULE,

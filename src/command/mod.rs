@@ -20,7 +20,7 @@ use crate::base::error::{Error, Result, retry_on_oom};
 use crate::device::Device;
 use crate::event::{EventPool, EventRef};
 use crate::memory::Memory;
-use crate::program::Launch;
+use crate::program::{Kernel, Launch};
 use crate::usm::Heap;
 use crate::ze::{self, EventArgs};
 
@@ -203,12 +203,24 @@ impl<'a> Recorder<'a> {
 
     #[inline]
     pub fn launch(&mut self, launch: &Launch) -> Result {
-        if launch.range.is_empty() { Ok(()) } else { self.launch_even_if_empty(launch) }
+        if launch.range.is_empty() {
+            return Ok(());
+        }
+        self.keep_launch_alive(launch);
+        let device = self.device;
+        self.append(|list, events| launch.append(device, list, events))
     }
 
-    /// An empty range needs a local size, and goes to the driver as a launch of no groups.
+    /// Records even an empty range, since an update may give it a size. That range needs a local
+    /// size, and goes to the driver as a launch of no groups.
+    pub fn mutable_launch(&mut self, launch: &Launch, alternatives: &[&Kernel]) -> Result {
+        self.keep_launch_alive(launch);
+        let device = self.device;
+        self.append(|list, events| launch.append_among(alternatives, device, list, events))
+    }
+
     #[inline]
-    pub fn launch_even_if_empty(&mut self, launch: &Launch) -> Result {
+    fn keep_launch_alive(&mut self, launch: &Launch) {
         self.keep_alive.object(launch.kernel);
         for argument in launch.arguments {
             if let Some(image) = argument.memory().and_then(Memory::image) {
@@ -217,8 +229,6 @@ impl<'a> Recorder<'a> {
                 self.keep_alive.object(sampler);
             }
         }
-        let device = self.device;
-        self.append(|list, events| launch.append(device, list, events))
     }
 
     /// Orders our commands against those that the program appends natively: appends the wait list,

@@ -18,8 +18,51 @@ impl Launch<'_> {
     /// Buffers and images among the arguments must have been prepared for the device.
     #[inline]
     pub fn append(&self, device: &Device, list: &mut ze::List, events: ze::EventArgs) -> Result {
-        let (variant, range) = (self.kernel.variant_to_launch(device)?, &self.range);
-        let state = &mut *variant.state.lock();
+        let variant = self.kernel.variant_to_launch(device)?;
+        self.append_locked(variant, &mut variant.state.lock(), device, list, events)
+    }
+
+    /// Appends a launch that an update may switch to `alternatives`. Intel's driver changes those
+    /// kernels too during the append, so they are locked as well.
+    pub fn append_among(
+        &self,
+        alternatives: &[&Kernel],
+        device: &Device,
+        list: &mut ze::List,
+        events: ze::EventArgs,
+    ) -> Result {
+        let (variant, mut others) = (self.kernel.variant_to_launch(device)?, Vec::new());
+        for kernel in alternatives {
+            let other = kernel.variant_to_launch(device)?;
+            if !others.iter().chain([&variant]).any(|known| std::ptr::eq(*known, other)) {
+                others.push(other);
+            }
+        }
+        // Kernels have no order among them, so no thread may wait for one while it holds another.
+        loop {
+            let mut state = variant.state.lock();
+            let guards = others.iter().map(|other| other.state.try_lock().ok_or(other));
+            let busy = match guards.collect::<std::result::Result<Vec<_>, _>>() {
+                Ok(_guards) => {
+                    return self.append_locked(variant, &mut state, device, list, events);
+                }
+                Err(busy) => busy,
+            };
+            drop(state);
+            drop(busy.state.lock());
+        }
+    }
+
+    #[inline(always)]
+    fn append_locked(
+        &self,
+        variant: &Variant,
+        state: &mut State,
+        device: &Device,
+        list: &mut ze::List,
+        events: ze::EventArgs,
+    ) -> Result {
+        let range = &self.range;
         let group = match variant.group_size(state, range, device) {
             Ok(group) => group,
             Err(_) => self.suggest_again(variant, state, device)?,

@@ -132,8 +132,7 @@ impl CommandBuffer {
             let id = functions.map(next_id).transpose()?;
             let launch = Launch { range: geometry.range, ..launch };
             match id {
-                // Record even an empty range, since an update may give it a size.
-                Some(_) => recorder.launch_even_if_empty(&launch),
+                Some(_) => recorder.mutable_launch(&launch, alternatives),
                 None => recorder.launch(&launch),
             }?;
             Ok(Some(MutableLaunch { id, choices, chosen: 0, geometry }))

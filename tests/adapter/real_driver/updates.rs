@@ -135,7 +135,7 @@ fn arguments_and_kernels_reach_the_device(rig: &Rig) {
 
 /// The driver changes each alternative kernel too while it records a launch.
 fn threads_record_with_the_same_alternatives(rig: &Rig) {
-    const LAUNCHES: usize = 300;
+    const LAUNCHES: usize = 3000;
     if is_tiger_lake() || capabilities(rig.gpu.device) != ALL_UPDATES {
         return eprintln!("skipped: the device can't update kernels");
     }
