@@ -3,17 +3,18 @@
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
-use testkit::xe::{Hold, Recording};
+use testkit::xe::{self, Hold, Recording};
 use ur_l0_sys::ur::*;
 
 use super::held::MUST_RETURN;
 use super::{BATCHED, PROFILED};
+use crate::command_buffers::support::{ORDERED, PLAIN};
 use crate::common::rig::*;
 
 on_real_driver! {
     copies_and_fills_agree_with_the_host buffers_move_between_cards
     nothing_is_complete_early_around_a_transfer_with_an_event
-    another_queue_can_wait_for_a_transfer
+    another_queue_can_wait_for_a_transfer the_steps_of_a_fill_keep_their_order
 }
 
 const SIZE: usize = 2 << 20;
@@ -200,5 +201,38 @@ fn another_queue_can_wait_for_a_transfer(rig: &Rig) {
         drop(hold);
         second.finish();
         assert!(to.read() == [value; SIZE], "with flags {flags:#x}");
+    }
+}
+
+/// A pattern of twelve bytes takes short fills, and then copies of what is filled so far.
+fn the_steps_of_a_fill_keep_their_order(rig: &Rig) {
+    const WORDS: usize = 30_000;
+    xe::delay_at_random(3);
+    let (size, mut value) = (WORDS * size_of::<i32>(), 0);
+    for to in [rig.device_memory(size), rig.host(&[0; WORDS]).start()] {
+        for (index, queue) in super::queues(rig)[..5].iter().enumerate() {
+            for kind in [None, Some(PLAIN), Some(ORDERED)] {
+                value += 3;
+                let pattern = [value, value + 1, value + 2];
+                let filled = rig.keep(match kind.map(|kind| rig.commands(kind)) {
+                    Some(commands) => {
+                        commands.fill(to, &pattern, size);
+                        get!(urEnqueueCommandBufferExp(queue.0, commands.finalize().0, 0, null()))
+                    }
+                    None => get!(urEnqueueUSMFill(
+                        queue.0,
+                        to,
+                        12,
+                        pattern.as_ptr().cast(),
+                        size,
+                        0,
+                        null()
+                    )),
+                });
+                ok!(urEventWait(1, &filled));
+                let found = rig.queue(IN_ORDER).read::<i32>(to, WORDS);
+                assert!(found == pattern.repeat(WORDS / 3), "{value} on queue {index}");
+            }
+        }
     }
 }
