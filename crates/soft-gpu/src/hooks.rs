@@ -10,7 +10,7 @@ use ur_l0_sys::ze::{ze_image_handle_t, ze_result_t};
 
 use crate::api::transfer::COPY_ENGINE_BYTES;
 use crate::function::{Fault, Function, entries};
-use crate::object::{bindless, memory};
+use crate::object::{bindless, footprint, memory};
 use crate::{engine, process, report};
 
 const OBJECT_KINDS: &[&str] = &[
@@ -87,7 +87,13 @@ pub unsafe extern "C" fn softGpuLiveObjects(kind: *const c_char) -> u64 {
 /// The bytes of all live allocations, images and physical memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn softGpuHeldBytes() -> u64 {
-    memory::HELD_BYTES.load(Relaxed)
+    footprint::held()
+}
+
+/// The most that [`softGpuHeldBytes`] has been.
+#[unsafe(no_mangle)]
+pub extern "C" fn softGpuPeakBytes() -> u64 {
+    footprint::peak()
 }
 
 /// How many of the calling thread's waits have blocked while no command could run. Such a wait

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use ur_l0_sys::ze::*;
 
-use super::memory::HELD_BYTES;
+use super::footprint;
 use crate::config::{Hierarchy, settings};
 use crate::error::{Result, error};
 use crate::handle::{Identity, Object, object};
@@ -178,12 +178,12 @@ impl Device {
                 return Err(error!(ERROR_OUT_OF_DEVICE_MEMORY, "{size} bytes asked, {free} free"));
             }
         }
-        HELD_BYTES.fetch_add(size as u64, Relaxed);
+        footprint::add(size);
         Ok(())
     }
 
     pub fn release(&self, size: usize) {
-        HELD_BYTES.fetch_sub(size as u64, Relaxed);
+        footprint::remove(size);
         give_back(&self.allocated, self.share(size));
     }
 

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, RwLock};
 
 use super::device::Device;
-use super::export;
+use super::{export, footprint};
 use crate::config::settings;
 use crate::error::{Result, error};
 use crate::handle::{Id, Resource};
@@ -26,8 +26,6 @@ const FREED_POISON: u8 = 0xdd;
 const QUARANTINE_BLOCKS: usize = 256;
 const QUARANTINE_BYTES: usize = 64 << 20;
 
-/// The bytes of all live allocations, images and physical memory, on the host and on every card.
-pub static HELD_BYTES: AtomicU64 = AtomicU64::new(0);
 static HEAP: RwLock<Heap> =
     RwLock::new(Heap { blocks: BTreeMap::new(), freed: VecDeque::new(), freed_bytes: 0 });
 /// The start and size of each range that `zexDriverImportExternalPointer` was given.
@@ -79,7 +77,7 @@ pub fn allocate(kind: Kind, size: usize, alignment: usize) -> Result<Arc<Allocat
     let mapping = Mapping::new(size, alignment)?;
     match &kind {
         Kind::Device(device) => device.reserve(size)?,
-        _ => _ = HELD_BYTES.fetch_add(size as u64, Relaxed),
+        _ => footprint::add(size),
     }
     if settings().seed.is_some() {
         mapping.poison(FRESH_POISON);
@@ -215,7 +213,7 @@ impl Allocation {
         match &self.kind {
             _ if !is_own => {}
             Kind::Device(device) => device.release(self.size),
-            _ => _ = HELD_BYTES.fetch_sub(self.size as u64, Relaxed),
+            _ => footprint::remove(self.size),
         }
         let others_see_it = export::end(self) || !is_own;
         let Some(mapping) = self.pages().filter(|_| self.size <= QUARANTINE_BYTES) else {

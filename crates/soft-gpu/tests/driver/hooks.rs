@@ -22,6 +22,20 @@ fn calls_are_counted_by_name_and_in_all() {
 }
 
 #[test]
+fn the_peak_counts_each_kind_of_memory_until_it_is_freed() {
+    correct(&[], |gpu| {
+        let peak = *symbol::<extern "C" fn() -> u64>(&DRIVER, "softGpuPeakBytes");
+        let before = peak();
+        for _ in 0..2 {
+            for memory in [gpu.device_memory(4096), gpu.shared_memory(200), gpu.ints(&[0; 4]).0] {
+                ok!(zeMemFree(gpu.context, memory));
+            }
+            assert_eq!(peak() - before, 4096 + 200 + 16);
+        }
+    });
+}
+
+#[test]
 fn an_injected_error_fails_one_call_which_does_nothing() {
     correct(&[], |gpu| {
         let inject =
