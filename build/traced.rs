@@ -21,6 +21,10 @@ pub fn call(function: &CFunction, direct: &Ident) -> TokenStream {
                 crate::entry::intercept::Command { queue: hQueue, kernel: #kernel, bytes: #bytes, event: phEvent };
             crate::entry::intercept::command(#label, command, |phEvent| #direct(#(#names),*))
         }
+    } else if matches!(label.as_str(), "urQueueFinish" | "urQueueRelease") {
+        quote!(crate::entry::intercept::queue_call(#label, hQueue, || #direct(#(#names),*)))
+    } else if label == "urContextRelease" {
+        quote!(crate::entry::intercept::context_call(#label, hContext, || #direct(#(#names),*)))
     } else {
         quote!(crate::entry::intercept::call(#label, || #direct(#(#names),*)))
     }

@@ -24,9 +24,9 @@ const MAX_BUFFERED_BYTES: usize = 256 * 1024;
 const MAX_BUFFERED_NANOSECONDS: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
-pub enum Track<'a> {
+pub enum Track {
     ThisThread,
-    Queue { number: usize, gpu: &'a str },
+    Queue { number: usize, device: usize },
 }
 
 #[derive(Default)]
@@ -38,9 +38,9 @@ pub struct TraceFile {
     events: String,
     written_at: u64,
     tracks: u32,
-    /// By queue number: the queue's tracks, and when the last slice of each ends. A queue may need
-    /// several, since slices of one track can't overlap.
-    queues: FxHashMap<usize, Vec<(u32, u64)>>,
+    /// By queue number and device: the queue's tracks, and when the last slice of each ends. A queue
+    /// may need several, since slices of one track can't overlap.
+    queues: FxHashMap<(usize, usize), Vec<(u32, u64)>>,
 }
 
 impl TraceFile {
@@ -56,7 +56,7 @@ impl TraceFile {
     pub fn slice(&mut self, track: Track, name: &str, during: Interval, details: Option<Value>) {
         let (category, track) = match track {
             Track::ThisThread => ("host", self.thread_track()),
-            Track::Queue { number, gpu } => ("device", self.queue_track(number, gpu, during)),
+            Track::Queue { number, device } => ("device", self.queue_track(number, device, during)),
         };
         let (start, length) = (Microseconds(during.start), Microseconds(during.end - during.start));
         let more = format_args!(r#""cat":"{category}","ts":{start},"dur":{length}"#);
@@ -93,14 +93,14 @@ impl TraceFile {
         TRACK.get()
     }
 
-    fn queue_track(&mut self, number: usize, gpu: &str, during: Interval) -> u32 {
-        let mut tracks = self.queues.entry(number).or_default().iter_mut();
+    fn queue_track(&mut self, number: usize, device: usize, during: Interval) -> u32 {
+        let mut tracks = self.queues.entry((number, device)).or_default().iter_mut();
         if let Some((track, free_from)) = tracks.find(|(_, free_from)| *free_from <= during.start) {
             *free_from = during.end;
             return *track;
         }
-        let track = self.new_track(&format!("Queue {number} on {gpu}"));
-        self.queues.entry(number).or_default().push((track, during.end));
+        let track = self.new_track(&format!("Queue {number} on device {device}"));
+        self.queues.entry((number, device)).or_default().push((track, during.end));
         track
     }
 
@@ -181,7 +181,7 @@ mod tests {
     fn commands_that_overlap_get_tracks_of_their_own() {
         let mut file = TraceFile::new("never written".as_ref());
         let tracks = [(0, 10), (5, 20), (10, 15), (12, 13), (20, 30)]
-            .map(|(start, end)| file.queue_track(0, "a GPU", Interval { start, end }));
+            .map(|(start, end)| file.queue_track(0, 0, Interval { start, end }));
         assert_eq!(tracks, [1, 2, 1, 3, 1]);
     }
 }

@@ -60,14 +60,14 @@ pub fn call(name: &'static str, during: Interval, code: Code) {
     });
 }
 
-/// Records a command's time on the device. `queue` is its queue's number, and `gpu` names the
-/// device.
-pub fn command(work: &Work, queue: usize, gpu: &str, during: Interval) {
+/// Records a command's time on the device. `queue` is its queue's number, and `device` its
+/// device's id.
+pub fn command(work: &Work, queue: usize, device: usize, during: Interval) {
     with(|Telemetry { file, table, .. }| {
         table.add_command(&work.name, during);
         if let Some(file) = file {
             let details = work.bytes.map(|bytes| json!({ "bytes": bytes }));
-            file.slice(Track::Queue { number: queue, gpu }, &work.name, during, details);
+            file.slice(Track::Queue { number: queue, device }, &work.name, during, details);
         }
     });
 }

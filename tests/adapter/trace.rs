@@ -100,6 +100,50 @@ fn a_command_in_an_open_batch_is_not_taken_for_ended() {
 }
 
 #[test]
+fn a_wait_asks_the_driver_about_no_more_queues_when_more_are_busy() {
+    traced(&[], || {
+        let gpu = Gpu::start();
+        let rig = Rig::new(&gpu);
+        let (kernel, data, idle) = (rig.kernel(c"add"), rig.host(&[0]), rig.queue(IN_ORDER));
+        let (arguments, gate) = ([Argument::Pointer(data.start()), Argument::Int(1)], rig.gate());
+        idle.finish();
+        let mut busy = Vec::new();
+        let [beside_few, beside_many] = [10, 90].map(|more| {
+            for _ in 0..more {
+                let queue = *busy.push_mut(rig.queue(IN_ORDER));
+                rig.keep(queue.launch(kernel, 1, &arguments, &[gate.event]));
+            }
+            soft_gpu::calls_during(|| idle.finish())
+        });
+        gate.open();
+        busy.into_iter().for_each(Queue::finish);
+        assert_eq!(beside_few, beside_many);
+    });
+}
+
+#[test]
+fn a_released_queue_leaves_its_number_to_the_next() {
+    let run = traced(&[], || {
+        let gpu = Gpu::start();
+        let rig = Rig::new(&gpu);
+        let (kernel, data) = (rig.kernel(c"add"), rig.host(&[0]));
+        for _ in 0..20 {
+            let queue = Queue(get!(urQueueCreate(rig.context, gpu.device, null())));
+            add_without_event(queue, kernel, data);
+            queue.finish();
+            ok!(urQueueRelease(queue.0));
+            // Takes the address that the next queue might otherwise get.
+            rig.queue(IN_ORDER);
+        }
+    });
+    let tracks = run.events("thread_name");
+    let names = tracks.iter().filter_map(|track| track["args"]["name"].as_str());
+    let queues: Vec<_> = names.filter(|name| name.starts_with("Queue")).collect();
+    assert!(queues.iter().all(|name| name.starts_with("Queue 0 ")), "{queues:?}");
+    assert_eq!(run.events("add").len(), 20);
+}
+
+#[test]
 fn a_kernels_name_stays_text() {
     let run = traced(&[], || {
         // The software GPU's compiler takes no such name.

@@ -8,9 +8,11 @@ mod commands;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ur_l0_sys::ur::{ur_event_handle_t, ur_kernel_handle_t, ur_queue_handle_t};
+use ur_l0_sys::ur::{
+    ur_context_handle_t, ur_event_handle_t, ur_kernel_handle_t, ur_queue_handle_t,
+};
 
-use crate::abi::{FromC, Handle, boundary};
+use crate::abi::{FromC, Opaque, boundary};
 use crate::base::error::Code;
 use crate::base::lifecycle::{self, Phase};
 use crate::base::os;
@@ -57,20 +59,48 @@ pub fn call(name: &'static str, make: impl FnOnce() -> Code) -> Code {
     // The adapter's last release destroys the events, so their times are read first.
     let may_tear_down = matches!(name, "urAdapterRelease" | "urLoaderTearDown");
     if may_tear_down {
-        boundary::run_if_driver_usable("tracing", commands::collect);
+        boundary::run_if_driver_usable("tracing", commands::collect_all);
     }
     let start = os::host_time();
     let code = make();
     telemetry::call(name, Interval { start, end: os::host_time() }, code);
 
-    // Commands have ended by the time that these calls return. After a release the program may also
-    // destroy its native context, which the events need.
-    if matches!(name, "urQueueFinish" | "urEventWait" | "urQueueRelease" | "urContextRelease") {
-        boundary::run_if_driver_usable("tracing", commands::collect);
+    if matches!(name, "urQueueFinish" | "urEventWait") {
+        boundary::run_if_driver_usable("tracing", commands::collect_in_turn);
     }
     if may_tear_down {
         telemetry::flush();
     }
+    code
+}
+
+/// Times a queue's finish or release, and collects the queue's commands.
+///
+/// # Safety
+///
+/// `queue` is a queue's handle, or null.
+pub unsafe fn queue_call(
+    name: &'static str,
+    queue: ur_queue_handle_t,
+    make: impl FnOnce() -> Code,
+) -> Code {
+    // SAFETY: the caller's promise. The reference ends before the call can release the queue.
+    let key = unsafe { <&Queue>::from_c(queue) }.map(commands::Key::of);
+    let code = call(name, make);
+    if let Ok(key) = key {
+        boundary::run_if_driver_usable("tracing", || _ = commands::collect_queue(key));
+    }
+    code
+}
+
+/// Times a context's release, and collects the context's commands.
+pub fn context_call(
+    name: &'static str,
+    context: ur_context_handle_t,
+    make: impl FnOnce() -> Code,
+) -> Code {
+    let code = call(name, make);
+    boundary::run_if_driver_usable("tracing", || commands::collect_context(Opaque(context.addr())));
     code
 }
 
@@ -119,8 +149,7 @@ pub unsafe fn command(
             Some(kernel) => String::from_utf8_lossy(&kernel).into(),
             None => name.into(),
         };
-        let key = (queue.handle() as usize, queue.device().id);
-        commands::track(key, queue.device(), event, Work { name, bytes: command.bytes }, enqueued);
+        commands::track(queue, event, Work { name, bytes: command.bytes }, enqueued);
     });
     code
 }
