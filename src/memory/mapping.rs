@@ -65,15 +65,18 @@ impl Buffer {
     }
 
     pub fn add_mapping(&self, mapping: HostMapping) {
-        self.storage.mappings.lock().push(mapping);
+        self.storage.mappings.lock().entry(mapping.host).or_default().push(mapping);
     }
 
     /// Removes the mapping at `host`. If there are several, it takes the latest.
     pub fn take_mapping(&self, host: Address) -> Result<HostMapping> {
         let mut mappings = self.storage.mappings.lock();
-        let index = mappings.iter().rposition(|mapping| mapping.host == host).ok_or_else(|| {
+        let mapping = mappings.get_mut(&host).and_then(Vec::pop).ok_or_else(|| {
             Error::new(Code::ERROR_INVALID_VALUE, "the address is not mapped from this buffer")
         })?;
-        Ok(mappings.remove(index))
+        if mappings[&host].is_empty() {
+            mappings.remove(&host);
+        }
+        Ok(mapping)
     }
 }

@@ -13,6 +13,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rustc_hash::FxHashMap;
 use ur_l0_sys::ze::ze_memory_type_t;
 
 use super::HostMapping;
@@ -33,7 +34,8 @@ pub struct Storage {
     /// Where the contents are, or zero before the first use.
     address: AtomicUsize,
     residency: Mutex<Residency, ALLOCATION>,
-    pub mappings: Mutex<Vec<HostMapping>>,
+    /// By their host address, oldest first.
+    pub mappings: Mutex<FxHashMap<Address, Vec<HostMapping>>>,
     adopted: Option<Adopted>,
     pub context: Arc<Context>,
 }
