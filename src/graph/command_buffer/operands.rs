@@ -1,7 +1,7 @@
 //! The buffers and images that a command buffer's commands use. The lists contain their addresses
 //! and handles, so each run first migrates them back.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
@@ -14,8 +14,11 @@ use crate::ze;
 
 #[derive(Default)]
 pub struct Operands {
-    /// Keyed by the address of their storage. The commands that use a buffer share its entry.
-    buffers: FxHashMap<usize, Arc<RecordedBuffer>>,
+    /// Keyed by the address of their storage. The commands that use a buffer own it together, so an
+    /// update that replaces its last use releases it.
+    buffers: FxHashMap<usize, Weak<RecordedBuffer>>,
+    /// How many entries the last pruning left.
+    pruned_to: usize,
     /// Keyed by their UR handles, each with the native image that was recorded.
     images: FxHashMap<usize, (Arc<Memory>, ze::ImageHandle)>,
 }
@@ -31,11 +34,12 @@ impl Operands {
         let is_ours = std::ptr::eq(buffer.context(), &*owner.context);
         require(is_ours, Code::ERROR_INVALID_MEM_OBJECT, "the buffer is of another context")?;
         let storage = Arc::as_ptr(buffer.owner()) as usize;
-        if let Some(recorded) = self.buffers.get(&storage) {
-            return recorded.restore().map(|()| recorded.clone());
+        if let Some(recorded) = self.buffers.get(&storage).and_then(Weak::upgrade) {
+            return recorded.restore().map(|()| recorded);
         }
         let recorded = Arc::new(buffer.for_recording(owner.device)?);
-        self.buffers.insert(storage, recorded.clone());
+        self.prune();
+        self.buffers.insert(storage, Arc::downgrade(&recorded));
         Ok(recorded)
     }
 
@@ -63,16 +67,21 @@ impl Operands {
         }
     }
 
-    /// Releases the buffers that no command uses any more.
-    pub fn prune(&mut self) {
-        self.buffers.retain(|_, buffer| Arc::strong_count(buffer) > 1);
+    /// Forgets released buffers once the entries have doubled, which spreads the cost over them.
+    fn prune(&mut self) {
+        if self.buffers.len() > 2 * self.pruned_to {
+            self.buffers.retain(|_, buffer| buffer.strong_count() > 0);
+            self.pruned_to = self.buffers.len();
+        }
     }
 
     /// Migrates back whatever has moved to another device. Returns the migration guards.
     pub fn restore<'a>(&self, owner: &'a CommandBuffer) -> Result<impl Sized + use<'a>> {
         let buffers = (!self.buffers.is_empty()).then(|| owner.context.pin_buffers());
         let images = (!self.images.is_empty()).then(|| owner.context.pin_images());
-        self.buffers.values().try_for_each(|buffer| buffer.restore())?;
+        if owner.context.moves_buffers() {
+            self.buffers.values().filter_map(Weak::upgrade).try_for_each(|it| it.restore())?;
+        }
         for (memory, recorded) in self.images.values() {
             let Some(image) = memory.image() else { continue };
             require_same_image(*recorded, image.native_on(Some(owner.device))?)?;

@@ -64,7 +64,6 @@ impl CommandBuffer {
             }
         };
         state.journal.clear();
-        state.operands.prune();
         outcome
     }
 
