@@ -10,7 +10,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, LazyLock, Once, Weak};
 
 use rangemap::{RangeMap, RangeSet};
 
@@ -22,8 +22,8 @@ use crate::base::lock_order::Mutex;
 use crate::event::QueueTracker;
 use crate::ze::{self, Access, Mapping, Reservation, View};
 
-/// The address space of every live context. A driver's addresses are the same in all of its
-/// contexts.
+/// The address space of every live context that has used virtual memory. A driver's addresses are
+/// the same in all of its contexts.
 static SPACES: Mutex<Vec<Weak<AddressSpace>>> = Mutex::new(Vec::new());
 
 /// Every address that has been unmapped, and whether there is any.
@@ -45,6 +45,7 @@ pub struct AddressSpace {
     driver: ze::Driver,
     large: Arc<LargeRanges>,
     ranges: Mutex<Ranges>,
+    listed: Once,
 }
 
 /// The mappings must be dropped before the reservations.
@@ -63,11 +64,15 @@ struct Ranges {
 
 impl AddressSpace {
     pub fn new(driver: ze::Driver, large: Arc<LargeRanges>) -> Arc<Self> {
-        let space = Arc::new(Self { driver, large, ranges: Mutex::default() });
-        let mut spaces = SPACES.lock();
-        spaces.retain(|space| space.strong_count() > 0);
-        spaces.push(Arc::downgrade(&space));
-        space
+        Arc::new(Self { driver, large, ranges: Mutex::default(), listed: Once::new() })
+    }
+
+    fn list(self: &Arc<Self>) {
+        self.listed.call_once(|| {
+            let mut spaces = SPACES.lock();
+            spaces.retain(|space| space.strong_count() > 0);
+            spaces.push(Arc::downgrade(self));
+        });
     }
 
     /// For the adapter's last release, after which the ranges of leaked contexts are gone.
@@ -89,7 +94,7 @@ impl AddressSpace {
     }
 
     pub fn reserve(
-        &self,
+        self: &Arc<Self>,
         context: &Arc<ze::Context>,
         wanted: Option<Address>,
         size: usize,
@@ -98,6 +103,7 @@ impl AddressSpace {
         require((1..=MAX_RESERVATION).contains(&size), Code::ERROR_INVALID_SIZE, why)?;
         let reservation = Reservation::new(context, wanted, size)?;
         let start = reservation.start;
+        self.list();
         self.ranges.lock().reservations.insert(start, reservation);
         Ok(start)
     }
@@ -112,7 +118,8 @@ impl AddressSpace {
         Ok(())
     }
 
-    pub fn map(&self, physical: &Arc<ze::Physical>, view: View) -> Result {
+    pub fn map(self: &Arc<Self>, physical: &Arc<ze::Physical>, view: View) -> Result {
+        self.list();
         let (range, mut ranges) = (range(view.start, view.size)?, self.ranges.lock());
         // Only the driver knows a reservation that the program made with `zeVirtualMemReserve`.
         if ranges.holds(view.start) {
