@@ -99,13 +99,17 @@ template <class Body> void measure_once(Body body) {
   report(nanoseconds_since(start));
 }
 
+inline void read_kernels(const std::string &folder) {
+  std::ifstream file(folder + "/kernels.spv", std::ios::binary);
+  kernels.assign(std::istreambuf_iterator<char>(file), {});
+}
+
 using Cases = std::map<std::string, std::function<void()>>;
 
 // A case that fails is reported on stderr and has no figure.
 inline int run(const Cases &cases, int count, char **arguments) {
   is_counting = arguments[1] == std::string("count");
-  std::ifstream file(arguments[2] + std::string("/kernels.spv"), std::ios::binary);
-  kernels.assign(std::istreambuf_iterator<char>(file), {});
+  read_kernels(arguments[2]);
   for (int i = 3; i < count; i++) {
     case_name = arguments[i];
     try {

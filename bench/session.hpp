@@ -29,6 +29,8 @@ struct Session {
     CHECK(urUSMDeviceAlloc(context, device, nullptr, nullptr, size, &memory));
     return memory;
   }
+
+  void free(void *memory) { CHECK(urUSMFree(context, memory)); }
 };
 
 inline Session &session() {

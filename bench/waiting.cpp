@@ -3,9 +3,7 @@
 
 #include <ctime>
 
-#include <level_zero/ze_api.h>
-
-#include "session.hpp"
+#include "gate.hpp"
 
 constexpr int WAITS = 21;
 constexpr std::chrono::milliseconds DURATION{100};
@@ -18,30 +16,18 @@ double thread_nanoseconds() {
 
 int main() {
   Queue queue;
-  ur_native_handle_t context;
-  CHECK(urContextGetNativeHandle(session().context, &context));
-  ze_event_pool_desc_t visible{ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, nullptr,
-                               ZE_EVENT_POOL_FLAG_HOST_VISIBLE, WAITS};
-  ze_event_pool_handle_t pool;
-  CHECK(zeEventPoolCreate(ze_context_handle_t(context), &visible, 0, nullptr, &pool));
-
   std::vector<double> delays;
   double used = 0, passed = 0;
-  for (uint32_t i = 0; i < WAITS; i++) {
-    ze_event_desc_t description{ZE_STRUCTURE_TYPE_EVENT_DESC, nullptr, i, ZE_EVENT_SCOPE_FLAG_HOST};
-    ze_event_handle_t gate;
-    CHECK(zeEventCreate(pool, &description, &gate));
-    ur_event_handle_t event;
-    CHECK(urEventCreateWithNativeHandle(ur_native_handle_t(gate), session().context, nullptr,
-                                        &event));
-    CHECK(urEnqueueEventsWait(queue, 1, &event, nullptr));
+  for (int i = 0; i < WAITS; i++) {
+    Gate gate;
+    CHECK(urEnqueueEventsWait(queue, 1, &gate.event, nullptr));
 
     Clock::time_point start = Clock::now(), signalled;
     std::thread signaller([&] {
       // Uneven, so that the signal falls at every phase of a sleep.
       std::this_thread::sleep_for(DURATION + i * std::chrono::microseconds(137));
       signalled = Clock::now();
-      zeEventHostSignal(gate);
+      gate.open();
     });
     double before = thread_nanoseconds();
     queue.finish();

@@ -1,5 +1,9 @@
 //! Reads a profile of callgrind's, written without compression.
 
+use std::mem;
+
+use crate::stack::Adapter;
+
 pub const OPTIONS: [&str; 6] = [
     "--tool=callgrind",
     "--quiet",
@@ -52,6 +56,31 @@ impl Counts {
     }
 }
 
+/// The instructions of the adapter in all threads, with those of its calls into the C library. Those
+/// of the driver, the loaders and the program are left out.
+pub fn adapters_instructions(profile: &str) -> f64 {
+    let (mut object, mut callees_object) = ("", None);
+    // The line after a call has all that the call cost.
+    let (mut is_foreign_call, mut sum) = (false, 0.0);
+    for line in profile.lines() {
+        match line.split_once('=') {
+            Some(("ob", name)) => object = name,
+            Some(("cob", name)) => callees_object = Some(name),
+            Some(("calls", _)) => {
+                is_foreign_call = !callees_object.take().unwrap_or(object).contains("libc.so");
+            }
+            None if line.starts_with(|first: char| first.is_ascii_digit()) => {
+                let cost = line.split(' ').nth(1).and_then(|cost| cost.parse().ok());
+                if !mem::take(&mut is_foreign_call) && object.contains(Adapter::Rs.file_name()) {
+                    sum += cost.unwrap_or(0.0);
+                }
+            }
+            _ => {}
+        }
+    }
+    sum
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -64,5 +93,14 @@ mod tests {
             cob=/libc.so.6\ncfn=malloc\ncalls=20 0\ntotals: 500\n";
         let expected = Counts { instructions: 50.0, driver_calls: 2.0, allocations: 3.0 };
         assert_eq!(Counts::read(profile, 10.0), expected);
+    }
+
+    #[test]
+    fn the_adapter_answers_for_its_own_code_and_for_what_it_asks_of_libc() {
+        let profile = "ob=/libur_adapter_level_zero_rs.so\nfn=launch\n0 1\n\
+            cob=/libze_soft_gpu.so\ncfn=append\ncalls=1 0\n0 1000\n\
+            cob=/libc.so.6\ncfn=memmove\ncalls=1 0\n0 20\ncfn=helper\ncalls=1 0\n0 300\n\
+            fn=helper\n0 300\nob=/libc.so.6\nfn=memmove\n0 5000\ntotals: 6301\n";
+        assert_eq!(adapters_instructions(profile), 321.0);
     }
 }

@@ -13,6 +13,8 @@ pub enum Program {
 pub enum Driver {
     /// The software GPU in idle mode, with this preset.
     Idle(&'static str),
+    /// The software GPU as the tests have it, with this preset.
+    Working(&'static str),
     /// Intel's, on an emulated Battlemage.
     Intel,
 }

@@ -3,7 +3,9 @@
 mod callgrind;
 mod cases;
 mod chart;
+mod growth;
 mod measure;
+mod memory;
 mod report;
 mod subject;
 mod verdict;
@@ -14,6 +16,7 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use cases::{Case, Driver, TABLES, Table};
 use measure::Row;
+use report::Section;
 use subject::Bench;
 
 use crate::checkout;
@@ -22,17 +25,20 @@ const MARKER: &str = "<!-- `cargo xtask bench --publish` writes the rest of this
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only these tables: bmg, scale, dg2, tgllp, sycl, real, waiting
+    /// Only these tables: bmg, scale, dg2, tgllp, sycl, real, waiting, memory, growth
     #[arg(long, value_delimiter = ',')]
     tables: Vec<String>,
-    /// Only these cases, by their names in crates/xtask/src/bench/cases.rs
+    /// Only these cases, by their names in crates/xtask/src/bench
     #[arg(long, value_delimiter = ',')]
     cases: Vec<String>,
     /// How often each adapter is timed. With 0, only counts are taken, which no load disturbs
     #[arg(long, default_value_t = 11)]
     rounds: usize,
+    /// The larger of the two numbers of objects in the table `growth`
+    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(10..))]
+    objects: u32,
     /// Write the figures and the chart into docs
-    #[arg(long, conflicts_with_all = ["tables", "cases", "rounds"])]
+    #[arg(long, conflicts_with_all = ["tables", "cases", "rounds", "objects"])]
     publish: bool,
 }
 
@@ -49,8 +55,11 @@ fn require_known(names: &[String], known: &[&str]) -> Result<()> {
 }
 
 pub fn main(args: &Args) -> Result<()> {
-    let tables: Vec<_> = TABLES.iter().map(|table| table.name).chain([waiting::NAME]).collect();
-    let cases: Vec<_> = TABLES.iter().flat_map(|table| table.cases).map(|case| case.name).collect();
+    let mut tables: Vec<_> = TABLES.iter().map(|table| table.name).collect();
+    tables.extend([waiting::NAME, memory::NAME, growth::NAME]);
+    let cases = TABLES.iter().flat_map(|table| table.cases).map(|case| case.name);
+    let cases = cases.chain(memory::TRACES.iter().map(|trace| trace.name));
+    let cases: Vec<_> = cases.chain(growth::SCENES.iter().map(|scene| scene.name)).collect();
     require_known(&args.tables, &tables)?;
     require_known(&args.cases, &cases)?;
     let chosen_cases = |table: &Table| -> Vec<Case> {
@@ -63,9 +72,10 @@ pub fn main(args: &Args) -> Result<()> {
     let bench = Bench::build(tables.iter().any(|table| table.driver == Driver::Intel))?;
 
     let (mut sections, mut misses, mut chart) = (Vec::new(), Vec::new(), None);
-    let mut show = |section: String| {
-        println!("{section}");
-        sections.push(section);
+    let mut show = |section: Section| {
+        println!("{}", section.text);
+        sections.push(section.text);
+        misses.extend(section.misses);
     };
     for table in tables {
         let measure = |case: Case| {
@@ -73,12 +83,20 @@ pub fn main(args: &Args) -> Result<()> {
             Row::measure(&bench, table, case, args.rounds)
         };
         let rows = chosen_cases(table).into_iter().map(measure).collect::<Result<Vec<_>>>()?;
-        show(report::table(table, &rows));
-        misses.extend(verdict::misses(table, &rows));
+        show(Section { text: report::table(table, &rows), misses: verdict::misses(table, &rows) });
         chart.get_or_insert_with(|| chart::draw(table, &rows));
     }
+    let is_chosen = |table, case| chooses(&args.tables, table) && chooses(&args.cases, case);
+    let traces = memory::TRACES.iter().filter(|trace| is_chosen(memory::NAME, trace.name));
+    if let traces @ [_, ..] = &traces.collect::<Vec<_>>()[..] {
+        show(memory::table(&bench, traces)?);
+    }
+    let scenes = growth::SCENES.iter().filter(|scene| is_chosen(growth::NAME, scene.name));
+    if let scenes @ [_, ..] = &scenes.collect::<Vec<_>>()[..] {
+        show(growth::table(&bench, scenes, args.objects as usize)?);
+    }
     if args.rounds > 0 && args.cases.is_empty() && chooses(&args.tables, waiting::NAME) {
-        show(waiting::table(&bench)?);
+        show(Section { text: waiting::table(&bench)?, misses: Vec::new() });
     }
 
     if let Some(chart) = chart {

@@ -16,6 +16,12 @@ const HEADINGS: [&str; 8] = [
     "Resident MiB",
 ];
 
+/// A table of the page, and the targets that its figures miss.
+pub struct Section {
+    pub text: String,
+    pub misses: Vec<String>,
+}
+
 pub fn table(table: &Table, rows: &[Row]) -> String {
     let subjects = [&[Subject::Ours, table.peer], table.others].concat();
     let titles: Vec<_> = subjects.iter().map(|subject| subject.title()).collect();

@@ -83,7 +83,9 @@ impl Bench {
         bench.compile("ur", &[UR])?;
         bench.compile("level_zero", &[LEVEL_ZERO])?;
         bench.compile("sycl", &["-lsycl", LEVEL_ZERO])?;
-        bench.compile("waiting", &[UR, LEVEL_ZERO])?;
+        for name in ["waiting", "memory", "growth"] {
+            bench.compile(name, &[UR, LEVEL_ZERO])?;
+        }
         bench.compile("kernels", &["-lcommon_clang"])?;
         let kernels = File::create(bench.folder.join("kernels.spv"))?;
         bench.stack.environment.command(bench.folder.join("kernels")).stdout(kernels).run()?;
@@ -93,7 +95,7 @@ impl Bench {
     fn compile(&self, name: &str, options: &[&str]) -> Result<()> {
         let (sources, program) = (checkout().join("bench"), self.folder.join(name));
         let changed = |file: &Path| file.metadata().and_then(|about| about.modified()).ok();
-        let inputs = [&format!("{name}.cpp"), "measure.hpp", "session.hpp"];
+        let inputs = [&format!("{name}.cpp"), "measure.hpp", "session.hpp", "gate.hpp"];
         if inputs.iter().all(|input| changed(&sources.join(input)) < changed(&program)) {
             return Ok(());
         }
@@ -103,6 +105,16 @@ impl Bench {
             .args([program, sources.join(inputs[0])])
             .args(options)
             .run_aside()
+    }
+
+    /// A place for one run's logs and profiles, without those of the run before.
+    pub fn empty_folder(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.folder.join("runs").join(name);
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::create_dir_all(&folder)?;
+        Ok(folder)
     }
 
     /// The file that runs `program`'s cases on `subject`, if there is one.
@@ -140,11 +152,11 @@ impl Bench {
         let mut environment = Environment::default()
             .with("UR_ADAPTERS_FORCE_LOAD", format!("\"{}\"", adapter.display()))
             .with("SYCL_UR_USE_LEVEL_ZERO_V2", if subject == Subject::V2 { "1" } else { "0" });
-        if let Driver::Idle(preset) = driver {
+        if let Driver::Idle(preset) | Driver::Working(preset) = driver {
             environment = environment
                 .with("ZE_ENABLE_ALT_DRIVERS", &self.soft_gpu)
                 .with("SOFT_GPU_PRESET", preset)
-                .with("SOFT_GPU_IDLE", "on")
+                .with("SOFT_GPU_IDLE", if driver == Driver::Idle(preset) { "on" } else { "off" })
                 .with("SOFT_GPU_LEAKS", "off");
         }
         environment.apply(&mut command);

@@ -5,7 +5,7 @@ use super::measure::Row;
 use super::subject::Subject::Ours;
 
 /// How many times the instructions with few objects an operation may take with many.
-const FLAT: f64 = 1.25;
+pub const FLAT: f64 = 1.25;
 /// Calls that come once in a burst or once in a lot, such as the closing wait, are noise.
 const RARE_CALLS: f64 = 0.02;
 

@@ -15,8 +15,8 @@ pub fn table(bench: &Bench) -> Result<String> {
         .to_owned();
     for setting in ["off", "on"] {
         let file = bench.folder.join(NAME);
-        let line = (bench.command(Subject::Ours, Driver::Idle("bmg"), Program::Ur, &file))
-            .envs([("SOFT_GPU_IDLE", "off"), ("SOFT_GPU_SPIN", "on")])
+        let line = (bench.command(Subject::Ours, Driver::Working("bmg"), Program::Ur, &file))
+            .env("SOFT_GPU_SPIN", "on")
             .env("UR_L0_RS_SLEEPING_WAITS", setting)
             .read()?;
         let numbers: Vec<f64> = line.split(' ').filter_map(|word| word.parse().ok()).collect();
