@@ -77,7 +77,7 @@ fn takes(parameter: &Type) -> Takes {
     listed.map_or(Takes::Next(1), |(_, takes)| *takes)
 }
 
-/// Three functions: `direct_*` runs `body`; `guarded_*` checks the process's phase and traces the
+/// Three functions: `direct_*` runs `body`, again if memory ran out and room was made; `guarded_*` checks the process's phase and traces the
 /// call; and `shim_*` jumps to one of the two.
 fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
     let name = &function.name;
@@ -87,6 +87,11 @@ fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
         name if rules::DIAGNOSTIC.contains(&name) => quote!(Diagnostic),
         name if rules::RELEASING.contains(&name) => quote!(Release),
         _ => quote!(Ordinary),
+    };
+    // A release can't be repeated, since it takes effect whatever it returns.
+    let body = match rules::RELEASING.contains(&name.as_str()) {
+        true => quote!(unsafe { #body }),
+        false => quote!(crate::usm::repeat_if_room_is_made(#[inline(always)] || unsafe { #body })),
     };
     let (direct, guarded) = (format_ident!("direct_{name}"), format_ident!("guarded_{name}"));
     let traced = traced::call(function, &direct);
@@ -100,7 +105,7 @@ fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
         }
         #[inline(never)]
         unsafe extern "C" fn #direct(#(#names: #types),*) -> ur_result_t {
-            boundary::run(#name, boundary::Call::#kind, || unsafe { #body })
+            boundary::run(#name, boundary::Call::#kind, || #body)
         }
         #[cold]
         #[inline(never)]

@@ -30,7 +30,9 @@ pub fn command_buffer_retain_exp(buffer: &CommandBuffer) {
     buffer.retain();
 }
 
-pub fn command_buffer_release_exp(_: Arc<CommandBuffer>) {}
+pub fn command_buffer_release_exp(buffer: Arc<CommandBuffer>) {
+    buffer.release();
+}
 
 pub fn command_buffer_finalize_exp(buffer: &CommandBuffer) -> Result {
     buffer.finalize()

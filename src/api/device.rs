@@ -100,6 +100,7 @@ pub fn device_get_global_timestamps(
 
 pub fn device_wait_exp(device: &Device) -> Result {
     let heaps = Heap::all();
+    let reclaim = |()| heaps.iter().try_for_each(|heap| heap.deferred.poll_all());
     // `zeDeviceSynchronize` doesn't wait for a card's tiles, and for a slice it waits for the
     // tile's other slices too.
     let is_whole = !device.spans_tiles() && device.slice.is_none();
@@ -107,8 +108,8 @@ pub fn device_wait_exp(device: &Device) -> Result {
         heaps.iter().try_for_each(|heap| heap.tracker.flush())?;
         match retry_on_oom(|| device.native.synchronize()) {
             Err(error) if error.is_missing_function() => {}
-            outcome => return outcome,
+            outcome => return outcome.and_then(reclaim),
         }
     }
-    heaps.iter().try_for_each(|heap| heap.tracker.wait_for(device))
+    heaps.iter().try_for_each(|heap| heap.tracker.wait_for(device)).and_then(reclaim)
 }

@@ -30,7 +30,7 @@ pub fn enqueue_kernel_launch_with_args_exp(
         && std::ptr::eq(&*kernel.context, queue.context())
         && let Some(outcome) = fast_path::try_enqueue(
             queue,
-            ur_command_t::KERNEL_LAUNCH,
+            fast_path::Plain::Launch,
             deps,
             #[inline(always)]
             |list, keep_alive, events| {

@@ -29,7 +29,7 @@ pub fn enqueue_usm_memcpy(
         && is_direct(queue, to, from)
         && let Some(outcome) = fast_path::try_enqueue(
             queue,
-            ur_command_t::USM_MEMCPY,
+            fast_path::Plain::Copy([to, from]),
             deps,
             #[inline(always)]
             |list, _, events| Some(list.copy(to, from, size, events)),

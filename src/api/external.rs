@@ -11,7 +11,7 @@ use crate::base::settings::settings;
 use crate::context::Context;
 use crate::device::Device;
 use crate::usm::sharing::Region;
-use crate::usm::{require_alignment, too_large};
+use crate::usm::{Kind, Waiting, require_alignment, too_large};
 use crate::ze::Unpooled;
 
 /// The only base page size on x86-64.
@@ -60,13 +60,14 @@ pub fn memory_export_alloc_exportable_memory_exp(
     }
     let relaxed = settings().relaxed_allocation_limits
         && size as u64 > device.properties.core.maxMemAllocSize;
-    let region = context.heap.with_reclaim(|| {
+    let create = || {
         let region =
             Unpooled::exportable(&context.native, device.native, size, alignment, kind, relaxed)?;
         require_alignment(region.start, alignment)?;
         let region = Region::new(&context.heap, region);
         region.make_resident_now(&context.heap, device).map(|()| region)
-    })?;
+    };
+    let region = create().map_err(|error| error.wanting(Kind::Device(device).shortage(size)))?;
     Ok(context.exportable.add(region))
 }
 
@@ -75,7 +76,7 @@ pub fn memory_export_free_exportable_memory_exp(
     _: &Device,
     start: Address,
 ) -> Result {
-    context.exportable.remove(&context.heap.tracker, start)
+    context.exportable.remove(&context.heap, start, Waiting::Never)
 }
 
 pub fn memory_export_export_memory_handle_exp(
@@ -103,6 +104,8 @@ pub fn usm_host_alloc_register_exp(
         && (start.0 | size).is_multiple_of(HOST_PAGE_SIZE);
     require(are_pages, Code::ERROR_INVALID_VALUE, "the range is not one or more whole pages")?;
     require_registration(context)?;
+    // An earlier registration of the range may have been waiting for its commands.
+    context.heap.deferred.poll_all()?;
     let is_new = !context.registered.overlaps(start, size)
         && context.native.memory_at(start)?.0 == ze_memory_type_t::UNKNOWN;
     require(is_new, Code::ERROR_INVALID_VALUE, "a part of the range is USM already")?;
@@ -114,7 +117,8 @@ pub fn usm_host_alloc_register_exp(
 
 pub fn usm_host_alloc_unregister_exp(context: &Context, start: Address) -> Result {
     require_registration(context)?;
-    context.registered.remove(&context.heap.tracker, start)
+    // The program may free the pages next, and the driver would take new ones there for the old.
+    context.registered.remove(&context.heap, start, Waiting::Briefly)
 }
 
 fn require_registration(context: &Context) -> Result {

@@ -48,7 +48,9 @@ pub fn graph_instantiate_graph_exp(graph: &Graph) -> Result<Arc<ExecutableGraph>
     ExecutableGraph::new(graph)
 }
 
-pub fn graph_executable_graph_destroy_exp(_: Arc<ExecutableGraph>) {}
+pub fn graph_executable_graph_destroy_exp(executable: Arc<ExecutableGraph>) {
+    executable.release();
+}
 
 pub fn graph_executable_graph_get_native_handle_exp(
     executable: &ExecutableGraph,

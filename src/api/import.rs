@@ -50,7 +50,7 @@ pub fn bindless_images_free_mapped_linear_memory_exp(
     _: &Device,
     start: Address,
 ) -> Result {
-    context.mapped.remove(&context.heap.tracker, start)
+    context.mapped.remove(&context.heap, start)
 }
 
 pub fn bindless_images_release_external_memory_exp(

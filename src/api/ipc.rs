@@ -40,7 +40,7 @@ pub fn ipc_open_mem_handle_exp(context: &Context, device: &Device, data: &[u8]) 
 }
 
 pub fn ipc_close_mem_handle_exp(context: &Context, address: Address) -> Result {
-    context.opened.close(&context.heap.tracker, address)
+    context.opened.close(&context.heap, address)
 }
 
 pub fn ipc_get_phys_mem_handle_exp(

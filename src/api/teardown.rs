@@ -9,15 +9,12 @@ use std::time::{Duration, Instant};
 use crate::abi::{self, boundary};
 use crate::base::error::Result;
 use crate::base::lifecycle::{self, Phase};
-use crate::base::os;
-use crate::event::{self, MarkerPurpose};
+use crate::base::{os, timer};
+use crate::event;
 use crate::interop::bindless;
 use crate::usm::virtual_memory::AddressSpace;
 use crate::usm::{Heap, sharing};
 use crate::{queue, ze};
-
-/// Work may wait for a signal that will never come, and an exit must not hang on that.
-const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Registers an exit handler if Level Zero's validation layer is on. To be called once Level Zero
 /// has started.
@@ -55,9 +52,13 @@ pub(crate) fn free_leftovers() {
 }
 
 fn work_ends_in_time() -> Result<bool> {
-    let deadline = Instant::now() + TIMEOUT;
+    let deadline = Instant::now() + timer::EXIT_TIMEOUT;
+    Heap::all().iter().try_for_each(|heap| heap.tracker.flush())?;
+    if !timer::finish_tasks(deadline) {
+        return Ok(false);
+    }
     for heap in Heap::all() {
-        for marker in heap.tracker.markers(MarkerPurpose::Teardown)?.0 {
+        for marker in heap.tracker.last_markers()? {
             while !marker.is_complete()? {
                 if Instant::now() > deadline {
                     return Ok(false);
@@ -67,7 +68,7 @@ fn work_ends_in_time() -> Result<bool> {
         }
         // The queues are idle now, so this waits on the command lists themselves, which makes the
         // driver print their kernels' `printf` output.
-        let markers = heap.tracker.markers(MarkerPurpose::Teardown)?.0;
+        let markers = heap.tracker.last_markers()?;
         markers.iter().try_for_each(|marker| marker.wait())?;
     }
     Ok(true)

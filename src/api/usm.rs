@@ -55,7 +55,7 @@ pub fn usm_shared_alloc(
 
 #[inline(always)]
 pub fn usm_free(context: &Context, start: Address) -> Result {
-    context.heap.free_for_program(start)
+    context.heap.free(start)
 }
 
 pub fn usm_get_mem_alloc_info(

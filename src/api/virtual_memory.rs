@@ -53,7 +53,7 @@ pub fn virtual_mem_reserve(
 }
 
 pub fn virtual_mem_free(context: &Context, start: Address, size: usize) -> Result {
-    context.address_space.holding(start).free(&context.heap.tracker, start, size)
+    context.address_space.holding(start).free(&context.heap, start, size)
 }
 
 pub fn virtual_mem_map(
@@ -68,7 +68,7 @@ pub fn virtual_mem_map(
 }
 
 pub fn virtual_mem_unmap(context: &Context, start: Address, size: usize) -> Result {
-    context.address_space.holding(start).unmap(&context.heap.tracker, start, size)
+    context.address_space.holding(start).unmap(&context.heap, start, size)
 }
 
 pub fn virtual_mem_set_access(
@@ -78,7 +78,7 @@ pub fn virtual_mem_set_access(
     flags: ur_virtual_mem_access_flags_t,
 ) -> Result {
     let space = context.address_space.holding(start);
-    space.set_access(&context.heap.tracker, start, size, access(flags)?)
+    space.set_access(&context.heap, start, size, access(flags)?)
 }
 
 pub fn virtual_mem_get_info(

@@ -22,6 +22,18 @@ enum Cause {
     StaleHandle,
     #[error("{why}: {cause}")]
     Explained { code: Code, why: Cow<'static, str>, cause: Error },
+    /// `None` if the call must not be repeated.
+    #[error("{cause}")]
+    OutOfMemory { shortage: Option<Shortage>, cause: Error },
+}
+
+/// What a call that ran out of memory wanted. The default says that this isn't known.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Shortage {
+    /// Tells the host's memory and each card's apart.
+    pub memory: usize,
+    pub capacity: usize,
+    pub bytes: usize,
 }
 
 impl Error {
@@ -72,11 +84,37 @@ impl Error {
         if causes.contains(&self.code()) { self.explained(code, why.to_owned()) } else { self }
     }
 
+    /// Says what the call wanted, in case it ran out of memory.
+    #[cold]
+    pub fn wanting(self, shortage: Shortage) -> Self {
+        match self.shortage() {
+            Some(_) => Self(Box::new(Cause::OutOfMemory { shortage: Some(shortage), cause: self })),
+            None => self,
+        }
+    }
+
+    /// For a call that has had effects, which a second try would have again.
+    #[cold]
+    pub fn not_repeatable(self) -> Self {
+        Self(Box::new(Cause::OutOfMemory { shortage: None, cause: self }))
+    }
+
+    /// `None` unless the driver ran out of memory, and the call can be repeated.
+    pub fn shortage(&self) -> Option<Shortage> {
+        match &*self.0 {
+            Cause::OutOfMemory { shortage, .. } => *shortage,
+            Cause::Explained { cause, .. } => cause.shortage(),
+            Cause::Driver { .. } if self.is_out_of_memory() => Some(Shortage::default()),
+            _ => None,
+        }
+    }
+
     pub fn code(&self) -> Code {
         match &*self.0 {
             Cause::Refused { code, .. } | Cause::Explained { code, .. } => *code,
             Cause::Driver { result, .. } => translate(*result).0,
             Cause::StaleHandle => Code::ERROR_UNINITIALIZED,
+            Cause::OutOfMemory { cause, .. } => cause.code(),
         }
     }
 
@@ -84,7 +122,9 @@ impl Error {
         match &*self.0 {
             Cause::Refused { .. } | Cause::StaleHandle => None,
             Cause::Driver { result, .. } => Some(*result),
-            Cause::Explained { cause, .. } => cause.driver_result(),
+            Cause::Explained { cause, .. } | Cause::OutOfMemory { cause, .. } => {
+                cause.driver_result()
+            }
         }
     }
 

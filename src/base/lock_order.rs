@@ -3,12 +3,14 @@
 //! Each mutex has a rank in its type. A thread may only lock a mutex that stands further down the
 //! list than all that it holds, so no two threads can wait for each other.
 //!
-//! Three locks have no rank:
+//! These locks have no rank:
 //!
 //! - A queue's native command lock, since the program's callback runs under it, and under both
 //!   migration guards. The callback may ask for native handles. It must not use a kernel, a command
 //!   buffer or a graph that another thread is enqueuing on the same queue.
-//! - The list of event callbacks, which needs a condition variable. Only the driver is called under it.
+//! - The lists of the timer's tasks and of new event callbacks, which need condition variables.
+//!   Nothing is locked under them.
+//! - The locks that keep those two threads out of the driver at exit. They come before all others.
 //! - The lock that serialises driver calls for `UR_L0_SERIALIZE`, under which nothing is locked.
 
 use std::cell::Cell;
@@ -61,6 +63,8 @@ ranks! {
     KERNEL,
     /// Whether a module has been rebuilt with 64-bit offsets.
     MODULE,
+    /// What has been released while commands may still use it.
+    DEFERRED_FREES,
     /// The USM heap of a context.
     HEAP,
     /// A map or a cache, whose entries may be created or dropped under the lock.

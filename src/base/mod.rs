@@ -10,3 +10,4 @@ pub mod log;
 #[allow(unsafe_code, reason = "calls the operating system")]
 pub mod os;
 pub mod settings;
+pub mod timer;

@@ -31,9 +31,8 @@ impl Recorder<'_> {
             let piece = (done < pattern.len()).then(|| self.longest_piece(&start[done..]));
             let count = piece.map_or((done - phase).min(size - done), <[u8]>::len);
             let step = |this: &mut Self| match piece {
-                Some(piece) => {
-                    this.append_step(|list, events| list.fill(to + done, piece, count, events))
-                }
+                Some(piece) => this
+                    .append_step(&[to], |list, events| list.fill(to + done, piece, count, events)),
                 None => this.copy(to + done, to + phase, count),
             };
             if done + count < size { self.without_signal(step) } else { self.retry_on_oom(step) }?;
@@ -47,7 +46,7 @@ impl Recorder<'_> {
             self.without_signal(|this| this.fill_directly(to, pattern, LONGEST_FILL))?;
             (to, size) = (to + LONGEST_FILL, size - LONGEST_FILL);
         }
-        self.append_step(|list, events| list.fill(to, pattern, size, events))
+        self.append_step(&[to], |list, events| list.fill(to, pattern, size, events))
     }
 
     /// The longest prefix of `bytes` that the engine takes as a fill pattern.

@@ -8,7 +8,7 @@ use super::Recorder;
 use crate::abi::Counted;
 use crate::base::error::Result;
 use crate::context::{BorrowedList, Context, ListKind};
-use crate::memory::{Image, ImageCopy};
+use crate::memory::{Image, ImageCopy, NativeImage};
 use crate::ze::{self, Direction, EventArgs, Transfer};
 
 impl Recorder<'_> {
@@ -20,8 +20,8 @@ impl Recorder<'_> {
         if [to_region.width, to_region.height, to_region.depth].contains(&0) {
             return Ok(());
         }
-        let (to, from) = (self.keep_image_alive(to), self.keep_image_alive(from));
-        self.append(|list, events| {
+        let (to, from) = (self.use_image(to), self.use_image(from));
+        self.append_named(|list, events| {
             list.copy_image((&to, &to_region), (&from, &from_region), events)
         })
     }
@@ -42,9 +42,14 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    pub(super) fn keep_image_alive(&mut self, image: &Image) -> Arc<ze::Image> {
+    /// Makes sure that the image isn't destroyed or moved under the command.
+    pub(super) fn use_image(&mut self, image: &Image) -> Arc<NativeImage> {
         let native = image.native();
-        self.keep_alive.shared(&native);
+        self.name(&[native.name()]);
+        if self.timeline.is_none() {
+            native.expose();
+            self.keep_alive.shared(&native);
+        }
         native
     }
 
@@ -52,10 +57,10 @@ impl Recorder<'_> {
     /// convert three-channel pixels, so the driver then refuses before it appends anything, and the
     /// copy is redone on the compute engine.
     fn transfer(&mut self, image: &Image, transfer: &Transfer) -> Result {
-        let (native, events) = (self.keep_image_alive(image), self.events);
+        let (native, events) = (self.use_image(image), self.events);
         let append =
             |list: &mut ze::List, events: EventArgs| list.transfer(&native, transfer, events);
-        match self.append_step(append) {
+        match self.append_step(&[transfer.memory], append) {
             Err(error)
                 if image.shape.format.has_three_channels()
                     && error.driver_result() == Some(ze_result_t::ERROR_UNSUPPORTED_FEATURE) =>
@@ -90,7 +95,7 @@ impl Recorder<'_> {
         self.keep_alive.shared(&Arc::new(BorrowedList::new(context.share(), engine, list)));
         outcome?;
         self.retry_on_oom(|this| {
-            this.append(|list, events| list.barrier(EventArgs { waits: &[end], ..events }))
+            this.append_named(|list, events| list.barrier(EventArgs { waits: &[end], ..events }))
         })
     }
 }

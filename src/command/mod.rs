@@ -18,7 +18,7 @@ use ur_l0_sys::ze::ze_memory_advice_t as Advice;
 use crate::abi::{Address, Callback};
 use crate::base::error::{Error, Result, retry_on_oom};
 use crate::device::Device;
-use crate::event::{EventPool, EventRef};
+use crate::event::{EventPool, EventRef, TimelineWriter};
 use crate::memory::Memory;
 use crate::program::{Kernel, Launch};
 use crate::usm::Heap;
@@ -54,6 +54,9 @@ pub struct Recorder<'a> {
     pub device: &'static Device,
     pub heap: &'a Heap,
     pub keep_alive: &'a mut KeepAlive,
+    /// Where the command's uses of memory are logged, under its sequence number. `None` for a
+    /// command that runs later, and then counts as a kernel.
+    pub timeline: Option<(&'a mut TimelineWriter, u64)>,
     /// The command's wait list and signal event, until a step takes them.
     pub events: EventArgs<'a>,
     /// A complete event, for a barrier that has no other to wait for. Intel's driver skips one without
@@ -89,6 +92,7 @@ impl<'a> Recorder<'a> {
             device,
             heap,
             keep_alive,
+            timeline: None,
             events,
             completed_event: None,
             has_event_per_tile: false,
@@ -99,9 +103,23 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// Appends a copy or a fill, which may be one of several steps of the command.
+    /// Logs that the command uses the objects at these addresses.
+    #[inline]
+    fn name(&mut self, addresses: &[Address]) {
+        if let Some((timeline, sequence)) = &mut self.timeline {
+            timeline.note_named(addresses, *sequence);
+        }
+    }
+
+    /// Appends a copy or a fill on the memory at `addresses`. It may be one of several steps of the
+    /// command.
     #[inline(always)]
-    fn append_step(&mut self, step: impl FnOnce(&mut ze::List, EventArgs) -> Result) -> Result {
+    fn append_step(
+        &mut self,
+        addresses: &[Address],
+        step: impl FnOnce(&mut ze::List, EventArgs) -> Result,
+    ) -> Result {
+        self.name(addresses);
         self.has_event_per_tile |= self.timed_events.is_some();
         if self.device.properties.miscounts_signalling_transfers()
             || self.has_event_per_tile && self.device.spans_tiles()
@@ -110,7 +128,7 @@ impl<'a> Recorder<'a> {
         }
         match self.timed_events.filter(|_| self.events.signal.is_none()) {
             Some(pool) => self.append_first_step(pool, step),
-            None => self.append(step),
+            None => self.append_named(step),
         }
     }
 
@@ -125,7 +143,7 @@ impl<'a> Recorder<'a> {
         if let Some(pool) = self.timed_events {
             self.append_first_step(pool, ze::List::barrier)?;
         }
-        self.append(step)?;
+        self.append_named(step)?;
         self.events.signal = signal;
         Ok(())
     }
@@ -138,16 +156,28 @@ impl<'a> Recorder<'a> {
     ) -> Result {
         let start = pool.take_marker()?;
         self.keep_alive.event(&start);
-        self.append(|list, events| {
+        self.append_named(|list, events| {
             step(list, EventArgs { signal: Some(start.native.handle()), ..events })
         })?;
         (self.timed_events, self.first_step) = (None, Some(start));
         Ok(())
     }
 
-    /// Appends a command that takes the waits and the signal.
+    /// Appends a command that takes the waits and the signal, and that may use any memory.
     #[inline]
     pub fn append(&mut self, command: impl FnOnce(&mut ze::List, EventArgs) -> Result) -> Result {
+        if let Some((timeline, sequence)) = &mut self.timeline {
+            timeline.note_kernel(*sequence);
+        }
+        self.append_named(command)
+    }
+
+    /// Like [`Self::append`], for a command that uses no memory but what it has named.
+    #[inline]
+    pub fn append_named(
+        &mut self,
+        command: impl FnOnce(&mut ze::List, EventArgs) -> Result,
+    ) -> Result {
         if self.needs_barriers && !std::mem::take(&mut self.is_ordered) {
             self.list.barrier(EventArgs::NONE)?;
         }
@@ -183,13 +213,13 @@ impl<'a> Recorder<'a> {
 
     fn append_sync(&mut self) -> Result {
         match self.events {
-            EventArgs { waits, signal: None } => self.append(|list, _| list.wait(waits)),
+            EventArgs { waits, signal: None } => self.append_named(|list, _| list.wait(waits)),
             // With no wait list, a barrier itself comes after everything before it.
             EventArgs { waits: [], signal } => {
                 self.events = EventArgs::NONE;
                 self.list.barrier(EventArgs { waits: self.completed_event.as_slice(), signal })
             }
-            _ => self.append(ze::List::barrier),
+            _ => self.append_named(ze::List::barrier),
         }
     }
 
@@ -198,7 +228,7 @@ impl<'a> Recorder<'a> {
         if size == 0 {
             return Ok(());
         }
-        self.append_step(|list, events| list.copy(to, from, size, events))
+        self.append_step(&[to, from], |list, events| list.copy(to, from, size, events))
     }
 
     #[inline]
@@ -223,8 +253,10 @@ impl<'a> Recorder<'a> {
     fn keep_launch_alive(&mut self, launch: &Launch) {
         self.keep_alive.object(launch.kernel);
         for argument in launch.arguments {
-            if let Some(image) = argument.memory().and_then(Memory::image) {
-                self.keep_image_alive(image);
+            if let Some(buffer) = argument.memory().and_then(Memory::buffer) {
+                self.name(&[buffer.address()]);
+            } else if let Some(image) = argument.memory().and_then(Memory::image) {
+                self.use_image(image);
             } else if let Some(sampler) = argument.sampler() {
                 self.keep_alive.object(sampler);
             }
@@ -239,7 +271,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn write_timestamp(&mut self, to: Address) -> Result {
-        self.append(|list, events| list.write_timestamp(to, events))
+        self.append_named(|list, events| list.write_timestamp(to, events))
     }
 
     pub fn call_host(&mut self, task: Callback) -> Result {
@@ -255,7 +287,8 @@ impl<'a> Recorder<'a> {
             return Ok(());
         }
         self.without_signal(Self::finish)?;
-        self.without_signal(|this| this.append(|list, _| list.prefetch(start, size)))
+        self.name(&[start]);
+        self.without_signal(|this| this.append_named(|list, _| list.prefetch(start, size)))
     }
 
     pub fn advise(&mut self, start: Address, size: usize, flags: ur_usm_advice_flags_t) -> Result {
@@ -263,6 +296,7 @@ impl<'a> Recorder<'a> {
             return Ok(());
         }
         self.without_signal(Self::finish)?;
+        self.name(&[start]);
         let device = self.device.native;
         let mut given = ADVICE.iter().filter(|(meaning, _)| flags & meaning != 0);
         given.try_for_each(|(_, advice)| self.list.advise(device, start, size, *advice))

@@ -137,7 +137,9 @@ impl Recorder<'_> {
             && self.driver_copies(to, extent)?
             && self.driver_copies(from, extent)?
         {
-            return self.append_step(|list, events| list.copy_region(&target, &source, events));
+            return self.append_step(&[to.start, from.start], |list, events| {
+                list.copy_region(&target, &source, events)
+            });
         }
         let (mut front, mut back) = (extent, extent);
         let (rows, slices) = if extent.depth > 1 {

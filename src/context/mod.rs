@@ -38,6 +38,8 @@ pub struct Context {
     identity: Identity,
     pub devices: Vec<&'static Device>,
     pub tree: &'static Tree,
+    /// The program still owns the native context.
+    pub is_borrowed: bool,
     /// Some device can't reach another's memory.
     is_split: bool,
     spans_cards: bool,
@@ -66,7 +68,7 @@ handle!(counted Context => ur_context_handle_t_);
 
 impl Context {
     pub fn new(devices: &[&'static Device]) -> Result<Arc<Self>> {
-        Self::with(devices, |tree| {
+        Self::with(devices, false, |tree| {
             let driver = devices[0].driver;
             // Sharing the driver's own context lets plain Level Zero code use SYCL's memory.
             let is_whole_platform = tree.roots.iter().all(|root| devices.contains(root))
@@ -82,11 +84,12 @@ impl Context {
         devices: &[&'static Device],
         native: ze::Adopted<ze::ContextHandle>,
     ) -> Result<Arc<Self>> {
-        Self::with(devices, |_| Ok(ze::Context::adopt(native)))
+        Self::with(devices, !native.is_owned(), |_| Ok(ze::Context::adopt(native)))
     }
 
     fn with(
         listed: &[&'static Device],
+        is_borrowed: bool,
         native: impl FnOnce(&Tree) -> Result<ze::Context>,
     ) -> Result<Arc<Self>> {
         require(!listed.is_empty(), Code::ERROR_INVALID_SIZE, "a context needs a device")?;
@@ -116,6 +119,7 @@ impl Context {
             header: Header::new(this),
             identity: Identity::new(Opaque(this.as_ptr() as usize)),
             tree,
+            is_borrowed,
             is_split: weakest == Link::None,
             spans_cards: devices.iter().any(|device| !device.shares_card_with(devices[0])),
             migration: (weakest < Link::Atomic).then(ReentrantMutex::default),

@@ -1,13 +1,16 @@
 //! Event callbacks. Level Zero has none, so a thread polls the events for as long as any waits.
+//!
+//! A stream runs in order, so only its earliest event is polled, however many callbacks it has.
 
+use std::collections::BTreeMap;
 use std::sync::Once;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, ReentrantMutex};
 use ur_l0_sys::ur::ur_execution_info_t;
 
 use super::{Event, EventRef};
-use crate::abi::{EventCallback, Handle};
+use crate::abi::{EventCallback, Handle, Id};
 use crate::base::error::{Code, Error, Result};
 use crate::base::lifecycle::{self, Phase};
 use crate::base::os;
@@ -16,6 +19,8 @@ use crate::base::os;
 /// it.
 const FIRST_PAUSE: Duration = Duration::from_micros(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(1);
+/// With many streams to poll, the thread rests this many times as long as a poll of all has taken.
+const REST_FACTOR: u32 = 4;
 
 struct Registration {
     event: EventRef,
@@ -23,15 +28,25 @@ struct Registration {
     callback: EventCallback,
 }
 
-struct PendingCallbacks {
+/// What the polling thread has yet to hear of.
+struct Inbox {
     registrations: Vec<Registration>,
-    is_running: bool,
+    is_cancelled: bool,
+    has_thread: bool,
 }
 
-/// The thread enters the driver only under this lock, which is how a teardown keeps it out.
-static PENDING: Mutex<PendingCallbacks> =
-    Mutex::new(PendingCallbacks { registrations: Vec::new(), is_running: false });
+static INBOX: Mutex<Inbox> =
+    Mutex::new(Inbox { registrations: Vec::new(), is_cancelled: false, has_thread: false });
 static NEWS: Condvar = Condvar::new();
+/// The thread enters the driver only under this lock, which is how a teardown keeps it out.
+static POLLING: ReentrantMutex<()> = ReentrantMutex::new(());
+
+/// By stream, and then in the stream's order. An event of no stream counts as a stream of its own.
+#[derive(Default)]
+struct Pending {
+    streams: BTreeMap<(bool, u64), BTreeMap<(u64, u64), Registration>>,
+    serial: u64,
+}
 
 impl Event {
     /// Level Zero doesn't show when a command starts, so RUNNING is reported at its end.
@@ -44,8 +59,8 @@ impl Event {
         static STOPS_AT_EXIT: Once = Once::new();
         STOPS_AT_EXIT.call_once(|| os::at_exit(on_exit));
 
-        let mut pending = PENDING.lock();
-        if !pending.is_running {
+        let mut inbox = INBOX.lock();
+        if !inbox.has_thread {
             std::thread::Builder::new().name("ur-l0-callbacks".into()).spawn(run).map_err(
                 |error| {
                     Error::new(
@@ -54,9 +69,9 @@ impl Event {
                     )
                 },
             )?;
-            pending.is_running = true;
+            inbox.has_thread = true;
         }
-        pending.registrations.push(Registration { event: self.share(), status, callback });
+        inbox.registrations.push(Registration { event: self.share(), status, callback });
         NEWS.notify_one();
         Ok(())
     }
@@ -64,7 +79,9 @@ impl Event {
 
 /// Gives up on the callbacks that are still waiting, and leaves their events alone.
 pub fn cancel_callbacks() {
-    std::mem::forget(std::mem::take(&mut PENDING.lock().registrations));
+    let (_polling, mut inbox) = (POLLING.lock(), INBOX.lock());
+    std::mem::forget(std::mem::take(&mut inbox.registrations));
+    inbox.is_cancelled = inbox.has_thread;
 }
 
 /// Stops polling, since the driver's own exit handlers come next.
@@ -74,29 +91,68 @@ extern "C" fn on_exit() {
     }
 }
 
+impl Pending {
+    /// Takes in the news. Returns false if the thread is to end, since nothing waits.
+    fn read_inbox(&mut self) -> bool {
+        let mut inbox = INBOX.lock();
+        if std::mem::take(&mut inbox.is_cancelled) {
+            std::mem::forget(std::mem::take(self));
+        }
+        let new = std::mem::take(&mut inbox.registrations);
+        inbox.has_thread = !(new.is_empty() && self.streams.is_empty());
+        drop(inbox);
+        new.into_iter().for_each(|registration| self.add(registration));
+        !self.streams.is_empty()
+    }
+
+    fn add(&mut self, registration: Registration) {
+        let (queue, position) = (registration.event.queue(), registration.event.position());
+        let (stream, sequence) = match queue != Id::default() && position.is_fixed() {
+            true => ((true, position.stream_key(queue)), position.sequence()),
+            false => ((false, registration.event.handle() as u64), 0),
+        };
+        self.serial += 1;
+        self.streams.entry(stream).or_default().insert((sequence, self.serial), registration);
+    }
+
+    fn take_due(&mut self) -> Vec<Registration> {
+        let mut due = Vec::new();
+        self.streams.retain(|_, stream| {
+            let before = due.len();
+            // On a lost device nothing will complete, and the program must not wait for ever.
+            while let Some(first) = stream.first_entry()
+                && first.get().event.is_signalled().unwrap_or(true)
+            {
+                due.push(first.remove());
+            }
+            due[before..].last().inspect(|last: &&Registration| last.event.note_complete());
+            !stream.is_empty()
+        });
+        due
+    }
+}
+
 fn run() {
-    let mut pause = FIRST_PAUSE;
-    let mut pending = PENDING.lock();
-    while !pending.registrations.is_empty() {
-        // On a lost device nothing will complete, and the program must not wait for ever.
-        let has_ended =
-            |registration: &mut Registration| registration.event.is_signalled().unwrap_or(true);
-        let due: Vec<_> = pending.registrations.extract_if(.., has_ended).collect();
+    let (mut pending, mut pause) = (Pending::default(), FIRST_PAUSE);
+    loop {
+        let (polling, start) = (POLLING.lock(), Instant::now());
+        if !pending.read_inbox() {
+            return;
+        }
+        let due = pending.take_due();
+        drop(polling);
         if due.is_empty() {
-            let has_news = !NEWS.wait_for(&mut pending, pause).timed_out();
+            std::thread::sleep(FIRST_PAUSE.max(start.elapsed() * REST_FACTOR));
+            let mut inbox = INBOX.lock();
+            let has_news =
+                !inbox.registrations.is_empty() || !NEWS.wait_for(&mut inbox, pause).timed_out();
             pause = if has_news { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
             continue;
         }
         pause = FIRST_PAUSE;
-        drop(pending);
-        due.iter().for_each(|registration| {
-            registration.callback.notify(registration.event.handle(), registration.status)
-        });
-        pending = PENDING.lock();
+        due.iter().for_each(|it| it.callback.notify(it.event.handle(), it.status));
+        let _polling = POLLING.lock();
         // A callback may have released the adapter, which destroys the native events.
-        due.into_iter()
-            .filter(|registration| registration.event.is_stale())
-            .for_each(std::mem::forget);
+        due.into_iter().filter(|it| it.event.is_stale()).for_each(std::mem::forget);
     }
-    pending.is_running = false;
 }

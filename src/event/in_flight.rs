@@ -28,12 +28,13 @@ impl<T, End> InFlight<T, End> {
         self.0.push_back(Submission { resources, end });
     }
 
-    pub fn append(&mut self, mut newer: Self) {
-        self.0.append(&mut newer.0);
-    }
-
     pub fn count(&self) -> usize {
         self.0.len()
+    }
+
+    /// The ends of the oldest and the newest submission.
+    pub fn ends(&self) -> Option<(&End, &End)> {
+        Some((&self.0.front()?.end, &self.0.back()?.end))
     }
 
     /// Takes the oldest submission, if `is_done` says so of its end.

@@ -23,6 +23,7 @@ mod profiling;
 #[allow(unsafe_code, reason = "counts references by hand")]
 mod reference;
 mod shared;
+mod timeline;
 mod tracker;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -38,7 +39,8 @@ pub use pool::{EventKind, EventPool, PoolContext};
 pub use position::Position;
 use profiling::Profile;
 pub use reference::EventRef;
-pub use tracker::QueueTracker;
+pub use timeline::{Epoch, Timeline, TimelineWriter, Use};
+pub use tracker::{Activity, QueueTracker};
 use ur_l0_sys::ur::{ur_command_t, ur_event_handle_t};
 
 use crate::abi::{Handle, Header, Id, handle};
@@ -46,19 +48,6 @@ use crate::base::error::{Result, retry_on_oom};
 use crate::base::lock_order::{MappedGuard, Mutex, MutexGuard};
 use crate::device::Device;
 use crate::ze;
-
-/// Why a context asks a queue for markers. The program may be appending to an immediate list whose
-/// native handle it has, and two threads must not use a list at once. So the purpose decides
-/// whether such a list may be called.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum MarkerPurpose {
-    /// To reuse freed memory. The list is left alone.
-    Reuse,
-    /// To wait. The list is called only from within a native command's callback.
-    Wait,
-    /// For the adapter's last release, after which the program appends nothing.
-    Teardown,
-}
 
 /// A queue, as the layers below it see it. No lock of a queue or a kernel may be held by a caller.
 pub trait TrackedQueue: Send + Sync {
@@ -73,9 +62,16 @@ pub trait TrackedQueue: Send + Sync {
     /// Hands the open batch to the device only if the command at this position is in it.
     fn flush_through(&self, position: Position) -> Result;
 
-    /// Adds events that, once all are complete, show everything enqueued so far to be done.
-    /// Returns false if they leave out a native command that is being appended right now.
-    fn add_markers(&self, markers: &mut Vec<EventRef>, purpose: MarkerPurpose) -> Result<bool>;
+    /// Adds events that, once all are complete, show everything enqueued so far to be done. The
+    /// program may be appending to a list that it has, so that is left alone unless `is_last`.
+    fn add_markers(&self, markers: &mut Vec<EventRef>, is_last: bool) -> Result;
+
+    /// Finds out how far a stream has come, and puts a marker behind the command of this sequence
+    /// number. Returns its oldest pending marker, or `None` too if the queue's lock is taken.
+    fn poll(&self, timeline: &Timeline, sequence: u64) -> Result<Option<EventRef>>;
+
+    /// Counts what the running native command has appended so far as one kernel.
+    fn log_native_work(&self) -> Result;
 
     /// Records that the command at this position is done, unless the queue's lock is taken.
     fn note_complete(&self, position: Position);

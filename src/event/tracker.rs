@@ -5,7 +5,8 @@ use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
-use super::{EventRef, MarkerPurpose, TrackedQueue};
+use super::timeline::EpochCounter;
+use super::{EventRef, Timeline, TrackedQueue};
 use crate::abi::Id;
 use crate::base::error::Result;
 use crate::base::lock_order::Mutex;
@@ -13,36 +14,56 @@ use crate::device::Device;
 
 #[derive(Default)]
 pub struct QueueTracker {
+    pub epochs: EpochCounter,
     /// The queues with work since their last finish. An idle queue isn't listed, and so costs
     /// nothing.
     unfinished: Mutex<FxHashMap<Id, Weak<dyn TrackedQueue>>>,
-    /// How many unfinished queues have work that isn't known to be done.
+    /// The timelines that have logged uses since they were last read.
+    unread: Mutex<FxHashMap<u64, Arc<Timeline>>>,
+    /// How many queues have each flag of [`Activity`] set.
     busy: AtomicUsize,
+    gated: AtomicUsize,
+    exposed: AtomicUsize,
+}
+
+/// What one queue is doing.
+#[derive(Clone, Copy, Default)]
+pub struct Activity {
+    /// It has had work since its last finish.
+    pub is_unfinished: bool,
+    /// Some of that isn't known to be done.
+    pub is_busy: bool,
+    /// Some of that waits for a gate.
+    pub is_gated: bool,
+    /// The program has its native handle.
+    pub is_exposed: bool,
 }
 
 impl QueueTracker {
-    pub fn add(&self, id: Id, queue: Weak<dyn TrackedQueue>) {
-        self.unfinished.lock().insert(id, queue);
-    }
-
-    pub fn remove(&self, queue: Id) {
-        self.unfinished.lock().remove(&queue);
+    #[inline]
+    pub fn update(
+        &self,
+        (id, queue): (Id, &Weak<impl TrackedQueue + 'static>),
+        old: Activity,
+        new: Activity,
+    ) {
+        match (old.is_unfinished, new.is_unfinished) {
+            (false, true) => drop(self.unfinished.lock().insert(id, queue.clone())),
+            (true, false) => drop(self.unfinished.lock().remove(&id)),
+            _ => {}
+        }
+        let count = |counter: &AtomicUsize, old, new| match (old, new) {
+            (false, true) => _ = counter.fetch_add(1, Ordering::Release),
+            (true, false) => _ = counter.fetch_sub(1, Ordering::Release),
+            _ => {}
+        };
+        count(&self.busy, old.is_busy, new.is_busy);
+        count(&self.gated, old.is_gated, new.is_gated);
+        count(&self.exposed, old.is_exposed, new.is_exposed);
     }
 
     pub fn is_unfinished(&self, queue: Id) -> bool {
         self.unfinished.lock().contains_key(&queue)
-    }
-
-    pub fn unfinished_queues(&self) -> usize {
-        self.unfinished.lock().len()
-    }
-
-    /// For a queue that has just become busy, or stopped being so.
-    pub fn count_busy(&self, is_busy: bool) {
-        match is_busy {
-            true => self.busy.fetch_add(1, Ordering::Release),
-            false => self.busy.fetch_sub(1, Ordering::Release),
-        };
     }
 
     #[inline]
@@ -50,29 +71,37 @@ impl QueueTracker {
         self.busy.load(Ordering::Acquire) == 0
     }
 
+    pub fn is_gated(&self) -> bool {
+        self.gated.load(Ordering::Acquire) > 0
+    }
+
+    /// Whether the program may have appended work that no timeline shows.
+    pub fn is_exposed(&self) -> bool {
+        self.exposed.load(Ordering::Acquire) > 0
+    }
+
+    pub(super) fn list_unread(&self, timeline: &Arc<Timeline>) {
+        self.unread.lock().insert(timeline.id, timeline.clone());
+    }
+
+    pub(super) fn forget_unread(&self, timeline: &Timeline) {
+        self.unread.lock().remove(&timeline.id);
+    }
+
+    pub fn take_unread(&self) -> impl Iterator<Item = Arc<Timeline>> + use<> {
+        std::mem::take(&mut *self.unread.lock()).into_values()
+    }
+
     pub fn flush(&self) -> Result {
         self.queues().iter().try_for_each(|queue| queue.flush())
     }
 
-    /// Returns markers for what is enqueued so far, and whether they cover all of it. They leave out a
-    /// native command that another thread is appending right now.
-    pub fn markers(&self, purpose: MarkerPurpose) -> Result<(Vec<EventRef>, bool)> {
-        let (mut markers, mut covers_all) = (Vec::new(), true);
-        for queue in self.queues() {
-            covers_all &= queue.add_markers(&mut markers, purpose)?;
-        }
-        Ok((markers, covers_all))
-    }
-
-    pub fn wait(&self) -> Result {
-        self.wait_for_users().map(drop)
-    }
-
-    /// Like `wait`, for memory that is freed already. Returns false if another thread is in a
-    /// native command, whose work may use what that thread freed.
-    pub fn wait_for_users(&self) -> Result<bool> {
-        let (markers, covers_all) = self.markers(MarkerPurpose::Wait)?;
-        markers.iter().try_for_each(|marker| marker.wait()).map(|()| covers_all)
+    /// Markers for all that is enqueued. For the adapter's last release, after which the program
+    /// appends nothing to the lists that it has.
+    pub fn last_markers(&self) -> Result<Vec<EventRef>> {
+        let mut markers = Vec::new();
+        self.queues().iter().try_for_each(|queue| queue.add_markers(&mut markers, true))?;
+        Ok(markers)
     }
 
     /// Waits for the queues of a device and of its partitions.
@@ -80,7 +109,7 @@ impl QueueTracker {
         let mut markers = Vec::new();
         for queue in self.queues() {
             if queue.device().lineage().any(|owner| owner == device || owner.card == Some(device)) {
-                queue.add_markers(&mut markers, MarkerPurpose::Wait)?;
+                queue.add_markers(&mut markers, false)?;
             }
         }
         markers.iter().try_for_each(|marker| marker.wait())

@@ -34,6 +34,12 @@ impl ExecutableGraph {
         }))
     }
 
+    pub fn release(self: Arc<Self>) {
+        let end = self.latest.lock().as_deref().map(Event::share);
+        let is_borrowed = self.source.context.is_borrowed;
+        super::release_after(self, end, is_borrowed);
+    }
+
     pub fn replay(&self, queue: &Queue, deps: Dependencies) -> Result {
         let why = "a replay can't be captured";
         require(!queue.is_capturing(), Code::ERROR_GRAPH_CAPTURE_UNSUPPORTED, why)?;
@@ -51,8 +57,6 @@ impl ExecutableGraph {
 }
 
 impl Drop for ExecutableGraph {
-    /// Waiting here, rather than having streams keep the instance alive, makes the graph's
-    /// destruction callbacks run promptly, and outside any queue's lock.
     fn drop(&mut self) {
         // Only a lost device fails here, and its next use will say so.
         let _ = self.latest.get_mut().take().filter(|end| !end.is_finished()).map(|end| end.wait());

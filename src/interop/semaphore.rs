@@ -141,7 +141,7 @@ impl Semaphore {
                     recorder.keep_alive.shared(self.signalled.get_or_init(signalled))
                 }
             }
-            recorder.append(|list, events| native.append(list, operation, value, events))
+            recorder.append_named(|list, events| native.append(list, operation, value, events))
         })
     }
 }

@@ -10,6 +10,7 @@ use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require};
 use crate::context::Context;
 use crate::device::Device;
+use crate::usm::{Exposure, Heap, Waiting};
 
 /// A buffer or a sub-buffer. Its access flags are ignored: Level Zero has no use for them, and SYCL
 /// takes writable sub-buffers of a read-only buffer.
@@ -104,8 +105,26 @@ impl Buffer {
         self.storage.anchor(user)
     }
 
+    /// Call it before the program or a graph gets the address, which any later kernel may then use.
+    pub fn expose(&self) {
+        self.storage.expose();
+    }
+
+    /// Keeps the memory until the commands of another heap's queues are done with it.
+    pub fn keep_for(&self, heap: &Heap) {
+        let start = self.storage.address();
+        let reach = Exposure::never().reach(heap, start..start + self.storage.size);
+        heap.deferred.drop_when_unused(
+            self.storage.clone(),
+            reach,
+            Default::default(),
+            Waiting::Never,
+        );
+    }
+
     /// Like [`Self::prepare`], for commands that will run later and again.
     pub fn for_recording(&self, device: &Device) -> Result<RecordedBuffer> {
+        self.expose();
         Ok(RecordedBuffer { address: self.storage.prepare(device)?, storage: self.storage.clone() })
     }
 

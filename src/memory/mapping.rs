@@ -53,6 +53,7 @@ impl Buffer {
             None if storage.is_on_host => (storage.address() + offset, true, None),
             None => {
                 let staging = Block::new(&storage.context.heap, Kind::Host, size.max(1))?;
+                staging.exposure.begin(storage.context.heap.now());
                 (staging.start, false, Some(staging))
             }
         };

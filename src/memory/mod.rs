@@ -11,7 +11,7 @@ mod storage;
 use std::sync::{Arc, Weak};
 
 pub use buffer::{Buffer, RecordedBuffer};
-pub use image::{Format, Image, ImageCopy, Shape};
+pub use image::{Format, Image, ImageCopy, NativeImage, Shape};
 pub use mapping::HostMapping;
 pub use physical::PhysicalMemory;
 pub use sampler::{Modes, Sampler};
@@ -72,6 +72,7 @@ impl Memory {
         match &self.object {
             Object::Buffer(buffer) => {
                 let _guard = context.pin_buffers();
+                buffer.expose();
                 Ok(buffer.prepare(device.unwrap_or(context.devices[0]))?.0)
             }
             Object::Image(image) => Ok(image.native_on(device)?.native()),

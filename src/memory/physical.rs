@@ -8,6 +8,7 @@ use crate::base::limits::require_bytes;
 use crate::base::os::descriptor::RemoteDescriptor;
 use crate::context::Context;
 use crate::device::Device;
+use crate::usm::Kind;
 use crate::usm::sharing::{IpcPayload, Subject};
 use crate::ze::{self, Sharing, View};
 
@@ -40,7 +41,8 @@ impl PhysicalMemory {
         let why = "the size is not a multiple of the granularity";
         require(is_whole, Code::ERROR_INVALID_SIZE, why)?;
         let allocate = |size| ze::Physical::new(&context.native, device.native, size, sharing);
-        let create = |size| context.heap.with_reclaim(|| allocate(size));
+        let create =
+            |size| allocate(size).map_err(|it| it.wanting(Kind::Device(device).shortage(size)));
         let native = match create(size) {
             // UR asks only for the smallest pages, but the driver gives a large size larger ones.
             Err(error) if error.code() == Code::ERROR_UNSUPPORTED_SIZE => {
@@ -73,7 +75,8 @@ impl PhysicalMemory {
         require(is_near, Code::ERROR_INVALID_CONTEXT, "the memory belongs to another platform")?;
         let fits = view.offset.checked_add(view.size).is_some_and(|end| end <= self.size);
         require(fits, Code::ERROR_INVALID_SIZE, "the range passes the end of the physical memory")?;
-        context.address_space.holding(view.start).map(&self.native, view)
+        let physical = (&self.native, Kind::Device(self.device).memory());
+        context.address_space.holding(view.start).map(&context.heap, physical, view)
     }
 
     /// An IPC payload, and the file descriptor that must stay open for the payload to be valid.

@@ -4,8 +4,8 @@
 //!    devices are integrated.
 //! 2. It stays there, unless it is device memory and some device of the context lacks atomics on
 //!    another's. A kernel may use atomics on any buffer, and over PCIe they would be wrong.
-//! 3. In that case, before another device uses it, `prepare` waits for all the context's enqueued
-//!    work, and copies the contents through a staging buffer to an allocation on that device.
+//! 3. In that case, before another device uses it, `prepare` waits for the commands that use the
+//!    buffer, and copies the contents through a staging buffer to an allocation on that device.
 //! 4. The caller holds the context's migration guard until its command is enqueued, so that no
 //!    other thread moves the contents in between.
 //! 5. Where no guard can protect its users, a buffer that all devices reach is anchored in its place.
@@ -23,7 +23,8 @@ use crate::base::lock_order::{ALLOCATION, Mutex};
 use crate::context::Context;
 use crate::device::Device;
 use crate::usm::sharing::end_export;
-use crate::usm::{Block, Kind, LargeRange};
+use crate::usm::{Block, Exposure, Kind, LargeRange, Reach, Waiting};
+use crate::ze::Ownership;
 
 pub struct Storage {
     pub size: usize,
@@ -33,6 +34,7 @@ pub struct Storage {
     pub is_on_host: bool,
     /// Where the contents are, or zero before the first use.
     address: AtomicUsize,
+    exposure: Exposure,
     residency: Mutex<Residency, ALLOCATION>,
     /// By their host address, oldest first.
     pub mappings: Mutex<FxHashMap<Address, Vec<HostMapping>>>,
@@ -64,6 +66,7 @@ impl Storage {
             maps_to,
             is_on_host: context.devices.iter().all(|device| device.properties.is_integrated()),
             address: AtomicUsize::new(0),
+            exposure: Exposure::never(),
             residency: Mutex::default(),
             mappings: Mutex::default(),
             adopted: None,
@@ -91,6 +94,7 @@ impl Storage {
         storage.is_on_host = kind != ze_memory_type_t::DEVICE;
         *storage.address.get_mut() = start.0;
         storage.residency.get_mut().home = device;
+        storage.exposure = Exposure::since(0);
         let _large = context.heap.large_ranges().add(size, device);
         storage.adopted = Some(Adopted { start, device, is_owned, _large });
         Ok(storage)
@@ -108,6 +112,16 @@ impl Storage {
             _ if self.context.moves_buffers() && !self.is_on_host => self.migrate_to(user),
             address => Ok(address),
         }
+    }
+
+    /// Call it before the program or a graph gets the address.
+    pub fn expose(&self) {
+        self.exposure.begin(self.context.heap.now());
+    }
+
+    /// The commands so far that may use the contents at `start`.
+    fn reach(&self, start: Address) -> Reach {
+        self.exposure.reach(&self.context.heap, start..start + self.size)
     }
 
     fn migrate_to(&self, user: &Device) -> Result<Address> {
@@ -173,7 +187,7 @@ impl Storage {
     }
 
     fn move_contents(&self, from: &'static Device, to: &'static Device, target: Address) -> Result {
-        self.context.heap.tracker.wait()?;
+        self.context.heap.deferred.wait_for_users(&self.reach(self.address()))?;
         self.context.copy_through_host((to, target), (from, self.address()), self.size)
     }
 
@@ -181,11 +195,17 @@ impl Storage {
     fn release(&self, adopted: &Adopted) -> Result {
         let Context { heap, native, .. } = &*self.context;
         if adopted.is_owned && heap.allocation_at(adopted.start).is_some() {
-            heap.free(adopted.start)
+            heap.defer_free(adopted.start);
+            Ok(())
         } else if adopted.is_owned {
-            heap.tracker.wait()?;
-            end_export(adopted.start);
-            native.free_at_once(adopted.start)
+            let (start, native) = (adopted.start, native.clone());
+            let memory = Ownership::ending_with(move || {
+                end_export(start);
+                native.free_at_once(start)
+            });
+            let size = (adopted.device.map_or(Kind::Host, Kind::Device).memory(), self.size);
+            heap.deferred.drop_when_unused(memory, self.reach(start), size, Waiting::IfFarAhead);
+            Ok(())
         } else {
             self.residency.lock().is_anchored = false;
             adopted.device.map_or(Ok(()), |device| self.prepare(device).map(drop))
@@ -199,6 +219,8 @@ impl Drop for Storage {
             // Only a lost device fails here, and its next use will say so.
             let _ = self.release(adopted);
         }
+        let since = self.exposure.epoch();
+        self.residency.get_mut().blocks.iter().for_each(|(_, block)| block.exposure.begin(since));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use ur_l0_sys::ur::ur_command_t;
 
-use super::routing::Role;
+use super::role::Role;
 use super::scheduler::Command;
 use super::wait_list::WaitList;
 use super::{Dependencies, Queue};
@@ -10,6 +10,7 @@ use crate::abi::Address;
 use crate::base::error::Result;
 use crate::command::Recorder;
 use crate::context::UsmPool;
+use crate::event::Event;
 use crate::usm::Kind;
 
 /// Takes memory that this queue has freed, even if that free is still pending, or else new memory.
@@ -84,7 +85,9 @@ pub fn free(queue: &Queue, start: Option<Address>, deps: Dependencies) -> Result
         let event = freed.insert(scheduler.submit_with_event(command, |_| Ok(()))?);
         deps.event.inspect(|out| out.put(event.share()));
     }
-    heap.free_async(start, scheduler.id, freed);
+    let (timeline, sequence) =
+        scheduler.lock().streams.command_at(freed.as_deref().map(Event::position));
+    heap.free_async(start, (scheduler.id, freed), (&timeline, sequence));
     Ok(())
 }
 

@@ -5,20 +5,27 @@
 
 use ur_l0_sys::ur::{ur_command_t, ur_event_handle_t};
 
-use super::routing::Role;
+use super::role::Role;
 use super::scheduler::{Scheduler, State};
 use super::{Dependencies, Queue, wait_list};
-use crate::abi::Out;
+use crate::abi::{Address, Out};
 use crate::base::error::Result;
 use crate::command::KeepAlive;
 use crate::event::{Event, Position};
 use crate::ze;
 
+/// The commands of the fast path, with the memory that they name.
+#[derive(Clone, Copy)]
+pub enum Plain {
+    Launch,
+    Copy([Address; 2]),
+}
+
 /// `None`, also from `append`, means that nothing was appended.
 #[inline(always)]
 pub fn try_enqueue(
     queue: &Queue,
-    command: ur_command_t,
+    command: Plain,
     deps: Dependencies,
     append: impl FnOnce(&mut ze::List, &mut KeepAlive, ze::EventArgs) -> Option<Result>,
 ) -> Option<Result> {
@@ -36,7 +43,7 @@ pub fn try_enqueue(
 #[inline(always)]
 fn with_event(
     scheduler: &Scheduler,
-    command: ur_command_t,
+    command: Plain,
     waits: Option<&[&Event]>,
     out: Option<Out<ur_event_handle_t>>,
     append: impl FnOnce(&mut ze::List, &mut KeepAlive, ze::EventArgs) -> Option<Result>,
@@ -56,7 +63,7 @@ fn with_event(
 #[inline(always)]
 fn submit(
     scheduler: &Scheduler,
-    command: ur_command_t,
+    command: Plain,
     waits: Option<&[&Event]>,
     event: Option<&Event>,
     append: impl FnOnce(&mut ze::List, &mut KeepAlive, ze::EventArgs) -> Option<Result>,
@@ -65,7 +72,7 @@ fn submit(
     if scheduler.is_capturing() {
         return None;
     }
-    if !state.is_busy {
+    if !state.activity.is_busy {
         std::hint::cold_path();
         scheduler.set_busy(state);
     }
@@ -81,10 +88,18 @@ fn submit(
     let signal = event.map(|event| event.native.handle());
     let outcome = append(list, keep_alive, ze::EventArgs { waits, signal })?;
     stream.appended += 1;
+    match command {
+        Plain::Launch => stream.timeline.note_kernel(stream.appended),
+        Plain::Copy(addresses) => stream.timeline.note_named(&addresses, stream.appended),
+    }
     if outcome.is_ok() {
         stream.is_behind_barrier = false;
         if let Some(event) = event {
-            event.assign(scheduler.id, command, Position::new(index, stream.appended));
+            let kind = match command {
+                Plain::Launch => ur_command_t::KERNEL_LAUNCH,
+                Plain::Copy(_) => ur_command_t::USM_MEMCPY,
+            };
+            event.assign(scheduler.id, kind, Position::new(index, stream.appended));
         }
         stream.end_run_if_full(event);
     }

@@ -37,8 +37,8 @@ impl HelperQueues {
         self.0.lock().iter().any(|helper| helper.config == config)
     }
 
-    pub fn for_each(&mut self, act: impl Fn(&Scheduler)) {
-        self.0.get_mut().iter().for_each(|helper| act(helper));
+    pub fn take(&mut self) -> Vec<Arc<Scheduler>> {
+        std::mem::take(self.0.get_mut())
     }
 
     pub fn finish(&self) -> Result {
@@ -48,11 +48,5 @@ impl HelperQueues {
             index += 1;
         }
         Ok(())
-    }
-}
-
-impl Drop for HelperQueues {
-    fn drop(&mut self) {
-        self.for_each(Scheduler::close);
     }
 }

@@ -11,6 +11,7 @@
 
 pub mod allocation;
 mod capture;
+mod closing;
 mod config;
 #[allow(unsafe_code, reason = "reads a wait list from C")]
 mod dependencies;
@@ -18,6 +19,7 @@ pub mod fast_path;
 mod helper;
 pub mod operands;
 pub mod peer_copy;
+mod role;
 mod routing;
 mod scheduler;
 pub mod segments;
@@ -27,10 +29,11 @@ mod wait_list;
 use std::sync::{Arc, OnceLock, Weak};
 
 pub use capture::{Graph, is_any_capturing};
+use closing::Closing;
 pub use config::{QueueConfig, SubmitMode};
 pub use dependencies::Dependencies;
 use helper::HelperQueues;
-pub use routing::Role;
+pub use role::Role;
 use rustc_hash::FxHashMap;
 use scheduler::{Command, Scheduler, Signal};
 use stream::Stream;
@@ -52,11 +55,10 @@ pub struct Queue {
     header: Header<Weak<Self>>,
     pub flags: ur_queue_flags_t,
     default_pool: OnceLock<Arc<UsmPool>>,
-    /// Shared, so that the context can reach it while the queue's release waits.
+    /// Shared, since it outlives the queue until its commands are done.
     scheduler: Arc<Scheduler>,
     helpers: HelperQueues,
-    /// For `peer_copy`: host memory, and the event of the latest step that uses it. Declared after
-    /// the helpers, whose release waits for those steps.
+    /// For `peer_copy`: host memory, and the event of the latest step that uses it.
     staging: Mutex<Option<(Block, Option<EventRef>)>, ALLOCATION>,
     /// Other contexts whose objects were used here. A stream must not be the last to let go of one,
     /// as its deleters would run under the scheduler's lock.
@@ -200,7 +202,7 @@ impl Queue {
         let start = self.scheduler.submit_step(kind, &command.waits, |_| Ok(()))?;
         let end = helper.submit_step(command.kind, &[&start], record)?;
         let mut last = Command::new(command.kind, Role::Work, &[&end]).signalling(command.signal);
-        retry_on_oom(|| self.scheduler.submit(&mut last, |_| Ok(())))
+        retry_on_oom(|| self.scheduler.submit(&mut last, |_| Ok(()))).map_err(Error::not_repeatable)
     }
 
     fn immediate_helper(&self) -> Result<Arc<Scheduler>> {
@@ -269,10 +271,8 @@ impl Queue {
             self.flush()?;
             add_work();
             retry_on_oom(|| separate(Dependencies { waits: &[], ..deps }))
-        })?;
-        // The command is enqueued whatever happens here, and a later free tries again.
-        let _ = self.context().heap.reclaim_if_full();
-        Ok(())
+                .map_err(Error::not_repeatable)
+        })
     }
 
     pub fn record_timestamp(&self, deps: Dependencies) -> Result {
@@ -302,8 +302,7 @@ impl Queue {
     pub fn finish(&self) -> Result {
         self.scheduler.refuse_if_capturing("a queue can't be waited for while it captures")?;
         self.scheduler.finish()?;
-        self.helpers.finish()?;
-        self.context().heap.reclaim_after_finish()
+        self.helpers.finish()
     }
 
     pub fn is_empty(&self) -> Result<bool> {
@@ -354,8 +353,10 @@ impl Drop for Queue {
             // Only the queue that began a capture ends it. A fork's graph goes on without the fork.
             let _ = self.end_capture();
         }
-        // The handle is dead from here on, though closing may wait for a long time.
-        self.helpers.for_each(Scheduler::forget_handle);
-        self.scheduler.close();
+        let schedulers = [self.scheduler.clone()].into_iter().chain(self.helpers.take()).collect();
+        let _contexts = std::mem::take(self.other_contexts.get_mut()).into_values().collect();
+        let is_borrowed =
+            self.scheduler.lock().streams.all[0].is_borrowed || self.context().is_borrowed;
+        Closing { schedulers, _contexts }.close(is_borrowed);
     }
 }

@@ -15,7 +15,7 @@ pub type MigrationGuard<'a, const RANK: usize> = Option<ReentrantGuard<'a, RANK>
 
 /// Makes `record` drop the guard. A blocking command must not wait with it, since other threads need
 /// the guard for any of their commands. The command keeps its memory, since a move first waits for
-/// all that is appended.
+/// the commands that name it.
 #[inline]
 pub fn then_release<const RANK: usize>(
     guard: MigrationGuard<RANK>,
@@ -47,10 +47,11 @@ pub fn with_buffers<'a, T>(
         buffer.prepare(queue.device())?;
     }
     let outcome = enqueue(guard)?;
-    keep_for_replays(queue, buffers, false)?;
+    keep_for_replays(queue, buffers.clone(), false)?;
     if has_foreign && !queue.is_capturing() {
-        // The buffer's own context doesn't track this queue, and would free it under the command.
-        queue.scheduler.finish()?;
+        // The buffer's own context may not track this queue, and would free it under the command.
+        let is_foreign = |it: &&Buffer| !std::ptr::eq(it.context(), queue.context());
+        buffers.filter(is_foreign).for_each(|buffer| buffer.keep_for(&queue.context().heap));
     }
     Ok(outcome)
 }
@@ -111,6 +112,7 @@ fn keep_for_replays<'a>(
     if images_may_move || !buffers.clone().all(|buffer| buffer.anchor(Some(queue.device()))) {
         return graph.invalidate("a captured buffer or image may move between devices");
     }
+    buffers.clone().for_each(Buffer::expose);
     graph.keep_alive(|kept| buffers.for_each(|buffer| kept.shared(buffer.owner())));
     Ok(())
 }

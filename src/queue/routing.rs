@@ -8,44 +8,19 @@
 //! - Where the driver doesn't move copies to a copy engine, any queue has a stream there for copies
 //!   to and from the host. In an in-order queue, a command that changes streams waits for the last.
 
+use std::sync::Arc;
+
 use super::config::QueueConfig;
+use super::role::Role;
 use super::stream::Stream;
 use crate::abi::Id;
 use crate::base::error::Result;
 use crate::context::Context;
-use crate::event::{Event, EventRef, Gate, Position};
+use crate::event::{Event, EventRef, Gate, Position, Timeline};
 use crate::ze;
 
 /// Each stream costs a list. Past this many, commands that wait for different gates share streams.
 const MOST_STREAMS: usize = 64;
-
-/// Where a command may go, and what it comes after besides its wait list.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    /// Goes to any stream of a compute engine, and into its open batch if it has one.
-    Work,
-    /// Work that a copy engine should do.
-    Transfer,
-    /// Work that a batch would only hold back. It goes to the immediate list if there is one.
-    Unbatched,
-    /// Work that only an immediate list takes.
-    ImmediateOnly,
-    /// Goes to the first stream, whose native handle the program appends to.
-    Native,
-    /// Without a wait list, it comes after everything on every stream.
-    Marker,
-    /// A marker that writes the device's time.
-    Timestamp,
-    /// A marker that also holds back every later command.
-    Barrier,
-}
-
-impl Role {
-    #[inline]
-    fn joins_streams(self, waits: &[&Event]) -> bool {
-        matches!(self, Self::Marker | Self::Timestamp | Self::Barrier) && waits.is_empty()
-    }
-}
 
 #[derive(Default)]
 pub struct Streams {
@@ -66,14 +41,9 @@ pub struct Streams {
 
 impl Streams {
     pub fn new(queue: Id, first: Stream) -> Self {
-        Self { all: vec![first], queue, ..Self::default() }
-    }
-
-    /// Drops the streams, and the events that they wait for.
-    pub fn clear(&mut self) {
-        self.all.clear();
-        self.joined.clear();
-        self.barrier = None;
+        let mut streams = Self { all: Vec::with_capacity(1), queue, ..Self::default() };
+        streams.add(first);
+        streams
     }
 
     /// The gate that a command would wait for through its wait list, or through the queue's order.
@@ -108,7 +78,9 @@ impl Streams {
     ) -> Result<usize> {
         let index = match (role, gate) {
             (Role::Native, _) => 0,
-            (_, Some(gate)) if !config.is_in_order => self.pick_gated(config, context, gate)?,
+            (_, Some(gate)) if !config.is_in_order => {
+                self.pick_gated(config, context, gate, waits)?
+            }
             // The program orders its native commands only against the first stream.
             (Role::Transfer, _) if !(config.is_in_order && self.all[0].is_exposed()) => {
                 self.pick_copier(config, context)?
@@ -156,22 +128,31 @@ impl Streams {
         Ok(())
     }
 
+    /// The streams whose last command is in the wait list. Following that costs no concurrency, and
+    /// saves the wait.
+    #[inline]
+    fn ended_by(&self, waits: &[&Event]) -> impl Iterator<Item = usize> {
+        let is_last = |at: &Position| {
+            self.all.get(at.stream()).is_some_and(|it| it.appended == at.sequence())
+        };
+        waits
+            .iter()
+            .filter_map(|it| position_in(self.queue, it))
+            .filter(is_last)
+            .map(Position::stream)
+    }
+
     fn pick(&mut self, config: &QueueConfig, context: &Context, waits: &[&Event]) -> Result<usize> {
         let is_free = |stream: &Stream| !stream.is_copier && stream.gate().is_none();
-        // Following the command that it waits for costs no concurrency, and saves the wait.
-        let is_last = |at: &Position| {
-            self.all.get(at.stream()).is_some_and(|it| it.appended == at.sequence() && is_free(it))
-        };
-        if let Some(last) = waits.iter().filter_map(|it| position_in(self.queue, it)).find(is_last)
-        {
-            return Ok(last.stream());
+        if let Some(index) = self.ended_by(waits).find(|index| is_free(&self.all[*index])) {
+            return Ok(index);
         }
         let free = || (0..self.all.len()).filter(|index| is_free(&self.all[*index]));
         if let Some(idle) = free().take(config.max_streams).find(|it| !self.all[*it].is_busy()) {
             return Ok(idle);
         }
         if free().count() < config.max_streams && self.all.len() < MOST_STREAMS {
-            return self.open(Stream::open(config, context)?);
+            return Ok(self.add(Stream::open(config, context)?));
         }
         let turn = || free().take(config.max_streams);
         let next = turn().find(|index| *index > self.last_shared).or_else(|| turn().next());
@@ -180,14 +161,24 @@ impl Streams {
     }
 
     #[cold]
-    fn pick_gated(&mut self, config: &QueueConfig, context: &Context, gate: Gate) -> Result<usize> {
+    fn pick_gated(
+        &mut self,
+        config: &QueueConfig,
+        context: &Context,
+        gate: Gate,
+        waits: &[&Event],
+    ) -> Result<usize> {
+        let is_gated = |index: &usize| *index > 0 && self.all[*index].gate().is_some();
+        if let Some(index) = self.ended_by(waits).find(is_gated) {
+            return Ok(index);
+        }
         let others = || (1..self.all.len()).filter(|index| !self.all[*index].is_copier);
         let same = others().find(|index| self.all[*index].gate() == Some(gate));
         if let Some(index) = same.or_else(|| others().find(|index| !self.all[*index].is_busy())) {
             return Ok(index);
         }
         if self.all.len() < MOST_STREAMS {
-            return self.open(Stream::open(config, context)?);
+            return Ok(self.add(Stream::open(config, context)?));
         }
         // The program may have opened a gate and never waited, so only the driver knows. It is asked
         // about one stream, and if that is still busy, the next takes the command.
@@ -201,13 +192,21 @@ impl Streams {
     fn pick_copier(&mut self, config: &QueueConfig, context: &Context) -> Result<usize> {
         match self.all.iter().position(|stream| stream.is_copier) {
             Some(index) => Ok(index),
-            None => self.open(Stream::open_copier(config, context)?),
+            None => Ok(self.add(Stream::open_copier(config, context)?)),
         }
     }
 
-    fn open(&mut self, stream: Stream) -> Result<usize> {
+    fn add(&mut self, stream: Stream) -> usize {
+        stream.timeline.timeline.queue.get_or_init(|| self.queue);
         self.all.push(stream);
-        Ok(self.all.len() - 1)
+        self.all.len() - 1
+    }
+
+    /// The timeline and the sequence number of the command at this position. Without one, they are
+    /// those of an in-order queue's last command.
+    pub fn command_at(&self, at: Option<Position>) -> (Arc<Timeline>, u64) {
+        let stream = &self.all[at.unwrap_or(self.current).stream()];
+        (stream.timeline.timeline.clone(), at.map_or(stream.appended, Position::sequence))
     }
 
     /// Records what the command that was just appended to stream `index` means for those after it.

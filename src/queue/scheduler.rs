@@ -1,27 +1,30 @@
 //! The scheduler: a queue's streams under one lock. It submits commands, and waits for them.
 
 use std::any::Any;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::ReentrantMutex;
+use smallvec::SmallVec;
 use ur_l0_sys::ur::ur_command_t;
 
 use super::Dependencies;
 use super::config::{QueueConfig, SubmitMode};
-use super::routing::{Role, Streams};
+use super::role::Role;
+use super::routing::Streams;
 use super::stream::{NativeQueue, Stream};
 use super::wait_list::{self, WaitList};
 use crate::abi::{Counted, Id, Identity, Opaque};
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::lock_order::{Mutex, MutexGuard, QUEUE};
 use crate::base::settings::settings;
+use crate::base::timer;
 use crate::command::Recorder;
 use crate::context::Context;
 use crate::device::Device;
-use crate::event::{Event, EventPool, EventRef, Gate, MarkerPurpose, Position, TrackedQueue};
+use crate::event::{Activity, Event, EventPool, EventRef, Gate, Position, Timeline, TrackedQueue};
 use crate::ze;
 
 /// How long a finish may keep the lock, and how long once it has kept another thread waiting.
@@ -52,11 +55,12 @@ pub struct Scheduler {
 #[derive(Default)]
 pub struct State {
     pub streams: Streams,
-    /// What the context's tracker was last told: whether any stream is busy, and any unfinished.
-    pub is_busy: bool,
-    is_unfinished: bool,
+    /// What the context's tracker was last told.
+    pub activity: Activity,
     /// The native commands whose callbacks are appending now, without the lock.
     native_appenders: usize,
+    /// The timer thread is going to look at the open batches.
+    has_timer: bool,
     /// A finish has kept another thread waiting for the lock.
     is_contended: bool,
     /// The graph that takes the queue's commands. Its type is above this layer.
@@ -148,14 +152,19 @@ impl Scheduler {
     /// Waits for all work, and gives the lists back to the context.
     pub fn close(&self) {
         let mut state = self.lock();
-        state.identity = None;
         // A finish needs a marker. If none can be created, this waits with the lock held instead.
-        let is_idle = !state.is_unfinished
+        let is_idle = !state.activity.is_unfinished
             || Guard::unlocked(&mut state, || self.finish().is_ok())
             || state.streams.all.iter_mut().all(Stream::wait_until_idle);
         state.streams.all.iter_mut().for_each(|it| it.recycle_list(is_idle, &self.context));
-        state.streams.clear();
+        // On a lost device too, nothing will run any more.
+        state.streams.all.iter_mut().for_each(|stream| stream.note_complete(stream.appended));
+        let streams = std::mem::take(&mut state.streams);
         self.update_tracker(&mut state);
+        drop(state);
+        for stream in &streams.all {
+            self.context.heap.deferred.reclaim(&stream.timeline.timeline);
+        }
     }
 
     // Locking.
@@ -199,7 +208,7 @@ impl Scheduler {
             self.update_tracker(state);
         };
         count(1);
-        let outcome = steps();
+        let outcome = self.context.heap.deferred.around_native_command(self.id, steps);
         count(-1);
         outcome
     }
@@ -228,7 +237,7 @@ impl Scheduler {
         let mut guard = self.lock_lists();
         let state = &mut *guard;
         self.refuse_if_capturing("the command can't be captured")?;
-        if !state.is_busy {
+        if !state.activity.is_busy {
             self.set_busy(state);
         }
 
@@ -285,14 +294,49 @@ impl Scheduler {
             first_step.into_iter().for_each(|start| event.set_start(start));
         }
         reusable.inspect(|event| event.set_lists(context.lists.clone()));
-        stream.after_command(signal);
+        stream.after_command(signal, command.is_blocking);
         streams.note_appended(config, (index, role), waits, event);
-        match command.is_blocking || config.blocks_always {
-            true if config.is_in_order => self.finish_all(&mut guard).map_err(still_enqueued)?,
-            true => self.finish_stream(&mut guard, index).map_err(still_enqueued)?,
-            false => {}
+        if !command.is_blocking && !state.has_timer {
+            self.start_timer(state, index);
+        }
+        if gate.is_some() {
+            self.update_tracker(state);
+        }
+        if command.is_blocking || config.blocks_always {
+            let outcome = match config.is_in_order {
+                true => self.finish_all(&mut guard),
+                false => self.finish_stream(&mut guard, index),
+            };
+            self.report_progress(guard);
+            outcome.map_err(still_enqueued)?;
         }
         Ok(new)
+    }
+
+    /// Makes sure that a stream's open batch is submitted, even if the program makes no further call.
+    #[inline]
+    fn start_timer(&self, state: &mut State, index: usize) {
+        let stream = &mut state.streams.all[index];
+        let Some(due) = stream.batch_due() else { return };
+        let this = self.this.clone();
+        state.has_timer =
+            timer::schedule(due, move || this.upgrade()?.submit_due_batches()).is_ok();
+        if !state.has_timer {
+            // The command is enqueued whatever happens here, and a later flush tries again.
+            let _ = stream.flush();
+        }
+    }
+
+    /// Returns when the next batch is due, if one is still open.
+    fn submit_due_batches(&self) -> Option<Instant> {
+        let now = Instant::now();
+        // A native command's callback may be submitting to the command queue.
+        let Some(mut state) = self.state.try_lock().filter(|it| it.native_appenders == 0) else {
+            return Some(now + settings().batch_delay);
+        };
+        let next = state.streams.all.iter_mut().filter_map(|stream| stream.flush_if_due(now)).min();
+        state.has_timer = next.is_some();
+        next
     }
 
     /// [`Self::submit`] for a command that needs a new event.
@@ -374,7 +418,10 @@ impl Scheduler {
     // Waiting.
 
     pub fn finish(&self) -> Result {
-        self.finish_all(&mut self.lock_lists())
+        let mut state = self.lock_lists();
+        let outcome = self.finish_all(&mut state);
+        self.report_progress(state);
+        outcome
     }
 
     fn finish_all(&self, state: &mut Guard) -> Result {
@@ -409,46 +456,49 @@ impl Scheduler {
             Guard::unlocked(state, || marker.wait())?;
             self.await_native_command(state);
             state.streams.all.get_mut(index).map_or(Ok(()), |it| it.finish_through(sequence))
-        })?;
-        self.update_tracker(state);
-        Ok(())
+        })
     }
 
     pub fn is_empty(&self) -> Result<bool> {
-        let state = &mut *self.lock_lists();
+        let (mut state, mut is_empty) = (self.lock_lists(), true);
         for stream in state.streams.all.iter_mut().filter(|stream| stream.is_busy()) {
-            if !stream.is_idle()? {
-                return Ok(false);
-            }
+            is_empty = is_empty && stream.is_idle()?;
         }
-        self.update_tracker(state);
-        Ok(true)
+        self.report_progress(state);
+        Ok(is_empty)
     }
 
     /// Tells the context's tracker, before a command is appended.
     pub fn set_busy(&self, state: &mut State) {
-        self.report(state, true, true);
+        self.report(state, Activity { is_unfinished: true, is_busy: true, ..state.activity });
     }
 
-    /// Tells the context's tracker, after commands were found done.
+    /// Tells the context's tracker what the streams are doing now.
     fn update_tracker(&self, state: &mut State) {
-        let streams = &state.streams.all;
-        let is_busy =
-            state.native_appenders > 0 || streams.iter().any(Stream::has_pending_commands);
-        let is_unfinished = is_busy || streams.iter().any(Stream::is_unfinished);
-        self.report(state, is_busy, is_unfinished);
+        let is_busy = state.native_appenders > 0;
+        let mut activity = Activity { is_busy, is_unfinished: is_busy, ..Activity::default() };
+        for stream in &state.streams.all {
+            activity.is_unfinished |= stream.is_unfinished();
+            activity.is_busy |= stream.has_pending_commands();
+            activity.is_gated |= stream.gate().is_some();
+            activity.is_exposed |= stream.is_exposed();
+        }
+        self.report(state, activity);
     }
 
-    fn report(&self, state: &mut State, is_busy: bool, is_unfinished: bool) {
-        let tracker = &self.context.heap.tracker;
-        match (std::mem::replace(&mut state.is_unfinished, is_unfinished), is_unfinished) {
-            (false, true) => tracker.add(self.id, self.this.clone()),
-            (true, false) => tracker.remove(self.id),
-            _ => {}
-        }
-        if std::mem::replace(&mut state.is_busy, is_busy) != is_busy {
-            tracker.count_busy(is_busy);
-        }
+    fn report(&self, state: &mut State, activity: Activity) {
+        let old = std::mem::replace(&mut state.activity, activity);
+        self.context.heap.tracker.update((self.id, &self.this), old, activity);
+    }
+
+    /// Unlocks the queue after commands were found done, and frees the memory that waited for them.
+    fn report_progress(&self, mut state: Guard) {
+        self.update_tracker(&mut state);
+        let timelines = state.streams.all.iter().map(|stream| &stream.timeline.timeline);
+        let watched: SmallVec<[_; 4]> =
+            timelines.filter(|it| it.is_watched.load(SeqCst)).cloned().collect();
+        drop(state);
+        watched.iter().for_each(|timeline| self.context.heap.deferred.reclaim(timeline));
     }
 
     // Capturing: see `capture`.
@@ -539,32 +589,49 @@ impl TrackedQueue for Scheduler {
         retry_on_oom(|| self.lock().streams.all.get_mut(position.stream()).map_or(Ok(()), flush))
     }
 
-    fn add_markers(&self, markers: &mut Vec<EventRef>, purpose: MarkerPurpose) -> Result<bool> {
-        let state = &mut *self.lock();
-        let may_use_shared_list = match purpose {
-            MarkerPurpose::Reuse if !state.is_busy => return Ok(true),
-            MarkerPurpose::Reuse if state.native_appenders > 0 => return Ok(false),
-            MarkerPurpose::Reuse => false,
-            MarkerPurpose::Wait => self.native_command.is_owned_by_current_thread(),
-            MarkerPurpose::Teardown if state.streams.all.iter().all(Stream::may_be_gone) => {
-                return Ok(true);
-            }
-            MarkerPurpose::Teardown => true,
-        };
+    fn add_markers(&self, markers: &mut Vec<EventRef>, is_last: bool) -> Result {
+        let mut state = self.lock();
+        if is_last && state.streams.all.iter().all(Stream::may_be_gone) {
+            return Ok(());
+        }
+        let may_use_shared_list = is_last || self.native_command.is_owned_by_current_thread();
         for stream in state.streams.all.iter_mut().filter(|stream| stream.is_unfinished()) {
             markers.extend(retry_on_oom(|| match stream.shares_list() && !may_use_shared_list {
                 true => stream.pending_last_event(),
                 false => stream.marker_unless_idle(0),
             })?);
         }
-        self.update_tracker(state);
-        Ok(may_use_shared_list || state.native_appenders == 0)
+        self.report_progress(state);
+        Ok(())
+    }
+
+    fn poll(&self, timeline: &Timeline, sequence: u64) -> Result<Option<EventRef>> {
+        let Some(mut state) = self.state.try_lock() else { return Ok(None) };
+        // A native command's callback may be submitting to the command queue.
+        if state.native_appenders > 0 && !self.native_command.is_owned_by_current_thread() {
+            return Ok(None);
+        }
+        let is_asked = |stream: &&mut Stream| stream.timeline.timeline.id == timeline.id;
+        let stream = state.streams.all.iter_mut().find(is_asked);
+        let marker = stream.map_or(Ok(None), |stream| retry_on_oom(|| stream.poll(sequence)));
+        self.update_tracker(&mut state);
+        marker
+    }
+
+    fn log_native_work(&self) -> Result {
+        // This thread may hold the lock, within a command that the callback enqueues.
+        let mut state =
+            self.state.try_lock().ok_or_else(|| Error::unsupported("the queue is locked"))?;
+        let stream = &mut state.streams.all[0];
+        stream.marker()?;
+        stream.timeline.note_kernel(stream.appended);
+        Ok(())
     }
 
     fn note_complete(&self, position: Position) {
         let Some(mut state) = self.state.try_lock() else { return };
         state.streams.note_complete(&self.config, position);
-        self.update_tracker(&mut state);
+        self.report_progress(state);
     }
 }
 
@@ -572,5 +639,5 @@ impl TrackedQueue for Scheduler {
 fn still_enqueued(error: Error) -> Error {
     let why = "the command is enqueued, so keep its memory until a finish succeeds";
     let code = error.code();
-    if error.is_out_of_memory() { error.explained(code, why) } else { error }
+    if error.is_out_of_memory() { error.explained(code, why).not_repeatable() } else { error }
 }

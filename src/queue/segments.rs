@@ -7,10 +7,10 @@ use ur_l0_sys::ur::ur_command_t;
 
 use super::Queue;
 use super::config::SubmitMode;
-use super::routing::Role;
+use super::role::Role;
 use super::scheduler::{Command, Scheduler, Signal};
 use super::wait_list::WaitList;
-use crate::base::error::{Code, Result, require, retry_on_oom};
+use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::command::Recorder;
 use crate::event::{Event, EventRef};
 use crate::ze;
@@ -30,9 +30,10 @@ pub fn run(queue: &Queue, segments: &[Segment], waits: &[&Event]) -> Result<Even
     let why = "a command buffer can't be captured";
     require(!queue.scheduler.would_capture(waits), Code::ERROR_GRAPH_CAPTURE_UNSUPPORTED, why)?;
     let mut submitted = None;
-    run_each(queue, segments, waits, &mut submitted).inspect_err(|_| {
+    run_each(queue, segments, waits, &mut submitted).map_err(|error| match submitted {
         // The caller gets no event for the lists that did go out.
-        submitted.inspect(|end| drop(end.wait()));
+        Some(end) => end.wait().err().unwrap_or(error).not_repeatable(),
+        None => error,
     })
 }
 
@@ -89,7 +90,8 @@ fn run_list(queue: &Queue, list: &ze::List, waits: &[&Event]) -> Result<EventRef
     }
     let start = scheduler.submit_wait(COMMAND, waits)?;
     let end = execute(&*queue.helpers.get(scheduler, helper())?, list, &[&start])?;
-    let end = scheduler.submit_wait(COMMAND, &[&end]).inspect_err(|_| drop(end.wait()))?;
+    let joined = scheduler.submit_wait(COMMAND, &[&end]).inspect_err(|_| drop(end.wait()));
+    let end = joined.map_err(Error::not_repeatable)?;
     Ok(timed_from(Some(start), end))
 }
 
@@ -101,7 +103,7 @@ fn execute(scheduler: &Scheduler, list: &ze::List, waits: &[&Event]) -> Result<E
     };
     let start = scheduler.config.events.is_timed.then(|| step(waits)).transpose()?;
     scheduler.execute(list, if start.is_some() { &[] } else { waits })?;
-    let end = step(&[]).inspect_err(|_| drop(scheduler.finish()))?;
+    let end = step(&[]).inspect_err(|_| drop(scheduler.finish())).map_err(Error::not_repeatable)?;
     Ok(timed_from(start, end))
 }
 

@@ -1,111 +1,297 @@
-//! Deferred frees: chunks that the program has freed while commands may still be using them.
+//! Deferred frees: what the program has released while commands may still be using it.
 //!
-//! 1. `urUSMFree` finds a queue of the context busy. A kernel can reach any allocation, so the chunk
-//!    is only noted here, which takes no driver call.
-//! 2. When enough chunks have gathered, or an allocation finds none free, the heap asks each busy
-//!    queue for a marker: an event that is signalled after all that is enqueued there.
-//! 3. The chunks are in flight until those markers are complete. Then they are free.
+//! 1. The release looks for a pending command that may use the object: see `event::timeline`. If
+//!    there is none, the object is freed at once, however busy the queues are.
+//! 2. Otherwise the object is filed under that command. This takes no driver call.
+//! 3. A queue that learns of finished commands, from any wait or query, reports them here. Each
+//!    object under them is freed, or filed under its next user.
+//! 4. A program need not ever wait. So once enough has gathered, the queues are polled: each puts a
+//!    marker behind the awaited commands, and looks at its earlier markers.
+//! 5. A host that is far ahead of the device waits in the release, for the object's own users.
 //!
-//! Once every queue is found idle, all chunks are free at once.
+//! `urEnqueueUSMFreeExp` files its chunk under the queue's last command. Until that is done, an async
+//! allocation on the same queue can take the chunk, since it comes later in the queue's order.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
 
-use super::suballocator::Freed;
+use super::backlog::{Backlog, Entry, Fit, Held, NativeCommand, Wait};
+use super::suballocator::Spare;
+use super::users::{Reach, User};
+use super::{Heap, MemoryId, reclaim};
+use crate::abi::Id;
 use crate::base::error::Result;
-use crate::event::{EventRef, InFlight, MarkerPurpose, QueueTracker};
+use crate::base::lock_order::{DEFERRED_FREES, Mutex};
+use crate::event::{QueueTracker, Timeline};
 
-/// Once so much has gathered, a free asks the queues for markers, and not only an allocation.
-const FULL_BYTES: usize = 16 << 20;
-/// If `FULL_BYTES` gather again while the last are still in flight, a free waits for the device, or
-/// else the heap would grow without bound. It gives up, since the device may be waiting for the host.
-const BACK_PRESSURE: Duration = Duration::from_millis(20);
+/// The queues are polled each time that this many bytes have been deferred. Polls take driver calls,
+/// so a small object counts as `LEAST_BYTES`, and only this many streams are polled, in turn.
+const POLL_BYTES: usize = 4 << 20;
+const LEAST_BYTES: usize = POLL_BYTES / 256;
+const STREAMS_PER_POLL: usize = 4;
+/// With more bytes deferred, a release waits for the device, or the heap would grow without bound.
+const MOST_BYTES: usize = 8 << 20;
+/// Long enough for Intel's driver to notice a hung GPU.
+const LONGEST_WAIT: Duration = Duration::from_millis(600);
+/// The pause while another thread holds the lock of the queue that is waited for.
+const NAP: Duration = Duration::from_micros(100);
 
+/// How long a wait goes on while the device makes no progress. The first limit holds while any
+/// command waits for a gate, since the device may then be waiting for this very thread.
+#[derive(Clone, Copy)]
+pub struct Timeouts(Duration, Duration);
+
+impl Timeouts {
+    /// For a release that only slows the host down. Even without a gate, a kernel may poll memory
+    /// that the host writes later.
+    const BACK_PRESSURE: Self = Self(Duration::from_millis(20), Duration::from_secs(1));
+    /// For `urUSMFree`, which UR defines as waiting.
+    const FREE: Self = Self(Duration::from_secs(2), Duration::MAX);
+    pub const OUT_OF_MEMORY: Self = Self(Duration::from_secs(2), Duration::from_secs(60));
+    const NONE: Self = Self(Duration::MAX, Duration::MAX);
+
+    pub fn for_queues(self, tracker: &QueueTracker) -> Duration {
+        if tracker.is_gated() { self.0 } else { self.1 }
+    }
+}
+
+/// Whether a release waits for the object's users.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Waiting {
+    Never,
+    /// Only if the host is far ahead of the device.
+    IfFarAhead,
+    Briefly,
+    Always,
+}
+
+/// Shared by all contexts with one native context, since any of their queues may use the memory.
+/// Its calls may reach into queues, but never wait for a queue's lock.
 #[derive(Default)]
 pub struct DeferredFrees {
-    /// No marker covers these yet.
-    recent: Vec<Freed>,
-    recent_bytes: usize,
-    in_flight: InFlight<Vec<Freed>, Markers>,
-}
-
-struct Markers {
-    pending: Vec<EventRef>,
-    /// Used up by the first wait, so that a long kernel holds the host up only once.
-    timeout: Duration,
-}
-
-impl Markers {
-    /// A marker that can't be read counts as pending; the queue's next use reports the error.
-    fn are_complete(&mut self, may_wait: bool) -> bool {
-        let timeout = if may_wait { std::mem::take(&mut self.timeout) } else { Duration::ZERO };
-        while self.pending.pop_if(|marker| marker.wait_for(timeout).unwrap_or(false)).is_some() {}
-        self.pending.is_empty()
-    }
+    pub tracker: Arc<QueueTracker>,
+    backlog: Mutex<Backlog, DEFERRED_FREES>,
+    bytes_since_poll: AtomicUsize,
+    /// The timeline whose turn it is to be polled.
+    next_polled: AtomicU64,
 }
 
 impl DeferredFrees {
-    /// Returns whether it is time to ask the queues for markers.
-    pub fn add(&mut self, freed: Freed) -> bool {
-        self.recent_bytes += freed.size;
-        self.recent.push(freed);
-        self.is_full()
+    /// Works on the backlog, and then frees what has become unused. That can run the program's own
+    /// code, and so must happen without the lock.
+    pub(super) fn with_backlog<T>(&self, act: impl FnOnce(&mut Backlog) -> T) -> T {
+        let mut backlog = self.backlog.lock();
+        let outcome = act(&mut backlog);
+        let (unused, heaps) =
+            (std::mem::take(&mut backlog.unused), std::mem::take(&mut backlog.heaps));
+        drop(backlog);
+        if !unused.is_empty() || !heaps.is_empty() {
+            for entry in unused {
+                match entry.held {
+                    Held::Slab(heap, slab) => heap.provider.give_back([slab]),
+                    Held::Object(object) => drop(object),
+                    Held::Chunk(..) => {}
+                }
+            }
+            reclaim::note_progress();
+        }
+        outcome
     }
 
-    pub fn is_worth_markers(&self, fewest_chunks: usize) -> bool {
-        self.recent.len() >= fewest_chunks || self.is_full()
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.recent_bytes >= FULL_BYTES
-    }
-
-    pub fn into_all(mut self) -> Vec<Freed> {
-        self.in_flight.drain().flat_map(|it| it.resources).chain(self.recent).collect()
-    }
-
-    /// Takes everything out, so that the queues can be asked without the heap's lock.
-    pub fn take(&mut self) -> Option<Self> {
-        (!self.recent.is_empty() || self.in_flight.count() > 0).then(|| std::mem::take(self))
-    }
-
-    /// Like [`Self::take`], for just the chunks that have markers.
-    pub fn take_in_flight(&mut self) -> Option<Self> {
-        let take = |in_flight| Self { in_flight: std::mem::take(in_flight), ..Self::default() };
-        (self.in_flight.count() > 0).then(|| take(&mut self.in_flight))
-    }
-
-    /// Puts back what was taken out, in front of what other threads have freed meanwhile.
-    pub fn put_back(&mut self, older: Self) {
-        let mut newer = std::mem::replace(self, older);
-        self.recent.append(&mut newer.recent);
-        self.recent_bytes += newer.recent_bytes;
-        self.in_flight.append(newer.in_flight);
-    }
-
-    /// Moves the chunks whose markers are complete to `unused`.
-    pub fn collect_unused(&mut self, may_wait: bool, unused: &mut Vec<Freed>) {
-        while let Ok(Some(done)) = self.in_flight.pop_if_done(|it| Ok(it.are_complete(may_wait))) {
-            unused.extend(done.resources);
+    /// Drops `object` once the commands so far that may use it are done. It takes `bytes` of `memory`.
+    pub fn drop_when_unused(
+        &self,
+        object: impl Send + 'static,
+        reach: Reach,
+        size: (MemoryId, usize),
+        waiting: Waiting,
+    ) {
+        if !self.tracker.is_idle() {
+            // Only a lost device fails here, and its next use will say so.
+            let _ = self.add(Held::Object(Box::new(object)), reach, size, waiting);
         }
     }
 
-    /// Like [`Self::collect_unused`], and then gets markers for the chunks that have none.
-    pub fn advance(&mut self, tracker: &QueueTracker, unused: &mut Vec<Freed>) -> Result {
-        let is_full = self.is_full();
-        self.collect_unused(is_full, unused);
-        if self.recent.is_empty() {
+    pub(super) fn add(
+        &self,
+        held: Held,
+        reach: Reach,
+        (memory, bytes): (MemoryId, usize),
+        waiting: Waiting,
+    ) -> Result {
+        let entry = Entry { held, memory, bytes, wait: Wait::Users(reach.clone()) };
+        let (user, deferred) =
+            self.with_backlog(|it| (it.add(entry, &self.tracker), it.deferred_bytes));
+        match waiting {
+            Waiting::Always => self.wait(&reach, Timeouts::FREE, |_| false),
+            Waiting::Briefly => self.wait(&reach, Timeouts::BACK_PRESSURE, |_| false),
+            Waiting::IfFarAhead if deferred > MOST_BYTES && user.is_some() => {
+                self.wait(&reach, Timeouts::BACK_PRESSURE, |it| it.deferred_bytes <= MOST_BYTES)
+            }
+            _ => user.map_or(Ok(()), |(timeline, _)| self.poll_if_due(timeline, bytes)),
+        }
+    }
+
+    pub(super) fn add_slabs(&self, heap: &Arc<Heap>, slabs: Vec<Spare>) {
+        self.with_backlog(|backlog| {
+            backlog.users.read_logs(&self.tracker);
+            slabs.into_iter().for_each(|slab| backlog.add_slab(heap, slab));
+        });
+    }
+
+    pub(super) fn add_async(&self, entry: Entry, last_command: (&Arc<Timeline>, u64)) {
+        self.with_backlog(|backlog| backlog.add_async(entry, last_command));
+    }
+
+    pub(super) fn take_async(&self, fit: Fit) -> Option<Entry> {
+        self.backlog.lock().take_async(fit)
+    }
+
+    /// For a queue that has learnt of finished commands on this timeline.
+    pub fn reclaim(&self, timeline: &Timeline) {
+        self.with_backlog(|backlog| backlog.advance(timeline.id));
+    }
+
+    /// Runs a native command, whose callback may append work on memory that it then frees.
+    pub fn around_native_command<T>(&self, queue: Id, run: impl FnOnce() -> T) -> T {
+        let command = || NativeCommand { queue, thread: std::thread::current().id() };
+        self.backlog.lock().begin_native(command());
+        let outcome = run();
+        let now = self.tracker.epochs.between_kernels();
+        self.with_backlog(|backlog| backlog.end_native(&command(), now, &self.tracker));
+        outcome
+    }
+
+    /// Within a native command's callback, files what has been freed so far, so that it can be
+    /// waited for.
+    pub(super) fn split_native_command(&self) {
+        let Some(queue) = self.backlog.lock().own_native() else { return };
+        if self.tracker.find(queue).is_some_and(|queue| queue.log_native_work().is_ok()) {
+            let command = NativeCommand { queue, thread: std::thread::current().id() };
+            let now = self.tracker.epochs.between_kernels();
+            self.with_backlog(|backlog| {
+                backlog.end_native(&command, now, &self.tracker);
+                backlog.begin_native(command);
+            });
+        }
+    }
+
+    // Polling.
+
+    fn poll_if_due(&self, timeline: u64, bytes: usize) -> Result {
+        let bytes = bytes.max(LEAST_BYTES);
+        if self.bytes_since_poll.fetch_add(bytes, Relaxed) + bytes < POLL_BYTES {
             return Ok(());
         }
-        match tracker.markers(MarkerPurpose::Reuse)? {
-            // Another thread is appending a native command, which no marker covers yet.
-            (_, false) => {}
-            (pending, true) if pending.is_empty() => unused.extend(std::mem::take(self).into_all()),
-            (pending, true) => {
-                let timeout = if is_full { BACK_PRESSURE } else { Duration::ZERO };
-                self.recent_bytes = 0;
-                self.in_flight.push(std::mem::take(&mut self.recent), Markers { pending, timeout });
+        self.bytes_since_poll.store(0, Relaxed);
+        self.poll(timeline, true)?;
+        self.poll_in_turn(Some(timeline), true)
+    }
+
+    /// For an allocation that finds no free chunk. Async frees get their markers only now, since
+    /// most are reused without one.
+    pub(super) fn poll_before_growing(&self) -> Result {
+        let has_async_frees = self.backlog.lock().has_async_frees();
+        self.poll_in_turn(None, has_async_frees)
+    }
+
+    fn poll_in_turn(&self, skipped: Option<u64>, may_mark: bool) -> Result {
+        let mut first = None;
+        for _ in 0..STREAMS_PER_POLL {
+            let backlog = self.backlog.lock();
+            let next = backlog.next_timeline(self.next_polled.load(Relaxed));
+            let next = next.or_else(|| backlog.next_timeline(0));
+            drop(backlog);
+            let Some(next) = next.filter(|next| Some(*next) != first) else { break };
+            first.get_or_insert(next);
+            self.next_polled.store(next + 1, Relaxed);
+            if Some(next) != skipped {
+                self.poll(next, may_mark)?;
             }
         }
         Ok(())
+    }
+
+    pub fn poll_all(&self) -> Result {
+        let mut from = 0;
+        while let Some(timeline) = { self.backlog.lock().next_timeline(from) } {
+            self.poll(timeline, true)?;
+            from = timeline + 1;
+        }
+        Ok(())
+    }
+
+    fn poll(&self, timeline: u64, may_mark: bool) -> Result {
+        let Some((_, last)) = self.backlog.lock().last_awaited(timeline) else { return Ok(()) };
+        self.await_user((timeline, if may_mark { last } else { 0 }), Duration::ZERO)
+    }
+
+    /// Has the queue put a marker behind this command, and waits so long for its oldest marker.
+    fn await_user(&self, (id, sequence): User, timeout: Duration) -> Result {
+        let timeline = self.backlog.lock().users.get(id).map(|it| it.timeline.clone());
+        let Some(timeline) = timeline else { return Ok(()) };
+        let queue = timeline.queue.get().and_then(|queue| self.tracker.find(*queue));
+        let marker = queue.as_ref().map(|it| it.poll(&timeline, sequence)).transpose()?.flatten();
+        match marker {
+            _ if timeout.is_zero() || timeline.completed() >= sequence => {}
+            Some(marker) => {
+                if marker.wait_for(timeout)? {
+                    queue.map(|queue| queue.poll(&timeline, 0)).transpose()?;
+                }
+            }
+            None => std::thread::sleep(NAP),
+        }
+        self.reclaim(&timeline);
+        Ok(())
+    }
+
+    // Waiting.
+
+    /// Waits for the commands so far that may use an object.
+    pub fn wait_for_users(&self, reach: &Reach) -> Result {
+        if self.tracker.is_idle() { Ok(()) } else { self.wait(reach, Timeouts::NONE, |_| false) }
+    }
+
+    /// Like [`Self::wait_for_users`], but gives up on kernels behind a gate. They haven't started,
+    /// and nothing shows that they use the object.
+    pub fn wait_unless_gated(&self, reach: &Reach) -> Result {
+        self.wait_for_users(&Reach { epochs: 0..0, ..reach.clone() })?;
+        if self.tracker.is_idle() { Ok(()) } else { self.wait(reach, Timeouts::FREE, |_| false) }
+    }
+
+    fn wait(&self, reach: &Reach, timeouts: Timeouts, is_enough: fn(&Backlog) -> bool) -> Result {
+        let mut reach = reach.clone();
+        if self.backlog.lock().own_native().is_some() && !reach.epochs.is_empty() {
+            self.split_native_command();
+            reach.epochs.end = self.tracker.epochs.between_kernels();
+        }
+        let (mut progress, mut since) = (None, Instant::now());
+        loop {
+            let mut backlog = self.backlog.lock();
+            backlog.users.read_logs(&self.tracker);
+            let user = backlog.users.find(&reach).filter(|_| !is_enough(&backlog));
+            let Some((user, watched)) = user.and_then(|it| Some((it, backlog.users.get(it.0)?)))
+            else {
+                return Ok(());
+            };
+            let completed = watched.timeline.completed();
+            if progress.replace((user.0, completed)) != Some((user.0, completed)) {
+                since = Instant::now();
+            }
+            let timeout = timeouts.for_queues(&self.tracker);
+            // One timeout is enough, or a blocked stream would slow every release down.
+            let has_stalled = watched.stalled_at == Some(completed) && timeout != Duration::MAX;
+            let left =
+                if has_stalled { Duration::ZERO } else { timeout.saturating_sub(since.elapsed()) };
+            if left.is_zero() {
+                watched.stalled_at = Some(completed);
+                drop(backlog);
+                return self.poll_if_due(user.0, reach.addresses.end.0 - reach.addresses.start.0);
+            }
+            drop(backlog);
+            self.await_user(user, left.min(LONGEST_WAIT))?;
+        }
     }
 }

@@ -1,13 +1,14 @@
 //! Unified shared memory: a context's heap of pooled allocations.
 //!
-//! UR lets a program free memory that enqueued commands still use. The driver waits for those
-//! commands when it frees an allocation, but it knows nothing of the chunks within a slab. So the heap
-//! holds such a chunk back: `deferred_free` explains that for `urUSMFree`, and `async_free` for
-//! `urEnqueueUSMFreeExp`.
+//! UR lets a program free memory that enqueued commands still use. The driver knows nothing of the
+//! chunks within a slab, and its own waiting free waits for every kernel. So the heap holds such
+//! memory back itself, as `deferred_free` explains.
 
 mod accounts;
-mod async_free;
+mod backlog;
+mod block;
 mod deferred_free;
+mod exposure;
 mod index;
 mod large;
 mod provider;
@@ -16,25 +17,32 @@ mod residency;
 pub mod sharing;
 mod slab;
 mod suballocator;
+mod unmapping;
+mod users;
 pub mod virtual_memory;
 
 use std::sync::{Arc, Weak};
 
 pub use accounts::Accounts;
-use async_free::AsyncFrees;
+use backlog::{Entry, Held, Wait};
+pub use block::Block;
 use deferred_free::DeferredFrees;
+pub use deferred_free::Waiting;
+pub use exposure::Exposure;
 pub use large::{LargeRange, LargeRanges};
 use provider::Provider;
 pub use provider::{require_alignment, too_large};
+pub use reclaim::repeat_if_room_is_made;
 pub use suballocator::{Allocation, PoolId};
-use suballocator::{Freed, Suballocator};
+use suballocator::{Freed, Spare, Suballocator};
+pub use users::Reach;
 
 use crate::abi::{Address, Id, Opaque};
-use crate::base::error::{Code, Error, Result, require, retry_on_oom};
+use crate::base::error::{Code, Error, Result, Shortage, require};
 use crate::base::lock_order::{HEAP, Mutex, MutexGuard, TABLE};
 use crate::base::settings::{PoolSettings, settings};
 use crate::device::Device;
-use crate::event::{EventRef, QueueTracker};
+use crate::event::{Epoch, EventRef, QueueTracker, Timeline};
 use crate::ze;
 
 /// Every live heap. Contexts may share a native context, and then each other's memory.
@@ -58,7 +66,25 @@ impl Kind {
             }
         }
     }
+
+    /// The card whose memory this takes. `None` for the host's, which integrated GPUs use too.
+    fn card(self) -> Option<&'static Device> {
+        self.device()?.lineage().last().filter(|card| !card.properties.is_integrated())
+    }
+
+    pub fn memory(self) -> MemoryId {
+        self.card().map_or(0, |card| card.id + 1)
+    }
+
+    /// For the error of a call that asked the driver for this much.
+    pub fn shortage(self, bytes: usize) -> Shortage {
+        let capacity = self.card().map_or(usize::MAX, |it| it.properties.memory_size() as usize);
+        Shortage { memory: self.memory(), capacity, bytes }
+    }
 }
+
+/// Tells the host's memory and each card's apart.
+pub type MemoryId = usize;
 
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -69,37 +95,26 @@ pub struct Request {
     pub alignment: usize,
 }
 
-/// A heap's calls may reach into queues, so no lock of a queue or a kernel may be held around them.
 pub struct Heap {
     /// Shared by all contexts with this native context, since any of their queues may use the
     /// memory.
+    pub deferred: Arc<DeferredFrees>,
     pub tracker: Arc<QueueTracker>,
-    state: Mutex<State, HEAP>,
+    slabs: Mutex<Suballocator, HEAP>,
     provider: Provider,
-}
-
-struct State {
-    slabs: Suballocator,
-    deferred_frees: DeferredFrees,
-    async_frees: AsyncFrees,
 }
 
 impl Heap {
     pub fn new(native: Arc<ze::Context>, devices: &[&'static Device]) -> Arc<Self> {
         let (slabs, mut provider) =
-            (Suballocator::new(settings().pools), Provider::new(native, devices));
-        let state = State {
-            slabs,
-            deferred_frees: DeferredFrees::default(),
-            async_frees: AsyncFrees::default(),
-        };
+            (Mutex::new(Suballocator::new(settings().pools)), Provider::new(native, devices));
         let mut heaps = HEAPS.lock();
         heaps.retain(|heap| heap.strong_count() > 0);
         let others: Vec<_> = heaps.iter().filter_map(Weak::upgrade).collect();
         let peer = others.iter().find(|other| other.provider.shares_context_with(&provider));
-        let tracker = peer.map(|peer| peer.tracker.clone()).unwrap_or_default();
+        let deferred = peer.map(|peer| peer.deferred.clone()).unwrap_or_default();
         peer.inspect(|peer| provider.residents = peer.provider.residents.clone());
-        let heap = Arc::new(Self { tracker, state: Mutex::new(state), provider });
+        let heap = Arc::new(Self { tracker: deferred.tracker.clone(), deferred, slabs, provider });
         heaps.push(Arc::downgrade(&heap));
         // Unlocked before `others` is dropped, which may hold the last reference to a heap.
         drop(heaps);
@@ -113,8 +128,9 @@ impl Heap {
     /// Gives every heap's memory back, live or not, and forgets the heaps.
     pub fn free_all() {
         for heap in Self::all() {
-            let slabs = std::mem::take(&mut heap.state.lock().slabs);
-            heap.provider.give_back(slabs.all().map(|(start, ..)| start));
+            heap.deferred.with_backlog(|backlog| backlog.unused = backlog.take_all());
+            let slabs = std::mem::take(&mut *heap.slabs.lock());
+            heap.provider.give_back(slabs.into_slabs());
         }
         HEAPS.lock().clear();
     }
@@ -131,24 +147,32 @@ impl Heap {
     }
 
     pub fn add_pool(&self, handle: Opaque, settings: PoolSettings) -> PoolId {
-        self.state.lock().slabs.add_pool(handle, settings)
+        self.slabs.lock().add_pool(handle, settings)
     }
 
     /// Forgets a pool. Its allocations that are still live stay valid until they are freed.
-    pub fn close_pool(&self, pool: PoolId) {
-        let idle = self.state.lock().slabs.close_pool(pool);
-        self.provider.give_back(idle);
+    pub fn close_pool(self: &Arc<Self>, pool: PoolId) {
+        let empty = self.slabs.lock().close_pool(pool);
+        self.deferred.add_slabs(self, empty);
     }
 
     pub fn with_accounts<T>(&self, pool: PoolId, act: impl FnOnce(&mut Accounts) -> T) -> T {
-        act(self.state.lock().slabs.accounts(pool))
+        act(self.slabs.lock().accounts(pool))
     }
 
-    pub fn trim(&self, pool: PoolId, bytes_to_keep: usize) -> Result {
-        self.reclaim()?;
-        let spare = self.state.lock().slabs.trim(Some(pool), bytes_to_keep);
-        self.provider.give_back(spare);
-        Ok(())
+    pub fn trim(self: &Arc<Self>, pool: PoolId, bytes_to_keep: usize) -> Result {
+        self.deferred.poll_all().map(|()| self.give_back_empty_slabs(Some(pool), bytes_to_keep))
+    }
+
+    fn give_back_empty_slabs(self: &Arc<Self>, pool: Option<PoolId>, bytes_to_keep: usize) {
+        let empty = self.slabs.lock().trim(pool, bytes_to_keep);
+        self.deferred.add_slabs(self, empty);
+    }
+
+    /// The epoch of an object that comes into being now.
+    #[inline(always)]
+    pub fn now(&self) -> Epoch {
+        self.tracker.epochs.between_kernels()
     }
 
     #[inline(always)]
@@ -156,7 +180,7 @@ impl Heap {
         require(request.size > 0, Code::ERROR_INVALID_USM_SIZE, "the size is zero")?;
         let is_aligned = request.alignment & request.alignment.wrapping_sub(1) == 0;
         require(is_aligned, Code::ERROR_INVALID_VALUE, "the alignment is not a power of two")?;
-        if let Some(start) = self.state.lock().slabs.take_chunk(request) {
+        if let Some(start) = self.slabs.lock().take_chunk(request, self.now()) {
             return Ok(start);
         }
         self.allocate_slowly(request)
@@ -164,19 +188,18 @@ impl Heap {
 
     #[inline(never)]
     fn allocate_slowly(&self, request: Request) -> Result<Address> {
-        self.reclaim_if_worthwhile()?;
-        self.with_reclaim(|| self.reuse_or_grow(request))
-    }
-
-    /// If memory runs out, gives back what is cached and tries once more.
-    pub fn with_reclaim<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
-        match attempt() {
-            Err(error) if error.is_out_of_memory() => {
-                self.give_back_everything_unused()?;
-                attempt()
-            }
-            outcome => outcome,
+        self.deferred.poll_before_growing()?;
+        let mut slabs = self.slabs.lock();
+        if let Some(chunk) = slabs.take_chunk(request, self.now()) {
+            return Ok(chunk);
         }
+        // Before the driver's call, since another thread's kernel makes the slab resident from then on.
+        let (plan, now) = (slabs.plan(request), self.now());
+        drop(slabs);
+        let start = self.provider.allocate(request.kind, plan.size, plan.alignment);
+        let start = start.map_err(|error| error.wanting(request.kind.shortage(plan.size)))?;
+        self.slabs.lock().add_slab(start, plan, request, now);
+        Ok(start)
     }
 
     /// Call it before a kernel is launched or recorded on the device: see `residency`.
@@ -194,91 +217,70 @@ impl Heap {
             || self.provider.peers(owner)?.iter().any(|(peer, _)| user.overlaps(peer)))
     }
 
-    fn reuse_or_grow(&self, request: Request) -> Result<Address> {
-        let mut plan = {
-            let slabs = &mut self.state.lock().slabs;
-            if let Some(chunk) = slabs.take_chunk(request) {
-                return Ok(chunk);
-            }
-            slabs.plan(request)
-        };
-        let start = loop {
-            match self.provider.allocate(request.kind, plan.size, plan.alignment) {
-                Err(_) if plan.size > plan.least_size => plan.size = plan.least_size,
-                outcome => break outcome?,
-            }
-        };
-        self.state.lock().slabs.add_slab(start, plan, request);
-        Ok(start)
-    }
-
-    /// Frees an allocation. It waits for the commands that may use it only if it goes back to the
-    /// driver.
+    /// `urUSMFree`. By a setting, the user may vouch that no command uses the memory.
     #[inline(always)]
-    pub fn free(&self, start: Address) -> Result {
-        self.free_knowing(start, || false)
-    }
-
-    /// [`Self::free`] for `urUSMFree`. By a setting, the user may vouch that no command uses the
-    /// memory.
-    #[inline(always)]
-    pub fn free_for_program(&self, start: Address) -> Result {
-        self.free_knowing(start, || settings().frees_only_unused)
-    }
-
-    #[inline(always)]
-    fn free_knowing(&self, start: Address, is_unused: impl Fn() -> bool) -> Result {
-        let mut state = self.state.lock();
-        if !(self.tracker.is_idle() || is_unused()) {
-            return self.free_beside_work(state, start);
+    pub fn free(self: &Arc<Self>, start: Address) -> Result {
+        let mut slabs = self.slabs.lock();
+        if !(self.tracker.is_idle() || settings().frees_only_unused) {
+            return self.free_beside_work(slabs, start);
         }
-        match state.slabs.free(start) {
+        match slabs.free(start) {
             Some(false) => Ok(()),
-            Some(true) => self.trim_after_free(state),
+            Some(true) => self.free_spare(slabs),
             None => {
-                drop(state);
+                drop(slabs);
                 self.free_in_other_heap(start)
             }
         }
     }
 
     #[inline(never)]
-    fn trim_after_free(&self, mut state: MutexGuard<State, HEAP>) -> Result {
-        let spare = state.slabs.trim_after_free();
-        drop(state);
-        spare.into_iter().map(|slab| self.provider.free(slab)).fold(Ok(()), Result::and)
-    }
-
-    #[inline(never)]
-    fn free_beside_work(&self, mut state: MutexGuard<State, HEAP>, start: Address) -> Result {
-        let Some(freed) = state.slabs.end_use(start) else {
-            drop(state);
-            return self.free_in_other_heap(start);
-        };
-        if freed.is_pooled {
-            let is_full = state.deferred_frees.add(freed);
-            drop(state);
-            return if is_full { retry_on_oom(|| self.reclaim()) } else { Ok(()) };
+    fn free_spare(self: &Arc<Self>, mut slabs: MutexGuard<Suballocator, HEAP>) -> Result {
+        let spare = slabs.take_spare();
+        drop(slabs);
+        let waits = self.leaves_waiting_to_driver();
+        if waits || self.tracker.is_idle() {
+            return spare
+                .into_iter()
+                .map(|it| self.provider.free(it, waits))
+                .fold(Ok(()), Result::and);
         }
-        drop(state);
-        self.free_in_use(freed)
+        self.deferred.add_slabs(self, spare);
+        Ok(())
+    }
+
+    /// Only the driver knows what the program has appended through a queue's native handle. Its
+    /// wait has no limit, so it must not begin behind a gate.
+    fn leaves_waiting_to_driver(&self) -> bool {
+        self.tracker.is_exposed()
+            && !self.tracker.is_gated()
+            && self.provider.can_wait_when_freeing()
     }
 
     #[inline(never)]
-    fn free_in_use(&self, freed: Freed) -> Result {
-        let ready = match self.provider.waits_when_freeing() {
+    fn free_beside_work(
+        self: &Arc<Self>,
+        mut slabs: MutexGuard<Suballocator, HEAP>,
+        start: Address,
+    ) -> Result {
+        let freed = slabs.end_use(start);
+        drop(slabs);
+        match freed {
+            None => self.free_in_other_heap(start),
+            Some(freed) if freed.is_pooled => self.defer(freed, Waiting::IfFarAhead),
             // The driver can only wait for commands that it has been given.
-            true => self.tracker.flush().map(|()| true),
-            false => self.tracker.wait_for_users(),
-        };
-        let mut state = self.state.lock();
-        if !matches!(ready, Ok(true)) {
-            state.deferred_frees.add(freed);
-            return ready.map(drop);
+            Some(freed) if self.leaves_waiting_to_driver() && self.tracker.flush().is_ok() => {
+                let spare = self.slabs.lock().recycle(freed);
+                spare.into_iter().try_for_each(|slab| self.provider.free(slab, true))
+            }
+            Some(freed) => self.defer(freed, Waiting::Always),
         }
-        let spare = state.slabs.recycle(freed);
-        drop(state);
-        spare.map_or(Ok(()), |slab| self.provider.free(slab))
+    }
+
+    fn defer(self: &Arc<Self>, freed: Freed, waiting: Waiting) -> Result {
+        let reach = Reach { addresses: freed.addresses.clone(), epochs: freed.born..self.now() };
+        let size = (freed.kind.memory(), freed.size());
+        self.deferred.add(Held::Chunk(self.clone(), freed), reach, size, waiting)
     }
 
     #[cold]
@@ -291,25 +293,31 @@ impl Heap {
     }
 
     pub fn require_allocation(&self, start: Address) -> Result {
-        self.state.lock().slabs.is_start(start).then_some(()).ok_or_else(no_allocation)
+        self.slabs.lock().is_start(start).then_some(()).ok_or_else(no_allocation)
     }
 
-    /// Frees without ever waiting. The memory isn't reused until the commands so far are done.
-    pub fn defer_free(&self, start: Address) {
-        let mut state = self.state.lock();
-        if let Some(freed) = state.slabs.end_use(start) {
-            state.deferred_frees.add(freed);
-        }
+    /// Frees without ever waiting. The memory isn't reused until its commands are done.
+    pub fn defer_free(self: &Arc<Self>, start: Address) {
+        let freed = self.slabs.lock().end_use(start);
+        // Only a lost device fails here, and its next use will say so.
+        let _ = freed.map(|freed| self.defer(freed, Waiting::Never));
     }
 
-    /// Frees the memory once the event is complete. Without an event, that is once the queue's
-    /// commands so far are done.
-    pub fn free_async(&self, start: Address, queue: Id, event: Option<EventRef>) {
-        let State { slabs, async_frees, .. } = &mut *self.state.lock();
-        if let Some(freed) = slabs.end_use(start) {
-            let class = slabs.class_of(&freed);
-            async_frees.add(freed, class, queue, event);
-        }
+    /// Frees the memory once a queue's command, given by its timeline and sequence number, is done.
+    /// That command's event is needed unless the queue runs in order.
+    pub fn free_async(
+        self: &Arc<Self>,
+        start: Address,
+        (queue, event): (Id, Option<EventRef>),
+        command: (&Arc<Timeline>, u64),
+    ) {
+        let mut slabs = self.slabs.lock();
+        let Some(freed) = slabs.end_use(start) else { return };
+        let (memory, bytes) = (freed.kind.memory(), freed.size());
+        let wait = Wait::Async { fit: (queue, slabs.class_of(&freed), bytes), event };
+        drop(slabs);
+        let held = Held::Chunk(self.clone(), freed);
+        self.deferred.add_async(Entry { held, memory, bytes, wait }, command);
     }
 
     /// Takes memory from one of the queue's async frees, with any event that its next use must wait
@@ -319,22 +327,24 @@ impl Heap {
         request: Request,
         queue: Id,
     ) -> Option<(Address, Option<EventRef>)> {
-        let State { slabs, async_frees, .. } = &mut *self.state.lock();
         let class = suballocator::class_of(request.pool, request.kind);
-        let entry =
-            (request.size > 0).then(|| async_frees.take_fit(queue, class, request.size))??;
-        Some((slabs.resume_use(entry.freed, request.size), entry.event))
+        match self.deferred.take_async((queue, class, request.size))? {
+            Entry { held: Held::Chunk(_, freed), wait: Wait::Async { event, .. }, .. } => {
+                Some((self.slabs.lock().resume_use(freed, request.size), event))
+            }
+            _ => unreachable!("an async free is of a chunk"),
+        }
     }
 
     /// The live allocation that contains an address.
     pub fn allocation_at(&self, address: Address) -> Option<Allocation> {
-        self.state.lock().slabs.allocation_at(address)
+        self.slabs.lock().allocation_at(address)
     }
 
     /// How far an address lies into the driver's allocation. The driver is asked only about foreign
     /// memory.
     pub fn offset_in_slab(&self, address: Address) -> Result<usize> {
-        let known = self.state.lock().slabs.offset_in_slab(address);
+        let known = self.slabs.lock().offset_in_slab(address);
         known.map_or_else(|| self.provider.offset_in_allocation(address), Ok)
     }
 
@@ -352,36 +362,6 @@ fn no_allocation() -> Error {
 impl Drop for Heap {
     /// The native context may live on, so what the program never freed is freed here.
     fn drop(&mut self) {
-        self.provider.give_back(self.state.get_mut().slabs.all().map(|(start, ..)| start));
-    }
-}
-
-/// An allocation of the adapter's own, which frees itself.
-pub struct Block {
-    pub start: Address,
-    heap: Arc<Heap>,
-    defers_free: bool,
-}
-
-impl Block {
-    pub fn new(heap: &Arc<Heap>, kind: Kind, size: usize) -> Result<Self> {
-        let pool = if settings().pools.pools_buffers { PoolId::DEFAULT } else { PoolId::UNPOOLED };
-        let start = heap.allocate(Request { pool, kind, size, alignment: 0 })?;
-        Ok(Self { start, heap: heap.clone(), defers_free: false })
-    }
-
-    /// Drops the block without waiting for the commands that use it.
-    pub fn defer_free(mut self) {
-        self.defers_free = true;
-    }
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        match self.defers_free {
-            true => self.heap.defer_free(self.start),
-            // Only a lost device fails here, and its next use will say so.
-            false => drop(self.heap.free(self.start)),
-        }
+        self.provider.give_back(std::mem::take(self.slabs.get_mut()).into_slabs());
     }
 }

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use dashmap::DashMap;
+use rustc_hash::FxHashMap;
 use ur_l0_sys::ze::ze_result_t;
 
-use super::Kind;
 use super::large::{LargeRange, LargeRanges};
 use super::residency::Residents;
 use super::sharing::end_export;
+use super::{Kind, MemoryId, Spare, reclaim};
 use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::limits::MAX_BYTES;
+use crate::base::lock_order::Mutex;
 use crate::base::settings::{Residency, settings};
 use crate::device::{Device, Link};
 use crate::telemetry;
@@ -24,14 +26,15 @@ pub struct Provider {
     pub residents: Arc<Residents>,
     pub large: Arc<LargeRanges>,
     large_slabs: DashMap<Address, LargeRange>,
+    bytes: Mutex<FxHashMap<MemoryId, usize>>,
     native: Arc<ze::Context>,
 }
 
 impl Provider {
     pub fn new(native: Arc<ze::Context>, devices: &[&'static Device]) -> Self {
         let (large, (peers, large_slabs)) = (LargeRanges::new(devices), Default::default());
-        let residents = Residents::new(native.clone());
-        Self { devices: devices.to_vec(), peers, residents, large, large_slabs, native }
+        let (residents, bytes) = (Residents::new(native.clone()), Mutex::default());
+        Self { devices: devices.to_vec(), peers, residents, large, large_slabs, bytes, native }
     }
 
     #[inline]
@@ -39,11 +42,15 @@ impl Provider {
         self.devices.len() > 1
     }
 
+    pub fn first_device(&self) -> &'static Device {
+        self.devices[0]
+    }
+
     pub fn shares_context_with(&self, other: &Self) -> bool {
         self.native.raw() == other.native.raw()
     }
 
-    pub fn waits_when_freeing(&self) -> bool {
+    pub fn can_wait_when_freeing(&self) -> bool {
         self.devices[0].driver.can.blocking_free
     }
 
@@ -82,9 +89,11 @@ impl Provider {
         let owner = kind.device().filter(|_| matches!(kind, Kind::Device(_)));
         self.large.add(size, owner).and_then(|range| self.large_slabs.insert(start, range));
         telemetry::allocated(label(kind), start, size);
-        let resident = require_alignment(start, alignment)
-            .and_then(|()| self.make_resident(kind.device(), residency, (start, size)));
-        resident.map(|()| start).inspect_err(|_| self.give_back([start]))
+        require_alignment(start, alignment)
+            .and_then(|()| self.make_resident(kind.device(), residency, (start, size)))
+            .inspect_err(|_| drop(self.free_native(start, false)))?;
+        *self.bytes.lock().entry(kind.memory()).or_default() += size;
+        Ok(start)
     }
 
     pub fn offset_in_allocation(&self, address: Address) -> Result<usize> {
@@ -125,7 +134,18 @@ impl Provider {
         Ok(self.peers.entry(owner.id).or_try_insert_with::<Error>(ask)?.clone())
     }
 
-    pub fn free(&self, start: Address) -> Result {
+    /// How much the heap has from the driver in this memory.
+    pub fn bytes_in(&self, memory: MemoryId) -> usize {
+        self.bytes.lock().get(&memory).map_or(0, |bytes| *bytes)
+    }
+
+    /// Frees a slab. With `waits`, the driver first waits for all work that could reach it.
+    pub fn free(&self, slab: Spare, waits: bool) -> Result {
+        self.bytes.lock().entry(slab.kind.memory()).and_modify(|bytes| *bytes -= slab.size);
+        self.free_native(slab.start, waits).inspect(|()| reclaim::note_progress())
+    }
+
+    fn free_native(&self, start: Address, waits: bool) -> Result {
         // Noted before the free, since afterwards another thread may get the address.
         telemetry::freed(start);
         self.residents.remove(start);
@@ -133,16 +153,16 @@ impl Provider {
         if self.large.any() {
             self.large_slabs.remove(&start);
         }
-        retry_on_oom(|| match self.waits_when_freeing() {
+        retry_on_oom(|| match waits {
             true => self.native.free_when_unused(start),
             false => self.native.free_at_once(start),
         })
     }
 
-    /// Frees slabs that the heap no longer needs. A failure is of no concern to the current call.
-    pub fn give_back(&self, slabs: impl IntoIterator<Item = Address>) {
-        for start in slabs {
-            let _ = self.free(start);
+    /// Frees slabs that no command uses. A failure is of no concern to the current call.
+    pub fn give_back(&self, slabs: impl IntoIterator<Item = Spare>) {
+        for slab in slabs {
+            let _ = self.free(slab, false);
         }
     }
 }

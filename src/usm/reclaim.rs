@@ -1,147 +1,100 @@
-//! Finds out which freed memory no command uses any more, and makes it free.
+//! Makes room for a call that has run out of memory, so that the call can be repeated.
+//!
+//! 1. Every queue with deferred frees is polled, and every empty slab goes back to the driver.
+//! 2. If that freed something, or another thread has meanwhile, the call is repeated.
+//! 3. Otherwise, if deferred frees hold enough memory to help, this waits for them, within a limit.
 
-use super::Heap;
-use super::async_free::Entry;
-use super::deferred_free::DeferredFrees;
-use super::suballocator::{Freed, Suballocator};
-use crate::abi::{Address, Id};
-use crate::base::error::Result;
-use crate::event::{EventRef, MarkerPurpose};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
-/// Markers take driver calls, so the heap grows until it has this many deferred frees, or with many
-/// queues this many for each.
-const FEWEST_CHUNKS: usize = 256;
-const CHUNKS_PER_QUEUE: usize = 16;
+use super::deferred_free::{DeferredFrees, Timeouts};
+use super::{Heap, Spare};
+use crate::base::error::{Error, Result, Shortage};
 
-impl Heap {
-    /// Reclaims as much as is cheap, for an allocation that finds no free chunk.
-    pub(super) fn reclaim_if_worthwhile(&self) -> Result {
-        let least = FEWEST_CHUNKS.max(self.tracker.unfinished_queues() * CHUNKS_PER_QUEUE);
-        let is_worthwhile = self.state.lock().deferred_frees.is_worth_markers(least);
-        if is_worthwhile || self.tracker.is_idle() {
-            return self.reclaim();
-        }
-        let in_flight = self.state.lock().deferred_frees.take_in_flight();
-        if let Some(mut waiting) = in_flight {
-            let mut unused = Vec::new();
-            waiting.collect_unused(false, &mut unused);
-            self.state.lock().deferred_frees.put_back(waiting);
-            self.keep_in_reserve(unused);
-        }
-        self.reclaim_async_frees()
+/// Other threads may keep freeing and taking memory, while there is never enough.
+const MOST_ROUNDS: u32 = 100;
+const NAP: Duration = Duration::from_micros(200);
+/// Other processes and the driver hold memory too. If they must be the cause, deferred frees are
+/// worth a wait only if they come to the wanted size divided by this.
+const WORTHWHILE_DIVISOR: usize = 64;
+
+/// Changes whenever memory has become free anywhere in the process.
+static PROGRESS: AtomicU64 = AtomicU64::new(0);
+
+pub(super) fn note_progress() {
+    PROGRESS.fetch_add(1, SeqCst);
+}
+
+/// Runs a call, which must leave things as they were if it fails with a repeatable error.
+#[inline(always)]
+pub fn repeat_if_room_is_made(call: impl Fn() -> Result) -> Result {
+    let mut attempts = None;
+    while let Err(error) = call() {
+        after_failure(error, &mut attempts)?;
     }
+    Ok(())
+}
 
-    /// While other queues are busy, this leaves the deferred frees alone: giving a slab back to the
-    /// driver may wait for their kernels.
-    pub fn reclaim_after_finish(&self) -> Result {
-        if self.tracker.is_idle() { self.reclaim() } else { self.reclaim_async_frees() }
-    }
+/// What one call has tried so far.
+struct Attempts {
+    start: Instant,
+    rounds: u32,
+    progress: u64,
+}
 
-    /// Makes up for frees during a native command, which couldn't ask the queues for markers.
-    pub fn reclaim_if_full(&self) -> Result {
-        let is_full = self.state.lock().deferred_frees.is_full();
-        if is_full { self.reclaim() } else { Ok(()) }
-    }
+/// Returns the error, unless the call is now worth repeating.
+#[cold]
+#[inline(never)]
+fn after_failure(error: Error, attempts: &mut Option<Box<Attempts>>) -> Result {
+    let Some(shortage) = error.shortage() else { return Err(error) };
+    let is_first = attempts.is_none();
+    let new = || Attempts { start: Instant::now(), rounds: 0, progress: PROGRESS.load(SeqCst) };
+    let is_room_made = attempts.get_or_insert_with(|| Box::new(new())).make_room(shortage)?;
+    // Another thread may have freed memory just before this one looked.
+    if is_room_made || is_first && shortage.bytes > 0 { Ok(()) } else { Err(error) }
+}
 
-    /// Frees the chunks that are known to be unused, and asks the queues for markers for the rest.
-    pub(super) fn reclaim(&self) -> Result {
-        self.reclaim_async_frees()?;
-        let Some(mut waiting) = self.state.lock().deferred_frees.take() else { return Ok(()) };
-        if self.tracker.is_idle() {
-            self.keep_in_reserve(waiting.into_all());
-            return Ok(());
-        }
-        let mut unused = Vec::new();
-        let outcome = waiting.advance(&self.tracker, &mut unused);
-        self.state.lock().deferred_frees.put_back(waiting);
-        self.keep_in_reserve(unused);
-        outcome
-    }
-
-    #[cold]
-    pub(super) fn give_back_everything_unused(&self) -> Result {
-        self.reclaim()?;
-        // Taken before the wait, so that the wait covers all of them.
-        let mut state = self.state.lock();
-        let waiting = state.deferred_frees.take();
-        let frees: Vec<_> = std::iter::from_fn(|| state.async_frees.take_oldest()).collect();
-        drop(state);
-        let is_empty = waiting.is_none() && frees.is_empty();
-        let is_unused = if is_empty { Ok(true) } else { self.tracker.wait_for_users() };
-        if matches!(is_unused, Ok(true)) {
-            self.recycle(waiting.map(DeferredFrees::into_all).unwrap_or_default());
-            self.recycle(frees.into_iter().map(|free| free.freed));
-        } else {
-            self.state.lock().deferred_frees.put_back(waiting.unwrap_or_default());
-            self.put_back(frees);
-            is_unused?;
-        }
-        let idle = self.state.lock().slabs.trim(None, 0);
-        self.provider.give_back(idle);
-        Ok(())
-    }
-
-    fn reclaim_async_frees(&self) -> Result {
-        if self.state.lock().async_frees.is_empty() {
-            return Ok(());
-        }
-        let without_event = self.state.lock().async_frees.take_without_event();
-        let outcomes =
-            without_event.into_iter().map(|(queue, frees)| self.add_marker(queue, frees));
-        // Even after a failure, every queue's frees have to go back.
-        outcomes.collect::<Vec<_>>().into_iter().collect::<Result>()?;
-        while let Some(free) = { self.state.lock().async_frees.take_oldest() } {
-            let is_done = |event: &EventRef| Ok(event.is_finished() || event.is_complete()?);
-            let outcome = free.event.as_ref().map_or(Ok(false), is_done);
-            if !matches!(outcome, Ok(true)) {
-                self.put_back([free]);
-                return outcome.map(drop);
+impl Attempts {
+    fn make_room(&mut self, shortage: Shortage) -> Result<bool> {
+        let heaps = Heap::all();
+        let mut backlogs = Vec::from_iter(heaps.iter().map(|heap| &heap.deferred));
+        backlogs.sort_by_key(|it| Arc::as_ptr(it));
+        backlogs.dedup_by_key(|it| Arc::as_ptr(it));
+        backlogs.iter().for_each(|it| it.split_native_command());
+        self.rounds += 1;
+        while self.rounds <= MOST_ROUNDS {
+            // A queue that can't be polled for lack of memory must not stop the others' slabs.
+            let polled = backlogs.iter().try_for_each(|it| it.poll_all());
+            heaps.iter().for_each(|heap| heap.give_back_empty_slabs(None, 0));
+            polled.or_else(|error| if error.is_out_of_memory() { Ok(()) } else { Err(error) })?;
+            let is_any_leaving = Spare::is_any_leaving();
+            if std::mem::replace(&mut self.progress, PROGRESS.load(SeqCst)) != self.progress {
+                return Ok(true);
             }
-            self.recycle([free.freed]);
+            let timeout =
+                |it: &&Arc<DeferredFrees>| Timeouts::OUT_OF_MEMORY.for_queues(&it.tracker);
+            let is_in_time = backlogs.iter().map(timeout).all(|it| self.start.elapsed() < it);
+            if !(is_in_time && (is_any_leaving || would_help(&heaps, &backlogs, shortage))) {
+                break;
+            }
+            std::thread::sleep(NAP.max(self.start.elapsed() / 16));
+            self.rounds = 0;
         }
-        Ok(())
+        Ok(false)
     }
+}
 
-    /// Gives a queue's async frees one marker to wait for. If the queue is idle, they are free now.
-    fn add_marker(&self, queue: Id, mut frees: Vec<Entry>) -> Result {
-        let mut markers = Vec::new();
-        let is_asked = self
-            .tracker
-            .find(queue)
-            .map_or(Ok(true), |it| it.add_markers(&mut markers, MarkerPurpose::Reuse));
-        if matches!(is_asked, Ok(true)) && markers.is_empty() {
-            self.recycle(frees.into_iter().map(|free| free.freed));
-        } else {
-            frees
-                .iter_mut()
-                .for_each(|free| free.event = markers.last().map(|marker| marker.share()));
-            self.put_back(frees);
-        }
-        is_asked.map(drop)
-    }
-
-    fn put_back(&self, frees: impl IntoIterator<Item = Entry>) {
-        let async_frees = &mut self.state.lock().async_frees;
-        frees.into_iter().for_each(|free| async_frees.put_back(free));
-    }
-
-    fn keep_in_reserve(&self, unused: Vec<Freed>) {
-        self.release(unused, Suballocator::keep_in_reserve);
-    }
-
-    fn recycle(&self, unused: impl IntoIterator<Item = Freed>) {
-        self.release(unused, Suballocator::recycle);
-    }
-
-    fn release(
-        &self,
-        unused: impl IntoIterator<Item = Freed>,
-        free: impl Fn(&mut Suballocator, Freed) -> Option<Address>,
-    ) {
-        let mut state = self.state.lock();
-        let spare: Vec<_> =
-            unused.into_iter().filter_map(|it| free(&mut state.slabs, it)).collect();
-        drop(state);
-        self.provider.give_back(spare);
-    }
+/// Whether the call could succeed once all deferred frees are done.
+fn would_help(heaps: &[Arc<Heap>], backlogs: &[&Arc<DeferredFrees>], shortage: Shortage) -> bool {
+    let Shortage { memory, bytes, capacity } = shortage;
+    let deferred_in = |it: &&Arc<DeferredFrees>| -> usize {
+        let is_wanted = |id: &usize| bytes == 0 || *id == memory;
+        it.with_backlog(|it| it.bytes.iter().filter(|it| is_wanted(it.0)).map(|it| it.1).sum())
+    };
+    let deferred: usize = backlogs.iter().map(deferred_in).sum();
+    let held: usize = heaps.iter().map(|heap| heap.provider.bytes_in(memory)).sum();
+    let missing = held.saturating_add(bytes).saturating_sub(capacity);
+    deferred > 0 && deferred >= if missing > 0 { missing } else { bytes / WORTHWHILE_DIVISOR }
 }

@@ -1,7 +1,10 @@
 //! One allocation of the driver, cut into equal chunks.
 
+use std::ops::Range;
+
 use super::{Kind, PoolId};
 use crate::abi::Address;
+use crate::event::Epoch;
 
 /// A chunk's entry is the size that the program has, or `GIVEN_UP`, or this bit and the index of
 /// the next free chunk.
@@ -20,8 +23,12 @@ pub struct Slab {
     /// `None` for memory that isn't pooled, which is one chunk that goes back when it is freed.
     pub bucket: Option<u32>,
     pub chunk_size: usize,
-    /// Its position among its bucket's open slabs, while it has a free chunk.
+    /// Its position among its bucket's open slabs, while it is one of them.
     pub position: usize,
+    /// The epoch in which the driver gave the slab.
+    pub born: Epoch,
+    /// For each chunk, how many epochs later the program got it. Empty while all are zero.
+    ages: Vec<u32>,
     /// One entry for each chunk. They take four bytes each, since there may be millions.
     chunks: Box<[u32]>,
     /// The head of the list of free chunks, or past the end if there is none.
@@ -39,6 +46,7 @@ impl Slab {
         kind: Kind,
         pool: PoolId,
         bucket: Option<u32>,
+        born: Epoch,
     ) -> Self {
         let chunks = (1..=(size / chunk_size) as u32).map(|next| FREE | next).collect();
         Self {
@@ -49,6 +57,8 @@ impl Slab {
             bucket,
             chunk_size,
             position: 0,
+            born,
+            ages: Vec::new(),
             chunks,
             first_free: 0,
             taken: 0,
@@ -76,11 +86,27 @@ impl Slab {
 
     /// Gives the program a free chunk. The slab must not be full.
     #[inline(always)]
-    pub fn take(&mut self, size: usize) -> Address {
+    pub fn take(&mut self, size: usize, now: Epoch) -> Address {
         let chunk = self.first_free;
+        if now != self.born {
+            self.set_birth(chunk, now);
+        }
         self.first_free = self.chunks[chunk as usize] & !FREE;
         self.taken += 1;
         self.hand_out(chunk, size)
+    }
+
+    /// An age past 32 bits makes the chunk seem older, so that its free waits for more kernels.
+    fn set_birth(&mut self, chunk: u32, now: Epoch) {
+        self.ages.resize(self.chunks.len(), 0);
+        self.ages[chunk as usize] = u32::try_from(now.saturating_sub(self.born)).unwrap_or(!1);
+    }
+
+    /// The addresses of a chunk, and the epoch in which the program got it.
+    pub fn chunk(&self, chunk: u32) -> (Range<Address>, Epoch) {
+        let start = self.start + chunk as usize * self.chunk_size;
+        let age = self.ages.get(chunk as usize).copied().unwrap_or(0);
+        (start..start + self.chunk_size, self.born + Epoch::from(age))
     }
 
     /// Gives the program a chunk that is off the free list.

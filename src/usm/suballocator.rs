@@ -2,18 +2,18 @@
 //!
 //! A request is rounded up to a size class, and takes a chunk from a slab of that class's bucket.
 
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
 use super::index::Index;
 use super::slab::{MAX_POOLABLE, Slab};
 use super::{Accounts, Kind, Request};
 use crate::abi::{Address, Opaque};
 use crate::base::settings::{PoolLimits, PoolSettings};
+use crate::event::Epoch;
 
 /// The alignment of slabs. Requests for more are not pooled.
 const SLAB_ALIGNMENT: usize = 4096;
-/// A bucket's new slab is this fraction of its present bytes, so a large heap takes few driver
-/// calls.
-const GROWTH_DIVISOR: usize = 16;
-const LARGEST_GROWN_SLAB: usize = 2 << 20;
 /// Two size classes for each power of two that can be pooled.
 const SIZE_CLASSES: usize = 64;
 
@@ -38,8 +38,51 @@ pub struct Allocation {
 pub struct Freed {
     slab: usize,
     chunk: u32,
-    pub size: usize,
+    pub addresses: Range<Address>,
+    /// The epoch in which the program got it.
+    pub born: Epoch,
+    pub kind: Kind,
     pub is_pooled: bool,
+}
+
+impl Freed {
+    pub fn size(&self) -> usize {
+        self.addresses.end.0 - self.addresses.start.0
+    }
+}
+
+/// A slab that has left the heap, and that the driver is to get back.
+pub struct Spare {
+    pub start: Address,
+    pub size: usize,
+    pub kind: Kind,
+    pub born: Epoch,
+    is_leaving: bool,
+}
+
+/// How many spare slabs other threads are about to free.
+static LEAVING: AtomicUsize = AtomicUsize::new(0);
+
+impl Spare {
+    fn new(Slab { start, size, kind, born, .. }: &Slab) -> Self {
+        LEAVING.fetch_add(1, SeqCst);
+        Self { start: *start, size: *size, kind: *kind, born: *born, is_leaving: true }
+    }
+
+    pub fn is_any_leaving() -> bool {
+        LEAVING.load(SeqCst) > 0
+    }
+
+    /// For a slab whose free is deferred.
+    pub fn stop_counting(&mut self) {
+        LEAVING.fetch_sub(std::mem::take(&mut self.is_leaving).into(), SeqCst);
+    }
+}
+
+impl Drop for Spare {
+    fn drop(&mut self) {
+        self.stop_counting();
+    }
 }
 
 /// The slab that a request needs.
@@ -47,8 +90,6 @@ pub struct Freed {
 pub struct Plan {
     pub size: usize,
     pub alignment: usize,
-    /// A smaller size that would do as well, should memory be short.
-    pub least_size: usize,
     /// `None` if the request isn't pooled.
     size_class: Option<usize>,
 }
@@ -85,13 +126,18 @@ pub fn class_of(pool: PoolId, kind: Kind) -> Class {
 
 /// The slabs of one family and size class.
 struct Bucket {
-    /// The slabs that have a free chunk.
+    /// The slabs that have both free and taken chunks. They are used first, so that others stay
+    /// empty.
     open: Vec<usize>,
-    /// How many slabs are empty.
-    empty: usize,
-    /// How many empty slabs the bucket keeps beyond its capacity, to stand in for deferred frees.
-    reserve: usize,
-    bytes: usize,
+    empty: Vec<usize>,
+}
+
+impl Bucket {
+    #[inline(always)]
+    fn open(&mut self, key: usize, slab: &mut Slab) {
+        slab.position = self.open.len();
+        self.open.push(key);
+    }
 }
 
 /// A small number for the kind of memory and its device.
@@ -145,33 +191,12 @@ impl Pool {
         self.buckets.get_mut(index as usize)
     }
 
-    /// Frees a chunk, and returns whether its slab should go back to the driver.
-    #[inline(always)]
-    fn recycle(&mut self, key: usize, slab: &mut Slab, chunk: u32) -> bool {
-        let Some(bucket) = slab.bucket else { return true };
-        let (bucket, was_full) = (&mut self.buckets[bucket as usize], slab.is_full());
-        slab.free(chunk);
-        if was_full {
-            slab.position = bucket.open.len();
-            bucket.open.push(key);
-        }
-        if !slab.is_empty() {
-            return false;
-        }
-        bucket.empty += 1;
-        self.idle_bytes += slab.size;
-        let unreserved = bucket.empty.saturating_sub(bucket.reserve);
-        unreserved > self.limits(slab.kind).capacity
-            || self.idle_bytes > self.accounts.settings.max_idle
-            || self.is_closed
-    }
-
     fn find_or_add_bucket(&mut self, kind: Kind, size_class: usize) -> u32 {
         let entry = family(kind) * SIZE_CLASSES + size_class;
         self.directory.resize(self.directory.len().max(entry + 1), NO_BUCKET);
         if self.directory[entry] == NO_BUCKET {
             self.directory[entry] = self.buckets.len() as u32;
-            self.buckets.push(Bucket { open: Vec::new(), empty: 0, reserve: 0, bytes: 0 });
+            self.buckets.push(Bucket { open: Vec::new(), empty: Vec::new() });
         }
         self.directory[entry]
     }
@@ -198,7 +223,7 @@ impl Suballocator {
     }
 
     /// Returns the slabs to give back now. The pool is forgotten with its last one.
-    pub fn close_pool(&mut self, id: PoolId) -> Vec<Address> {
+    pub fn close_pool(&mut self, id: PoolId) -> Vec<Spare> {
         let idle = self.trim(Some(id), 0);
         let pool = &mut self.pools[id.0 as usize];
         (pool.is_closed, pool.handle) = (true, Opaque::default());
@@ -210,52 +235,50 @@ impl Suballocator {
 
     /// Takes a free chunk for the request, whose size is not zero.
     #[inline(always)]
-    pub fn take_chunk(&mut self, request: Request) -> Option<Address> {
+    pub fn take_chunk(&mut self, request: Request, now: Epoch) -> Option<Address> {
         let pool = &mut self.pools[request.pool.0 as usize];
         let bucket = pool.bucket(request.kind, pool.size_class(request)?)?;
-        self.latest = *bucket.open.last()?;
+        self.latest = bucket.open.last().copied().or_else(|| bucket.empty.pop())?;
         let slab = &mut self.slabs[self.latest];
         let was_empty = slab.is_empty();
-        let start = slab.take(request.size);
-        if slab.is_full() {
-            bucket.open.pop();
+        let start = slab.take(request.size, now);
+        match (was_empty, slab.is_full()) {
+            (true, false) => bucket.open(self.latest, slab),
+            (false, true) => _ = bucket.open.pop(),
+            _ => {}
         }
         if was_empty {
-            bucket.empty -= 1;
             pool.idle_bytes -= slab.size;
         }
         pool.accounts.used.add(request.size);
         Some(start)
     }
 
-    pub fn plan(&mut self, request: Request) -> Plan {
-        let pool = &mut self.pools[request.pool.0 as usize];
-        let Request { kind, size, alignment, .. } = request;
-        let Some(size_class) = pool.size_class(request) else {
-            return Plan { size, alignment, least_size: size, size_class: None };
+    /// Slabs stay small however large the heap, since one live chunk holds a whole slab.
+    pub fn plan(&self, request: Request) -> Plan {
+        let pool = &self.pools[request.pool.0 as usize];
+        let (size, alignment, size_class) = match pool.size_class(request) {
+            Some(class) => {
+                let size = pool.limits(request.kind).min_slab.max(chunk_size(class));
+                (size, SLAB_ALIGNMENT, Some(class))
+            }
+            None => (request.size, request.alignment, None),
         };
-        let least_size = pool.limits(kind).min_slab.max(chunk_size(size_class));
-        let bytes = pool.bucket(kind, size_class).map_or(0, |bucket| bucket.bytes);
-        let multiple = LARGEST_GROWN_SLAB.min(bytes / GROWTH_DIVISOR) / least_size;
-        let size = least_size << multiple.max(1).ilog2();
-        Plan { size, alignment: SLAB_ALIGNMENT, least_size, size_class: Some(size_class) }
+        Plan { size, alignment, size_class }
     }
 
     /// Adds a slab from the driver. The request gets its first chunk.
-    pub fn add_slab(&mut self, start: Address, plan: Plan, request: Request) {
+    pub fn add_slab(&mut self, start: Address, plan: Plan, request: Request, now: Epoch) {
         let (key, pool) = (self.slabs.vacant_key(), &mut self.pools[request.pool.0 as usize]);
         let bucket = plan.size_class.map(|class| pool.find_or_add_bucket(request.kind, class));
         let chunk_size = plan.size_class.map_or(plan.size, chunk_size);
-        let mut slab = Slab::new(start, plan.size, chunk_size, request.kind, request.pool, bucket);
-        slab.take(request.size);
+        let Request { kind, pool: id, .. } = request;
+        let mut slab = Slab::new(start, plan.size, chunk_size, kind, id, bucket, now);
+        slab.take(request.size, now);
         pool.accounts.reserved.add(plan.size);
         pool.accounts.used.add(request.size);
-        if let Some(bucket) = bucket.map(|index| &mut pool.buckets[index as usize]) {
-            bucket.bytes += slab.size;
-            if !slab.is_full() {
-                slab.position = bucket.open.len();
-                bucket.open.push(key);
-            }
+        if let Some(bucket) = bucket.filter(|_| !slab.is_full()) {
+            pool.buckets[bucket as usize].open(key, &mut slab);
         }
         self.index.add(&slab, key);
         self.slabs.insert(slab);
@@ -300,32 +323,77 @@ impl Suballocator {
         self.with_allocation(start, |key, slab, pool, (chunk, size)| {
             slab.give_up(chunk);
             pool.accounts.used.current -= size;
-            Freed { slab: key, chunk, size: slab.chunk_size, is_pooled: slab.bucket.is_some() }
+            let (addresses, born) = slab.chunk(chunk);
+            let (kind, is_pooled) = (slab.kind, slab.bucket.is_some());
+            Freed { slab: key, chunk, addresses, born, kind, is_pooled }
         })
     }
 
-    /// `end_use` and `recycle` at once. Returns whether `trim_after_free` must follow.
+    /// `end_use` and `recycle` at once. Returns whether `take_spare` must follow.
     #[inline(always)]
     pub fn free(&mut self, start: Address) -> Option<bool> {
-        self.with_allocation(
+        let chunk = self.with_allocation(
             start,
             #[inline(always)]
-            |key, slab, pool, (chunk, size)| {
+            |_, _, pool, (chunk, size)| {
                 pool.accounts.used.current -= size;
-                pool.recycle(key, slab, chunk)
+                chunk
             },
-        )
+        )?;
+        Some(self.free_chunk(chunk))
     }
 
-    /// The slabs to give back after [`Self::free`]: the one that became empty, or all the pool's
-    /// empty ones if its reserves have taken up its room for idle memory.
-    pub fn trim_after_free(&mut self) -> Vec<Address> {
-        let slab = &self.slabs[self.latest];
-        let pool = &self.pools[slab.pool.0 as usize];
-        let is_displaced = slab.bucket.is_some()
-            && pool.idle_bytes > pool.accounts.settings.max_idle
-            && pool.buckets.iter().any(|bucket| bucket.reserve > 0);
-        if is_displaced { self.trim(Some(slab.pool), 0) } else { vec![self.remove(self.latest)] }
+    /// Frees a chunk of the latest slab, and returns whether its pool then has too many empty slabs.
+    #[inline(always)]
+    fn free_chunk(&mut self, chunk: u32) -> bool {
+        let slab = &mut self.slabs[self.latest];
+        let pool = &mut self.pools[slab.pool.0 as usize];
+        let Some(bucket) = slab.bucket else { return true };
+        let (capacity, was_full) = (pool.limits(slab.kind).capacity, slab.is_full());
+        let bucket = &mut pool.buckets[bucket as usize];
+        slab.free(chunk);
+        if !slab.is_empty() {
+            if was_full {
+                bucket.open(self.latest, slab);
+            }
+            return false;
+        }
+        pool.idle_bytes += slab.size;
+        if !was_full {
+            let position = slab.position;
+            bucket.open.swap_remove(position);
+            bucket.open.get(position).inspect(|moved| self.slabs[**moved].position = position);
+        }
+        bucket.empty.push(self.latest);
+        bucket.empty.len() > capacity
+            || pool.idle_bytes > pool.accounts.settings.max_idle
+            || pool.is_closed
+    }
+
+    /// The slabs to give back after a free. Those of other sizes go first, since the size that was
+    /// just freed is the likeliest to be wanted again.
+    pub fn take_spare(&mut self) -> Vec<Spare> {
+        let Slab { pool: id, bucket, kind, size, .. } = self.slabs[self.latest];
+        let Some(own) = bucket.map(|index| index as usize) else {
+            return vec![self.remove(self.latest)];
+        };
+        let pool = &self.pools[id.0 as usize];
+        let most = pool.accounts.settings.max_idle;
+        if pool.buckets[own].empty.len() > pool.limits(kind).capacity
+            || pool.is_closed
+            || size > most
+        {
+            return Vec::from_iter(self.remove_empty(id, own));
+        }
+        let mut spare = Vec::new();
+        for bucket in (0..pool.buckets.len()).filter(|index| *index != own).chain([own]) {
+            while self.pools[id.0 as usize].idle_bytes > most
+                && let Some(slab) = self.remove_empty(id, bucket)
+            {
+                spare.push(slab);
+            }
+        }
+        spare
     }
 
     pub fn class_of(&self, freed: &Freed) -> Class {
@@ -333,7 +401,8 @@ impl Suballocator {
         class_of(slab.pool, slab.kind)
     }
 
-    /// Hands a freed chunk straight back to the program.
+    /// Hands a freed chunk straight back to the program. It keeps its epoch, since the commands
+    /// from before the free may be pending.
     pub fn resume_use(&mut self, freed: Freed, size: usize) -> Address {
         let slab = &mut self.slabs[freed.slab];
         let size = if size < MAX_POOLABLE { size } else { slab.chunk_size };
@@ -345,86 +414,51 @@ impl Suballocator {
         &mut self.pools[pool.0 as usize].accounts
     }
 
-    /// Makes the chunk free. Returns its slab, if that should go back to the driver.
-    pub fn recycle(&mut self, freed: Freed) -> Option<Address> {
-        let slab = &mut self.slabs[freed.slab];
-        let is_spare = self.pools[slab.pool.0 as usize].recycle(freed.slab, slab, freed.chunk);
-        is_spare.then(|| self.remove(freed.slab))
-    }
-
-    /// [`Self::recycle`] for a deferred free. While the chunk was unavailable, the heap had to add a
-    /// slab, and the next deferred frees would make it do so again. So an empty slab stays as a reserve.
-    /// If the reserves are too many, a slab of another size makes way.
-    pub fn keep_in_reserve(&mut self, freed: Freed) -> Option<Address> {
-        let slab = &mut self.slabs[freed.slab];
-        let pool = &mut self.pools[slab.pool.0 as usize];
-        if !pool.recycle(freed.slab, slab, freed.chunk) {
-            return None;
-        }
-        let keeps_slabs = pool.limits(slab.kind).keeps_reserve && !pool.is_closed;
-        let Some(own) = slab.bucket.filter(|_| keeps_slabs).map(|index| index as usize) else {
-            return Some(self.remove(freed.slab));
-        };
-        // A quarter of the room is left for sizes that have no reserve.
-        let most = pool.accounts.settings.max_idle;
-        if pool.idle_bytes <= most - most / 4 {
-            pool.buckets[own].reserve += 1;
-            return None;
-        }
-        let is_enough = |key: &&usize| {
-            self.slabs[**key].is_empty() && pool.idle_bytes - self.slabs[**key].size <= most
-        };
-        let others =
-            pool.buckets.iter().enumerate().filter(|(index, it)| *index != own && it.reserve > 0);
-        let mut candidates =
-            others.filter_map(|(index, it)| Some((index, *it.open.iter().find(is_enough)?)));
-        let Some((other, key)) = candidates.next() else { return Some(self.remove(freed.slab)) };
-        pool.buckets[other].reserve -= 1;
-        pool.buckets[own].reserve += 1;
-        Some(self.remove(key))
+    /// Makes the chunk free. Returns the slabs that should go back to the driver.
+    pub fn recycle(&mut self, freed: Freed) -> Vec<Spare> {
+        self.latest = freed.slab;
+        if self.free_chunk(freed.chunk) { self.take_spare() } else { Vec::new() }
     }
 
     /// Forgets empty slabs, of one pool or of all, as long as their pool keeps this many bytes.
-    pub fn trim(&mut self, chosen: Option<PoolId>, bytes_to_keep: usize) -> Vec<Address> {
-        let is_chosen = |pool: PoolId| chosen.is_none_or(|chosen| chosen == pool);
-        for (_, pool) in self.pools.iter_mut().filter(|(id, _)| is_chosen(PoolId(*id as u32))) {
-            pool.buckets.iter_mut().for_each(|bucket| bucket.reserve = 0);
+    pub fn trim(&mut self, chosen: Option<PoolId>, bytes_to_keep: usize) -> Vec<Spare> {
+        let all = || Vec::from_iter(self.pools.iter().map(|(id, _)| PoolId(id as u32)));
+        let mut spare = Vec::new();
+        for id in chosen.map_or_else(all, |id| vec![id]) {
+            for bucket in 0..self.pools[id.0 as usize].buckets.len() {
+                while let pool = &self.pools[id.0 as usize]
+                    && let Some(key) = pool.buckets[bucket].empty.last()
+                    && pool.accounts.reserved.current - self.slabs[*key].size >= bytes_to_keep
+                {
+                    spare.extend(self.remove_empty(id, bucket));
+                }
+            }
         }
-        let is_spare = |slab: &Slab| slab.is_empty() && is_chosen(slab.pool);
-        let spare = self.slabs.iter().filter(|(_, slab)| is_spare(slab));
-        let spare: Vec<_> = spare.map(|(index, slab)| (index, slab.pool, slab.size)).collect();
-        let remove = |(index, pool, size)| {
-            (self.accounts(pool).reserved.current - size >= bytes_to_keep)
-                .then(|| self.remove(index))
-        };
-        spare.into_iter().filter_map(remove).collect()
+        spare
     }
 
-    /// Forgets a slab that is empty, or was never pooled.
-    #[inline(never)]
-    fn remove(&mut self, index: usize) -> Address {
-        let slab = self.slabs.remove(index);
+    fn remove_empty(&mut self, pool: PoolId, bucket: usize) -> Option<Spare> {
+        let pool = &mut self.pools[pool.0 as usize];
+        let key = pool.buckets[bucket].empty.pop()?;
+        pool.idle_bytes -= self.slabs[key].size;
+        Some(self.remove(key))
+    }
+
+    /// Forgets a slab that is in no bucket's lists.
+    fn remove(&mut self, key: usize) -> Spare {
+        let slab = self.slabs.remove(key);
         self.index.remove(&slab);
         let pool = &mut self.pools[slab.pool.0 as usize];
-        if let Some(bucket) = slab.bucket.map(|index| &mut pool.buckets[index as usize]) {
-            bucket.bytes -= slab.size;
-            bucket.open.swap_remove(slab.position);
-            if let Some(moved) = bucket.open.get(slab.position) {
-                self.slabs[*moved].position = slab.position;
-            }
-            bucket.empty -= 1;
-            pool.idle_bytes -= slab.size;
-        }
         pool.accounts.reserved.current -= slab.size;
         if pool.is_closed && pool.accounts.reserved.current == 0 {
             self.pools.remove(slab.pool.0 as usize);
         }
-        slab.start
+        Spare::new(&slab)
     }
 
-    /// Each slab's start, size and kind.
-    pub fn all(&self) -> impl Iterator<Item = (Address, usize, Kind)> {
-        self.slabs.iter().map(|(_, slab)| (slab.start, slab.size, slab.kind))
+    /// Gives up every slab, live or not.
+    pub fn into_slabs(self) -> impl Iterator<Item = Spare> {
+        self.slabs.into_iter().map(|(_, slab)| Spare::new(&slab))
     }
 }
 
@@ -467,11 +501,11 @@ mod tests {
             let bits = random(23);
             let (size, alignment) = (1 + random(1 << bits), 1 << random(14));
             let request = Request { pool: PoolId::DEFAULT, kind: Kind::Host, size, alignment };
-            let start = slabs.take_chunk(request).unwrap_or_else(|| {
+            let start = slabs.take_chunk(request, 0).unwrap_or_else(|| {
                 // Side by side, so that slabs share granules.
                 let plan = slabs.plan(request);
                 let start = Address(usize::next_multiple_of(next_slab, plan.alignment.max(256)));
-                slabs.add_slab(start, plan, request);
+                slabs.add_slab(start, plan, request, 0);
                 next_slab = start.0 + plan.size;
                 start
             });
@@ -485,9 +519,9 @@ mod tests {
             slabs.recycle(freed);
         }
         assert!(
-            slabs.all().map(|(_, size, _)| size).sum::<usize>() <= PoolSettings::default().max_idle
+            slabs.accounts(PoolId::DEFAULT).reserved.current <= PoolSettings::default().max_idle
         );
         slabs.trim(None, 0);
-        assert_eq!(slabs.all().count(), 0);
+        assert_eq!(slabs.into_slabs().count(), 0);
     }
 }

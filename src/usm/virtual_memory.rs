@@ -1,7 +1,8 @@
 //! A context's virtual memory: the addresses that it reserved, and what is mapped to them.
 //!
-//! The driver changes page tables at once, whatever is running. So any change to a mapping first
-//! waits for the commands enqueued so far.
+//! The driver changes page tables at once, whatever is running. So an unmap is deferred until
+//! the commands that may use the mapping are done, and a new mapping there, or a change of rights,
+//! waits for them.
 //!
 //! Mapped memory is not made resident on peers. Intel's driver would import it there at another
 //! address, which no kernel knows. It also keeps such an import after the unmap, and uses it for
@@ -14,12 +15,12 @@ use std::sync::{Arc, LazyLock, Once, Weak};
 
 use rangemap::{RangeMap, RangeSet};
 
-use super::{LargeRange, LargeRanges};
+use super::{Heap, LargeRange, LargeRanges, MemoryId, Reach, unmapping};
 use crate::abi::Address;
 use crate::base::error::{Code, Result, require};
 use crate::base::limits::MAX_RESERVATION;
 use crate::base::lock_order::Mutex;
-use crate::event::QueueTracker;
+use crate::event::{Epoch, QueueTracker};
 use crate::ze::{self, Access, Mapping, Reservation, View};
 
 /// The address space of every live context that has used virtual memory. A driver's addresses are
@@ -52,7 +53,9 @@ pub struct AddressSpace {
 #[derive(Default)]
 struct Ranges {
     mappings: BTreeMap<Address, Mapping>,
-    reservations: BTreeMap<Address, Reservation>,
+    reservations: BTreeMap<Address, Arc<Reservation>>,
+    /// By a mapping's start: when it was made, by the epochs of which tracker, and in which memory.
+    origins: BTreeMap<Address, (Epoch, Weak<QueueTracker>, MemoryId)>,
     /// The rights that the program asked for. A mapping has at least the rights of each of its
     /// parts.
     rights: RangeMap<Address, Access>,
@@ -61,6 +64,8 @@ struct Ranges {
     /// Set while any such array is too large for kernels with 32-bit offsets.
     large: Option<LargeRange>,
 }
+
+type Mapped = (Mapping, MemoryId);
 
 impl AddressSpace {
     pub fn new(driver: ze::Driver, large: Arc<LargeRanges>) -> Arc<Self> {
@@ -104,22 +109,28 @@ impl AddressSpace {
         let reservation = Reservation::new(context, wanted, size)?;
         let start = reservation.start;
         self.list();
-        self.ranges.lock().reservations.insert(start, reservation);
+        self.ranges.lock().reservations.insert(start, Arc::new(reservation));
         Ok(start)
     }
 
     /// Frees a reservation, and unmaps whatever is still mapped there.
-    pub fn free(&self, tracker: &QueueTracker, start: Address, size: usize) -> Result {
+    pub fn free(&self, heap: &Heap, start: Address, size: usize) -> Result {
         let reserved = self.ranges.lock().reservations.get(&start).map(|it| it.size);
         let why = "the range is not a whole reservation";
         require(reserved == Some(size), Code::ERROR_INVALID_VALUE, why)?;
-        self.unmap(tracker, start, size)?;
+        self.unmap(heap, start, size)?;
         self.ranges.lock().reservations.remove(&start);
         Ok(())
     }
 
-    pub fn map(self: &Arc<Self>, physical: &Arc<ze::Physical>, view: View) -> Result {
+    pub fn map(
+        self: &Arc<Self>,
+        heap: &Heap,
+        (physical, memory): (&Arc<ze::Physical>, MemoryId),
+        view: View,
+    ) -> Result {
         self.list();
+        unmapping::make_way(&range(view.start, view.size)?, physical)?;
         let (range, mut ranges) = (range(view.start, view.size)?, self.ranges.lock());
         // Only the driver knows a reservation that the program made with `zeVirtualMemReserve`.
         if ranges.holds(view.start) {
@@ -128,6 +139,7 @@ impl AddressSpace {
         let is_free = ranges.views_in(&range).is_empty();
         require(is_free, Code::ERROR_INVALID_VALUE, "a part of the range is mapped already")?;
         ranges.mappings.insert(view.start, physical.map(view)?);
+        ranges.origins.insert(view.start, (heap.now(), Arc::downgrade(&heap.tracker), memory));
         ranges.rights.insert(range.clone(), view.access);
         ranges.mapped.insert(range);
         let array = ranges.mapped.get(&view.start);
@@ -135,23 +147,26 @@ impl AddressSpace {
         Ok(())
     }
 
-    pub fn unmap(&self, tracker: &QueueTracker, start: Address, size: usize) -> Result {
+    pub fn unmap(&self, heap: &Heap, start: Address, size: usize) -> Result {
         let range = range(start, size)?;
         let views = self.views_in(&range)?;
         let are_whole = views.iter().all(|view| view.is_within(&range));
         let why = "the range cuts through a mapping, which the driver can only unmap whole";
         require(are_whole, Code::ERROR_INVALID_VALUE, why)?;
         if !views.is_empty() {
-            tracker.wait()?;
             UNMAPPED.lock().extend(views.iter().map(|view| view.start..view.end()));
             HAS_UNMAPPED.store(true, Ordering::Relaxed);
         }
         let mut ranges = self.ranges.lock();
-        views.iter().for_each(|view| drop(ranges.mappings.remove(&view.start)));
+        let taken = Vec::from_iter(views.iter().filter_map(|view| ranges.take(heap, view)));
         ranges.rights.remove(range.clone());
         ranges.mapped.remove(range);
         if ranges.large.is_some() {
             ranges.large = ranges.mapped.iter().find_map(|it| self.if_large(it));
+        }
+        drop(ranges);
+        for (mapping, reservations, reach) in taken {
+            unmapping::defer(&heap.deferred, mapping, reservations, reach);
         }
         Ok(())
     }
@@ -165,21 +180,16 @@ impl AddressSpace {
     ///
     /// Nor can the driver change a part of a mapping. So a mapping that the range cuts through may
     /// gain rights, and loses none.
-    pub fn set_access(
-        &self,
-        tracker: &QueueTracker,
-        start: Address,
-        size: usize,
-        access: Access,
-    ) -> Result {
+    pub fn set_access(&self, heap: &Heap, start: Address, size: usize, access: Access) -> Result {
         let range = range(start, size)?;
         let mut views = self.views_in(&range)?;
         views.retain(|view| match view.is_within(&range) {
             true => view.access != access,
             false => strength(view.access) < strength(access),
         });
-        if !views.is_empty() {
-            tracker.wait()?;
+        for view in &views {
+            let reach = self.ranges.lock().reach(heap, view);
+            heap.deferred.wait_unless_gated(&reach)?;
         }
         let mut ranges = self.ranges.lock();
         for view in views {
@@ -225,6 +235,25 @@ impl Ranges {
         let mut ends = std::iter::successors(Some(range.start), |start| self.end_around(*start));
         let is_reserved = ends.any(|end| end >= range.end);
         require(is_reserved, Code::ERROR_INVALID_VALUE, "a part of the range is not reserved")
+    }
+
+    /// The commands so far that may use a mapping. A copy names only its first byte, which may be in
+    /// an earlier mapping of the same array.
+    fn reach(&self, heap: &Heap, view: &View) -> Reach {
+        let first = self.mapped.get(&view.start).map_or(view.start, |array| array.start);
+        let origin = self.origins.get(&view.start);
+        let origin =
+            origin.filter(|(_, tracker, _)| tracker.as_ptr() == Arc::as_ptr(&heap.tracker));
+        Reach { addresses: first..view.end(), epochs: origin.map_or(0, |it| it.0)..heap.now() }
+    }
+
+    /// Removes a mapping, and returns it with all that its deferred unmap needs.
+    fn take(&mut self, heap: &Heap, view: &View) -> Option<(Mapped, Vec<Arc<Reservation>>, Reach)> {
+        let reach = self.reach(heap, view);
+        let before_end = self.reservations.range(..view.end()).rev().map(|(_, it)| it);
+        let reservations = before_end.take_while(|it| it.start + it.size > view.start).cloned();
+        let (.., memory) = self.origins.remove(&view.start)?;
+        Some(((self.mappings.remove(&view.start)?, memory), reservations.collect(), reach))
     }
 
     /// The mappings that overlap a range.

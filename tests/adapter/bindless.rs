@@ -267,10 +267,12 @@ fn handles_view_their_memory_and_either_may_go_under_pending_work() {
 
         let [from, to] = [sampled, unsampled].map(|handle| behind(rig, handle, shape));
         let arguments = [Image(from), Image(to), Sampler(rig.sampler(plain_modes())), Int(10)];
-        let added = rig.keep(queue.launch(rig.image_kernel(c"add"), 3, &arguments, &[]));
+        let gate = rig.gate();
+        let added = rig.keep(queue.launch(rig.image_kernel(c"add"), 3, &arguments, &[gate.event]));
         ok!(urBindlessImagesSampledImageHandleDestroyExp(context, device, sampled));
-        assert!(is_complete(added));
         destroy(rig, unsampled);
+        gate.open();
+        ok!(urEventWait(1, &added));
         [from, to].into_iter().for_each(|image| ok!(urMemRelease(image)));
 
         assert_eq!(try_copy(queue, host, target, [3, 1, 1]), Code::SUCCESS);

@@ -414,7 +414,7 @@ fn a_host_pointer_is_read_at_the_buffers_first_use() {
 }
 
 #[test]
-fn a_command_on_another_contexts_buffer_is_done_before_that_can_be_freed() {
+fn another_contexts_buffer_outlives_its_command() {
     on_each_queue(|rig, queue| {
         let (other, result) = (Rig::new(rig.gpu), rig.host(&[0]));
         ok!(urEnqueueMemBufferRead(
@@ -429,6 +429,9 @@ fn a_command_on_another_contexts_buffer_is_done_before_that_can_be_freed() {
             null_mut()
         ));
         drop(other);
+        // This would take the buffer's place, had that been freed.
+        rig.buffer(&[-1]);
+        queue.finish();
         assert_eq!(result.read(), [6]);
     });
 }

@@ -56,23 +56,22 @@ fn a_queue_that_never_runs_dry_gets_it_back_and_the_heap_stops_growing() {
 }
 
 #[test]
-fn a_host_that_is_far_ahead_waits_once_for_each_lot() {
-    with_rig(&[("UR_L0_RS_SLEEPING_WAITS", "1")], |rig| {
+fn a_host_that_is_far_ahead_of_a_blocked_queue_waits_only_once() {
+    with_rig(&[], |rig| {
         let (gate, queue) = (rig.gate(), rig.queue(IN_ORDER));
-        let polls_of_a_lot = |_| {
+        let waits_of_a_round = |_| {
             let before = soft_gpu::calls("zeEventHostSynchronize");
             (0..4).for_each(|_| _ = use_and_free(rig, queue, 4 * MIB, &[gate.event]));
             soft_gpu::calls("zeEventHostSynchronize") - before
         };
-        // A wait that sleeps polls again and again. Otherwise each new slab takes a poll, as do the frees in flight.
-        let polls = [0; 4].map(polls_of_a_lot);
+        let waits = [0; 4].map(waits_of_a_round);
         gate.open();
-        assert!(matches!(polls, [0, (6..), 5, 5]), "{polls:?}");
+        assert!(matches!(waits, [_, 0, 0, 0]), "{waits:?}");
     });
 }
 
 /// Frees this many chunks under a pending command, and then has the heap reclaim them.
-fn build_up_a_reserve(rig: &Rig, queue: Queue, count: usize) {
+fn leave_empty_slabs(rig: &Rig, queue: Queue, count: usize) {
     let gate = rig.gate();
     (0..count).for_each(|_| _ = use_and_free(rig, queue, MIB, &[gate.event]));
     gate.open();
@@ -82,27 +81,27 @@ fn build_up_a_reserve(rig: &Rig, queue: Queue, count: usize) {
 }
 
 #[test]
-fn a_capacity_that_the_user_gives_leaves_no_reserve() {
+fn a_capacity_that_the_user_gives_holds() {
     for (limits, capacity) in [("", None), (";;device:,2", Some(2))] {
         with_rig(&[("UR_L0_USM_ALLOCATOR", limits)], |rig| {
-            build_up_a_reserve(rig, rig.queue(IN_ORDER), 30);
+            leave_empty_slabs(rig, rig.queue(IN_ORDER), 30);
             // One slab is that of the last allocation.
             let (made, kept) = (soft_gpu::calls("zeMemAllocDevice"), soft_gpu::live("allocation"));
-            assert_eq!([made - 1, kept - 1], [30, capacity.unwrap_or(30)], "{limits}");
+            assert_eq!([made - 1, kept - 1], [30, capacity.unwrap_or(16)], "{limits}");
         });
     }
 }
 
 #[test]
-fn a_reserve_makes_way_for_memory_that_is_freed_as_usual() {
+fn empty_slabs_of_one_size_make_way_for_those_of_another() {
     with_rig(&[], |rig| {
-        build_up_a_reserve(rig, rig.queue(IN_ORDER), 60);
+        leave_empty_slabs(rig, rig.queue(IN_ORDER), 60);
         let round = |_| {
             let allocate = |size| -> *mut c_void {
                 get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), null_mut(), size))
             };
             soft_gpu::calls_during(|| {
-                let all = [[2 * MIB; 4], [4 * MIB; 4]].concat().into_iter().map(allocate);
+                let all = [[2 * MIB; 2], [4 * MIB; 2]].concat().into_iter().map(allocate);
                 Vec::from_iter(all).into_iter().for_each(|it| ok!(urUSMFree(rig.context, it)));
             })
         };
@@ -111,7 +110,7 @@ fn a_reserve_makes_way_for_memory_that_is_freed_as_usual() {
 }
 
 #[test]
-fn a_lot_comes_back_though_the_queue_is_never_known_to_be_idle() {
+fn it_comes_back_though_the_queue_is_never_known_to_be_idle() {
     with_rig(&[], |rig| {
         let (gate, queue) = (rig.gate(), rig.queue(IN_ORDER));
         let _: usize = get!(urQueueGetNativeHandle(queue.0, null_mut()));
@@ -122,9 +121,8 @@ fn a_lot_comes_back_though_the_queue_is_never_known_to_be_idle() {
     });
 }
 
-/// With indirect access, Intel's driver has that wait for the other queue's kernels.
 #[test]
-fn a_finish_beside_a_busy_queue_gives_no_slab_back() {
+fn a_finish_beside_a_busy_queue_gives_the_slabs_back() {
     with_rig(&[("UR_L0_USM_ALLOCATOR", ";;device:,0")], |rig| {
         let (gates, [queue, other]) =
             ([rig.gate(), rig.gate()], [IN_ORDER; 2].map(|it| rig.queue(it)));
@@ -132,10 +130,8 @@ fn a_finish_beside_a_busy_queue_gives_no_slab_back() {
         ok!(urEnqueueEventsWait(other.0, 1, &gates[1].event, null_mut()));
         gates[0].open();
         queue.finish();
-        assert_eq!(soft_gpu::live("allocation"), 4);
-        gates[1].open();
-        other.finish();
         assert_eq!(soft_gpu::live("allocation"), 0);
+        gates[1].open();
     });
 }
 

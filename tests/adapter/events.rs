@@ -338,6 +338,7 @@ fn an_event_names_no_queue_or_context_that_came_after_its_own() {
             (context, get!(urQueueCreate(context, gpu.device, null())))
         };
         let release = |(context, queue)| {
+            ok!(urQueueFinish(queue));
             ok!(urQueueRelease(queue));
             ok!(urContextRelease(context));
         };

@@ -12,7 +12,7 @@ use crate::common::rig::{IN_ORDER, Rig, on_each_queue, with_rig};
 use crate::common::soft_gpu;
 
 #[test]
-fn mappings_outlive_the_handle_and_freeing_waits_for_their_commands() {
+fn mappings_outlive_the_handle_and_their_commands() {
     on_each_queue(|rig, queue| {
         let (context, device, add) = (rig.context, rig.gpu.device, rig.kernel(c"add"));
         queue.run(add, 1, &[Pointer(rig.host(&[0]).start()), Int(0)]);
@@ -28,6 +28,7 @@ fn mappings_outlive_the_handle_and_freeing_waits_for_their_commands() {
         for (part, amount) in parts.into_iter().zip([1, 2, 4]) {
             ok!(urEventRelease(queue.launch(add, 1, &[Pointer(part), Int(amount)], &[])));
             ok!(urBindlessImagesFreeMappedLinearMemoryExp(context, device, part));
+            queue.finish();
         }
         assert_eq!(contents(&file), [2, 1, 1, 1, 1, 1, 1, 1, 7, 1, 1, 1, 1, 1, 1, 1]);
         fails!(

@@ -233,16 +233,6 @@ fn a_fill_with_an_odd_pattern_doubles_its_way_through() {
 }
 
 #[test]
-fn slabs_grow_with_the_heap() {
-    with_rig(&[], |rig| {
-        // That is 1,024 slabs of the least size.
-        (0..64 << 10).for_each(|_| _ = rig.device_memory(1024));
-        let slabs = soft_gpu::calls("zeMemAllocDevice");
-        assert!((64..128).contains(&slabs), "{slabs}");
-    });
-}
-
-#[test]
 fn a_free_among_many_busy_queues_seldom_asks_them() {
     with_rig(&[], |rig| {
         let gate = rig.gate();

@@ -254,11 +254,7 @@ fn the_heap_sees_the_work_before_a_capture_and_each_replay_but_adds_nothing_to_t
         let allocate = |size| -> *mut c_void {
             get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), null_mut(), size))
         };
-        // So much freed memory makes the heap ask the queues about its deferred frees.
-        let is_reused = |freed| {
-            (0..4).for_each(|_| ok!(urUSMFree(rig.context, allocate(4 << 20))));
-            rig.owned(allocate(SIZE)) == freed
-        };
+        let is_reused = |freed| rig.owned(allocate(SIZE)) == freed;
         let (gates, queue) = ([rig.gate(), rig.gate()], rig.queue(IN_ORDER));
         let fill = |to, waits: &[_]| {
             let (one, count) = (b"1".as_ptr().cast(), waits.len() as u32);
@@ -474,7 +470,7 @@ fn a_capture_ends_with_its_graph_or_its_queue() {
 }
 
 #[test]
-fn destruction_waits_for_the_replay_and_then_calls_back() {
+fn destruction_follows_the_replay_and_then_calls_back() {
     unsafe extern "C" fn negate(value: *mut c_void) {
         // SAFETY: the test passes its number.
         unsafe { *value.cast::<i32>() *= -1 };
@@ -495,7 +491,7 @@ fn destruction_waits_for_the_replay_and_then_calls_back() {
         replay(queue, executable);
         ok!(urGraphExecutableGraphDestroyExp(executable));
         ok!(urGraphDestroyExp(graph));
-        assert_eq!(digits.value(), -5);
+        eventually(|| digits.value() == -5);
     });
 }
 

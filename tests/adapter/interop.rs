@@ -143,7 +143,8 @@ fn a_native_commands_scratch_memory_is_reused_without_touching_its_list_meanwhil
 #[test]
 fn a_native_command_that_runs_out_of_memory_gets_what_it_freed() {
     with_rig(&[("SOFT_GPU_MEMORY", "16M")], |rig| {
-        assert!(churn_natively(rig, rig.queue(IN_ORDER)) > 0);
+        churn_natively(rig, rig.queue(IN_ORDER));
+        assert!(soft_gpu::calls("zeMemAllocDevice") > 16 && soft_gpu::live("allocation") <= 16);
     });
 }
 

@@ -186,14 +186,14 @@ fn a_queue_that_is_never_finished_keeps_few_driver_objects() {
 }
 
 #[test]
-fn releasing_a_queue_waits_and_its_events_stay_usable() {
+fn a_released_queue_runs_on_and_its_events_stay_usable() {
     on_each_submit_mode(|rig| {
         let (kernel, sum) = (rig.kernel(c"add"), rig.host(&[0]));
         let queue = Queue(get!(urQueueCreate(rig.context, rig.gpu.device, null())));
         let event = rig.keep(queue.launch(kernel, 1, &[Pointer(sum.start()), Int(5)], &[]));
         ok!(urQueueRelease(queue.0));
+        ok!(urEventWait(1, &event));
         assert_eq!(sum.read(), [5]);
-        assert!(is_complete(event));
         let next = rig.queue(OUT_OF_ORDER);
         ok!(urEventWait(
             1,
@@ -322,13 +322,15 @@ fn a_native_list_or_queue_is_adopted_owned_or_borrowed() {
             }
             assert_eq!(handle, get!(urQueueGetNativeHandle(queue.0, null_mut())));
             ok!(urQueueRelease(queue.0));
-            assert_eq!(number.read(), [123456789]);
+            // The program may destroy its own handle next, so only that release waits.
+            assert!(is_owned || number.read() == [123456789]);
+            eventually(|| number.read() == [123456789]);
             match (is_owned, is_immediate) {
                 (false, 1) => ze!(zeCommandListDestroy(list)),
                 (false, _) => ze!(zeCommandQueueDestroy(native_queue)),
                 _ => {}
             }
-            assert_eq!(soft_gpu::live("command queue"), before);
+            eventually(|| soft_gpu::live("command queue") == before);
         }
     });
 }

@@ -205,6 +205,7 @@ fn another_process_maps_physical_memory() {
             ok!(urPhysicalMemRelease(memory));
         }
         ok!(urVirtualMemUnmap(context, start, PAGE));
+        queue.finish();
         assert_eq!(open_descriptors(), descriptors);
     });
 }
@@ -301,6 +302,7 @@ fn exported_memory_is_read_through_its_descriptor() {
 
         fill(queue, start, 8, 0x0403_0201);
         ok!(urMemoryExportFreeExportableMemoryExp(context, device, start));
+        queue.finish();
         let mut bytes = [0; 8];
         file.read_exact_at(&mut bytes, 0).unwrap();
         assert_eq!((bytes, open_descriptors()), ([1, 2, 3, 4, 1, 2, 3, 4], descriptors + 1));

@@ -61,7 +61,7 @@ fn a_range_grows_in_place_and_a_kernel_runs_across_its_mappings() {
 }
 
 #[test]
-fn each_change_waits_for_the_commands_before_it_and_keeps_the_contents() {
+fn each_change_comes_after_the_commands_before_it_and_keeps_the_contents() {
     on_each_queue(|rig, queue| {
         let (context, memory) = (rig.context, physical(rig, 2 * PAGE));
         let first = get!(urVirtualMemReserve(context, null(), PAGE));

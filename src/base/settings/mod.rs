@@ -8,12 +8,16 @@ mod pools;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 pub use ignored::without_effect;
 pub use parse::{LogOutput, LogSetting};
 pub use pools::{PoolLimits, PoolSettings};
 
 use crate::base::lock_order::Mutex;
+
+/// Long enough for a burst to fill a batch, and short beside the time that a submission takes to start.
+const BATCH_DELAY: Duration = Duration::from_micros(200);
 
 #[derive(Debug)]
 pub struct Settings {
@@ -31,6 +35,8 @@ pub struct Settings {
     pub immediate_lists: Option<bool>,
     /// Commands per batch; zero leaves it to the adapter.
     pub batch_size: usize,
+    /// How long a batch may stay open.
+    pub batch_delay: Duration,
     pub copy_offload: bool,
     pub launch_with_arguments: bool,
     /// Overrides what the driver's version says.
@@ -94,6 +100,7 @@ impl Settings {
             sleeping_waits: switch("UR_L0_RS_SLEEPING_WAITS"),
             immediate_lists: read("UR_L0_USE_IMMEDIATE_COMMANDLISTS", parse::list_mode).flatten(),
             batch_size: read("UR_L0_BATCH_SIZE", parse::count).unwrap_or(0),
+            batch_delay: read("UR_L0_RS_BATCH_DELAY", parse::microseconds).unwrap_or(BATCH_DELAY),
             copy_offload: read("UR_L0_USE_COPY_ENGINE", parse::copy_engines).unwrap_or(true)
                 & !switch("UR_L0_V2_FORCE_DISABLE_COPY_OFFLOAD"),
             launch_with_arguments: !switch("UR_L0_V2_DISABLE_ZE_LAUNCH_KERNEL_WITH_ARGS"),

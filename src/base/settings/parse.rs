@@ -52,6 +52,12 @@ pub fn count(text: &str) -> Parsed<usize> {
     text.parse().map_err(|_| "a whole number, 0 or more")
 }
 
+pub fn microseconds(text: &str) -> Parsed<std::time::Duration> {
+    let count: u32 =
+        text.parse().map_err(|_| "a whole number of microseconds, up to 4294967295")?;
+    Ok(std::time::Duration::from_micros(count.into()))
+}
+
 /// Whether copy engines may be used. A range of engines only means yes: the driver picks which.
 pub fn copy_engines(text: &str) -> Parsed<bool> {
     match text.split_once(':') {

@@ -9,9 +9,6 @@ pub struct PoolLimits {
     pub max_poolable: usize,
     /// Empty slabs kept for each size of chunk.
     pub capacity: usize,
-    /// Whether to keep, beyond `capacity`, the slabs that were added while deferred frees blocked
-    /// other chunks. False if the user gave the capacity.
-    pub keeps_reserve: bool,
     pub min_slab: usize,
 }
 
@@ -28,15 +25,11 @@ pub struct PoolSettings {
 
 impl Default for PoolSettings {
     fn default() -> Self {
-        let limits = |max_poolable, min_slab| PoolLimits {
-            max_poolable,
-            capacity: 4,
-            keeps_reserve: true,
-            min_slab,
-        };
+        let limits =
+            |max_poolable, min_slab| PoolLimits { max_poolable, capacity: usize::MAX, min_slab };
         Self {
             pools_buffers: true,
-            max_idle: 64 * MIB,
+            max_idle: 16 * MIB,
             host: limits(2 * MIB, 64 * KIB),
             device: limits(4 * MIB, 64 * KIB),
             // Shared memory migrates a whole allocation at a time, so neighbours in a slab would
@@ -76,9 +69,7 @@ impl PoolSettings {
             for limits in targets {
                 let mut numbers = numbers.splitn(3, ',');
                 update(&mut limits.max_poolable, numbers.next())?;
-                let capacity = numbers.next().filter(|text| !text.trim().is_empty());
-                update(&mut limits.capacity, capacity)?;
-                limits.keeps_reserve &= capacity.is_none();
+                update(&mut limits.capacity, numbers.next())?;
                 update(&mut limits.min_slab, numbers.next())?;
             }
         }

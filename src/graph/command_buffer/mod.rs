@@ -207,6 +207,13 @@ impl CommandBuffer {
         Ok(signal)
     }
 
+    pub fn release(self: Arc<Self>) {
+        // With the lock taken, another thread has a reference.
+        let end = self.state.try_lock().and_then(|state| Some(state.running.as_ref()?.share()));
+        let is_borrowed = self.context.is_borrowed;
+        super::release_after(self, end, is_borrowed);
+    }
+
     pub fn finalize(&self) -> Result {
         let state = &mut *self.state.lock();
         let why = "the command buffer is finalized already";

@@ -14,7 +14,8 @@ use crate::base::lock_order::Mutex;
 use crate::context::Context;
 use crate::device::Device;
 use crate::ext::{BindlessImage, Pixels};
-use crate::memory::{Modes, Shape};
+use crate::memory::{Modes, NativeImage, Shape};
+use crate::usm::{Exposure, Waiting};
 use crate::ze;
 
 /// The live handles, by context, device id and the handle's number, which is unique only on its
@@ -25,8 +26,9 @@ pub(super) static HANDLES: Mutex<BTreeMap<(usize, usize, usize), Handle>> =
 /// The fields are dropped in this order.
 pub(super) struct Handle {
     _native: ze::Image,
-    _viewed: Option<Arc<ze::Image>>,
+    viewed: Option<Arc<NativeImage>>,
     _context: Arc<Context>,
+    exposure: Exposure,
 }
 
 /// `pixels` is image memory, or an address in USM.
@@ -54,7 +56,8 @@ pub fn create_handle(
     };
     let native = image.create(&context.native, device.native)?;
     let number = functions(device)?.offset_of(&native)? as usize;
-    let handle = Handle { _native: native, _viewed: viewed, _context: context.share() };
+    let exposure = Exposure::since(context.heap.now());
+    let handle = Handle { _native: native, viewed, _context: context.share(), exposure };
     HANDLES.lock().insert((Opaque::of(context).0, device.id, number), handle);
     Ok(number)
 }
@@ -64,7 +67,7 @@ fn to_view(
     device: &Device,
     number: usize,
     shape: &Shape,
-) -> Result<Arc<ze::Image>> {
+) -> Result<Arc<NativeImage>> {
     let image = memory::find(context, number)?;
     let why = "the image memory is on another device";
     require(image.device().overlaps(device), Code::ERROR_INVALID_DEVICE, why)?;
@@ -118,13 +121,15 @@ fn in_usm(
     Ok(Pixels::Usm(start, (!is_usual).then_some((row, slice))))
 }
 
-/// Any kernel may be using the handle, so this waits for all the commands enqueued so far.
+/// Any kernel since its creation may be using the handle, which therefore lasts until those are done.
 pub fn destroy_handle(context: &Context, device: &Device, number: usize) -> Result {
     let key = (Opaque::of(context).0, device.id, number);
     let why = "the number is no live image handle of this context and device";
-    require(HANDLES.lock().contains_key(&key), Code::ERROR_INVALID_VALUE, why)?;
-    context.heap.tracker.wait()?;
-    // Bound to a name, so that the handle is dropped after `HANDLES` is unlocked.
-    let _handle = HANDLES.lock().remove(&key);
+    let handle = HANDLES.lock().remove(&key);
+    let handle = handle.ok_or_else(|| Error::new(Code::ERROR_INVALID_VALUE, why))?;
+    let reach = handle.exposure.reach(&context.heap, Address(0)..Address(0));
+    // The handle may be all that keeps its image's memory.
+    let size = handle.viewed.as_deref().map(NativeImage::size).unwrap_or_default();
+    context.heap.deferred.drop_when_unused(handle, reach, size, Waiting::Never);
     Ok(())
 }

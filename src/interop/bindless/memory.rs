@@ -39,7 +39,8 @@ pub fn allocate(
     }
     let (description, is_srgb) = (shape.native(ZE_IMAGE_FLAG_KERNEL_WRITE), shape.format.is_srgb());
     let image = BindlessImage { description, is_srgb, pixels, sampler: None };
-    let native = context.heap.with_reclaim(|| image.create(&context.native, device.native))?;
+    let shortage = Kind::Device(device).shortage(shape.size());
+    let native = image.create(&context.native, device.native).map_err(|it| it.wanting(shortage))?;
     let image = Arc::new(Image::bindless(context, device, shape, native));
     let number = Arc::as_ptr(&image) as usize;
     IMAGES.lock().insert(number, image);
@@ -61,7 +62,7 @@ pub fn find(context: &Context, number: usize) -> Result<Arc<Image>> {
     Ok(image)
 }
 
-/// Needs no wait, since commands and image handles keep the native image alive.
+/// Needs no wait, since the native image outlives its commands and its handles.
 pub fn free(context: &Context, number: usize) -> Result {
     // The image may hold the last reference to its context, so drop it after `IMAGES` is unlocked.
     let _image = find(context, number)?;

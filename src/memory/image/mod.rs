@@ -2,15 +2,17 @@
 //!
 //! A native image belongs to one device, and no kernel of another can use it, even with peer
 //! access. So each device that uses an image gets a replica, and one replica holds the current
-//! pixels. Before another device uses the image, `prepare` waits for all the context's enqueued
-//! work, and copies the pixels through a staging buffer to that device's replica.
+//! pixels. Before another device uses the image, `prepare` waits for the commands that use
+//! it, and copies the pixels through a staging buffer to that device's replica.
 
 mod format;
+mod native;
 mod shape;
 
 use std::sync::Arc;
 
 pub use format::Format;
+pub use native::NativeImage;
 pub use shape::{ImageCopy, Shape};
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::{ZE_IMAGE_FLAG_KERNEL_WRITE, ze_result_t};
@@ -45,8 +47,8 @@ struct Replicas {
 #[derive(Clone)]
 struct Replica {
     device: &'static Device,
-    /// Shared with the commands that use it.
-    native: Arc<ze::Image>,
+    /// Shared with the graphs and the bindless handles that use it.
+    native: Arc<NativeImage>,
     /// The image as a kernel argument's bytes.
     argument: usize,
 }
@@ -87,7 +89,13 @@ impl Image {
         native: ze::Adopted<ze::ImageHandle>,
     ) -> Result<Self> {
         let is_borrowed = !native.is_owned();
-        let replica = Replica::new(devices_with_images(context)?[0], ze::Image::adopt(native));
+        let replica = Replica::new(
+            context,
+            devices_with_images(context)?[0],
+            &shape,
+            ze::Image::adopt(native),
+        );
+        replica.native.expose();
         let mut image = Self::with(context, shape, replica, true);
         image.is_borrowed = is_borrowed;
         Ok(image)
@@ -100,7 +108,8 @@ impl Image {
         shape: Shape,
         native: ze::Image,
     ) -> Self {
-        Self::with(context, shape, Replica::new(on, native), true)
+        let replica = Replica::new(context, on, &shape, native);
+        Self::with(context, shape, replica, true)
     }
 
     fn with(context: &Context, shape: Shape, first: Replica, has_pixels: bool) -> Self {
@@ -145,7 +154,7 @@ impl Image {
     }
 
     /// The native image that holds the pixels since the last [`Self::prepare`].
-    pub fn native(&self) -> Arc<ze::Image> {
+    pub fn native(&self) -> Arc<NativeImage> {
         self.replicas.lock().home().native.clone()
     }
 
@@ -153,7 +162,9 @@ impl Image {
     pub fn native_on(&self, device: Option<&Device>) -> Result<ze::ImageHandle> {
         let _guard = self.context.pin_images();
         self.prepare(device.unwrap_or_else(|| self.device()))?;
-        Ok(self.native().handle())
+        let native = self.native();
+        native.expose();
+        Ok(native.handle())
     }
 
     /// [`Self::native`], in the form that a kernel argument takes.
@@ -163,7 +174,7 @@ impl Image {
 
     fn move_pixels(&self, from: &Replica, to: &Replica) -> Result {
         let (context, shape) = (&self.context, &self.shape);
-        context.heap.tracker.wait()?;
+        from.native.wait_for_users()?;
         let staging = Block::new(&context.heap, Kind::Host, shape.size().min(MOVE_STEP))?;
         shape.bands(MOVE_STEP).try_for_each(|band| {
             let copy = shape.image_copy(band, staging.start, 0, 0)?;
@@ -190,8 +201,9 @@ impl Replicas {
 }
 
 impl Replica {
-    fn new(device: &'static Device, native: ze::Image) -> Self {
-        Self { device, argument: native.as_argument(), native: Arc::new(native) }
+    fn new(context: &Context, device: &'static Device, shape: &Shape, native: ze::Image) -> Self {
+        let native = Arc::new(NativeImage::new(&context.heap, device, native, shape.size()));
+        Self { device, argument: native.as_argument(), native }
     }
 
     fn create(context: &Context, device: &'static Device, shape: &Shape) -> Result<Self> {
@@ -205,11 +217,11 @@ impl Replica {
         // SYCL's kernels may write an image that it created as read-only, over `const` pixels.
         let description = shape.native(ZE_IMAGE_FLAG_KERNEL_WRITE);
         match ze::Image::new(&context.native, device.native, description, is_srgb) {
-            Ok(native) => Ok(Self::new(device, native)),
+            Ok(native) => Ok(Self::new(context, device, shape, native)),
             Err(error) if error.driver_result() == Some(ze_result_t::ERROR_UNSUPPORTED_FEATURE) => {
                 Err(error.explained(unsupported, "the driver lacks the format"))
             }
-            Err(error) => Err(error),
+            Err(error) => Err(error.wanting(Kind::Device(device).shortage(shape.size()))),
         }
     }
 

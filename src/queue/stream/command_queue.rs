@@ -2,11 +2,12 @@
 //! native command queue executes.
 //!
 //! 1. Commands are appended to the open batch.
-//! 2. When that is full, or anything waits for it, it is closed and executed, with a fence.
+//! 2. When the stream submits that, it is closed and executed, with a fence.
 //! 3. The next batch reuses the oldest list whose fence is signalled, or else gets a new one.
 
 use std::sync::Arc;
 
+use super::{BACKLOG_BATCH_SIZE, BACKLOG_BATCHES};
 use crate::base::error::Result;
 use crate::base::settings::settings;
 use crate::event::{InFlight, Submission};
@@ -15,16 +16,14 @@ use crate::ze;
 /// Batches start small, so that the device gets going, and grow while the host keeps ahead.
 const FIRST_SIZE: usize = 4;
 const LARGEST_SIZE: usize = 64;
-/// Past this the host waits for the device, as it does when an immediate list's ring is full. It
-/// gives up after a while, since the device may be waiting for the host.
-const MAX_IN_FLIGHT: usize = 256;
-const BACK_PRESSURE_NANOSECONDS: u64 = 20_000_000;
+/// Each list has megabytes of command buffers, so those that a backlog needed don't all stay.
+const MOST_SPARE: usize = 32;
 
 type Batch = Submission<ze::List, ze::Fence>;
 
 pub struct CommandQueue {
     open: Option<Batch>,
-    commands: usize,
+    pub commands: usize,
     size: usize,
     /// Closed, but the driver refused to execute it. It goes before anything else.
     unsent: Option<Batch>,
@@ -61,9 +60,7 @@ impl CommandQueue {
     fn start(&mut self) -> Result<Batch> {
         self.send()?;
         if self.spare.is_empty() {
-            let is_ahead = self.in_flight.count() >= MAX_IN_FLIGHT;
-            let timeout = if is_ahead { BACK_PRESSURE_NANOSECONDS } else { 0 };
-            self.spare.extend(self.in_flight.pop_if_done(|fence| fence.synchronize(timeout))?);
+            self.take_oldest_if_done()?;
         }
         let mut batch = match self.spare.pop() {
             Some(mut batch) => {
@@ -82,8 +79,25 @@ impl CommandQueue {
         Ok(batch)
     }
 
+    fn take_oldest_if_done(&mut self) -> Result<bool> {
+        let done = self.in_flight.pop_if_done(|fence| fence.synchronize(0))?;
+        Ok(done.map(|batch| self.spare.push(batch)).is_some())
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.in_flight.count() >= BACKLOG_BATCHES
+    }
+
+    /// Returns whether a backlog remains.
+    pub fn shrink_backlog(&mut self) -> Result<bool> {
+        while self.has_backlog() && self.take_oldest_if_done()? {}
+        self.spare.truncate(MOST_SPARE);
+        Ok(self.has_backlog())
+    }
+
     pub fn is_full(&self) -> bool {
-        self.commands >= Some(settings().batch_size).filter(|size| *size > 0).unwrap_or(self.size)
+        let size = if self.has_backlog() { BACKLOG_BATCH_SIZE } else { self.size };
+        self.commands >= Some(settings().batch_size).filter(|size| *size > 0).unwrap_or(size)
     }
 
     pub fn submit(&mut self) -> Result {
@@ -114,6 +128,7 @@ impl CommandQueue {
         let is_idle = self.native.synchronize(nanoseconds)?;
         if is_idle {
             self.spare.extend(self.in_flight.drain());
+            self.spare.truncate(MOST_SPARE);
             self.size = FIRST_SIZE;
         }
         Ok(is_idle)

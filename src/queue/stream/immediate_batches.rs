@@ -2,15 +2,15 @@
 //! which are appended to an immediate list.
 //!
 //! 1. Commands are appended to the open batch.
-//! 2. When that is full, or anything waits for it, it is closed and appended to the immediate list.
+//! 2. When the stream submits that, it is closed and appended to the immediate list.
 //!    That list keeps the batches in order, so they need no barrier or fence.
 //! 3. Every few batches, the append also signals an event. Once that event is complete, the lists
 //!    before it go back to the context.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::immediate::Immediate;
+use super::{BACKLOG_BATCH_SIZE, BACKLOG_BATCHES};
 use crate::base::error::{Error, Result};
 use crate::base::settings::settings;
 use crate::context::{BorrowedList, Context, ListKind};
@@ -20,36 +20,30 @@ use crate::ze;
 const BATCH_SIZE: usize = 128;
 /// So many lists share one event, and so cost one driver call to get back.
 const LISTS_PER_EVENT: usize = 12;
-/// A host that is ahead of the device waits for it, as it does when an immediate list's ring is full.
-/// It gives up after this long for each submission in flight, since the device may be waiting for it.
-const BACK_PRESSURE: Duration = Duration::from_millis(20);
-/// After a wait has timed out, waits are this much shorter until the device moves on.
-const STALLED_DIVISOR: usize = 8;
 
 pub struct ImmediateBatches {
     pub target: Immediate,
     open: Option<ze::List>,
     /// The open batch was closed, but the driver then refused to take it.
     is_closed: bool,
-    commands: usize,
+    pub commands: usize,
     /// Submitted since the last event.
     recent: Vec<ze::List>,
     in_flight: InFlight<Vec<ze::List>>,
-    /// The last wait for the oldest lists timed out.
-    is_stalled: bool,
     engine: ze::Engine,
     context: Arc<Context>,
 }
 
 impl ImmediateBatches {
     pub fn new(context: Arc<Context>, engine: ze::Engine, target: Immediate) -> Self {
-        let (open, is_closed, commands, recent, in_flight, is_stalled) = Default::default();
-        Self { target, open, is_closed, commands, recent, in_flight, is_stalled, engine, context }
+        let (open, is_closed, commands, recent, in_flight) = Default::default();
+        Self { target, open, is_closed, commands, recent, in_flight, engine, context }
     }
 
     /// Whether the open batch has to be submitted before it takes another command.
     pub fn is_full(&self) -> bool {
-        let size = Some(settings().batch_size).filter(|size| *size > 0).unwrap_or(BATCH_SIZE);
+        let size = if self.has_backlog() { BACKLOG_BATCH_SIZE } else { BATCH_SIZE };
+        let size = Some(settings().batch_size).filter(|size| *size > 0).unwrap_or(size);
         self.is_closed || self.commands >= size
     }
 
@@ -61,18 +55,24 @@ impl ImmediateBatches {
     }
 
     fn start(&mut self) -> Result<ze::List> {
-        // After each submission, up to two older ones are waited for, so that a backlog shrinks.
-        // The newest is left in flight, to keep the device busy.
-        let due = if self.recent.is_empty() { self.in_flight.count().saturating_sub(1) } else { 0 };
-        for ahead in (1..=due).rev().take(2) {
-            let timeout = BACK_PRESSURE
-                * ahead.div_ceil(if self.is_stalled { STALLED_DIVISOR } else { 1 }) as u32;
-            let done = self.in_flight.pop_if_done(|end| end.wait_for(timeout))?;
-            self.is_stalled = done.is_none();
-            let Some(done) = done else { break };
-            self.recycle(done.resources)?;
-        }
+        // The driver isn't asked about the newest lists, which are seldom done yet.
+        while self.recent.is_empty() && self.in_flight.count() > 1 && self.take_oldest_if_done()? {}
         self.context.lists.take(self.engine, ListKind::Regular)
+    }
+
+    fn take_oldest_if_done(&mut self) -> Result<bool> {
+        let done = self.in_flight.pop_if_done(|end| end.is_signalled())?;
+        done.map_or(Ok(false), |done| self.recycle(done.resources).map(|()| true))
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.in_flight.count() * LISTS_PER_EVENT >= BACKLOG_BATCHES
+    }
+
+    /// Returns whether a backlog remains.
+    pub fn shrink_backlog(&mut self) -> Result<bool> {
+        while self.has_backlog() && self.take_oldest_if_done()? {}
+        Ok(self.has_backlog())
     }
 
     pub fn submit(&mut self, markers: &Arc<EventPool>) -> Result {

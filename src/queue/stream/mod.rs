@@ -2,30 +2,45 @@
 //!
 //! Each command gets the next sequence number. The stream learns how far the device has come from a
 //! synchronisation, from a marker, or from an event that the program has found complete.
+//!
+//! A stream that batches never holds a command back for long, and never makes the host wait:
+//!
+//! 1. A command that finds the stream idle, or that comes after a pause, is submitted at once.
+//! 2. The commands that follow it closely gather in a batch.
+//! 3. That is submitted when it is full, when anything waits for it, or else by the timer thread.
 
 mod command_queue;
 mod immediate;
 mod immediate_batches;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use command_queue::CommandQueue;
 use immediate::Immediate;
 use immediate_batches::ImmediateBatches;
 
 use super::config::{QueueConfig, SubmitMode};
-use super::routing::Role;
+use super::role::Role;
 use crate::abi::Counted;
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
+use crate::base::settings::settings;
 use crate::command::{KeepAlive, Recorder};
 use crate::context::{Context, ListKind};
-use crate::event::{Event, EventKind, EventPool, EventRef, Gate, InFlight};
+use crate::event::{Event, EventKind, EventPool, EventRef, Gate, InFlight, TimelineWriter};
 use crate::usm::Heap;
 use crate::ze::{self, Adopted};
 
 /// A stream that is never synchronised lets go of what it keeps alive in runs of this many objects.
 /// Each run costs a driver call, unless the program's own waits show it to be done.
 const OBJECTS_PER_RUN: usize = 256;
+
+/// With this many batches in flight, the device is far behind, and each further one costs a list
+/// without starting anything sooner. So the open batch grows to `BACKLOG_BATCH_SIZE` commands.
+const BACKLOG_BATCHES: usize = 48;
+const BACKLOG_BATCH_SIZE: usize = 2048;
+/// How often the timer thread looks whether the device has caught up.
+const BACKLOG_PAUSE: Duration = Duration::from_millis(1);
 
 /// What Level Zero code can append or submit to.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +58,43 @@ enum Submitter {
     CommandQueue(Box<CommandQueue>),
 }
 
+impl Submitter {
+    /// How many commands the open batch has, and whether that is all that it takes.
+    #[inline(always)]
+    fn batch(&self) -> (usize, bool) {
+        match self {
+            Self::Immediate(_) => (0, false),
+            Self::ImmediateBatches(batches) => (batches.commands, batches.is_full()),
+            Self::CommandQueue(queue) => (queue.commands, queue.is_full()),
+        }
+    }
+
+    /// Whether the device is still far behind. The driver is asked only if it was.
+    fn has_backlog(&mut self) -> Result<bool> {
+        match self {
+            Self::Immediate(_) => Ok(false),
+            Self::ImmediateBatches(batches) => batches.shrink_backlog(),
+            Self::CommandQueue(queue) => queue.shrink_backlog(),
+        }
+    }
+
+    /// The list for one more command.
+    #[inline(always)]
+    fn list(&mut self, may_batch: bool) -> Result<&mut ze::List> {
+        match self {
+            Self::Immediate(immediate) => immediate.list(),
+            Self::ImmediateBatches(batches) => {
+                if may_batch {
+                    batches.list()
+                } else {
+                    batches.target.list()
+                }
+            }
+            Self::CommandQueue(queue) => queue.list(),
+        }
+    }
+}
+
 pub struct Stream {
     submitter: Submitter,
     engine: ze::Engine,
@@ -56,6 +108,9 @@ pub struct Stream {
     pub appended: u64,
     /// The commands up to this number are in no open batch.
     submitted: u64,
+    /// When the latest batch got its first command, and when it has to be submitted if it is open.
+    batch_opened: Option<Instant>,
+    batch_due: Option<Instant>,
     /// The commands up to this number are known to be done.
     completed: u64,
     /// The commands up to this number were followed by a synchronisation, which also prints their
@@ -64,7 +119,7 @@ pub struct Stream {
     /// The program has the native handle, and may add work that the stream doesn't see.
     is_exposed: bool,
     /// The native object is the program's, which destroys it.
-    is_borrowed: bool,
+    pub is_borrowed: bool,
     /// The sequence number and the event of the latest command whose event was worth keeping.
     last_event: Option<(u64, EventRef)>,
     /// Whether the program was last found capturing on the list through Level Zero, and the events of
@@ -78,6 +133,7 @@ pub struct Stream {
     pub joined: u64,
     /// The queue's latest barrier is on another stream, and this one hasn't waited for it yet.
     pub is_behind_barrier: bool,
+    pub timeline: TimelineWriter,
     /// What the commands since the last run need.
     pub keep_alive: KeepAlive,
     /// Earlier runs, each with the sequence number and the event of its last command.
@@ -149,6 +205,8 @@ impl Stream {
             gated: None,
             appended: 0,
             submitted: 0,
+            batch_opened: None,
+            batch_due: None,
             completed: 0,
             finished: 0,
             is_exposed: false,
@@ -159,6 +217,7 @@ impl Stream {
             idle_probe: None,
             joined: 0,
             is_behind_barrier: true,
+            timeline: TimelineWriter::new(context.heap.tracker.clone()),
             keep_alive: KeepAlive::default(),
             in_flight: InFlight::default(),
             completed_event: None,
@@ -230,33 +289,28 @@ impl Stream {
         events: ze::EventArgs<'a>,
         may_batch: bool,
     ) -> Result<Recorder<'a>> {
-        let (device, needs_barriers) = (self.markers.device, !self.engine.in_order);
-        let has_event_per_tile = !self.markers.kind.is_counter_based;
-        let (list, keep_alive, completed_event) = self.next_command(may_batch)?;
-        let recorder = Recorder::new(list, device, heap, keep_alive, events);
-        Ok(Recorder { completed_event, has_event_per_tile, needs_barriers, ..recorder })
+        let completed_event = self.make_room(may_batch)?;
+        let list = self.submitter.list(may_batch)?;
+        self.appended += 1;
+        Ok(Recorder {
+            completed_event,
+            has_event_per_tile: !self.markers.kind.is_counter_based,
+            needs_barriers: !self.engine.in_order,
+            timeline: Some((&mut self.timeline, self.appended)),
+            ..Recorder::new(list, self.markers.device, heap, &mut self.keep_alive, events)
+        })
     }
 
+    /// Submits a batch that the next command can't join. Returns that command's
+    /// [`Recorder::completed_event`].
     #[inline(always)]
-    fn next_command(
-        &mut self,
-        may_batch: bool,
-    ) -> Result<(&mut ze::List, &mut KeepAlive, Option<ze::EventHandle>)> {
+    fn make_room(&mut self, may_batch: bool) -> Result<Option<ze::EventHandle>> {
         if matches!(&self.submitter, Submitter::ImmediateBatches(it) if !may_batch || it.is_full())
         {
             self.flush()?;
         }
-        let completed = self.completed_event.as_ref().map(|event| event.native.handle());
-        let (list, completed) = match &mut self.submitter {
-            Submitter::Immediate(immediate) => (immediate.list()?, None),
-            Submitter::ImmediateBatches(batches) => match may_batch {
-                true => (batches.list()?, completed),
-                false => (batches.target.list()?, None),
-            },
-            Submitter::CommandQueue(queue) => (queue.list()?, completed),
-        };
-        self.appended += 1;
-        Ok((list, &mut self.keep_alive, completed))
+        let is_batched = may_batch || self.mode() == SubmitMode::CommandQueue;
+        Ok(self.completed_event.as_ref().filter(|_| is_batched).map(|it| it.native.handle()))
     }
 
     /// Appends a marker: an event that is signalled after everything so far. On a command queue, it
@@ -267,9 +321,11 @@ impl Stream {
         }
         let marker = self.markers.take_marker()?;
         let is_batched = self.mode() == SubmitMode::CommandQueue;
-        let (list, keep_alive, completed) = self.next_command(false)?;
+        let completed = self.make_room(false)?;
+        let list = self.submitter.list(false)?;
+        self.appended += 1;
         if is_batched || marker.kind.must_outlive_commands() {
-            keep_alive.event(&marker);
+            self.keep_alive.event(&marker);
         }
         let signal = Some(marker.native.handle());
         retry_on_oom(|| list.barrier(ze::EventArgs { signal, waits: completed.as_slice() }))?;
@@ -298,22 +354,48 @@ impl Stream {
         }
         queue.submit()?;
         self.appended += 1;
+        self.timeline.note_kernel(self.appended);
         queue.native.execute(list, None)
     }
 
     /// Housekeeping after a command, whose event this is. The command is enqueued whatever happens
     /// here, so what fails is left for a later call to try again, and to report.
     #[inline(always)]
-    pub fn after_command(&mut self, event: Option<&Event>) {
+    pub fn after_command(&mut self, event: Option<&Event>, is_blocking: bool) {
         self.end_run_if_full(event);
-        let is_batch_full = match &self.submitter {
-            Submitter::Immediate(_) => false,
-            Submitter::ImmediateBatches(batches) => batches.is_full(),
-            Submitter::CommandQueue(queue) => queue.is_full(),
-        };
-        if is_batch_full {
+        let (commands, is_full) = self.submitter.batch();
+        let is_first = commands > 0 && self.batch_due.is_none() && !is_blocking;
+        if is_full || is_first && self.open_batch() {
             let _ = self.flush();
         }
+    }
+
+    /// Starts the clock of a batch that has just got its first command. Returns whether that
+    /// command should rather go at once.
+    fn open_batch(&mut self) -> bool {
+        let (now, delay) = (Instant::now(), settings().batch_delay);
+        self.batch_due = Some(now + delay);
+        let is_alone =
+            self.batch_opened.replace(now).is_some_and(|before| now - before > 2 * delay);
+        self.is_done(self.submitted) || is_alone && !self.submitter.has_backlog().unwrap_or(false)
+    }
+
+    #[inline]
+    pub fn batch_due(&self) -> Option<Instant> {
+        self.batch_due
+    }
+
+    /// For the timer thread. Returns when to look again, if the batch is still open.
+    pub fn flush_if_due(&mut self, now: Instant) -> Option<Instant> {
+        if self.batch_due? > now {
+            return self.batch_due;
+        }
+        let is_held = self.submitter.has_backlog().and_then(|has_backlog| match has_backlog {
+            true => Ok(true),
+            false => self.flush().map(|()| false),
+        });
+        // A lost device is reported by the queue's next use.
+        is_held.unwrap_or_else(|error| error.is_out_of_memory()).then(|| now + BACKLOG_PAUSE)
     }
 
     /// Whether `keep_alive` is full. The next command should then signal an event, which will show
@@ -339,19 +421,46 @@ impl Stream {
         if end.kind.is_counter_based {
             self.flush()?;
         }
-        let mut emptied = KeepAlive::default();
         // The driver isn't asked about the newest run, which is seldom done yet.
-        while let may_ask = self.in_flight.count() > 1
-            && let Some(done) = self.in_flight.pop_if_done(|(last, end)| {
-                Ok(*last <= self.completed || may_ask && end.is_signalled()?)
-            })?
-        {
-            emptied = done.resources;
-            self.forget_list_of(&emptied);
-            emptied.clear();
-        }
-        self.in_flight.push(std::mem::replace(&mut self.keep_alive, emptied), (self.appended, end));
+        self.ask_about_runs(1)?;
+        self.in_flight.push(std::mem::take(&mut self.keep_alive), (self.appended, end));
         Ok(())
+    }
+
+    /// Finds out which runs are done, but for this many of the newest.
+    fn ask_about_runs(&mut self, spared: usize) -> Result {
+        while self.in_flight.count() > spared
+            && let Some((&(last, ref end), _)) = self.in_flight.ends()
+            && end.is_signalled()?
+        {
+            self.note_complete(last);
+        }
+        Ok(())
+    }
+
+    /// See [`TrackedQueue::poll`](crate::event::TrackedQueue::poll).
+    pub fn poll(&mut self, sequence: u64) -> Result<Option<EventRef>> {
+        self.ask_about_runs(0)?;
+        let marked = self.in_flight.ends().map_or(self.completed, |(_, (last, _))| *last);
+        if sequence > marked {
+            let last = self.last_event.as_ref().filter(|(last, _)| *last == self.appended);
+            match last.map(|(last, event)| (*last, event.share())) {
+                Some(end) => {
+                    self.in_flight.push(std::mem::take(&mut self.keep_alive), end);
+                    self.ask_about_runs(0)?;
+                }
+                None if self.shares_list() => {}
+                None => match self.synchronize(0)? {
+                    Some(true) => {}
+                    Some(false) => self.end_run(None)?,
+                    None => self.end_run(None).and_then(|()| self.ask_about_runs(0))?,
+                },
+            }
+        }
+        self.flush_through(sequence)?;
+        let Some(((last, end), _)) = self.in_flight.ends() else { return Ok(None) };
+        let (last, end) = (*last, end.share());
+        self.flush_through(last).map(|()| Some(end))
     }
 
     /// Submits the open batch.
@@ -361,7 +470,7 @@ impl Stream {
             Submitter::ImmediateBatches(batches) => batches.submit(&self.markers)?,
             Submitter::CommandQueue(queue) => queue.submit()?,
         }
-        self.submitted = self.appended;
+        (self.submitted, self.batch_due) = (self.appended, None);
         Ok(())
     }
 
@@ -386,9 +495,18 @@ impl Stream {
         self.finished != self.appended || self.is_exposed
     }
 
+    /// Records that the commands up to this number are done, and lets go of what they needed.
     pub fn note_complete(&mut self, sequence: u64) {
         self.completed = self.completed.max(sequence);
+        self.timeline.note_complete(self.completed);
         self.gated.take_if(|(last, _)| *last <= sequence);
+        while let Ok(Some(done)) = self.in_flight.pop_if_done(|(last, _)| Ok(*last <= sequence)) {
+            self.forget_list_of(&done.resources);
+        }
+        if sequence >= self.appended {
+            self.forget_list_of(&self.keep_alive);
+            self.keep_alive.clear();
+        }
     }
 
     /// Whether the command of this sequence number is known to be done.
@@ -478,11 +596,6 @@ impl Stream {
         if sequence == self.appended {
             if let Submitter::ImmediateBatches(batches) = &mut self.submitter {
                 batches.recycle_all()?;
-            }
-            self.forget_list_of(&self.keep_alive);
-            self.keep_alive.clear();
-            for done in std::mem::take(&mut self.in_flight).drain() {
-                self.forget_list_of(&done.resources);
             }
             (self.idle_probe, self.last_event) = (None, None);
         }

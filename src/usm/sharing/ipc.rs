@@ -13,8 +13,7 @@ use super::{IpcPayload, Region, Subject};
 use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require};
 use crate::base::lock_order::{ALLOCATION, Mutex};
-use crate::event::QueueTracker;
-use crate::usm::Heap;
+use crate::usm::{Heap, Waiting};
 use crate::ze::{self, Unpooled};
 
 /// Returns the IPC payload of an address, and what keeps it valid.
@@ -68,10 +67,7 @@ impl OpenedMemory {
         Ok(address)
     }
 
-    /// Waits for the commands enqueued so far, even if the slab stays open: once this returns,
-    /// the exporter may be told to use the memory for something else.
-    pub fn close(&self, tracker: &QueueTracker, address: Address) -> Result {
-        tracker.wait()?;
+    pub fn close(&self, heap: &Heap, address: Address) -> Result {
         let mut slabs = self.0.lock();
         let found = slabs.range_mut(..=address).next_back().and_then(|(start, slab)| {
             Some((*start, slab.addresses.iter().position(|open| *open == address)?, slab))
@@ -80,9 +76,11 @@ impl OpenedMemory {
         let (start, index, slab) =
             found.ok_or_else(|| Error::new(Code::ERROR_INVALID_VALUE, why))?;
         slab.addresses.swap_remove(index);
-        if slab.addresses.is_empty() {
-            slabs.remove(&start);
-        }
+        let closed = slab.addresses.is_empty().then(|| slabs.remove(&start)).flatten();
+        drop(slabs);
+        closed
+            .into_iter()
+            .for_each(|it| Region::release(heap, it, |it| &it.region, Waiting::Never));
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use super::Region;
 use crate::abi::Address;
 use crate::base::error::{Code, Result, require};
 use crate::base::lock_order::Mutex;
-use crate::event::QueueTracker;
+use crate::usm::{Heap, Waiting};
 use crate::ze::{ForeignMemory, Ownership};
 
 /// All of an external memory, on a device.
@@ -29,18 +29,16 @@ impl MappedMemory {
         address
     }
 
-    /// Waits for the commands enqueued so far.
-    pub fn remove(&self, tracker: &QueueTracker, address: Address) -> Result {
+    pub fn remove(&self, heap: &Heap, address: Address) -> Result {
         let why = "the address is not of external memory that is mapped in this context";
         require(self.0.lock().contains_key(&address), Code::ERROR_INVALID_VALUE, why)?;
-        tracker.wait()?;
         let mut mapped = self.0.lock();
         let whole = mapped.get_mut(&address).and_then(Vec::pop);
         if mapped.get(&address).is_some_and(Vec::is_empty) {
             mapped.remove(&address);
         }
-        // In this order, since the end of a region takes other locks.
-        drop((mapped, whole));
+        drop(mapped);
+        whole.into_iter().for_each(|it| Region::release(heap, it, |it| &it.region, Waiting::Never));
         Ok(())
     }
 }

@@ -9,9 +9,8 @@ use crate::base::error::{Code, Result, require};
 use crate::base::lock_order::Mutex;
 use crate::base::settings::settings;
 use crate::device::Device;
-use crate::event::QueueTracker;
 use crate::usm::residency::Residents;
-use crate::usm::{Heap, LargeRange};
+use crate::usm::{Exposure, Heap, Kind, LargeRange, Waiting};
 use crate::ze::Unpooled;
 
 /// Memory that the driver allocated or mapped outside the heap. It is freed when dropped.
@@ -19,6 +18,7 @@ pub struct Region {
     pub start: Address,
     pub size: usize,
     memory: Unpooled,
+    exposure: Exposure,
     residents: Arc<Residents>,
     _large: Option<LargeRange>,
 }
@@ -27,7 +27,21 @@ impl Region {
     pub fn new(heap: &Heap, memory: Unpooled) -> Self {
         let (Unpooled { start, size, .. }, residents) = (&memory, heap.provider.residents.clone());
         let _large = heap.large_ranges().add(*size, None);
-        Self { start: *start, size: *size, memory, residents, _large }
+        let exposure = Exposure::since(heap.now());
+        Self { start: *start, size: *size, memory, exposure, residents, _large }
+    }
+
+    /// Drops a region's owner once the commands so far that may use the region are done.
+    pub fn release<T: Send + 'static>(
+        heap: &Heap,
+        owner: T,
+        region: fn(&T) -> &Self,
+        waiting: Waiting,
+    ) {
+        let Self { start, size, exposure, .. } = region(&owner);
+        let (reach, size) = (exposure.reach(heap, *start..*start + *size), *size);
+        let memory = Kind::Device(heap.provider.first_device()).memory();
+        heap.deferred.drop_when_unused(owner, reach, (memory, size), waiting);
     }
 
     /// Makes device memory resident wherever and whenever the heap's own would be.
@@ -76,12 +90,10 @@ impl Regions {
         require(self.0.lock().contains_key(&start), Code::ERROR_INVALID_VALUE, why)
     }
 
-    /// Waits for the commands enqueued so far.
-    pub fn remove(&self, tracker: &QueueTracker, start: Address) -> Result {
+    pub fn remove(&self, heap: &Heap, start: Address, waiting: Waiting) -> Result {
         self.require(start)?;
-        tracker.wait()?;
-        // Bound to a name, so that the region is dropped after the map is unlocked.
-        let _region = self.0.lock().remove(&start);
+        let region = self.0.lock().remove(&start);
+        region.into_iter().for_each(|region| Region::release(heap, region, |it| it, waiting));
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ mod waits;
 use guards::Guard;
 use meter::{Meter, Tally};
 
-use crate::common::rig::Rig;
+use crate::common::rig::{NO_BATCH_TIMER, Rig};
 use crate::common::{Gpu, isolated_within, soft_gpu};
 
 /// An area runs some hundred thousand commands.
@@ -32,6 +32,8 @@ fn on_both(vars: &[(&str, &str)], body: impl Fn(&Rig)) -> [String; 2] {
     // What the software GPU holds against v2 is of no concern here.
     let through_v2 =
         [("UR_ADAPTERS_FORCE_LOAD", v2.to_str().unwrap()), ("SOFT_GPU_REPORT", "/dev/null")];
+    // Whether the timer thread comes first would depend on the machine's load.
+    let vars = &[vars, &[NO_BATCH_TIMER]].concat()[..];
     let run = |vars: &[_]| isolated_within(LIMIT, vars, || body(&Rig::new(&Gpu::start()))).stdout;
     [run(vars), run(&[vars, &through_v2].concat())]
 }

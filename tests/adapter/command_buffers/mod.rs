@@ -314,8 +314,8 @@ fn what_a_command_uses_outlives_its_release_and_goes_with_the_buffer() {
         commands.finalize().submit(queue);
         let kernels = soft_gpu::live("kernel");
         ok!(urCommandBufferReleaseExp(commands.0));
-        assert_eq!((result.read(), queue.read_row(row, 2)), (vec![11, 12], vec![13, 14]));
-        assert_eq!((soft_gpu::live("kernel"), soft_gpu::live("sampler")), (kernels - 1, 0));
+        assert_eq!((queue.read_row(row, 2), result.read()), (vec![13, 14], vec![11, 12]));
+        eventually(|| (soft_gpu::live("kernel"), soft_gpu::live("sampler")) == (kernels - 1, 0));
     });
 }
 

@@ -15,6 +15,9 @@ pub const OUT_OF_ORDER: u32 = UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 /// A driver from before in-order lists, counter-based events and launch-with-arguments.
 pub const OLD_DRIVER: (&str, &str) = ("SOFT_GPU_DRIVER_VERSION", "1.3.26000");
 
+/// Leaves an open batch alone for longer than any test runs.
+pub const NO_BATCH_TIMER: (&str, &str) = ("UR_L0_RS_BATCH_DELAY", "3600000000");
+
 /// Each way in which a queue can submit, with the software GPU reordering all that it may.
 pub const SUBMIT_MODES: [&[(&str, &str)]; 5] = [
     &[("SOFT_GPU_SEED", "1")],
@@ -80,7 +83,11 @@ impl<'a> Rig<'a> {
 
     pub fn queue_on(&self, device: ur_device_handle_t, flags: u32) -> Queue {
         let queue = get!(urQueueCreate(self.context, device, &queue_properties(flags)));
-        self.defer(move || ok!(urQueueRelease(queue)));
+        self.defer(move || {
+            // The release doesn't wait, and the gates are destroyed next. A test may have lost the device.
+            ur!(urQueueFinish(queue));
+            ok!(urQueueRelease(queue));
+        });
         Queue(queue)
     }
 
@@ -367,6 +374,13 @@ pub fn wait_list(events: &[ur_event_handle_t]) -> *const ur_event_handle_t {
 pub fn is_complete(event: ur_event_handle_t) -> bool {
     let status = info!(urEventGetInfo(event, ur_event_info_t::COMMAND_EXECUTION_STATUS));
     status.value::<ur_event_status_t>() == ur_event_status_t::COMPLETE
+}
+
+/// Waits for what happens in the background. The test's own time limit ends a wait in vain.
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    while !holds() {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
 }
 
 /// Gives work that wrongly isn't held back the time to run.

@@ -1,0 +1,181 @@
+//! What a stream's commands may use, and how far the device has come with them.
+//!
+//! A copy or a fill names its memory. A kernel can follow any pointer, so it may use each allocation
+//! that was live when it was enqueued, and no other. An [`Epoch`] tells which those are.
+//!
+//! A stream logs these uses as it appends. A free reads the logs of the streams that have added
+//! something since the last free, and so costs nothing for the others.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
+
+use super::QueueTracker;
+use crate::abi::{Address, Id};
+use crate::base::lock_order::Mutex;
+
+/// Orders kernels, whose epochs are odd, against allocations and frees, whose epochs are even.
+pub type Epoch = u64;
+
+/// The present epoch. It changes only where kernels and the heap take turns, so a run of either just
+/// reads it.
+#[derive(Default)]
+pub struct EpochCounter(AtomicU64);
+
+impl EpochCounter {
+    /// An epoch after those of the kernels so far, and before those of all later ones.
+    #[inline]
+    pub fn between_kernels(&self) -> Epoch {
+        let now = self.0.load(SeqCst);
+        if now.is_multiple_of(2) { now } else { self.advance(now) }
+    }
+
+    #[cold]
+    fn advance(&self, from: Epoch) -> Epoch {
+        self.0.fetch_max(from + 1, SeqCst);
+        from + 1
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Use {
+    /// Anything that was live in this epoch.
+    Any(Epoch),
+    /// The object that contains this address.
+    Named(Address),
+}
+
+/// The part of a stream that the heap can read without the queue's lock.
+pub struct Timeline {
+    pub id: u64,
+    pub queue: OnceLock<Id>,
+    /// The commands up to this sequence number are known to be done.
+    completed: AtomicU64,
+    /// The sequence number of the last kernel.
+    last_kernel: AtomicU64,
+    /// The heap wants to hear when more commands are known to be done.
+    pub is_watched: AtomicBool,
+    log: Mutex<Log>,
+}
+
+#[derive(Default)]
+struct Log {
+    /// Each use, with the sequence number of its last command.
+    uses: Vec<(Use, u64)>,
+    /// The epoch of the kernels up to `last_kernel`, which later launches may still join.
+    open: Option<Epoch>,
+    /// Whether the tracker lists the timeline as unread.
+    is_listed: bool,
+}
+
+impl Timeline {
+    #[inline]
+    pub fn completed(&self) -> u64 {
+        self.completed.load(SeqCst)
+    }
+
+    /// Takes the uses that were logged since the last call.
+    pub fn take_uses(&self, epochs: &EpochCounter) -> Vec<(Use, u64)> {
+        let log = &mut *self.log.lock();
+        // A launch first stores its number and then reads the epoch, and this does the reverse. So
+        // either its number is seen here, or it finds the epoch changed and logs itself anew.
+        epochs.between_kernels();
+        log.uses.extend(log.open.take().map(|at| (Use::Any(at), self.last_kernel.load(SeqCst))));
+        log.is_listed = false;
+        std::mem::take(&mut log.uses)
+    }
+}
+
+impl Log {
+    #[inline]
+    fn add(&mut self, used: Use, sequence: u64, completed: u64) {
+        // A loop tends to repeat the two addresses of its last copy.
+        if let Some(same) = self.uses.iter_mut().rev().take(2).find(|(it, _)| *it == used) {
+            same.1 = sequence;
+            return;
+        }
+        if self.uses.len() == self.uses.capacity() {
+            self.compact(completed);
+        }
+        self.uses.push((used, sequence));
+    }
+
+    /// Drops what is done or repeated, so that a program that never frees doesn't pile up uses.
+    #[cold]
+    fn compact(&mut self, completed: u64) {
+        const LEAST_ROOM: usize = 64;
+        self.uses.retain(|(_, sequence)| *sequence > completed);
+        self.uses.sort_unstable_by(|a, b| b.cmp(a));
+        self.uses.dedup_by_key(|(used, _)| *used);
+        self.uses.reserve(self.uses.len().max(LEAST_ROOM));
+    }
+}
+
+/// A stream's own end of its timeline.
+pub struct TimelineWriter {
+    pub timeline: Arc<Timeline>,
+    /// The epoch of the last kernel. It starts as one that never comes.
+    epoch: Epoch,
+    tracker: Arc<QueueTracker>,
+}
+
+impl TimelineWriter {
+    pub fn new(tracker: Arc<QueueTracker>) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let (queue, completed, last_kernel, is_watched, log) = Default::default();
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        let timeline = Arc::new(Timeline { id, queue, completed, last_kernel, is_watched, log });
+        Self { timeline, epoch: Epoch::MAX, tracker }
+    }
+
+    pub fn note_complete(&mut self, sequence: u64) {
+        self.timeline.completed.store(sequence, SeqCst);
+    }
+
+    /// Records that the command of this sequence number may use all memory that is live now.
+    #[inline(always)]
+    pub fn note_kernel(&mut self, sequence: u64) {
+        let previous = self.timeline.last_kernel.swap(sequence, SeqCst);
+        if self.tracker.epochs.0.load(SeqCst) != self.epoch {
+            self.begin_epoch(previous);
+        }
+    }
+
+    #[cold]
+    fn begin_epoch(&mut self, previous_kernel: u64) {
+        let mut epoch = 0;
+        self.write(|log, completed| {
+            epoch = self.tracker.epochs.0.fetch_or(1, SeqCst) | 1;
+            if let Some(previous) = log.open.replace(epoch) {
+                log.add(Use::Any(previous), previous_kernel, completed);
+            }
+        });
+        self.epoch = epoch;
+    }
+
+    /// Records that the command of this sequence number uses the objects at these addresses.
+    #[inline]
+    pub fn note_named(&mut self, addresses: &[Address], sequence: u64) {
+        self.write(|log, completed| {
+            addresses.iter().for_each(|address| log.add(Use::Named(*address), sequence, completed))
+        });
+    }
+
+    #[inline]
+    fn write(&self, add: impl FnOnce(&mut Log, u64)) {
+        let mut log = self.timeline.log.lock();
+        add(&mut log, self.timeline.completed.load(Relaxed));
+        if !std::mem::replace(&mut log.is_listed, true) {
+            drop(log);
+            self.tracker.list_unread(&self.timeline);
+        }
+    }
+}
+
+impl Drop for TimelineWriter {
+    fn drop(&mut self) {
+        if self.timeline.log.lock().is_listed {
+            self.tracker.forget_unread(&self.timeline);
+        }
+    }
+}

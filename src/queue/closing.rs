@@ -1,0 +1,47 @@
+//! A queue that the program has released. UR deletes it only once its commands are done, and SYCL's
+//! destructor must not block. So a busy queue is closed later, by the timer thread.
+
+use std::sync::Arc;
+
+use super::config::SubmitMode;
+use super::scheduler::Scheduler;
+use crate::base::error::Error;
+use crate::base::timer;
+use crate::context::Context;
+
+/// Dropping it waits for the commands, and gives the lists back to the context.
+pub struct Closing {
+    /// The queue's own, and then its helpers'.
+    pub schedulers: Vec<Arc<Scheduler>>,
+    /// Other contexts whose objects the commands use.
+    pub _contexts: Vec<Arc<Context>>,
+}
+
+impl Closing {
+    /// With `is_borrowed`, the program may destroy its native queue or context next, so this waits.
+    pub fn close(self, is_borrowed: bool) {
+        self.schedulers.iter().for_each(|scheduler| scheduler.forget_handle());
+        if is_borrowed {
+            let may_be_in_use =
+                self.schedulers.iter().any(|it| it.config.mode != SubmitMode::Immediate);
+            drop(self);
+            if may_be_in_use {
+                timer::await_running_task();
+            }
+            return;
+        }
+        timer::poll(move || self.is_done());
+    }
+
+    /// On a lost device nothing runs any more.
+    fn is_done(&self) -> bool {
+        let is_lost = |error: Error| !error.is_out_of_memory();
+        self.schedulers.iter().all(|scheduler| scheduler.is_empty().unwrap_or_else(is_lost))
+    }
+}
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        self.schedulers.iter().for_each(|scheduler| scheduler.close());
+    }
+}
