@@ -3,6 +3,7 @@
 mod copies;
 mod events;
 mod ipc;
+mod last_list;
 mod peers;
 
 use ur_l0_sys::ur::*;

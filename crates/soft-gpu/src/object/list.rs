@@ -113,10 +113,11 @@ impl List {
         let Some((command, events)) = capture::divert(self, command, events)? else {
             return Ok(());
         };
+        let events = Events { waits: self.heeded(events.waits), ..events };
         let command = self.complete(command, &events)?;
         let mut state = self.lock();
         if self.schedule.is_some() {
-            submit(&mut state.stream, &command, events.signal.as_deref())?;
+            self.submit_own(&mut state.stream, &command, events.signal.as_deref())?;
             return self.finish_append(state);
         }
         if state.closed {
@@ -150,7 +151,8 @@ impl List {
         // Intel's driver would run it at once, and leave it out of the graph.
         capture::forbid_on_list(self, "is given a list or a graph")?;
         let barrier = |work| Command { work, order: Order::Barrier, ..Default::default() };
-        let start = self.complete(barrier(Work::Join), &Events { signal: None, waits })?;
+        let start = self
+            .complete(barrier(Work::Join), &Events { signal: None, waits: self.heeded(waits) })?;
         let at_end = Events { signal, waits: Vec::new() };
         let end_work = if at_end.signal.is_some() { Work::Nothing } else { Work::Join };
         let end = self.complete(barrier(end_work), &at_end)?;
@@ -158,8 +160,29 @@ impl List {
         let mut state = self.lock();
         engine::submit(&mut state.stream, start)?;
         replay(&mut state.stream)?;
-        submit(&mut state.stream, &end, at_end.signal.as_deref())?;
+        self.submit_own(&mut state.stream, &end, at_end.signal.as_deref())?;
         self.finish_append(state)
+    }
+
+    /// Leaves out the waits that Intel's driver loses.
+    fn heeded(&self, mut waits: Vec<Arc<Event>>) -> Vec<Arc<Event>> {
+        if self.schedule.is_some() && self.is_in_order() {
+            waits.retain(|event| !event.is_wrongly_skipped_by(self));
+        }
+        waits
+    }
+
+    /// Submits a command that was appended to this immediate list.
+    fn submit_own(
+        &self,
+        stream: &mut Stream,
+        command: &Arc<Command>,
+        signal: Option<&Event>,
+    ) -> Result {
+        if let Some(event) = signal {
+            event.note_immediate_signal(Self::from_handle(self.handle())?);
+        }
+        submit(stream, command, signal)
     }
 
     /// Gives a command its events, its place in this list's order and its ties to this list.

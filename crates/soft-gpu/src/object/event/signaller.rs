@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Event;
 use crate::config::settings;
 use crate::engine::{self, Command, EngineId, TaskId, Work};
-use crate::handle::Object;
+use crate::handle::{Object, Resource};
 use crate::object::device::Device;
 use crate::object::list::List;
 use crate::report::breach;
@@ -17,7 +17,15 @@ pub(super) struct Signaller {
     is_kernel: bool,
     /// Whether a wait or a query of the host's has found the event complete.
     is_known_complete: bool,
+    /// The last immediate list that signalled the event, until the host finds the event complete or
+    /// resets it. A regular list's signal leaves this as it is.
+    immediate_list: Option<Arc<List>>,
+    /// Whether a regular list or a graph has been given a signal since that list's.
+    is_signalled_elsewhere: bool,
 }
+
+/// From this release on, the driver writes through an event's pointer to its list.
+const WRITES_TO_LIST_FROM: [u32; 3] = [1, 15, 38308];
 
 impl Event {
     /// Called when `list` is given a command that signals the event.
@@ -26,14 +34,50 @@ impl Event {
         signaller.origin = Some((list.target.device.clone(), list.target.engine()));
         signaller.is_kernel = matches!(command.work, Work::Launch(_));
         signaller.is_known_complete = false;
+        signaller.is_signalled_elsewhere = true;
+    }
+
+    /// Called after [`Self::note_signal`], when an immediate list runs the command at once.
+    pub fn note_immediate_signal(&self, list: Arc<List>) {
+        let mut signaller = self.signaller.lock();
+        (signaller.immediate_list, signaller.is_signalled_elsewhere) = (Some(list), false);
+    }
+
+    /// Whether an in-order immediate list drops a wait for the event, which it takes for its own.
+    pub fn is_wrongly_skipped_by(&self, waiter: &List) -> bool {
+        let signaller = self.signaller.lock();
+        let is_own = signaller.immediate_list.as_ref().is_some_and(|list| list.id() == waiter.id());
+        let is_wrong = is_own && signaller.is_signalled_elsewhere;
+        if is_wrong {
+            breach!(
+                "{} skips its wait for {}, which it signalled before a regular list did",
+                waiter.label(),
+                self.label()
+            );
+        }
+        is_wrong
     }
 
     pub(super) fn note_complete(&self) {
+        self.forget_list();
         self.signaller.lock().is_known_complete = true;
     }
 
     pub(super) fn note_reset(&self) {
+        self.forget_list();
         *self.signaller.lock() = Signaller::default();
+    }
+
+    fn forget_list(&self) {
+        let list = self.signaller.lock().immediate_list.take();
+        if let Some(list) = list.and_then(|list| list.gone())
+            && !settings().driver_version.is_before(WRITES_TO_LIST_FROM)
+        {
+            breach!(
+                "Intel's driver writes to {list}, which signalled {} and is destroyed",
+                self.label()
+            );
+        }
     }
 
     /// Called when `waiter` is given a wait for the event.

@@ -3,6 +3,7 @@
 mod copies;
 mod events;
 mod ipc;
+mod last_list;
 mod peers;
 
 use std::ptr::null_mut;
