@@ -46,7 +46,7 @@ pub struct Timeouts(Duration, Duration);
 impl Timeouts {
     /// For a release that only slows the host down. Even without a gate, a kernel may poll memory
     /// that the host writes later.
-    const BACK_PRESSURE: Self = Self(Duration::from_millis(20), Duration::from_secs(1));
+    const BACK_PRESSURE: Self = Self(Duration::from_millis(20), Duration::from_millis(500));
     /// For `urUSMFree`, which UR defines as waiting.
     const FREE: Self = Self(Duration::from_secs(2), Duration::MAX);
     pub const OUT_OF_MEMORY: Self = Self(Duration::from_secs(2), Duration::from_secs(60));
@@ -186,18 +186,18 @@ impl DeferredFrees {
             return Ok(());
         }
         self.bytes_since_poll.store(0, Relaxed);
-        self.poll(timeline, true)?;
-        self.poll_in_turn(Some(timeline), true)
+        self.poll(timeline)?;
+        self.poll_in_turn(Some(timeline))
     }
 
-    /// For an allocation that finds no free chunk. Async frees get their markers only now, since
-    /// most are reused without one.
-    pub(super) fn poll_before_growing(&self) -> Result {
-        let has_async_frees = self.backlog.lock().has_async_frees();
-        self.poll_in_turn(None, has_async_frees)
+    /// For an allocation that finds no free chunk. Async frees are polled only now, since most are
+    /// reused without that.
+    pub(super) fn poll_before_growing(&self, bytes: usize) -> Result {
+        let is_worthwhile = bytes >= POLL_BYTES || self.backlog.lock().has_async_frees();
+        if is_worthwhile { self.poll_in_turn(None) } else { Ok(()) }
     }
 
-    fn poll_in_turn(&self, skipped: Option<u64>, may_mark: bool) -> Result {
+    fn poll_in_turn(&self, skipped: Option<u64>) -> Result {
         let mut first = None;
         for _ in 0..STREAMS_PER_POLL {
             let backlog = self.backlog.lock();
@@ -208,7 +208,7 @@ impl DeferredFrees {
             first.get_or_insert(next);
             self.next_polled.store(next + 1, Relaxed);
             if Some(next) != skipped {
-                self.poll(next, may_mark)?;
+                self.poll(next)?;
             }
         }
         Ok(())
@@ -217,15 +217,15 @@ impl DeferredFrees {
     pub fn poll_all(&self) -> Result {
         let mut from = 0;
         while let Some(timeline) = { self.backlog.lock().next_timeline(from) } {
-            self.poll(timeline, true)?;
+            self.poll(timeline)?;
             from = timeline + 1;
         }
         Ok(())
     }
 
-    fn poll(&self, timeline: u64, may_mark: bool) -> Result {
-        let Some((_, last)) = self.backlog.lock().last_awaited(timeline) else { return Ok(()) };
-        self.await_user((timeline, if may_mark { last } else { 0 }), Duration::ZERO)
+    fn poll(&self, timeline: u64) -> Result {
+        let last = self.backlog.lock().last_awaited(timeline);
+        last.map_or(Ok(()), |last| self.await_user(last, Duration::ZERO))
     }
 
     /// Has the queue put a marker behind this command, and waits so long for its oldest marker.

@@ -1,7 +1,7 @@
 //! Work that v2 leaves out, and the driver calls that it may take. docs/internals/performance.md
 //! lists it.
 
-use super::meter::Tally;
+use super::meter::{BURST, Tally};
 
 pub struct Guard {
     /// A case is covered if its name has one of these.
@@ -11,20 +11,49 @@ pub struct Guard {
 }
 
 impl Guard {
+    /// Whether it takes a device that falls behind, so that an idle machine may not need it.
+    pub fn depends_on_load(&self) -> bool {
+        self.cases == LISTS_AHEAD.cases
+    }
+
     pub fn allowance(&self, tally: &Tally) -> u64 {
         let is_covered = self.cases.iter().any(|part| tally.case.contains(part));
         if is_covered { (self.calls)(tally.steps) } else { 0 }
     }
 }
 
-/// Each of up to four streams is asked for a marker with three calls, and a marker is polled for each
-/// slab that the heap lacks.
-pub const SMALL_FREED_IN_USE: Guard =
-    Guard { cases: &["40000 bytes of"], calls: |steps| steps / 256 * 4 * 3 + steps / 64 };
+/// A chunk that a kernel may use isn't reused, so each step may take a slab, make it resident and later
+/// free it. For each 4 MiB, up to four streams are polled with three calls, and each is waited for once.
+pub const FREED_IN_USE: Guard = Guard {
+    cases: &[
+        "40000 bytes of host memory around a launch",
+        "40000 bytes of device memory around a launch",
+        "262144 bytes of host memory around a launch",
+        "262144 bytes of device memory around a launch",
+    ],
+    calls: |steps| 3 * steps + steps / 16 * 4 * 3,
+};
 
-/// The same. These also pass the pool's reserve, so that slabs are made resident and later freed.
-pub const LARGE_FREED_IN_USE: Guard =
-    Guard { cases: &["262144 bytes of"], calls: |steps| steps / 64 * 4 * 3 + steps / 4 * 4 };
+/// The first command on an idle queue is a batch of its own, which is closed, appended and reset.
+pub const FIRST_BATCH: Guard = Guard {
+    cases: &[
+        "copy with an event, batched",
+        "copy, batched",
+        "copies, batched",
+        "copies with an event, batched",
+    ],
+    calls: |_| 3,
+};
+
+/// The same for each eight commands, with a share in recycling the lists.
+pub const FIRST_BATCHES: Guard =
+    Guard { cases: &["waits for 8 events, batched"], calls: |_| BURST / 8 * 3 + BURST / 24 };
+
+/// The host doesn't wait for a list to come free, but creates one and later destroys it.
+pub const LISTS_AHEAD: Guard = Guard {
+    cases: &["flush, batched", "status, batched", "emptiness, batched"],
+    calls: |steps| steps + steps / 4,
+};
 
 /// A step holds at most two events.
 pub const HELD_EVENTS: Guard =

@@ -75,7 +75,7 @@ fn launch(queue: Queue, kernel: ur_kernel_handle_t, on: *mut c_void) {
     assert_eq!(queue.try_launch(launch, null_mut()), ur_result_t::SUCCESS);
 }
 
-/// The commands don't use the memory, which only the program knows.
+/// The commands don't use the memory. For a launch, only the program knows that.
 fn frees_beside_work(meter: &Meter) {
     let (rig, kept) = (meter.rig, meter.rig.device_memory(8));
     let kernel = rig.kernel(c"add");
@@ -99,7 +99,7 @@ fn frees_beside_work(meter: &Meter) {
 
 #[test]
 fn memory_of_busy_queues() {
-    compare(&[SMALL_FREED_IN_USE, LARGE_FREED_IN_USE], frees_beside_work);
+    compare(&[FREED_IN_USE], frees_beside_work);
 }
 
 #[test]

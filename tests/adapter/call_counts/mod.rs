@@ -67,6 +67,7 @@ fn compare_with(vars: &[(&str, &str)], guards: &[Guard], area: impl Fn(&Meter)) 
         guarded += if excess > 0 { allowed * meter::RUNS } else { 0 };
     }
     assert!(dearer.is_empty(), "more driver calls than v2:\n{}", dearer.join("\n"));
+    unneeded.retain(|guard| !guard.depends_on_load());
     let unneeded: Vec<_> = unneeded.iter().map(|guard| guard.cases).collect();
     assert!(unneeded.is_empty(), "no case needs these: {unneeded:?}");
 

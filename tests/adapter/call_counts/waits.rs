@@ -52,7 +52,7 @@ fn slowly(work: impl FnOnce()) {
 
 #[test]
 fn waits_of_the_host() {
-    compare(&[QUERY_OF_A_BATCH, HELD_EVENTS, UNLOCKED_WAIT], |meter| {
+    compare(&[QUERY_OF_A_BATCH, FIRST_BATCHES, LISTS_AHEAD, HELD_EVENTS, UNLOCKED_WAIT], |meter| {
         let copier = Copier::new(meter.rig);
         meter.on_each_queue("finish of nothing", Queue::finish);
         meter.on_each_queue("flush of nothing", |queue| ok!(urQueueFlush(queue.0)));
