@@ -2,8 +2,8 @@
 
 use ur_l0_sys::ur::ur_command_t;
 
+use super::command::Command;
 use super::role::Role;
-use super::scheduler::Command;
 use super::wait_list::WaitList;
 use super::{Dependencies, Queue};
 use crate::abi::Address;

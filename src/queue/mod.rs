@@ -5,6 +5,7 @@
 //! | [`Queue`] | The UR handle. It sends each command to the scheduler, a helper queue or a graph |
 //! | `scheduler` | Holds the streams under one lock; submits and waits |
 //! | `routing` | Chooses a command's stream, and joins the streams with events |
+//! | `closing` | Keeps a released queue until its commands are done |
 //! | `stream` | Runs commands in order, in one of the three ways of [`SubmitMode`] |
 //!
 //! The public modules build on `Queue`, for operations that are more than one command.
@@ -12,6 +13,7 @@
 pub mod allocation;
 mod capture;
 mod closing;
+mod command;
 mod config;
 #[allow(unsafe_code, reason = "reads a wait list from C")]
 mod dependencies;
@@ -30,12 +32,13 @@ use std::sync::{Arc, OnceLock, Weak};
 
 pub use capture::{Graph, is_any_capturing};
 use closing::Closing;
+use command::{Command, Signal};
 pub use config::{QueueConfig, SubmitMode};
 pub use dependencies::Dependencies;
 use helper::HelperQueues;
 pub use role::Role;
 use rustc_hash::FxHashMap;
-use scheduler::{Command, Scheduler, Signal};
+use scheduler::Scheduler;
 use stream::Stream;
 pub use stream::{AdoptedQueue, NativeQueue};
 use ur_l0_sys::ur::*;

@@ -10,12 +10,12 @@ use parking_lot::ReentrantMutex;
 use smallvec::SmallVec;
 use ur_l0_sys::ur::ur_command_t;
 
-use super::Dependencies;
+use super::command::{Command, Signal};
 use super::config::{QueueConfig, SubmitMode};
 use super::role::Role;
 use super::routing::Streams;
 use super::stream::{NativeQueue, Stream};
-use super::wait_list::{self, WaitList};
+use super::wait_list;
 use crate::abi::{Counted, Id, Identity, Opaque};
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::lock_order::{Mutex, MutexGuard, QUEUE};
@@ -70,47 +70,6 @@ pub struct State {
 }
 
 type Guard<'a> = MutexGuard<'a, State, QUEUE>;
-
-pub struct Command<'a> {
-    pub kind: ur_command_t,
-    pub role: Role,
-    pub waits: WaitList<'a>,
-    pub signal: Signal<'a>,
-    pub is_blocking: bool,
-}
-
-/// The event that a command signals.
-#[derive(Clone, Copy)]
-pub enum Signal<'a> {
-    None,
-    New,
-    Reusable(&'a Event),
-}
-
-impl<'a> Command<'a> {
-    #[inline]
-    pub fn new(kind: ur_command_t, role: Role, waits: &[&'a Event]) -> Self {
-        let waits = wait_list::reduce(waits);
-        Self { kind, role, waits, signal: Signal::None, is_blocking: false }
-    }
-
-    /// A command as the program has asked for it.
-    #[inline]
-    pub fn with(kind: ur_command_t, role: Role, deps: Dependencies<'a>) -> Self {
-        let signal = if deps.event.is_some() { Signal::New } else { Signal::None };
-        Self { signal, is_blocking: deps.is_blocking, ..Self::new(kind, role, deps.waits) }
-    }
-
-    pub fn signalling(self, signal: Signal<'a>) -> Self {
-        Self { signal, ..self }
-    }
-
-    /// The gate that the command is itself, if any.
-    fn own_gate(&self) -> Option<Gate> {
-        use ur_command_t as Kind;
-        matches!(self.kind, Kind::HOST_TASK_EXP | Kind::EXTERNAL_SEMAPHORE_WAIT_EXP).then(Gate::new)
-    }
-}
 
 impl Scheduler {
     /// `handle` is the queue that the events report as theirs.

@@ -6,9 +6,10 @@
 use ur_l0_sys::ur::ur_command_t;
 
 use super::Queue;
+use super::command::{Command, Signal};
 use super::config::SubmitMode;
 use super::role::Role;
-use super::scheduler::{Command, Scheduler, Signal};
+use super::scheduler::Scheduler;
 use super::wait_list::WaitList;
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::command::Recorder;

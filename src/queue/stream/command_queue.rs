@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use super::{BACKLOG_BATCH_SIZE, BACKLOG_BATCHES};
+use super::backlog::{BACKLOG_BATCH_SIZE, BACKLOG_BATCHES};
 use crate::base::error::Result;
 use crate::base::settings::settings;
 use crate::event::{InFlight, Submission};

@@ -9,8 +9,8 @@
 
 use std::sync::Arc;
 
+use super::backlog::{BACKLOG_BATCH_SIZE, BACKLOG_BATCHES};
 use super::immediate::Immediate;
-use super::{BACKLOG_BATCH_SIZE, BACKLOG_BATCHES};
 use crate::base::error::{Error, Result};
 use crate::base::settings::settings;
 use crate::context::{BorrowedList, Context, ListKind};

@@ -2,98 +2,34 @@
 //!
 //! Each command gets the next sequence number. The stream learns how far the device has come from a
 //! synchronisation, from a marker, or from an event that the program has found complete.
-//!
-//! A stream that batches never holds a command back for long, and never makes the host wait:
-//!
-//! 1. A command that finds the stream idle, or that comes after a pause, is submitted at once.
-//! 2. The commands that follow it closely gather in a batch.
-//! 3. That is submitted when it is full, when anything waits for it, or else by the timer thread.
 
+mod backlog;
 mod command_queue;
 mod immediate;
 mod immediate_batches;
+mod submitter;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use backlog::BACKLOG_PAUSE;
 use command_queue::CommandQueue;
 use immediate::Immediate;
-use immediate_batches::ImmediateBatches;
+pub use submitter::{AdoptedQueue, NativeQueue};
+use submitter::{BatchClock, Submitter};
 
 use super::config::{QueueConfig, SubmitMode};
 use super::role::Role;
-use crate::abi::Counted;
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
-use crate::base::settings::settings;
 use crate::command::{KeepAlive, Recorder};
 use crate::context::{Context, ListKind};
 use crate::event::{Event, EventKind, EventPool, EventRef, Gate, InFlight, TimelineWriter};
 use crate::usm::Heap;
-use crate::ze::{self, Adopted};
+use crate::ze;
 
 /// A stream that is never synchronised lets go of what it keeps alive in runs of this many objects.
 /// Each run costs a driver call, unless the program's own waits show it to be done.
 const OBJECTS_PER_RUN: usize = 256;
-
-/// With this many batches in flight, the device is far behind, and each further one costs a list
-/// without starting anything sooner. So the open batch grows to `BACKLOG_BATCH_SIZE` commands.
-const BACKLOG_BATCHES: usize = 48;
-const BACKLOG_BATCH_SIZE: usize = 2048;
-/// How often the timer thread looks whether the device has caught up.
-const BACKLOG_PAUSE: Duration = Duration::from_millis(1);
-
-/// What Level Zero code can append or submit to.
-#[derive(Clone, Copy, PartialEq)]
-pub enum NativeQueue<List = ze::ListHandle, Queue = ze::CommandQueueHandle> {
-    ImmediateList(List),
-    CommandQueue(Queue),
-}
-
-pub type AdoptedQueue = NativeQueue<Adopted<ze::ListHandle>, Adopted<ze::CommandQueueHandle>>;
-
-/// The native objects of each [`SubmitMode`].
-enum Submitter {
-    Immediate(Immediate),
-    ImmediateBatches(Box<ImmediateBatches>),
-    CommandQueue(Box<CommandQueue>),
-}
-
-impl Submitter {
-    /// How many commands the open batch has, and whether that is all that it takes.
-    #[inline(always)]
-    fn batch(&self) -> (usize, bool) {
-        match self {
-            Self::Immediate(_) => (0, false),
-            Self::ImmediateBatches(batches) => (batches.commands, batches.is_full()),
-            Self::CommandQueue(queue) => (queue.commands, queue.is_full()),
-        }
-    }
-
-    /// Whether the device is still far behind. The driver is asked only if it was.
-    fn has_backlog(&mut self) -> Result<bool> {
-        match self {
-            Self::Immediate(_) => Ok(false),
-            Self::ImmediateBatches(batches) => batches.shrink_backlog(),
-            Self::CommandQueue(queue) => queue.shrink_backlog(),
-        }
-    }
-
-    /// The list for one more command.
-    #[inline(always)]
-    fn list(&mut self, may_batch: bool) -> Result<&mut ze::List> {
-        match self {
-            Self::Immediate(immediate) => immediate.list(),
-            Self::ImmediateBatches(batches) => {
-                if may_batch {
-                    batches.list()
-                } else {
-                    batches.target.list()
-                }
-            }
-            Self::CommandQueue(queue) => queue.list(),
-        }
-    }
-}
 
 pub struct Stream {
     submitter: Submitter,
@@ -108,9 +44,7 @@ pub struct Stream {
     pub appended: u64,
     /// The commands up to this number are in no open batch.
     submitted: u64,
-    /// When the latest batch got its first command, and when it has to be submitted if it is open.
-    batch_opened: Option<Instant>,
-    batch_due: Option<Instant>,
+    clock: BatchClock,
     /// The commands up to this number are known to be done.
     completed: u64,
     /// The commands up to this number were followed by a synchronisation, which also prints their
@@ -146,17 +80,7 @@ pub struct Stream {
 
 impl Stream {
     pub fn open(config: &QueueConfig, context: &Context) -> Result<Self> {
-        let engine = config.engine;
-        let immediate = || context.lists.take(engine, ListKind::Immediate).map(Immediate::Ready);
-        let submitter = match config.mode {
-            SubmitMode::Immediate => Submitter::Immediate(immediate()?),
-            SubmitMode::ImmediateBatches => Submitter::ImmediateBatches(Box::new(
-                ImmediateBatches::new(context.share(), engine, immediate()?),
-            )),
-            SubmitMode::CommandQueue => {
-                Submitter::CommandQueue(Box::new(CommandQueue::create(&context.native, engine)?))
-            }
-        };
+        let submitter = Submitter::open(config, context)?;
         let mut stream = Self::new(submitter, config, context);
         if config.mode == SubmitMode::ImmediateBatches {
             stream.completed_event = Some(context.shared_complete_event()?);
@@ -175,18 +99,7 @@ impl Stream {
             NativeQueue::ImmediateList(list) => !list.is_owned(),
             NativeQueue::CommandQueue(queue) => !queue.is_owned(),
         };
-        let submitter = match native {
-            NativeQueue::ImmediateList(list) => {
-                Submitter::Immediate(Immediate::Ready(ze::List::adopt(list)))
-            }
-            NativeQueue::CommandQueue(queue) => {
-                Submitter::CommandQueue(Box::new(CommandQueue::new(
-                    context.native.clone(),
-                    config.engine,
-                    ze::CommandQueue::adopt(queue),
-                )))
-            }
-        };
+        let submitter = Submitter::adopt(native, config, context);
         Self { is_adopted: true, is_borrowed, ..Self::new(submitter, config, context) }
     }
 
@@ -205,8 +118,7 @@ impl Stream {
             gated: None,
             appended: 0,
             submitted: 0,
-            batch_opened: None,
-            batch_due: None,
+            clock: BatchClock::default(),
             completed: 0,
             finished: 0,
             is_exposed: false,
@@ -231,26 +143,14 @@ impl Stream {
         let is_fit = is_idle && !self.is_captured_natively().unwrap_or(true);
         let kind = if is_fit { ListKind::Immediate } else { ListKind::Retired };
         if !self.is_adopted
-            && let Some(list) = self.immediate().and_then(|it| it.take_list(None))
+            && let Some(list) = self.submitter.immediate().and_then(|it| it.take_list(None))
         {
             context.lists.put_back(self.engine, kind, list);
         }
     }
 
     pub fn mode(&self) -> SubmitMode {
-        match self.submitter {
-            Submitter::Immediate(_) => SubmitMode::Immediate,
-            Submitter::ImmediateBatches(_) => SubmitMode::ImmediateBatches,
-            Submitter::CommandQueue(_) => SubmitMode::CommandQueue,
-        }
-    }
-
-    fn immediate(&mut self) -> Option<&mut Immediate> {
-        match &mut self.submitter {
-            Submitter::Immediate(immediate) => Some(immediate),
-            Submitter::ImmediateBatches(batches) => Some(&mut batches.target),
-            Submitter::CommandQueue(_) => None,
-        }
+        self.submitter.mode()
     }
 
     // Appending.
@@ -316,7 +216,8 @@ impl Stream {
     /// Appends a marker: an event that is signalled after everything so far. On a command queue, it
     /// is in the open batch.
     pub fn marker(&mut self) -> Result<EventRef> {
-        if let Some(Immediate::Lent { last_marker: Some(marker), .. }) = self.immediate() {
+        if let Some(Immediate::Lent { last_marker: Some(marker), .. }) = self.submitter.immediate()
+        {
             return Ok(marker.share());
         }
         let marker = self.markers.take_marker()?;
@@ -364,31 +265,23 @@ impl Stream {
     pub fn after_command(&mut self, event: Option<&Event>, is_blocking: bool) {
         self.end_run_if_full(event);
         let (commands, is_full) = self.submitter.batch();
-        let is_first = commands > 0 && self.batch_due.is_none() && !is_blocking;
-        if is_full || is_first && self.open_batch() {
+        let is_first = commands > 0 && self.clock.due.is_none() && !is_blocking;
+        let is_idle = self.is_done(self.submitted);
+        if is_full || is_first && (self.clock.start(&mut self.submitter) || is_idle) {
             let _ = self.flush();
         }
     }
 
-    /// Starts the clock of a batch that has just got its first command. Returns whether that
-    /// command should rather go at once.
-    fn open_batch(&mut self) -> bool {
-        let (now, delay) = (Instant::now(), settings().batch_delay);
-        self.batch_due = Some(now + delay);
-        let is_alone =
-            self.batch_opened.replace(now).is_some_and(|before| now - before > 2 * delay);
-        self.is_done(self.submitted) || is_alone && !self.submitter.has_backlog().unwrap_or(false)
-    }
-
+    /// When the open batch has to be submitted.
     #[inline]
     pub fn batch_due(&self) -> Option<Instant> {
-        self.batch_due
+        self.clock.due
     }
 
     /// For the timer thread. Returns when to look again, if the batch is still open.
     pub fn flush_if_due(&mut self, now: Instant) -> Option<Instant> {
-        if self.batch_due? > now {
-            return self.batch_due;
+        if self.clock.due? > now {
+            return self.clock.due;
         }
         let is_held = self.submitter.has_backlog().and_then(|has_backlog| match has_backlog {
             true => Ok(true),
@@ -465,12 +358,8 @@ impl Stream {
 
     /// Submits the open batch.
     pub fn flush(&mut self) -> Result {
-        match &mut self.submitter {
-            Submitter::Immediate(_) => {}
-            Submitter::ImmediateBatches(batches) => batches.submit(&self.markers)?,
-            Submitter::CommandQueue(queue) => queue.submit()?,
-        }
-        (self.submitted, self.batch_due) = (self.appended, None);
+        self.submitter.submit(&self.markers)?;
+        (self.submitted, self.clock.due) = (self.appended, None);
         Ok(())
     }
 
@@ -535,14 +424,7 @@ impl Stream {
     /// Whether the stream became idle in time. `None` if only an event can tell.
     fn synchronize(&mut self, nanoseconds: u64) -> Result<Option<bool>> {
         self.flush()?;
-        let device = self.markers.device;
-        let is_idle = match &mut self.submitter {
-            Submitter::Immediate(immediate) => immediate.synchronize(device, nanoseconds)?,
-            Submitter::ImmediateBatches(batches) => {
-                batches.target.synchronize(device, nanoseconds)?
-            }
-            Submitter::CommandQueue(queue) => Some(queue.synchronize(nanoseconds)?),
-        };
+        let is_idle = self.submitter.synchronize(self.markers.device, nanoseconds)?;
         if is_idle == Some(true) {
             self.note_finished(self.appended)?;
         }
@@ -605,11 +487,7 @@ impl Stream {
     // Sharing the native objects with the program, or with a graph.
 
     pub fn native(&self) -> NativeQueue {
-        match &self.submitter {
-            Submitter::Immediate(immediate) => NativeQueue::ImmediateList(immediate.handle()),
-            Submitter::ImmediateBatches(it) => NativeQueue::ImmediateList(it.target.handle()),
-            Submitter::CommandQueue(queue) => NativeQueue::CommandQueue(queue.native.handle()),
-        }
+        self.submitter.native()
     }
 
     /// Called before the program gets the native handle. A program that asked for a batched queue
@@ -632,7 +510,7 @@ impl Stream {
     }
 
     fn switch_to(&mut self, mut queue: CommandQueue) -> Result {
-        let is_lent = matches!(self.immediate(), Some(Immediate::Lent { .. }));
+        let is_lent = matches!(self.submitter.immediate(), Some(Immediate::Lent { .. }));
         require(!is_lent, Code::ERROR_INVALID_OPERATION, "the queue has begun to capture")?;
         let end = self.marker()?;
         self.keep_alive.event(&end);
@@ -688,7 +566,9 @@ impl Stream {
     pub fn is_captured_natively(&mut self) -> Result<bool> {
         let functions =
             self.markers.device.driver.can.graphs.as_ref().filter(|_| self.shares_list());
-        if let (Some(functions), Some(Immediate::Ready(list))) = (functions, self.immediate()) {
+        if let (Some(functions), Some(Immediate::Ready(list))) =
+            (functions, self.submitter.immediate())
+        {
             self.is_captured_natively = functions.is_capturing(list)?;
         }
         Ok(self.is_captured_natively)
@@ -698,12 +578,12 @@ impl Stream {
     pub fn lend_list(&mut self) -> Result<Option<ze::List>> {
         let needs_marker = self.mode() != SubmitMode::CommandQueue && self.is_unfinished();
         let last_marker = needs_marker.then(|| self.marker()).transpose()?;
-        Ok(self.immediate().and_then(|immediate| immediate.take_list(last_marker)))
+        Ok(self.submitter.immediate().and_then(|immediate| immediate.take_list(last_marker)))
     }
 
     /// Takes `list` if the stream has lent it.
     pub fn take_back_list(&mut self, list: &mut Option<ze::List>) {
-        if let Some(lent @ Immediate::Lent { .. }) = self.immediate()
+        if let Some(lent @ Immediate::Lent { .. }) = self.submitter.immediate()
             && let Some(list) = list.take()
         {
             *lent = Immediate::Ready(list);
