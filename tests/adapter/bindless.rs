@@ -10,7 +10,7 @@ use ur_l0_sys::ze::ze_result_t;
 use crate::common::external::{OPAQUE_FD, contents, import_memory, memory_file, try_import_memory};
 use crate::common::images::*;
 use crate::common::rig::Argument::{Image, Int, Sampler};
-use crate::common::rig::{IN_ORDER, OLD_DRIVER, Queue, Rig, is_complete, on_each_queue, with_rig};
+use crate::common::rig::{IN_ORDER, OLD_DRIVER, Queue, Rig, on_each_queue, with_rig};
 use crate::common::{Gpu, last_error, on_gpu, soft_gpu, tree};
 use crate::start_up::with_two_drivers;
 
