@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, default_value_t = 11)]
     rounds: usize,
     /// The larger of the two numbers of objects in the table `growth`
-    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(10..))]
+    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(100..))]
     objects: u32,
     /// Write the figures and the chart into docs
     #[arg(long, conflicts_with_all = ["tables", "cases", "rounds", "objects"])]

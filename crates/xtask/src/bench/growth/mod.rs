@@ -31,7 +31,7 @@ pub fn table(bench: &Bench, scenes: &[&Scene], objects: usize) -> Result<Section
         if !scene.presets.contains(&setup.preset) {
             return Ok(Costs::default());
         }
-        let costs = Costs::count(bench, scene, setup, objects)?;
+        let costs = Costs::count(bench, scene, setup, objects / scene.divisor)?;
         for (call, few, many) in costs.pairs() {
             eprintln!("{} on {}, {call}: {few:.0} and {many:.0}", scene.name, setup.title);
         }

@@ -8,6 +8,8 @@ pub struct Scene {
     /// The software GPU's mode. Only one that works can keep a command pending.
     pub driver: fn(&'static str) -> Driver,
     pub presets: &'static [&'static str],
+    /// Divides the number of objects.
+    pub divisor: usize,
 }
 
 pub struct Setup {
@@ -18,7 +20,7 @@ pub struct Setup {
 }
 
 const fn scene(name: &'static str, title: &'static str) -> Scene {
-    Scene { name, title, driver: Working, presets: &["bmg", "tgllp"] }
+    Scene { name, title, driver: Working, presets: &["bmg", "tgllp"], divisor: 1 }
 }
 
 pub const SCENES: &[Scene] = &[
@@ -29,7 +31,8 @@ pub const SCENES: &[Scene] = &[
     scene("buffers", "Buffers in use"),
     scene("mappings", "Mappings of one buffer"),
     scene("callbacks", "Pending callbacks"),
-    Scene { driver: Idle, ..scene("contexts", "Contexts") },
+    // A context's maps have a shard for each core, so on a large machine 100,000 take gigabytes.
+    Scene { driver: Idle, divisor: 10, ..scene("contexts", "Contexts, a tenth as many") },
     Scene { driver: Idle, ..scene("nodes", "Launches in a command buffer, each with a buffer") },
     Scene { presets: &["bmg"], ..scene("captured", "Captured commands") },
 ];
