@@ -21,6 +21,8 @@ mod unmapping;
 mod users;
 pub mod virtual_memory;
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Weak};
 
 pub use accounts::Accounts;
@@ -46,7 +48,14 @@ use crate::event::{Epoch, EventRef, QueueTracker, Timeline};
 use crate::ze;
 
 /// Every live heap. Contexts may share a native context, and then each other's memory.
-static HEAPS: Mutex<Vec<Weak<Heap>>, TABLE> = Mutex::new(Vec::new());
+static HEAPS: Mutex<BTreeMap<HeapKey, Weak<Heap>>, TABLE> = Mutex::new(BTreeMap::new());
+
+/// A heap's native context, and its own address.
+type HeapKey = (usize, usize);
+
+fn keys_sharing_context(provider: &Provider) -> RangeInclusive<HeapKey> {
+    (provider.context_key(), 0)..=(provider.context_key(), usize::MAX)
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -109,20 +118,22 @@ impl Heap {
         let (slabs, mut provider) =
             (Mutex::new(Suballocator::new(settings().pools)), Provider::new(native, devices));
         let mut heaps = HEAPS.lock();
-        heaps.retain(|heap| heap.strong_count() > 0);
-        let others: Vec<_> = heaps.iter().filter_map(Weak::upgrade).collect();
-        let peer = others.iter().find(|other| other.provider.shares_context_with(&provider));
-        let deferred = peer.map(|peer| peer.deferred.clone()).unwrap_or_default();
-        peer.inspect(|peer| provider.residents = peer.provider.residents.clone());
+        let peer = heaps.range(keys_sharing_context(&provider)).find_map(|(_, it)| it.upgrade());
+        let deferred = peer.as_ref().map(|peer| peer.deferred.clone()).unwrap_or_default();
+        peer.as_ref().inspect(|peer| provider.residents = peer.provider.residents.clone());
         let heap = Arc::new(Self { tracker: deferred.tracker.clone(), deferred, slabs, provider });
-        heaps.push(Arc::downgrade(&heap));
-        // Unlocked before `others` is dropped, which may hold the last reference to a heap.
+        heaps.insert(heap.key(), Arc::downgrade(&heap));
+        // Unlocked before `peer` is dropped, which may be the last reference to a heap.
         drop(heaps);
         heap
     }
 
+    fn key(&self) -> HeapKey {
+        (self.provider.context_key(), std::ptr::from_ref(self).addr())
+    }
+
     pub fn all() -> Vec<Arc<Self>> {
-        HEAPS.lock().iter().filter_map(Weak::upgrade).collect()
+        HEAPS.lock().values().filter_map(Weak::upgrade).collect()
     }
 
     /// Gives every heap's memory back, live or not, and forgets the heaps.
@@ -285,11 +296,10 @@ impl Heap {
 
     #[cold]
     fn free_in_other_heap(&self, start: Address) -> Result {
-        let is_owner = |heap: &Arc<Self>| {
-            heap.provider.shares_context_with(&self.provider)
-                && heap.require_allocation(start).is_ok()
-        };
-        Self::all().into_iter().find(is_owner).ok_or_else(no_allocation)?.free(start)
+        let keys = keys_sharing_context(&self.provider);
+        let peers: Vec<_> = HEAPS.lock().range(keys).filter_map(|(_, it)| it.upgrade()).collect();
+        let is_owner = |heap: &Arc<Self>| heap.require_allocation(start).is_ok();
+        peers.into_iter().find(is_owner).ok_or_else(no_allocation)?.free(start)
     }
 
     pub fn require_allocation(&self, start: Address) -> Result {
@@ -362,6 +372,7 @@ fn no_allocation() -> Error {
 impl Drop for Heap {
     /// The native context may live on, so what the program never freed is freed here.
     fn drop(&mut self) {
+        HEAPS.lock().remove(&self.key());
         self.provider.give_back(std::mem::take(self.slabs.get_mut()).into_slabs());
     }
 }

@@ -46,8 +46,9 @@ impl Provider {
         self.devices[0]
     }
 
-    pub fn shares_context_with(&self, other: &Self) -> bool {
-        self.native.raw() == other.native.raw()
+    /// The same for all providers with one native context.
+    pub fn context_key(&self) -> usize {
+        self.native.raw().addr()
     }
 
     pub fn can_wait_when_freeing(&self) -> bool {
