@@ -15,6 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 
+use rustc_hash::FxHashMap;
 use ur_l0_sys::ur::{ur_command_t, ur_exp_graph_handle_t};
 
 use super::dependencies::Dependencies;
@@ -51,6 +52,8 @@ struct State {
     flaw: Option<&'static str>,
     /// The queue that began the capture, and then the forks.
     branches: Vec<Branch>,
+    /// The index of each branch, by the address of its scheduler.
+    indices: FxHashMap<usize, usize>,
     keep_alive: KeepAlive,
 }
 
@@ -107,7 +110,7 @@ impl Graph {
             .and_then(|can| Some((can.graphs.as_ref()?, can.captures.as_ref())))
             .ok_or_else(|| Error::unsupported("no device of the context has graphs"))?;
         let native = create(functions, capture)?;
-        let (branches, keep_alive) = Default::default();
+        let (branches, indices, keep_alive) = Default::default();
         Ok(Arc::new_cyclic(|this| Self {
             header: Header::new(this),
             id: NEXT_ID.fetch_add(1, Relaxed),
@@ -117,6 +120,7 @@ impl Graph {
                 is_capturing: false,
                 flaw: None,
                 branches,
+                indices,
                 keep_alive,
             }),
             callbacks: Callbacks::default(),
@@ -170,11 +174,12 @@ impl Graph {
 
     pub(super) fn begin(&self, scheduler: &Arc<Scheduler>) -> Result {
         require_support(scheduler.config.device)?;
-        let State { native, branches, is_capturing, .. } = &mut *self.state.lock();
+        let state = &mut *self.state.lock();
         let why = "the graph has been captured into before";
-        require(branches.is_empty(), Code::ERROR_INVALID_ARGUMENT, why)?;
-        branches.push(self.open_branch(scheduler, true, |list| native.begin_capture(list))?);
-        *is_capturing = true;
+        require(state.branches.is_empty(), Code::ERROR_INVALID_ARGUMENT, why)?;
+        let first = self.open_branch(scheduler, true, |list| state.native.begin_capture(list))?;
+        state.add_branch(first);
+        state.is_capturing = true;
         CAPTURES.fetch_add(1, Relaxed);
         Ok(())
     }
@@ -246,14 +251,21 @@ impl Graph {
         // This wait is appended alone: Intel's driver aborts if a list that forks waits for two
         // captured events.
         let wait = |list: &mut ze::List| list.wait(&[origin.native.handle()]);
-        state.branches.push(self.open_branch(scheduler, false, wait)?);
-        Ok(state.branches.len() - 1)
+        Ok(state.add_branch(self.open_branch(scheduler, false, wait)?))
     }
 }
 
 impl State {
+    /// Returns its index.
+    fn add_branch(&mut self, branch: Branch) -> usize {
+        let index = self.branches.len();
+        self.indices.insert(branch.scheduler.as_ptr().addr(), index);
+        self.branches.push(branch);
+        index
+    }
+
     fn branch_of(&self, scheduler: &Scheduler) -> Option<usize> {
-        self.branches.iter().position(|branch| std::ptr::eq(branch.scheduler.as_ptr(), scheduler))
+        self.indices.get(&std::ptr::from_ref(scheduler).addr()).copied()
     }
 }
 
