@@ -8,7 +8,7 @@ use crate::abi::{Chain, Counted, FromC, InfoOut, Out, Written};
 use crate::base::error::{Error, Result};
 use crate::context::Context;
 use crate::device::Device;
-use crate::queue::{AdoptedQueue, NativeQueue, Queue};
+use crate::queue::{AdoptedQueue, NativeQueue, Queue, is_command_queue};
 use crate::ze::Adopted;
 
 pub fn queue_create(
@@ -76,7 +76,7 @@ pub fn queue_create_with_native_handle(
     let flag = properties.and_then(Chain::find).and_then(is_immediate_flag);
     // SAFETY: in this call the flag is an input, which the program has set.
     let is_immediate_list = flag.map(|flag| unsafe { flag.get() } == 1);
-    let is_immediate_list = is_immediate_list.unwrap_or_else(|| !context.has_command_queue(handle));
+    let is_immediate_list = is_immediate_list.unwrap_or_else(|| !is_command_queue(handle));
     let is_owned = properties.is_some_and(|properties| properties.isNativeHandleOwned);
     // SAFETY: the program promises a live handle of the kind that the flag names.
     let native = unsafe {

@@ -302,17 +302,6 @@ impl Context {
         self.deleters.lock().push(deleter);
     }
 
-    /// Whether a native handle is the command queue of one of our queues. The tracker lists every queue
-    /// whose handle the program has, since that counts as unfinished.
-    pub fn has_command_queue(&self, handle: usize) -> bool {
-        self.heap
-            .tracker
-            .queues()
-            .iter()
-            .filter_map(|it| it.command_queue())
-            .any(|it| it.native() == handle)
-    }
-
     /// Runs one command outside any queue, and waits for it.
     pub fn run_now(
         &self,

@@ -53,9 +53,6 @@ use crate::ze;
 pub trait TrackedQueue: Send + Sync {
     fn device(&self) -> &Device;
 
-    /// The native command queue, if it submits to one.
-    fn command_queue(&self) -> Option<ze::CommandQueueHandle>;
-
     /// Hands the open batch, if there is one, to the device.
     fn flush(&self) -> Result;
 

@@ -40,6 +40,7 @@ pub use role::Role;
 use rustc_hash::FxHashMap;
 use scheduler::Scheduler;
 use stream::Stream;
+pub use stream::known_handles::is_command_queue;
 pub use stream::{AdoptedQueue, NativeQueue};
 use ur_l0_sys::ur::*;
 

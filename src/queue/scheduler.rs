@@ -340,7 +340,8 @@ impl Scheduler {
     }
 
     pub fn has_immediate_list(&self) -> bool {
-        self.config.mode == SubmitMode::Immediate || self.command_queue().is_none()
+        self.config.mode == SubmitMode::Immediate
+            || matches!(self.lock().streams.all[0].native(), NativeQueue::ImmediateList(_))
     }
 
     /// Makes the first stream wait for `waits`, and for what the queue's order puts before it. What
@@ -527,13 +528,6 @@ impl Scheduler {
 impl TrackedQueue for Scheduler {
     fn device(&self) -> &Device {
         self.config.device
-    }
-
-    fn command_queue(&self) -> Option<ze::CommandQueueHandle> {
-        match self.lock().streams.all.first()?.native() {
-            NativeQueue::CommandQueue(handle) => Some(handle),
-            NativeQueue::ImmediateList(_) => None,
-        }
     }
 
     fn flush(&self) -> Result {

@@ -8,6 +8,7 @@
 use std::sync::Arc;
 
 use super::backlog::{BACKLOG_BATCH_SIZE, BACKLOG_BATCHES};
+use super::known_handles::Listing;
 use crate::base::error::Result;
 use crate::base::settings::settings;
 use crate::event::{InFlight, Submission};
@@ -31,6 +32,7 @@ pub struct CommandQueue {
     /// Done, but not reset yet.
     spare: Vec<Batch>,
     engine: ze::Engine,
+    _listing: Listing,
     /// Declared after the fences, which must be destroyed first.
     pub native: ze::CommandQueue,
     context: Arc<ze::Context>,
@@ -39,7 +41,19 @@ pub struct CommandQueue {
 impl CommandQueue {
     pub fn new(context: Arc<ze::Context>, engine: ze::Engine, native: ze::CommandQueue) -> Self {
         let (open, commands, unsent, in_flight, spare) = Default::default();
-        Self { open, commands, size: FIRST_SIZE, unsent, in_flight, spare, engine, native, context }
+        let _listing = Listing::new(native.handle().native());
+        Self {
+            _listing,
+            open,
+            commands,
+            size: FIRST_SIZE,
+            unsent,
+            in_flight,
+            spare,
+            engine,
+            native,
+            context,
+        }
     }
 
     pub fn create(context: &Arc<ze::Context>, engine: ze::Engine) -> Result<Self> {

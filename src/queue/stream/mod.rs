@@ -7,6 +7,7 @@ mod backlog;
 mod command_queue;
 mod immediate;
 mod immediate_batches;
+pub mod known_handles;
 mod submitter;
 
 use std::sync::Arc;
