@@ -28,6 +28,9 @@ int most_objects;
     for (; objects < wanted; objects++)
       add_object();
     prepare(objects);
+    // What one call leaves behind may slow another, which must then show at both sizes.
+    for (auto &[name, call] : calls)
+      call();
     CALLGRIND_START_INSTRUMENTATION;
     for (auto &[name, call] : calls)
       for (int window = 0; window < 2; window++) {
@@ -314,6 +317,17 @@ void captured() {
   count_beside(add, {{"capture", add}});
 }
 
+// Each queue joins a capture by waiting for one of its events.
+void forks() {
+  std::deque<Queue> queues(1);
+  void *memory = session().allocate(SMALL);
+  CHECK(urQueueBeginGraphCaptureExp(queues[0]));
+  ur_event_handle_t origin;
+  fill(queues[0], memory, nullptr, &origin);
+  count_beside([&] { fill(queues.emplace_back(), memory, &origin); },
+               {{"capture", [&] { fill(queues.back(), memory); }}});
+}
+
 int main(int, char **arguments) {
   read_kernels(arguments[1]);
   most_objects = std::stoi(arguments[3]);
@@ -326,6 +340,7 @@ int main(int, char **arguments) {
         {"callbacks", callbacks},
         {"contexts", contexts},
         {"nodes", nodes},
-        {"captured", captured}}
+        {"captured", captured},
+        {"forks", forks}}
       .at(arguments[2])();
 }

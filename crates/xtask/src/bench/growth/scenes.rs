@@ -35,6 +35,7 @@ pub const SCENES: &[Scene] = &[
     Scene { driver: Idle, divisor: 10, ..scene("contexts", "Contexts, a tenth as many") },
     Scene { driver: Idle, ..scene("nodes", "Launches in a command buffer, each with a buffer") },
     Scene { presets: &["bmg"], ..scene("captured", "Captured commands") },
+    Scene { presets: &["bmg"], ..scene("forks", "Queues in one capture") },
 ];
 
 pub const SETUPS: &[Setup] = &[
