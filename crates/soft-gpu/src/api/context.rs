@@ -36,7 +36,7 @@ pub fn default(driver: Arc<Driver>) -> Result<ze_context_handle_t> {
 }
 
 pub fn destroy(context: Arc<Context>) -> Result {
-    object::destroy(&*context)
+    object::destroy(&*context).inspect(|()| object::free::wait_for_deferred())
 }
 
 pub fn status(_: Arc<Context>) -> Result {

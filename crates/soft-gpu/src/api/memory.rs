@@ -11,14 +11,13 @@ use super::{answer, sharing};
 use crate::abi::argument::Address;
 use crate::abi::chain::{Chain, Extensible};
 use crate::config::{extensions, settings};
-use crate::engine;
 use crate::error::{Result, error};
 use crate::handle::Object;
 use crate::object::context::Context;
 use crate::object::device::{Device, Driver, driver};
-use crate::object::export;
 use crate::object::memory::{self, Allocation, Backing, DEVICE_PAGE_SIZE, Kind, PAGE_SIZE};
-use crate::report::{breach, refusal};
+use crate::object::{export, free};
+use crate::report::refusal;
 
 pub fn allocate_host(
     _: Arc<Context>,
@@ -142,12 +141,7 @@ fn to_free(address: Address) -> Result<Arc<Allocation>> {
 }
 
 pub fn free(_: Arc<Context>, address: Address) -> Result {
-    let allocation = to_free(address)?;
-    if engine::is_using(allocation.id) {
-        breach!("{allocation} is freed while commands that use it are in flight");
-    }
-    export::drop_reference_of_pool(&allocation);
-    allocation.free(false)
+    free::plain(&*to_free(address)?)
 }
 
 pub fn free_with_policy(
@@ -157,21 +151,8 @@ pub fn free_with_policy(
 ) -> Result {
     match desc.freePolicy {
         0 => free(context, address),
-        ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE => {
-            let allocation = to_free(address)?;
-            export::drop_reference_of_pool(&allocation);
-            // The wait fails only on a lost device, whose memory can still be freed.
-            let in_use = engine::wait_for_users(&[allocation.id, context.indirect_access]).is_err();
-            allocation.free(in_use)
-        }
-        ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE => {
-            let allocation = to_free(address)?;
-            let in_use = engine::keep_for_users(
-                &[allocation.id, context.indirect_access],
-                allocation.clone(),
-            );
-            allocation.free(in_use)
-        }
+        ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE => free::blocking(&*to_free(address)?),
+        ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE => free::deferred(to_free(address)?),
         policy => Err(error!(ERROR_INVALID_ENUMERATION, "{policy} is no policy for freeing")),
     }
 }

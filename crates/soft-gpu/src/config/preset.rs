@@ -53,6 +53,8 @@ pub struct Preset {
     pub walker_post_sync: bool,
     /// Whether the driver cuts small device allocations from pools.
     pub pools_device_memory: bool,
+    /// Whether a free waits for all work on the engines that have ever used the memory.
+    pub frees_drain_engines: bool,
     /// Whether cards are joined by Xe Link, and not only by PCIe.
     pub fabric: bool,
     pub mutable_commands: ze_mutable_command_exp_flags_t,
@@ -103,6 +105,7 @@ const BMG: Preset = Preset {
     needs_l3_flush: false,
     walker_post_sync: true,
     pools_device_memory: true,
+    frees_drain_engines: true,
     fabric: false,
     mutable_commands: DG2_MUTABLE_COMMANDS
         | ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS
@@ -131,6 +134,7 @@ const DG2: Preset = Preset {
     offloads_copies: false,
     needs_l3_flush: true,
     pools_device_memory: false,
+    frees_drain_engines: false,
     graphs: false,
     mutable_commands: DG2_MUTABLE_COMMANDS,
     ..BMG
@@ -205,6 +209,7 @@ const LNL: Preset = Preset {
     cache_size: 4 << 20,
     offloads_copies: false,
     needs_l3_flush: true,
+    frees_drain_engines: false,
     ..BMG
 };
 

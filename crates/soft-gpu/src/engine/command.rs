@@ -19,6 +19,8 @@ pub struct Command {
     /// None for the driver's own links between commands.
     pub engine: Option<EngineId>,
     pub l3: L3,
+    /// Whether it launches a kernel that may touch any allocation.
+    pub is_indirect: bool,
     pub waits: Vec<Arc<Flag>>,
     pub signal: Option<Arc<Flag>>,
     /// What the program must not destroy or free while the command is in flight.

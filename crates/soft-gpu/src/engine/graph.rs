@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use super::task_id::TaskId;
-use super::{Command, Flag, Work};
+use super::{Command, EngineId, Flag, Work};
 use crate::clock::Ticks;
 use crate::handle::Id;
 
@@ -25,11 +25,15 @@ pub struct Task {
     pub wanted: bool,
     /// Until when adversarial mode may hold the task back.
     pub due: Option<Instant>,
+    /// For a launch with indirect access, the one before it on its engine, or zero.
+    pub previous_indirect: TaskId,
 }
 
 #[derive(Default)]
 pub struct Graph {
-    latest: TaskId,
+    pub latest: TaskId,
+    /// The latest launch with indirect access on each engine, finished or not.
+    pub latest_indirect: BTreeMap<EngineId, TaskId>,
     pub tasks: BTreeMap<TaskId, Task>,
     /// The tasks that could start now.
     pub ready: BTreeSet<TaskId>,
@@ -89,6 +93,10 @@ impl Graph {
         }
         command.uses.iter().for_each(|&object| *self.users.entry(object).or_default() += 1);
 
+        let indirect_on = command.engine.filter(|_| command.is_indirect);
+        let previous_indirect =
+            indirect_on.and_then(|it| self.latest_indirect.insert(it, id)).unwrap_or(0);
+
         let (unfinished_before, dependents) = (after.len(), Vec::new());
         let task = Task {
             command,
@@ -98,6 +106,7 @@ impl Graph {
             unseen_flags,
             wanted: false,
             due,
+            previous_indirect,
         };
         self.tasks.insert(id, task);
         if unfinished_before == 0 {

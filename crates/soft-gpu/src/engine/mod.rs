@@ -22,6 +22,7 @@ use parking_lot::MutexGuard;
 pub use self::command::{Command, EngineId, Order, Rows, Work};
 pub use self::flag::Flag;
 use self::graph::Graph;
+pub use self::graph::Task;
 pub use self::l3::{L3, flush_l3};
 use self::policy::Policy;
 use self::state::{PROGRESS, STATE, TURN, WORK};
@@ -29,7 +30,7 @@ pub use self::stream::Stream;
 pub use self::task_id::TaskId;
 use crate::config;
 use crate::error::{Error, Result};
-use crate::handle::{Id, Resource};
+use crate::handle::Id;
 
 pub const FOREVER: u64 = u64::MAX;
 
@@ -72,11 +73,30 @@ pub fn is_using(object: Id) -> bool {
     STATE.lock().graph.is_using(object)
 }
 
-/// The commands in flight on any of `engines`.
-pub fn tasks_on(engines: &[EngineId]) -> Vec<TaskId> {
+/// Every later submission gets a larger id than this.
+pub fn latest_task() -> TaskId {
+    STATE.lock().graph.latest
+}
+
+/// The tasks in flight that `is_wanted` picks.
+pub fn tasks(is_wanted: impl Fn(TaskId, &Task) -> bool) -> Vec<TaskId> {
     let graph = &STATE.lock().graph;
-    let is_there = |command: &Command| command.engine.is_some_and(|it| engines.contains(&it));
-    graph.tasks.iter().filter(|(_, task)| is_there(&task.command)).map(|(&id, _)| id).collect()
+    graph.tasks.iter().filter(|(id, task)| is_wanted(**id, task)).map(|(&id, _)| id).collect()
+}
+
+pub fn tasks_on(engines: &[EngineId]) -> Vec<TaskId> {
+    tasks(|_, task| task.command.engine.is_some_and(|it| engines.contains(&it)))
+}
+
+pub fn is_any_pending(tasks: &[TaskId]) -> bool {
+    let graph = &STATE.lock().graph;
+    tasks.iter().any(|&task| graph.is_pending(task))
+}
+
+/// The engines that were given a launch with indirect access after `task`.
+pub fn indirect_engines_since(task: TaskId) -> Vec<EngineId> {
+    let latest = &STATE.lock().graph.latest_indirect;
+    latest.iter().filter(|(_, launch)| **launch > task).map(|(&engine, _)| engine).collect()
 }
 
 pub fn set_flag(flag: &Flag) {
@@ -116,17 +136,6 @@ pub fn wait_for_tasks(mut tasks: Vec<TaskId>, timeout: u64) -> Result {
 pub fn wait_for_users(objects: &[Id]) -> Result {
     let users = STATE.lock().graph.users_of(objects);
     wait_for_tasks(users, FOREVER)
-}
-
-/// Holds `resource` until the commands now in flight that use any of `objects` are done, and tells
-/// whether there are such commands.
-pub fn keep_for_users(objects: &[Id], resource: Arc<dyn Resource>) -> bool {
-    let mut state = STATE.lock();
-    let users = state.graph.users_of(objects);
-    let any = !users.is_empty();
-    let holder = Command { work: Work::Join, resources: vec![resource], ..Default::default() };
-    state.graph.add(Arc::new(holder), users, None);
-    any
 }
 
 /// Waits for up to `timeout` nanoseconds. `missing` returns None when the wait is over, and

@@ -263,12 +263,11 @@ impl Kernel {
             if !command.uses.contains(&allocation.id) {
                 self.check_addressable(&allocation);
                 self.check_indirect_use(list, &allocation, indirect_access)?;
+                allocation.note_use(list.target.engine());
                 command.needs(allocation);
             }
         }
-        if indirect_access != 0 {
-            command.uses.push(list.target.context.indirect_access);
-        }
+        command.is_indirect = indirect_access != 0;
         Ok(())
     }
 

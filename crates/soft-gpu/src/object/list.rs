@@ -105,6 +105,7 @@ impl List {
         if matches!(allocation.kind, Kind::Shared(_)) && !reaches_shared {
             breach!("a copy engine of {} is given {allocation}", settings().gpu.name);
         }
+        allocation.note_use(self.target.engine());
         command.needs(allocation);
         Ok(())
     }

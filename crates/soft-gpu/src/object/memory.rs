@@ -1,6 +1,6 @@
 //! Allocations, found by any address within them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::{Mutex, RwLock};
 
 use super::device::Device;
-use super::{export, footprint};
+use super::{export, footprint, free};
 use crate::config::settings;
+use crate::engine::{self, EngineId, TaskId};
 use crate::error::{Result, error};
 use crate::handle::{Id, Resource};
 use crate::os::mapping::Mapping;
@@ -66,6 +67,10 @@ pub struct Allocation {
     pub backing: Backing,
     /// Whether its description asked for export, which keeps it out of the driver's pools.
     pub is_for_export: AtomicBool,
+    /// The latest task from before the allocation.
+    pub made_after: TaskId,
+    /// The engines whose commands have named it.
+    pub engines: Mutex<BTreeSet<EngineId>>,
     freed: AtomicBool,
     /// The cards on which the program made the allocation resident.
     resident: Mutex<Vec<u32>>,
@@ -76,7 +81,9 @@ pub struct Allocation {
 pub fn allocate(kind: Kind, size: usize, alignment: usize) -> Result<Arc<Allocation>> {
     let mapping = Mapping::new(size, alignment)?;
     match &kind {
-        Kind::Device(device) => device.reserve(size)?,
+        Kind::Device(device) => device.reserve(size).or_else(|full| {
+            if free::complete_deferred() { device.reserve(size) } else { Err(full) }
+        })?,
         _ => footprint::add(size),
     }
     if settings().seed.is_some() {
@@ -106,17 +113,20 @@ pub fn adopt(start: usize, size: usize) -> Result<usize> {
 }
 
 pub fn insert(kind: Kind, start: usize, size: usize, backing: Backing) -> Arc<Allocation> {
-    let (freed, resident, is_mirrored, is_for_export) = Default::default();
+    let (engines, freed, resident, is_mirrored, is_for_export) = Default::default();
+    let made_after = engine::latest_task();
     let allocation = Arc::new(Allocation {
         id: Id::new(),
         kind,
         start,
         size,
         backing,
+        is_for_export,
+        made_after,
+        engines,
         freed,
         resident,
         is_mirrored,
-        is_for_export,
     });
     HEAP.write().blocks.insert(start, allocation.clone());
     allocation
@@ -194,6 +204,10 @@ impl Allocation {
         }
     }
 
+    pub fn note_use(&self, engine: EngineId) {
+        self.engines.lock().insert(engine);
+    }
+
     pub fn set_resident(&self, device: &Device, resident: bool) {
         let mut cards = self.resident.lock();
         cards.retain(|&card| card != device.card);
@@ -206,15 +220,24 @@ impl Allocation {
 
     /// `in_use` says that commands in flight use the allocation, so it must not be poisoned.
     pub fn free(&self, in_use: bool) -> Result {
+        self.invalidate(in_use).map(|()| self.release())
+    }
+
+    /// Gives the bytes back, once the allocation is invalid.
+    pub fn release(&self) {
+        match &self.kind {
+            _ if !matches!(self.backing, Backing::Own(_)) => {}
+            Kind::Device(device) => device.release(self.size),
+            _ => footprint::remove(self.size),
+        }
+    }
+
+    /// The first half of [`Self::free`], after which the program may not use the allocation.
+    pub fn invalidate(&self, in_use: bool) -> Result {
         if self.freed.swap(true, Relaxed) {
             return Err(refusal!(ERROR_INVALID_ARGUMENT, "{self} is freed twice"));
         }
         let is_own = matches!(self.backing, Backing::Own(_));
-        match &self.kind {
-            _ if !is_own => {}
-            Kind::Device(device) => device.release(self.size),
-            _ => footprint::remove(self.size),
-        }
         let others_see_it = export::end(self) || !is_own;
         let Some(mapping) = self.pages().filter(|_| self.size <= QUARANTINE_BYTES) else {
             HEAP.write().blocks.remove(&self.start);

@@ -7,6 +7,7 @@ pub mod device;
 pub mod event;
 pub mod export;
 pub mod footprint;
+pub mod free;
 pub mod graph;
 pub mod image;
 pub mod kernel;
