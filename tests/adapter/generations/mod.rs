@@ -2,6 +2,7 @@
 
 mod copies;
 mod events;
+mod frees;
 mod ipc;
 mod last_list;
 mod peers;
