@@ -41,6 +41,7 @@ mod peers;
 mod platforms;
 mod pools;
 mod programs;
+mod progress;
 mod queues;
 mod real_driver;
 mod references;

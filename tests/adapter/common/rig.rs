@@ -168,27 +168,10 @@ impl<'a> Rig<'a> {
 
     /// An event that stays pending until the test opens it. Make it before the queues that wait for it.
     pub fn gate(&self) -> Gate {
-        let (mut pool, mut native) = (null_mut(), null_mut());
-        let (stype, flags) =
-            (ze_structure_type_t::EVENT_POOL_DESC, ZE_EVENT_POOL_FLAG_HOST_VISIBLE);
-        let description = ze_event_pool_desc_t { stype, flags, count: 1, ..Default::default() };
-        ze!(zeEventPoolCreate(self.native_context(), &description, 0, null_mut(), &mut pool));
-        let (stype, signal) = (ze_structure_type_t::EVENT_DESC, ZE_EVENT_SCOPE_FLAG_HOST);
-        ze!(zeEventCreate(
-            pool,
-            &ze_event_desc_t { stype, signal, ..Default::default() },
-            &mut native
-        ));
-        self.cleanups.borrow_mut().insert(
-            0,
-            Box::new(move || {
-                ze!(zeEventDestroy(native));
-                ze!(zeEventPoolDestroy(pool));
-            }),
-        );
-        let event =
-            self.keep(get!(urEventCreateWithNativeHandle(native as usize, self.context, null())));
-        Gate { event, native }
+        let gate = Gate::new(self.context);
+        self.cleanups.borrow_mut().insert(0, Box::new(move || gate.destroy()));
+        self.keep(gate.event);
+        gate
     }
 }
 
@@ -206,12 +189,33 @@ impl Drop for Rig<'_> {
 pub struct Gate {
     pub event: ur_event_handle_t,
     native: ze_event_handle_t,
+    pool: ze_event_pool_handle_t,
 }
 
 // SAFETY: the handles may be used from any thread.
 unsafe impl Sync for Gate {}
 
 impl Gate {
+    /// The caller releases its event, and destroys it once no command waits for it.
+    pub fn new(context: ur_context_handle_t) -> Self {
+        let (mut pool, mut native) = (null_mut(), null_mut());
+        let native_context: usize = get!(urContextGetNativeHandle(context));
+        let (stype, flags) =
+            (ze_structure_type_t::EVENT_POOL_DESC, ZE_EVENT_POOL_FLAG_HOST_VISIBLE);
+        let description = ze_event_pool_desc_t { stype, flags, count: 1, ..Default::default() };
+        ze!(zeEventPoolCreate(native_context as _, &description, 0, null_mut(), &mut pool));
+        let (stype, signal) = (ze_structure_type_t::EVENT_DESC, ZE_EVENT_SCOPE_FLAG_HOST);
+        let description = ze_event_desc_t { stype, signal, ..Default::default() };
+        ze!(zeEventCreate(pool, &description, &mut native));
+        let event = get!(urEventCreateWithNativeHandle(native as usize, context, null()));
+        Self { event, native, pool }
+    }
+
+    pub fn destroy(self) {
+        ze!(zeEventDestroy(self.native));
+        ze!(zeEventPoolDestroy(self.pool));
+    }
+
     pub fn open(&self) {
         ze!(zeEventHostSignal(self.native));
     }

@@ -32,6 +32,7 @@ mod memory;
 mod model;
 mod peers;
 mod programs;
+mod progress;
 mod recording;
 mod replays;
 mod semaphores;

@@ -4,12 +4,11 @@ use testkit::xe;
 
 use crate::common::rig::Rig;
 use crate::reliability::length;
-use crate::reliability::model::{Kernels, check};
+use crate::reliability::model::{Driver, check};
 
 on_real_driver! { random_commands_agree_with_running_them_in_turn }
 
 fn random_commands_agree_with_running_them_in_turn(rig: &Rig) {
     xe::delay_at_random(1);
-    // The runner looks for the device's errors itself.
-    check(rig, Kernels::Skipped, 1, length(8, 40), || 0);
+    check(rig, Driver::Intel, 1, length(8, 40));
 }

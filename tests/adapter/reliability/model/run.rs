@@ -9,9 +9,12 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use ur_l0_sys::ur::*;
 
+use super::gates::Gates;
+use super::oracle::{Oracle, Uses};
 use super::*;
 use crate::command_buffers::support::{Commands, PLAIN, Ties, description};
 use crate::common::tree::ask;
+use crate::progress::{MIB, watchdog};
 
 const MIX: &str = "kernel void mix_in(global uint *to, global uint *from, uint salt) {
     *to = *to * 31 + *from + salt;
@@ -19,6 +22,7 @@ const MIX: &str = "kernel void mix_in(global uint *to, global uint *from, uint s
 
 pub struct Machine<'a> {
     gpu: &'a Gpu,
+    driver: Driver,
     context: ur_context_handle_t,
     kernel: ur_kernel_handle_t,
     has_graphs: bool,
@@ -36,6 +40,8 @@ struct Cell {
     size: usize,
     /// The latest command that used it, and the index of that command's queue.
     last: (ur_event_handle_t, usize),
+    /// The last gate that this command may be waiting for.
+    gate: usize,
 }
 
 // SAFETY: as above.
@@ -49,6 +55,9 @@ struct Reading {
     event: ur_event_handle_t,
     words: Vec<u32>,
 }
+
+// SAFETY: as above.
+unsafe impl Send for Reading {}
 
 /// A command that can take any [`Route`].
 #[derive(Clone, Copy)]
@@ -64,12 +73,14 @@ struct Worker<'a> {
     queues: &'a [Queue; QUEUES],
     flags: [u32; QUEUES],
     size: usize,
-    /// These releases wait for their commands, which would hide a missing dependency.
-    releases: Vec<Box<dyn FnOnce()>>,
+    gates: &'a Gates,
+    oracle: Option<&'a Oracle>,
+    /// How many of this thread's stalled waits are accounted for.
+    stalls: u64,
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(rig: &'a Rig) -> Self {
+    pub fn new(rig: &'a Rig, driver: Driver) -> Self {
         let graphs = ur_device_info_t::GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP;
         let (devices, support) = (&rig.gpu.devices, ur_exp_peer_info_t::UR_PEER_ACCESS_SUPPORT);
         let reaches = |from, to| {
@@ -77,6 +88,7 @@ impl<'a> Machine<'a> {
         };
         Self {
             gpu: rig.gpu,
+            driver,
             context: rig.context,
             kernel: rig.kernel_of(rig.built(MIX), c"mix_in"),
             has_graphs: ask(rig.gpu.device, graphs).is_true(),
@@ -88,6 +100,10 @@ impl<'a> Machine<'a> {
         self.gpu.devices[queue % self.gpu.devices.len()]
     }
 
+    fn stalled_waits(&self) -> u64 {
+        if self.driver == Driver::Software { soft_gpu::stalled_waits() } else { 0 }
+    }
+
     fn new_queue(&self, index: usize, flags: u32) -> Queue {
         Queue(get!(urQueueCreate(self.context, self.device_of(index), &queue_properties(flags))))
     }
@@ -95,11 +111,21 @@ impl<'a> Machine<'a> {
     pub fn run(&self, case: &Case) -> Outcome {
         let queues = std::array::from_fn(|index| self.new_queue(index, case.queues[index]));
         let (flags, size) = (case.queues, case.words * size_of::<u32>());
-        let worker =
-            || Worker { machine: self, queues: &queues, flags, size, releases: Vec::new() };
+        let gates = Gates::new(self.context, case.steps.iter().filter(|it| it.is_gated).count());
+        let oracle = case.news.map(|_| Oracle::default());
+        let worker = || Worker {
+            machine: self,
+            queues: &queues,
+            flags,
+            size,
+            gates: &gates,
+            oracle: oracle.as_ref(),
+            stalls: self.stalled_waits(),
+        };
+        watchdog::step("a case's start");
         let mut latest = case.cells.map(|storage| {
             let (sender, receiver) = channel();
-            let (mut cell, mut waits) = worker().new_cell(storage, 0);
+            let (mut cell, mut waits) = worker().new_cell(storage, 0, size);
             cell.last.0 = cell.fill(queues[0], FIRST_VALUE, &waits);
             waits.drain(..).for_each(|event| ok!(urEventRelease(event)));
             sender.send(cell).unwrap();
@@ -114,10 +140,22 @@ impl<'a> Machine<'a> {
             plans[step.thread].push((number, *step, handovers));
         }
 
-        let mut reads: Vec<_> = std::thread::scope(|scope| {
-            let threads = plans.map(|plan| scope.spawn(|| worker().follow(plan)));
-            threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+        let (mut readings, mut faults) = (Vec::new(), Vec::new());
+        std::thread::scope(|scope| {
+            for thread in plans.map(|plan| scope.spawn(|| worker().follow(plan))) {
+                let (own_readings, own_faults) = thread.join().unwrap();
+                readings.extend(own_readings);
+                faults.extend(own_faults);
+            }
         });
+        for last_gate in [0, usize::MAX] {
+            gates.open_up_to(last_gate);
+            let verdict = oracle.as_ref().zip(case.news).map(|(it, news)| it.check(&gates, news));
+            faults.extend(verdict.and_then(Result::err));
+        }
+
+        watchdog::step("a case's end, with all gates open");
+        let mut reads = Vec::from_iter(readings.into_iter().map(|(step, it)| (step, it.finish())));
         reads.sort();
         let cells = latest.map(|receiver| {
             let cell = receiver.recv().unwrap();
@@ -125,19 +163,42 @@ impl<'a> Machine<'a> {
             worker().free(cell, 0, reading.event);
             reading.finish()
         });
-        queues.iter().for_each(|queue| ok!(urQueueRelease(queue.0)));
-        Outcome { reads, cells }
+        for queue in queues {
+            queue.finish();
+            ok!(urQueueRelease(queue.0));
+        }
+        gates.destroy();
+        Outcome { reads, cells, faults }
     }
 }
 
 impl Worker<'_> {
-    fn follow(mut self, plan: Vec<(usize, Step, [Handover; 2])>) -> Vec<(usize, Seen)> {
-        let mut reads = Vec::<(usize, Reading)>::new();
+    /// Gives the steps' readings, and their faults.
+    fn follow(
+        mut self,
+        plan: Vec<(usize, Step, [Handover; 2])>,
+    ) -> (Vec<(usize, Reading)>, Vec<String>) {
+        let (mut reads, mut faults) = (Vec::new(), Vec::new());
         for (number, step, handovers) in plan {
             let mut cells = handovers.each_ref().map(|(receiver, _)| receiver.recv().unwrap());
+            let storages = cells.each_ref().map(|cell| cell.storage);
+            watchdog::step(format_args!("{step:?} on {storages:?}"));
+            cells.iter().for_each(|cell| self.gates.pass_on(cell.gate, step.queue));
             let ties = cells.iter().zip(step.ties);
-            let waits = ties.filter_map(|(cell, tie)| self.tie(step.queue, cell, tie)).collect();
-            let (event, read) = self.act(step, &mut cells, waits);
+            let ties = ties.filter_map(|(cell, tie)| self.tie(step.queue, cell, tie));
+            let mut waits = Vec::from_iter(ties);
+            if step.is_gated {
+                ok!(urEventRetain(*waits.push_mut(self.gates.take(step.queue))));
+            }
+            // The host moves a buffer to another card, and first waits for the buffer's users.
+            let has_cards = self.machine.gpu.devices.len() > 1;
+            let buffers = cells.iter().filter(|cell| has_cards && cell.buffer().is_some());
+            let (event, read) = match buffers.map(|cell| cell.gate).max() {
+                Some(gate) => {
+                    waiting(self.machine, self.gates, gate, || self.act(step, &mut cells, waits))
+                }
+                None => self.act(step, &mut cells, waits),
+            };
             reads.extend(read.map(|reading| (number, reading)));
             ok!(urEventRetain(event));
             for (mut cell, (_, sender)) in cells.into_iter().zip(handovers) {
@@ -145,12 +206,15 @@ impl Worker<'_> {
                 if !earlier.is_null() {
                     ok!(urEventRelease(earlier));
                 }
+                cell.gate = self.gates.of_queue(step.queue);
                 sender.send(cell).unwrap();
             }
+            // Another thread may have ended that wait by chance, so the watchdog can miss it.
+            if std::mem::replace(&mut self.stalls, self.machine.stalled_waits()) != self.stalls {
+                faults.push(format!("step {number} waits for a shut gate: {step:?}, {storages:?}"));
+            }
         }
-        let reads = reads.into_iter().map(|(number, it)| (number, it.finish())).collect();
-        self.releases.into_iter().for_each(|release| release());
-        reads
+        (reads, faults)
     }
 
     /// Puts the next command of a queue behind the cell's last. Gives an event to wait for and then
@@ -168,10 +232,14 @@ impl Worker<'_> {
             }
             Tie::Barrier => ok!(urEnqueueEventsWaitWithBarrier(queue, 1, &event, null_mut())),
             Tie::Marker => {
-                return Some(get!(urEnqueueEventsWait(self.queues[earlier].0, 0, null())));
+                let marker = get!(urEnqueueEventsWait(self.queues[earlier].0, 0, null()));
+                self.gates.pass_on(self.gates.of_queue(earlier), on);
+                return Some(marker);
             }
-            Tie::HostWait => ok!(urEventWait(1, &event)),
-            Tie::Finish => self.queues[earlier].finish(),
+            Tie::HostWait => {
+                waiting(self.machine, self.gates, cell.gate, || ok!(urEventWait(1, &event)))
+            }
+            Tie::Finish => self.gates.while_all_are_open(|| self.queues[earlier].finish()),
         }
         None
     }
@@ -193,39 +261,76 @@ impl Worker<'_> {
                 self.submit(step.queue, route, Work::Fill(to, value), &waits)
             }
             Action::Read { blocks } => {
-                let event = read.insert(to.read(queue, blocks, &waits)).event;
+                let enqueue = || to.read(queue, blocks, &waits);
+                // Intel's driver may do a copy to memory that isn't USM on the host.
+                let reading = match blocks || self.machine.driver == Driver::Intel {
+                    true => self.gates.while_all_are_open(enqueue),
+                    false => enqueue(),
+                };
+                let event = read.insert(reading).event;
                 ok!(urEventRetain(event));
                 event
             }
             Action::Move(storage) => {
-                let (new, allocated) = self.new_cell(storage, step.queue);
+                let (new, allocated) = self.new_cell(storage, step.queue, self.size);
                 waits.extend(allocated);
                 let event = new.copy(queue, to, &waits);
                 self.free(std::mem::replace(to, new), step.queue, event);
                 event
             }
+            Action::Scratch(storage) => self.use_scratch(storage, step.queue, &mut waits),
         };
         waits.into_iter().for_each(|event| ok!(urEventRelease(event)));
         (event, read)
     }
 
-    fn submit(
+    fn use_scratch(
         &mut self,
+        storage: Storage,
+        on: usize,
+        waits: &mut Vec<ur_event_handle_t>,
+    ) -> ur_event_handle_t {
+        // USM stays within the sizes that are pooled, whose frees don't wait.
+        let bytes = match storage {
+            _ if self.oracle.is_none() => self.size,
+            Storage::Host | Storage::Device => 2 * MIB,
+            _ => 6 * MIB,
+        };
+        let born = self.oracle.map_or(0, Oracle::now);
+        let (mut block, allocated) = self.new_cell(storage, on, bytes);
+        waits.extend(allocated);
+        block.size = size_of::<u32>();
+        let event = block.fill(self.queues[on], 0, waits);
+        ok!(urEventRetain(event));
+        block.last.0 = event;
+        let last = self.free(block, on, event);
+        if let Some(oracle) = self.oracle {
+            let uses = Uses::Block { bytes, born };
+            oracle.note(last.unwrap_or(event), self.gates.of_queue(on), uses);
+        }
+        last.inspect(|last| ok!(urEventRelease(*last)));
+        event
+    }
+
+    fn submit(
+        &self,
         on: usize,
         route: Route,
         work: Work,
         waits: &[ur_event_handle_t],
     ) -> ur_event_handle_t {
         let (machine, queue, count) = (self.machine, self.queues[on], waits.len() as u32);
-        match route {
+        let event = match route {
             Route::CommandBuffer => {
                 let (device, plain) = (machine.device_of(on), description(PLAIN));
                 let handle = get!(urCommandBufferCreateExp(machine.context, device, &plain));
                 let commands = Commands(handle, PLAIN);
                 work.record(machine.kernel, commands);
                 commands.finalize();
-                self.releases.push(Box::new(move || ok!(urCommandBufferReleaseExp(handle))));
-                get!(urEnqueueCommandBufferExp(queue.0, handle, count, wait_list(waits)))
+                let event =
+                    get!(urEnqueueCommandBufferExp(queue.0, handle, count, wait_list(waits)));
+                ok!(urCommandBufferReleaseExp(handle));
+                event
             }
             // A graph can't have a buffer that may move.
             Route::Graph if machine.has_graphs && !(work.has_buffer() && machine.is_split) => {
@@ -236,19 +341,24 @@ impl Worker<'_> {
                 let instance = get!(urGraphInstantiateGraphExp(graph));
                 ok!(urGraphDestroyExp(graph));
                 ok!(urQueueRelease(recorder.0));
-                self.releases
-                    .push(Box::new(move || ok!(urGraphExecutableGraphDestroyExp(instance))));
-                get!(urEnqueueGraphExp(queue.0, instance, count, wait_list(waits)))
+                let event = get!(urEnqueueGraphExp(queue.0, instance, count, wait_list(waits)));
+                ok!(urGraphExecutableGraphDestroyExp(instance));
+                event
             }
             _ => work.enqueue(machine.kernel, queue, waits),
+        };
+        let names_its_memory = matches!(route, Route::Direct) && !matches!(work, Work::Launch(_));
+        if let Some(oracle) = self.oracle.filter(|_| !names_its_memory) {
+            oracle.note(event, self.gates.of_queue(on), Uses::All(oracle.now()));
         }
+        event
     }
 
     /// Also gives the event of its allocation, if it has one.
-    fn new_cell(&self, storage: Storage, on: usize) -> (Cell, Vec<ur_event_handle_t>) {
+    fn new_cell(&self, storage: Storage, on: usize, size: usize) -> (Cell, Vec<ur_event_handle_t>) {
         let (context, device) = (self.machine.context, self.machine.device_of(on));
         let (mut memory, mut events) = (null_mut(), Vec::new());
-        let (queue, is_split, size) = (self.queues[on].0, self.machine.is_split, self.size);
+        let (queue, is_split) = (self.queues[on].0, self.machine.is_split);
         match storage {
             Storage::Buffer => {
                 let buffer: ur_mem_handle_t = get!(urMemBufferCreate(context, 0, size, null()));
@@ -280,27 +390,53 @@ impl Worker<'_> {
             }
             _ => memory = get!(urUSMHostAlloc(context, null(), null_mut(), size)),
         }
-        (Cell { storage, memory, size, last: (null_mut(), on) }, events)
+        (Cell { storage, memory, size, last: (null_mut(), on), gate: 0 }, events)
     }
 
-    /// The command of `user` may still be pending.
-    fn free(&self, cell: Cell, on: usize, user: ur_event_handle_t) {
-        ok!(urEventRelease(cell.last.0));
-        let queue = self.queues[on].0;
+    /// The command of `user` may still be pending. With an oracle, gives the event of an async free
+    /// of a scratch block, for the caller to release.
+    fn free(
+        &mut self,
+        cell: Cell,
+        on: usize,
+        user: ur_event_handle_t,
+    ) -> Option<ur_event_handle_t> {
+        let (queue, context) = (self.queues[on].0, self.machine.context);
+        let (before, mut event) = (self.machine.stalled_waits(), null_mut());
         match cell.storage {
             Storage::Buffer => ok!(urMemRelease(cell.memory.cast())),
             Storage::Ordered => {
-                ok!(urEnqueueUSMFreeExp(queue, null_mut(), cell.memory, 1, &user, null_mut()))
+                let is_wanted = self.oracle.is_some() && cell.last.0 == user;
+                let out = if is_wanted { &raw mut event } else { null_mut() };
+                ok!(urEnqueueUSMFreeExp(queue, null_mut(), cell.memory, 1, &user, out));
             }
-            _ => {
-                let context = self.machine.context;
-                ok!(urUSMFree(context, cell.memory));
-                // Enough to make the heap ask the queues, and reuse what they are done with.
-                let allocate = || get!(urUSMHostAlloc(context, null(), null_mut(), 2 << 20));
-                (0..8).for_each(|_| ok!(urUSMFree(context, allocate())));
+            // It isn't pooled, so its free waits for every kernel that may use it.
+            Storage::Shared => {
+                self.gates.while_all_are_open(|| ok!(urUSMFree(context, cell.memory)))
             }
+            Storage::Host | Storage::Device => ok!(urUSMFree(context, cell.memory)),
         }
+        if matches!(cell.storage, Storage::Host | Storage::Device) && self.oracle.is_none() {
+            // Enough to make the heap ask the queues, and reuse what they are done with.
+            let allocate = || get!(urUSMHostAlloc(context, null(), null_mut(), 2 << 20));
+            (0..8).for_each(|_| ok!(urUSMFree(context, allocate())));
+        }
+        ok!(urEventRelease(cell.last.0));
+        // A release must return, but may first give its object's own users a moment.
+        if cell.storage != Storage::Ordered {
+            self.stalls += self.machine.stalled_waits() - before;
+        }
+        (!event.is_null()).then_some(event)
     }
+}
+
+/// For a call that waits for the commands behind the gates up to `gate`.
+fn waiting<T>(machine: &Machine, gates: &Gates, gate: usize, call: impl FnOnce() -> T) -> T {
+    if machine.driver == Driver::Intel {
+        return gates.while_all_are_open(call);
+    }
+    gates.open_up_to(gate);
+    call()
 }
 
 impl Cell {

@@ -1,0 +1,125 @@
+//! On an out-of-order queue, a blocked command holds up only what depends on it.
+
+use std::ptr::{null, null_mut};
+
+use super::blockers::*;
+use super::enqueues::each_command;
+use super::without_stalling;
+use crate::batches::BATCHED;
+use crate::common::rig::*;
+
+on_every_machine! {
+    a_marker_passes_an_unrelated_blocked_command each_command_passes_an_unrelated_blocked_command
+    a_command_passes_those_that_depend_on_a_blocked_one
+    a_command_passes_one_that_waits_for_a_blocked_queue blocked_commands_end_in_any_order
+    a_blocking_command_passes_an_unrelated_blocked_command
+}
+
+/// More than a queue has streams, so that each of them gets a turn.
+const ROUNDS: usize = 10;
+
+fn on_each_kind_of_queue(rig: &Rig, check: impl Fn(Queue)) {
+    for flags in [OUT_OF_ORDER, OUT_OF_ORDER | BATCHED] {
+        println!("with flags {flags:#x}");
+        let queue = rig.queue(flags);
+        check(queue);
+        queue.finish();
+    }
+}
+
+fn beside_each_blocker(rig: &Rig, check: impl Fn(Queue, &Blocked)) {
+    on_each_kind_of_queue(rig, |queue| {
+        for blocker in Blocker::without_kernel(rig) {
+            println!("beside a {blocker:?}");
+            let blocked = blocker.enqueue(rig, queue);
+            check(queue, &blocked);
+            blocked.end();
+        }
+    });
+}
+
+fn assert_fills_pass(rig: &Rig, queue: Queue) {
+    for _ in 0..ROUNDS {
+        let flag = rig.host(&[0]);
+        without_stalling("an unrelated fill", || wait_and_release(fill(queue, flag.start(), &[])));
+        assert_eq!(flag.read(), [1]);
+    }
+}
+
+fn a_marker_passes_an_unrelated_blocked_command(rig: &Rig) {
+    beside_each_blocker(rig, |queue, _| {
+        for _ in 0..ROUNDS {
+            let flag = rig.host(&[0]);
+            let filled = rig.keep(fill(queue, flag.start(), &[]));
+            without_stalling("a marker", || {
+                wait_and_release(get!(urEnqueueEventsWait(queue.0, 1, &filled)));
+            });
+            assert_eq!(flag.read(), [1]);
+        }
+    });
+}
+
+fn each_command_passes_an_unrelated_blocked_command(rig: &Rig) {
+    beside_each_blocker(rig, |queue, _| {
+        for (name, enqueue) in each_command(rig) {
+            (0..2).for_each(|_| without_stalling(name, || wait_and_release(enqueue(queue))));
+        }
+    });
+}
+
+fn a_blocking_command_passes_an_unrelated_blocked_command(rig: &Rig) {
+    beside_each_blocker(rig, |queue, _| {
+        for _ in 0..ROUNDS {
+            let (to, from) = (rig.host(&[0]), rig.host(&[1]).start());
+            without_stalling("a blocking copy", || {
+                ok!(urEnqueueUSMMemcpy(queue.0, true, to.start(), from, 4, 0, null(), null_mut()));
+            });
+            assert_eq!(to.read(), [1]);
+        }
+    });
+}
+
+fn a_command_passes_those_that_depend_on_a_blocked_one(rig: &Rig) {
+    beside_each_blocker(rig, |queue, blocked| {
+        let (held, mut last) = (rig.host(&[0]), blocked.event);
+        for _ in 0..ROUNDS {
+            // A chain, a fan, and a join with a command that isn't blocked.
+            let free = rig.keep(fill(queue, rig.device_memory(4), &[]));
+            last = rig.keep(fill(queue, held.start(), &[last]));
+            fill_unobserved(queue, held.start(), &[blocked.event]);
+            fill_unobserved(queue, held.start(), &[free, last]);
+            ok!(urEnqueueUSMMemcpy(
+                queue.0,
+                false,
+                held.start(),
+                rig.device_memory(4),
+                4,
+                1,
+                &last,
+                null_mut()
+            ));
+        }
+        assert_fills_pass(rig, queue);
+        assert_eq!(held.read(), [0]);
+    });
+}
+
+fn a_command_passes_one_that_waits_for_a_blocked_queue(rig: &Rig) {
+    on_each_kind_of_queue(rig, |queue| {
+        let (other, held) = (rig.queue(IN_ORDER), rig.host(&[0]));
+        let blocked = Blocker::Fill.enqueue(rig, other);
+        let behind = rig.keep(fill(other, held.start(), &[]));
+        fill_unobserved(queue, held.start(), &[behind]);
+        assert_fills_pass(rig, queue);
+        assert_eq!(held.read(), [0]);
+        blocked.end();
+    });
+}
+
+fn blocked_commands_end_in_any_order(rig: &Rig) {
+    on_each_kind_of_queue(rig, |queue| {
+        let all = Vec::from_iter((0..2 * ROUNDS).map(|_| Blocker::Fill.enqueue(rig, queue)));
+        assert_fills_pass(rig, queue);
+        all.into_iter().rev().for_each(Blocked::end);
+    });
+}
