@@ -88,6 +88,8 @@ impl Streams {
             _ if config.is_in_order || role.joins_streams(waits) => 0,
             _ => self.pick(config, context, waits)?,
         };
+        // Before the stream keeps the command's waits alive, which must be in the next run.
+        gate.map(|gate| self.all[index].end_run_before(gate)).transpose()?;
         self.join(config, index, role.joins_streams(waits))?;
 
         let Self { all, native_waits, joined, barrier, queue, .. } = self;

@@ -410,6 +410,18 @@ impl Stream {
         self.gated.map(|(_, gate)| gate)
     }
 
+    /// Ends the run before a command that waits for a further gate. A release of what the commands
+    /// so far use would otherwise need a marker behind that gate, and so wait for it.
+    #[cold]
+    pub fn end_run_before(&mut self, gate: Gate) -> Result {
+        let marked = self.in_flight.ends().map_or(self.completed, |(_, (last, _))| *last);
+        if self.gate() == Some(gate) || marked >= self.appended || self.shares_list() {
+            return Ok(());
+        }
+        let last = self.last_event.as_ref().filter(|(last, _)| *last == self.appended);
+        self.end_run(last.map(|(_, event)| event.share()).as_deref())
+    }
+
     /// Records that the last command waits for a gate.
     pub fn note_gate(&mut self, gate: Gate) {
         self.gated = Some((self.appended, self.gate().map_or(gate, |earlier| earlier.and(gate))));
