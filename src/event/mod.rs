@@ -40,7 +40,7 @@ pub use position::Position;
 use profiling::Profile;
 pub use reference::EventRef;
 pub use timeline::{Epoch, Timeline, TimelineWriter, Use};
-pub use tracker::{Activity, QueueTracker};
+pub use tracker::{Activity, Completions, QueueTracker};
 use ur_l0_sys::ur::{ur_command_t, ur_event_handle_t};
 
 use crate::abi::{Handle, Header, Id, handle};
@@ -71,7 +71,8 @@ pub trait TrackedQueue: Send + Sync {
     fn log_native_work(&self) -> Result;
 
     /// Records that the command at this position is done, unless the queue's lock is taken.
-    fn note_complete(&self, position: Position);
+    /// Returns the commands of other streams that are thereby known to be done.
+    fn note_complete(&self, position: Position) -> Completions;
 }
 
 #[repr(C)]
@@ -332,9 +333,7 @@ impl Event {
         {
             profile.is_known_complete = true;
         }
-        if let Some(queue) = pool.context.tracker.find(self.queue()) {
-            queue.note_complete(position);
-        }
+        pool.context.tracker.note_complete(smallvec::smallvec![(self.queue(), position)]);
     }
 
     /// Whether the queue has been finished since the command. The driver isn't asked.

@@ -4,13 +4,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::timeline::EpochCounter;
-use super::{EventRef, Timeline, TrackedQueue};
+use super::{EventRef, Position, Timeline, TrackedQueue};
 use crate::abi::Id;
 use crate::base::error::Result;
 use crate::base::lock_order::Mutex;
 use crate::device::Device;
+
+/// Commands that are known to be done, each with its queue.
+pub type Completions = SmallVec<[(Id, Position); 4]>;
 
 #[derive(Default)]
 pub struct QueueTracker {
@@ -113,6 +117,16 @@ impl QueueTracker {
             }
         }
         markers.iter().try_for_each(|marker| marker.wait())
+    }
+
+    /// Tells the queues of these commands, and then those of all that the commands waited for.
+    #[inline]
+    pub fn note_complete(&self, mut commands: Completions) {
+        while let Some((queue, position)) = commands.pop() {
+            if let Some(queue) = self.find(queue) {
+                commands.extend(queue.note_complete(position));
+            }
+        }
     }
 
     /// `None` unless the queue is unfinished.

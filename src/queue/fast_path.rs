@@ -101,7 +101,11 @@ fn submit(
             };
             event.assign(scheduler.id, kind, Position::new(index, stream.appended));
         }
+        let has_waits = !waits.is_empty();
         stream.end_run_if_full(event);
+        if has_waits {
+            state.streams.note_waits(index);
+        }
     }
     Some(outcome)
 }

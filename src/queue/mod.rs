@@ -26,6 +26,7 @@ mod routing;
 mod scheduler;
 pub mod segments;
 mod stream;
+mod upstream;
 mod wait_list;
 
 use std::sync::{Arc, OnceLock, Weak};

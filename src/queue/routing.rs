@@ -28,6 +28,8 @@ pub struct Streams {
     pub all: Vec<Stream>,
     /// The native wait list of the command that was routed last. Reusing it saves an allocation.
     pub native_waits: Vec<ze::EventHandle>,
+    /// The commands among them whose queues can be told when they are done.
+    awaited: Vec<(Id, Position)>,
     /// The other streams' markers among `native_waits`, which must live until the append.
     joined: Vec<EventRef>,
     /// The latest barrier. Each stream waits for it before its next command.
@@ -92,8 +94,9 @@ impl Streams {
         gate.map(|gate| self.all[index].end_run_before(gate)).transpose()?;
         self.join(config, index, role.joins_streams(waits))?;
 
-        let Self { all, native_waits, joined, barrier, queue, .. } = self;
+        let Self { all, native_waits, awaited, joined, barrier, queue, .. } = self;
         native_waits.clear();
+        awaited.clear();
         let barrier = barrier.as_deref().filter(|_| all[index].is_behind_barrier);
         for event in joined.iter().map(|it| &**it).chain(barrier).chain(waits.iter().copied()) {
             match position_in(*queue, event) {
@@ -108,6 +111,9 @@ impl Streams {
                 all[index].keep_alive.event(event);
             }
             native_waits.push(event.native.handle());
+            if event.position().is_fixed() && event.queue() != Id::default() && !event.is_shared() {
+                awaited.push((event.queue(), event.position()));
+            }
         }
         Ok(index)
     }
@@ -209,6 +215,16 @@ impl Streams {
     pub fn command_at(&self, at: Option<Position>) -> (Arc<Timeline>, u64) {
         let stream = &self.all[at.unwrap_or(self.current).stream()];
         (stream.timeline.timeline.clone(), at.map_or(stream.appended, Position::sequence))
+    }
+
+    /// Records the waits of the command that was routed last, once stream `index` has taken it.
+    #[inline]
+    pub fn note_waits(&mut self, index: usize) {
+        let stream = &mut self.all[index];
+        // The program may be capturing on a list that it has, and then nothing waits.
+        if !stream.is_exposed() {
+            self.awaited.drain(..).for_each(|it| stream.upstream.add(stream.appended, it));
+        }
     }
 
     /// Records what the command that was just appended to stream `index` means for those after it.

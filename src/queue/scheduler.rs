@@ -24,7 +24,9 @@ use crate::base::timer;
 use crate::command::Recorder;
 use crate::context::Context;
 use crate::device::Device;
-use crate::event::{Activity, Event, EventPool, EventRef, Gate, Position, Timeline, TrackedQueue};
+use crate::event::{
+    Activity, Completions, Event, EventPool, EventRef, Gate, Position, Timeline, TrackedQueue,
+};
 use crate::ze;
 
 /// How long a finish may keep the lock, and how long once it has kept another thread waiting.
@@ -254,6 +256,7 @@ impl Scheduler {
         }
         reusable.inspect(|event| event.set_lists(context.lists.clone()));
         stream.after_command(signal, command.is_blocking);
+        streams.note_waits(index);
         streams.note_appended(config, (index, role), waits, event);
         if !command.is_blocking && !state.has_timer {
             self.start_timer(state, index);
@@ -452,13 +455,23 @@ impl Scheduler {
     }
 
     /// Unlocks the queue after commands were found done, and frees the memory that waited for them.
-    fn report_progress(&self, mut state: Guard) {
+    fn report_progress(&self, state: Guard) {
+        self.context.heap.tracker.note_complete(self.unlock_and_reclaim(state));
+    }
+
+    /// Returns the commands of other streams that are now known to be done too.
+    fn unlock_and_reclaim(&self, mut state: Guard) -> Completions {
         self.update_tracker(&mut state);
+        let mut upstream = Completions::new();
+        for stream in &mut state.streams.all {
+            stream.upstream.take_done(stream.timeline.timeline.completed(), &mut upstream);
+        }
         let timelines = state.streams.all.iter().map(|stream| &stream.timeline.timeline);
         let watched: SmallVec<[_; 4]> =
             timelines.filter(|it| it.is_watched.load(SeqCst)).cloned().collect();
         drop(state);
         watched.iter().for_each(|timeline| self.context.heap.deferred.reclaim(timeline));
+        upstream
     }
 
     // Capturing: see `capture`.
@@ -581,10 +594,10 @@ impl TrackedQueue for Scheduler {
         Ok(())
     }
 
-    fn note_complete(&self, position: Position) {
-        let Some(mut state) = self.state.try_lock() else { return };
+    fn note_complete(&self, position: Position) -> Completions {
+        let Some(mut state) = self.state.try_lock() else { return Completions::new() };
         state.streams.note_complete(&self.config, position);
-        self.report_progress(state);
+        self.unlock_and_reclaim(state)
     }
 }
 

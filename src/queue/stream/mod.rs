@@ -21,6 +21,7 @@ use submitter::{BatchClock, Submitter};
 
 use super::config::{QueueConfig, SubmitMode};
 use super::role::Role;
+use super::upstream::Upstream;
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::command::{KeepAlive, Recorder};
 use crate::context::{Context, ListKind};
@@ -69,6 +70,7 @@ pub struct Stream {
     /// The queue's latest barrier is on another stream, and this one hasn't waited for it yet.
     pub is_behind_barrier: bool,
     pub timeline: TimelineWriter,
+    pub upstream: Upstream,
     /// What the commands since the last run need.
     pub keep_alive: KeepAlive,
     /// Earlier runs, each with the sequence number and the event of its last command.
@@ -131,6 +133,7 @@ impl Stream {
             joined: 0,
             is_behind_barrier: true,
             timeline: TimelineWriter::new(context.heap.tracker.clone()),
+            upstream: Upstream::default(),
             keep_alive: KeepAlive::default(),
             in_flight: InFlight::default(),
             completed_event: None,
