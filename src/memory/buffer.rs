@@ -10,6 +10,7 @@ use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require};
 use crate::context::Context;
 use crate::device::Device;
+use crate::event::Event;
 use crate::usm::{Exposure, Heap, Waiting};
 
 /// A buffer or a sub-buffer. Its access flags are ignored: Level Zero has no use for them, and SYCL
@@ -31,6 +32,11 @@ impl RecordedBuffer {
     /// [`Buffer::prepare`].
     pub fn restore(&self) -> Result {
         self.storage.return_to(self.address)
+    }
+
+    /// See [`Storage::note_run`]. It needs the guard of [`Self::restore`].
+    pub fn note_run(&self, key: usize, end: &Event) {
+        self.storage.note_run(key, end);
     }
 }
 
@@ -124,7 +130,7 @@ impl Buffer {
 
     /// Like [`Self::prepare`], for commands that will run later and again.
     pub fn for_recording(&self, device: &Device) -> Result<RecordedBuffer> {
-        self.expose();
+        self.storage.begin_recording();
         Ok(RecordedBuffer { address: self.storage.prepare(device)?, storage: self.storage.clone() })
     }
 

@@ -22,6 +22,7 @@ use crate::base::error::{Code, Error, Result, require};
 use crate::base::lock_order::{ALLOCATION, Mutex};
 use crate::context::Context;
 use crate::device::Device;
+use crate::event::{Event, EventRef};
 use crate::usm::sharing::end_export;
 use crate::usm::{Block, Exposure, Kind, LargeRange, Reach, Waiting};
 use crate::ze::Ownership;
@@ -35,6 +36,8 @@ pub struct Storage {
     /// Where the contents are, or zero before the first use.
     address: AtomicUsize,
     exposure: Exposure,
+    /// Like `exposure`, for command buffers. A move waits for their runs instead.
+    recording: Exposure,
     residency: Mutex<Residency, ALLOCATION>,
     /// By their host address, oldest first.
     pub mappings: Mutex<FxHashMap<Address, Vec<HostMapping>>>,
@@ -50,6 +53,8 @@ struct Residency {
     /// since the program may have its address as a native handle.
     blocks: Vec<(&'static Device, Block)>,
     is_anchored: bool,
+    /// The end of the latest run of each command buffer that has recorded the buffer, if it can move.
+    runs: FxHashMap<usize, EventRef>,
 }
 
 struct Adopted {
@@ -67,6 +72,7 @@ impl Storage {
             is_on_host: context.devices.iter().all(|device| device.properties.is_integrated()),
             address: AtomicUsize::new(0),
             exposure: Exposure::never(),
+            recording: Exposure::never(),
             residency: Mutex::default(),
             mappings: Mutex::default(),
             adopted: None,
@@ -119,7 +125,17 @@ impl Storage {
         self.exposure.begin(self.context.heap.now());
     }
 
-    /// The commands so far that may use the contents at `start`.
+    /// Call it before a command buffer gets the address.
+    pub fn begin_recording(&self) {
+        self.recording.begin(self.context.heap.now());
+    }
+
+    /// Makes the next move wait for a run of the command buffer at the address `key`.
+    pub fn note_run(&self, key: usize, end: &Event) {
+        self.residency.lock().runs.insert(key, end.share());
+    }
+
+    /// The commands so far that may use the contents at `start`, but for command buffers.
     fn reach(&self, start: Address) -> Reach {
         self.exposure.reach(&self.context.heap, start..start + self.size)
     }
@@ -135,7 +151,7 @@ impl Storage {
         }
         let address = self.address_on(user, &mut residency)?;
         match (from, self.maps_to) {
-            (Some(from), _) => self.move_contents(from, user, address)?,
+            (Some(from), _) => self.move_contents(&mut residency, from, user, address)?,
             (None, Some(contents)) => self.context.copy_now(user, address, contents, self.size)?,
             (None, None) => {}
         }
@@ -167,7 +183,7 @@ impl Storage {
         let block = residency.blocks.iter().find(|(_, block)| block.start == address);
         let owner = block.map(|(owner, _)| *owner).or_else(|| self.adopted.as_ref()?.device);
         if let Some((from, to)) = residency.home.zip(owner) {
-            self.move_contents(from, to, address)?;
+            self.move_contents(&mut residency, from, to, address)?;
             residency.home = owner;
             self.address.store(address.0, Ordering::Release);
         }
@@ -186,7 +202,15 @@ impl Storage {
         Ok(residency.blocks.push_mut((device, block)).1.start)
     }
 
-    fn move_contents(&self, from: &'static Device, to: &'static Device, target: Address) -> Result {
+    fn move_contents(
+        &self,
+        residency: &mut Residency,
+        from: &'static Device,
+        to: &'static Device,
+        target: Address,
+    ) -> Result {
+        residency.runs.values().try_for_each(|end| end.wait())?;
+        residency.runs.clear();
         self.context.heap.deferred.wait_for_users(&self.reach(self.address()))?;
         self.context.copy_through_host((to, target), (from, self.address()), self.size)
     }
@@ -215,6 +239,7 @@ impl Storage {
 
 impl Drop for Storage {
     fn drop(&mut self) {
+        self.exposure.begin(self.recording.epoch());
         if let Some(adopted) = &self.adopted {
             // Only a lost device fails here, and its next use will say so.
             let _ = self.release(adopted);

@@ -242,6 +242,7 @@ impl CommandBuffer {
         state.wait()?;
         let _guard = state.operands.restore(self)?;
         let end = segments::run(queue, &state.lists.segments, deps.waits)?;
+        state.operands.note_run(self, &end);
         state.lists.link_start_times();
         deps.event.inspect(|out| out.put(end.share()));
         state.running = Some(end);

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::CommandBuffer;
 use crate::abi::{Counted, Handle};
 use crate::base::error::{Code, Result, require};
+use crate::event::Event;
 use crate::memory::{Buffer, Memory, Object, RecordedBuffer};
 use crate::program::Argument;
 use crate::ze;
@@ -72,6 +73,15 @@ impl Operands {
         if self.buffers.len() > 2 * self.pruned_to {
             self.buffers.retain(|_, buffer| buffer.strong_count() > 0);
             self.pruned_to = self.buffers.len();
+        }
+    }
+
+    /// Makes the next move of each buffer wait for this run. Hold the guards of [`Self::restore`].
+    pub fn note_run(&self, owner: &CommandBuffer, end: &Event) {
+        if owner.context.moves_buffers() {
+            // A command buffer outlives its runs, so no other has its address meanwhile.
+            let key = std::ptr::from_ref(owner).addr();
+            self.buffers.values().filter_map(Weak::upgrade).for_each(|it| it.note_run(key, end));
         }
     }
 
