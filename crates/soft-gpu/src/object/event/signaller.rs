@@ -101,9 +101,7 @@ impl Event {
     /// A host wait for a counter-based event flushes L3 behind all that its engine has been given, and
     /// waits for that flush whatever the timeout. None if the wait needs no flush.
     pub(super) fn work_before_flush(&self) -> Option<Vec<TaskId>> {
-        // Intel's driver does so on Tiger Lake too, which the preset doesn't imitate.
-        let gpu = &settings().gpu;
-        if !(self.is_counter_based() && gpu.needs_l3_flush && gpu.walker_post_sync) {
+        if !(self.is_counter_based() && settings().gpu.needs_l3_flush) {
             return None;
         }
         let (_, engine) = self.signaller.lock().origin.clone()?;

@@ -12,7 +12,7 @@ fn poll(event: ze_event_handle_t) {
 fn a_host_wait_for_a_counter_waits_for_later_work_where_l3_needs_a_flush() {
     for part in PARTS {
         correct(&[("SOFT_GPU_PRESET", part)], |gpu| {
-            let needs_flush = !["bmg", "pvc", "tgllp"].contains(&part);
+            let needs_flush = !["bmg", "pvc"].contains(&part);
             let [list, other] = [(); 2].map(|()| gpu.immediate(IN_ORDER));
             for (later, timeout) in [(list, FOREVER), (other, 0)] {
                 for (event, waits) in [(gpu.counter_event(0), needs_flush), (gpu.event(), false)] {
