@@ -11,7 +11,7 @@ use crate::base::settings::settings;
 use crate::context::Context;
 use crate::device::Device;
 use crate::usm::sharing::Region;
-use crate::usm::{Kind, Waiting, require_alignment, too_large};
+use crate::usm::{Kind, Waiting, free_unused, require_alignment, too_large};
 use crate::ze::Unpooled;
 
 /// The only base page size on x86-64.
@@ -61,8 +61,9 @@ pub fn memory_export_alloc_exportable_memory_exp(
     let relaxed = settings().relaxed_allocation_limits
         && size as u64 > device.properties.core.maxMemAllocSize;
     let create = || {
+        let (on, free) = (device.native, |from: &_, start| free_unused(from, device, start));
         let region =
-            Unpooled::exportable(&context.native, device.native, size, alignment, kind, relaxed)?;
+            Unpooled::exportable(&context.native, on, size, alignment, kind, relaxed, free)?;
         require_alignment(region.start, alignment)?;
         let region = Region::new(&context.heap, region);
         region.make_resident_now(&context.heap, device).map(|()| region)

@@ -16,6 +16,9 @@ use crate::device::Device;
 /// Commands that are known to be done, each with its queue.
 pub type Completions = SmallVec<[(Id, Position); 4]>;
 
+/// How many queues of the whole process are busy.
+static BUSY: AtomicUsize = AtomicUsize::new(0);
+
 #[derive(Default)]
 pub struct QueueTracker {
     pub epochs: EpochCounter,
@@ -62,6 +65,7 @@ impl QueueTracker {
             _ => {}
         };
         count(&self.busy, old.is_busy, new.is_busy);
+        count(&BUSY, old.is_busy, new.is_busy);
         count(&self.gated, old.is_gated, new.is_gated);
         count(&self.exposed, old.is_exposed, new.is_exposed);
     }
@@ -73,6 +77,10 @@ impl QueueTracker {
     #[inline]
     pub fn is_idle(&self) -> bool {
         self.busy.load(Ordering::Acquire) == 0
+    }
+
+    pub fn are_all_idle() -> bool {
+        BUSY.load(Ordering::Acquire) == 0
     }
 
     pub fn is_gated(&self) -> bool {

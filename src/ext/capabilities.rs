@@ -41,7 +41,7 @@ pub struct Capabilities {
     pub global_offset: bool,
     pub module_program: bool,
     pub eu_count: bool,
-    pub blocking_free: bool,
+    pub free_policies: bool,
     pub default_context: bool,
     pub in_order_lists: bool,
     pub synchronize_lists: bool,
@@ -140,7 +140,7 @@ impl Capabilities {
                 && loader.zeKernelSetGlobalOffsetExp.is_some(),
             module_program: has(ZE_MODULE_PROGRAM_EXP_NAME),
             eu_count: has(ZE_EU_COUNT_EXT_NAME),
-            blocking_free: has(ZE_MEMORY_FREE_POLICIES_EXT_NAME)
+            free_policies: has(ZE_MEMORY_FREE_POLICIES_EXT_NAME)
                 && api >= (1, 3)
                 && loader.zeMemFreeExt.is_some(),
             default_context: api >= (1, 14) && is_plain,

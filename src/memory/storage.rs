@@ -24,7 +24,7 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::event::{Event, EventRef};
 use crate::usm::sharing::end_export;
-use crate::usm::{Block, Exposure, Kind, LargeRange, Reach, Waiting};
+use crate::usm::{Block, Exposure, Kind, LargeRange, Reach, Waiting, free_unused};
 use crate::ze::Ownership;
 
 pub struct Storage {
@@ -222,10 +222,10 @@ impl Storage {
             heap.defer_free(adopted.start);
             Ok(())
         } else if adopted.is_owned {
-            let (start, native) = (adopted.start, native.clone());
+            let (start, native, device) = (adopted.start, native.clone(), self.context.devices[0]);
             let memory = Ownership::ending_with(move || {
                 end_export(start);
-                native.free_at_once(start)
+                free_unused(&native, device, start)
             });
             let size = (adopted.device.map_or(Kind::Host, Kind::Device).memory(), self.size);
             heap.deferred.drop_when_unused(memory, self.reach(start), size, Waiting::IfFarAhead);

@@ -18,6 +18,7 @@ pub mod sharing;
 mod slab;
 mod suballocator;
 mod unmapping;
+mod unused;
 mod users;
 pub mod virtual_memory;
 
@@ -37,6 +38,7 @@ pub use provider::{require_alignment, too_large};
 pub use reclaim::repeat_if_room_is_made;
 pub use suballocator::{Allocation, PoolId};
 use suballocator::{Freed, Spare, Suballocator};
+pub use unused::free_unused;
 pub use users::Reach;
 
 use crate::abi::{Address, Id, Opaque};

@@ -9,7 +9,7 @@ use ur_l0_sys::ze::ze_result_t;
 use super::large::{LargeRange, LargeRanges};
 use super::residency::Residents;
 use super::sharing::end_export;
-use super::{Kind, MemoryId, Spare, reclaim};
+use super::{Kind, MemoryId, Spare, free_unused, reclaim};
 use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::limits::MAX_BYTES;
@@ -52,7 +52,7 @@ impl Provider {
     }
 
     pub fn can_wait_when_freeing(&self) -> bool {
-        self.devices[0].driver.can.blocking_free
+        self.devices[0].driver.can.free_policies
     }
 
     pub fn allocate(&self, kind: Kind, size: usize, alignment: usize) -> Result<Address> {
@@ -156,7 +156,7 @@ impl Provider {
         }
         retry_on_oom(|| match waits {
             true => self.native.free_when_unused(start),
-            false => self.native.free_at_once(start),
+            false => free_unused(&self.native, self.devices[0], start),
         })
     }
 

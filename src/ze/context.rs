@@ -81,10 +81,20 @@ impl Context {
 
     /// Frees memory after waiting for the commands that use it. Needs the free policies extension.
     pub fn free_when_unused(&self, start: Address) -> Result {
-        let policy = ze_memory_free_ext_desc_t {
-            freePolicy: ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE,
-            ..Tagged::new()
-        };
+        self.free_with(ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE, start)
+    }
+
+    /// Leaves it to the driver to free memory once it finds it unused. Needs the same extension.
+    pub fn free_later(&self, start: Address) -> Result {
+        self.free_with(ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE, start)
+    }
+
+    fn free_with(
+        &self,
+        policy: ze_driver_memory_free_policy_ext_flags_t,
+        start: Address,
+    ) -> Result {
+        let policy = ze_memory_free_ext_desc_t { freePolicy: policy, ..Tagged::new() };
         // SAFETY: a live handle and a tagged description; the driver looks the address up.
         unsafe { call!(zeMemFreeExt(self.raw(), &policy, start.pointer())) }
     }

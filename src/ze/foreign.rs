@@ -105,7 +105,7 @@ impl ForeignMemory {
         let (memory, copy) = self.import_duplicate(null(), |import| {
             let local = ze_device_mem_alloc_desc_t { pNext: import, ..Tagged::new() };
             // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
-            Unpooled::allocate(context, size, |start| unsafe {
+            Unpooled::allocate(context, size, Context::free_at_once, |start| unsafe {
                 call!(zeMemAllocDevice(context.raw(), &local, size, 0, on.raw(), start))
             })
         })?;

@@ -175,6 +175,7 @@ impl Unpooled {
         Ok(Self { start, size: base.0 + whole?.1 - start.0, base, _ownership })
     }
 
+    /// `free` is called with the start when the memory is dropped.
     pub fn exportable(
         context: &Arc<Context>,
         on: Device,
@@ -182,6 +183,7 @@ impl Unpooled {
         alignment: usize,
         kind: ze_external_memory_type_flags_t,
         relaxed: bool,
+        free: impl Fn(&Context, Address) -> Result + Send + Sync + 'static,
     ) -> Result<Self> {
         let flags = ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE;
         let limits = ze_relaxed_allocation_limits_exp_desc_t { flags, ..Tagged::new() };
@@ -190,7 +192,7 @@ impl Unpooled {
         let local =
             ze_device_mem_alloc_desc_t { pNext: (&raw const export).cast(), ..Tagged::new() };
         // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
-        Self::allocate(context, size, |start| unsafe {
+        Self::allocate(context, size, free, |start| unsafe {
             call!(zeMemAllocDevice(context.raw(), &local, size, alignment, on.raw(), start))
         })
     }
@@ -214,7 +216,7 @@ impl Unpooled {
         };
         // SAFETY: a live handle, a chain of tagged descriptions, memory that the program vouches
         // for, and room for the answer.
-        let region = Self::allocate(context, size, |start| unsafe {
+        let region = Self::allocate(context, size, Context::free_at_once, |start| unsafe {
             call!(zeMemAllocHost(context.raw(), &host, size, 1, start))
         })?;
         let why = "the driver didn't map the memory in place";
@@ -224,6 +226,7 @@ impl Unpooled {
     pub(super) fn allocate(
         context: &Arc<Context>,
         size: usize,
+        free: impl Fn(&Context, Address) -> Result + Send + Sync + 'static,
         call: impl FnOnce(*mut *mut c_void) -> Result,
     ) -> Result<Self> {
         let (start, context) = (Address(produce(call)? as usize), context.clone());
@@ -231,7 +234,7 @@ impl Unpooled {
             start,
             size,
             base: start,
-            _ownership: Ownership::ending_with(move || context.free_at_once(start)),
+            _ownership: Ownership::ending_with(move || free(&context, start)),
         })
     }
 }

@@ -42,3 +42,32 @@ fn allocating_and_freeing_return_beside_a_kernel_with_indirect_access() {
         });
     }
 }
+
+#[test]
+fn an_allocation_waits_for_memory_that_the_driver_holds_for_a_kernel() {
+    const SIZE: usize = 12 << 20;
+    with_rig(&[("SOFT_GPU_MEMORY", "64M")], |rig| {
+        let (gate, data, queue) = (rig.gate(), rig.host(&[0]), rig.queue(IN_ORDER));
+        let (kernel, indirect) = (rig.kernel(c"add"), ur_kernel_exec_info_t::USM_INDIRECT_ACCESS);
+        ok!(urKernelSetExecInfo(kernel, indirect, 1, null(), [true].as_ptr().cast()));
+        let allocate =
+            |size| get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), null_mut(), size));
+        // The pool keeps this slab, which is older than the kernel.
+        (0..2).for_each(|_| ok!(urUSMFree(rig.context, allocate(SIZE))));
+        let arguments = [Argument::Pointer(data.start()), Argument::Int(1)];
+        rig.keep(queue.launch(kernel, 1, &arguments, &[gate.event]));
+
+        let frees = soft_gpu::calls("zeMemFreeExt");
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while soft_gpu::calls("zeMemFreeExt") == frees {
+                    let_work_run();
+                }
+                let_work_run();
+                gate.open();
+            });
+            ok!(urUSMFree(rig.context, allocate(5 * SIZE)));
+        });
+        queue.finish();
+    });
+}

@@ -164,7 +164,7 @@ impl Object {
                 let owned = ur_mem_native_properties_t {
                     stype,
                     pNext: null_mut(),
-                    isNativeHandleOwned: true.into(),
+                    isNativeHandleOwned: true,
                 };
                 handle(try_get!(urMemBufferCreateWithNativeHandle(start as usize, context, &owned)))
             }
