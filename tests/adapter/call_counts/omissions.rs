@@ -136,6 +136,17 @@ fn asking_after_a_batched_command_comes_to_an_end() {
 }
 
 #[test]
+fn a_batched_command_starts_while_the_host_polls_memory() {
+    only_ours(|rig| {
+        let (queue, data) = (rig.queue(UR_QUEUE_FLAG_SUBMISSION_BATCHED), rig.host(&[0, 7]));
+        rig.keep(copy(queue, data.start(), data.0.wrapping_add(1).cast()));
+        let has_run = comes_true(|| data.read()[0] == 7);
+        queue.finish();
+        has_run
+    });
+}
+
+#[test]
 fn a_finish_lets_another_thread_use_the_queue() {
     only_ours(|rig| {
         let (queue, data) = (rig.queue(IN_ORDER), rig.host(&[0, 7]));
