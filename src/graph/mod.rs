@@ -14,7 +14,7 @@ use crate::base::timer;
 use crate::event::EventRef;
 
 /// Lets go of the program's reference. Dropping the last one waits for the latest run, which ends at
-/// `end`, so the timer thread does that later. But a program that owns the native context may destroy
+/// `end`, so a timer thread does that later. But a program that owns the native context may destroy
 /// it next, and so has to wait.
 fn release_after<T: Send + Sync + 'static>(
     object: Arc<T>,

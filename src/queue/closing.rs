@@ -1,11 +1,11 @@
 //! A queue that the program has released. UR deletes it only once its commands are done, and SYCL's
-//! destructor must not block. So a busy queue is closed later, by the timer thread.
+//! destructor must not block. So a busy queue is closed later, by a timer thread.
 
 use std::sync::Arc;
 
 use super::config::SubmitMode;
 use super::scheduler::Scheduler;
-use crate::base::error::Error;
+use crate::base::error::{Error, retry_on_oom};
 use crate::base::timer;
 use crate::context::Context;
 
@@ -26,7 +26,7 @@ impl Closing {
                 self.schedulers.iter().any(|it| it.config.mode != SubmitMode::Immediate);
             drop(self);
             if may_be_in_use {
-                timer::await_running_task();
+                timer::BATCHES.await_running_task();
             }
             return;
         }
@@ -36,7 +36,7 @@ impl Closing {
     /// On a lost device nothing runs any more.
     fn is_done(&self) -> bool {
         let is_lost = |error: Error| !error.is_out_of_memory();
-        self.schedulers.iter().all(|scheduler| scheduler.is_empty().unwrap_or_else(is_lost))
+        self.schedulers.iter().all(|it| retry_on_oom(|| it.is_empty()).unwrap_or_else(is_lost))
     }
 }
 

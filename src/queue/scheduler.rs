@@ -282,7 +282,7 @@ impl Scheduler {
         let Some(due) = stream.batch_due() else { return };
         let this = self.this.clone();
         state.has_timer =
-            timer::schedule(due, move || this.upgrade()?.submit_due_batches()).is_ok();
+            timer::BATCHES.schedule(due, move || this.upgrade()?.submit_due_batches()).is_ok();
         if !state.has_timer {
             // The command is enqueued whatever happens here, and a later flush tries again.
             let _ = stream.flush();
