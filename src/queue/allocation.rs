@@ -95,5 +95,7 @@ pub fn free(queue: &Queue, start: Option<Address>, deps: Dependencies) -> Result
 #[inline]
 fn is_implied(queue: &Queue, deps: Dependencies) -> bool {
     let is_plain = deps.waits.is_empty() && deps.event.is_none();
-    is_plain && queue.scheduler.config.is_in_order && !queue.is_capturing()
+    // Only a marker comes after what the program has appended through a native handle.
+    let may_have_native_work = queue.context().heap.tracker.is_exposed();
+    is_plain && queue.scheduler.config.is_in_order && !queue.is_capturing() && !may_have_native_work
 }

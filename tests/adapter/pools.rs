@@ -151,6 +151,23 @@ fn a_finish_releases_freed_memory_though_the_native_handle_was_taken() {
 }
 
 #[test]
+fn a_free_comes_after_what_the_program_has_appended_to_the_queues_list() {
+    with_rig(&[], |rig| {
+        let (queue, other, gate) = (rig.queue(IN_ORDER), rig.queue(IN_ORDER), rig.gate());
+        let start = allocate(queue, null_mut(), 64);
+        let list: usize = get!(urQueueGetNativeHandle(queue.0, null_mut()));
+        let (one, mut wait) = ([1_u8].as_ptr().cast(), gate.native);
+        ze!(zeCommandListAppendMemoryFill(list as _, start, one, 1, 64, null_mut(), 1, &mut wait));
+        free(queue, start);
+        let next = allocate(other, null_mut(), 64);
+        gate.open();
+        assert_ne!(next, start);
+        free(other, next);
+        [queue, other].into_iter().for_each(Queue::finish);
+    });
+}
+
+#[test]
 fn a_raised_threshold_holds_for_sizes_that_the_pool_has_seen() {
     with_rig(&[], |rig| {
         let (pool, queue) = (new_pool(rig), rig.queue(IN_ORDER));

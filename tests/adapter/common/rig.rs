@@ -188,7 +188,7 @@ impl Drop for Rig<'_> {
 #[derive(Clone, Copy)]
 pub struct Gate {
     pub event: ur_event_handle_t,
-    native: ze_event_handle_t,
+    pub native: ze_event_handle_t,
     pool: ze_event_pool_handle_t,
 }
 
