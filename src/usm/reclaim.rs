@@ -120,8 +120,8 @@ fn would_help(
     let deferred: usize = backlogs.iter().map(deferred_in).sum();
     let held: usize = heaps.iter().map(|heap| heap.provider.bytes_in(memory)).sum();
     let missing = held.saturating_add(bytes).saturating_sub(capacity);
-    match missing {
-        0 => is_driver_holding || deferred >= (bytes / WORTHWHILE_DIVISOR).max(1),
-        _ => deferred >= missing,
+    match bytes > 0 && missing > 0 {
+        true => deferred >= missing,
+        false => is_driver_holding || deferred >= (bytes / WORTHWHILE_DIVISOR).max(1),
     }
 }

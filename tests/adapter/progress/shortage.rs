@@ -19,6 +19,7 @@ on_every_machine! {
     each_call_reclaims_another_contexts_memory commands_reclaim_memory_for_the_drivers_own_needs
     what_cannot_fit_fails_without_waiting_for_work_that_would_not_help
     an_allocation_waits_for_work_that_would_help_and_no_other
+    a_command_waits_for_released_memory_whatever_the_host_holds
     an_allocation_gives_up_on_work_that_stays_blocked
     threads_that_together_fit_never_run_out
 }
@@ -170,6 +171,25 @@ fn an_allocation_waits_for_work_that_would_help_and_no_other(rig: &Rig) {
         assert_eq!(try_take(rig, queue, Kind::Device, size), Ok(()));
     });
     blocked.end();
+    holder.finish();
+}
+
+fn a_command_waits_for_released_memory_whatever_the_host_holds(rig: &Rig) {
+    const FILL: &str = "zeCommandListAppendMemoryFill";
+    let (holder, queue, data) = (rig.queue(IN_ORDER), rig.queue(IN_ORDER), rig.host(&vec![0; MIB]));
+    let (gate, held) = (rig.gate(), Object::new(rig, holder, Kind::Async, MIB));
+    ok!(urEventRelease(held.write(holder, &[gate.event])));
+    held.release();
+    let attempts = soft_gpu::calls(FILL);
+    soft_gpu::inject(FILL, 1, ze_result_t::ERROR_OUT_OF_DEVICE_MEMORY);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            watchdog::until("the first attempt", || soft_gpu::calls(FILL) > attempts);
+            let_work_run();
+            gate.open();
+        });
+        wait_and_release(fill(queue, data.start(), &[]));
+    });
     holder.finish();
 }
 
