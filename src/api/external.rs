@@ -119,7 +119,7 @@ pub fn usm_host_alloc_register_exp(
 pub fn usm_host_alloc_unregister_exp(context: &Context, start: Address) -> Result {
     require_registration(context)?;
     // The program may free the pages next, and the driver would take new ones there for the old.
-    context.registered.remove(&context.heap, start, Waiting::Briefly)
+    context.registered.remove(&context.heap, start, Waiting::Always)
 }
 
 fn require_registration(context: &Context) -> Result {

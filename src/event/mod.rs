@@ -102,7 +102,7 @@ enum Owner {
     Shared { is_opened: bool, _context: Arc<ze::Context> },
 }
 
-/// What only profiled, batched, captured and exported events need. The fast path never touches it.
+/// What only profiled, batched, captured, gated, reusable and exported events need.
 #[derive(Default)]
 struct Extras {
     batch: Option<Weak<dyn TrackedQueue>>,

@@ -10,6 +10,7 @@ use crate::base::limits::require_bytes;
 use crate::base::lock_order::{ALLOCATION, Mutex};
 use crate::context::Context;
 use crate::device::Device;
+use crate::usm::free_unused;
 use crate::usm::sharing::{Region, WholeMapping};
 use crate::ze::ForeignMemory;
 
@@ -72,8 +73,9 @@ impl ExternalMemory {
         let whole = match known {
             Some(whole) => whole,
             None => {
+                let free = |from: &_, start| free_unused(from, device, start);
                 let (memory, _descriptor) =
-                    source.map(&context.native, device.native, whole_size)?;
+                    source.map(&context.native, device.native, whole_size, free)?;
                 let region = Region::new(&context.heap, memory);
                 region.make_resident(&context.heap, device)?;
                 let whole = Arc::new(WholeMapping { region, _descriptor, _source: source.clone() });

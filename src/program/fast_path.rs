@@ -21,7 +21,8 @@ impl Kernel {
 
     #[inline]
     pub fn expect_fast_path(&self, is_plain: bool) {
-        // Unknown arguments send a device's first launch down the general path, which peer residency needs.
+        // Peer residency needs each device's first launch to take the general path. A launch does so
+        // while its arguments are unchecked, which never holds for a kernel without any.
         let may_skip_first = self.variants.len() > 1 && self.variants[0].info.parameters == 0;
         let takes_fast_path =
             is_plain && !may_skip_first && self.context.devices[0].driver.can.launch_with_arguments;

@@ -107,8 +107,8 @@ impl Backlog {
     }
 
     /// Files an empty slab. Intel's driver makes all memory resident for a kernel that can follow
-    /// pointers, and a free then waits for that kernel. So the slab waits for the kernels since its
-    /// allocation, though none of them uses it.
+    /// pointers, and gives none back before that kernel's end. So the slab waits here, where it is
+    /// counted, for the kernels since its allocation, though none of them uses it.
     pub fn add_slab(&mut self, heap: &Arc<Heap>, slab: Spare) {
         let epochs = slab.born..heap.tracker.epochs.between_kernels();
         let (memory, bytes) = (slab.kind.memory(), slab.size);

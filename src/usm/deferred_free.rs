@@ -22,7 +22,7 @@ use super::suballocator::Spare;
 use super::users::{Reach, User};
 use super::{Heap, MemoryId, reclaim};
 use crate::abi::Id;
-use crate::base::error::Result;
+use crate::base::error::{Result, retry_on_oom};
 use crate::base::lock_order::{DEFERRED_FREES, Mutex};
 use crate::event::{QueueTracker, Timeline};
 
@@ -63,7 +63,6 @@ pub enum Waiting {
     Never,
     /// Only if the host is far ahead of the device.
     IfFarAhead,
-    Briefly,
     Always,
 }
 
@@ -124,14 +123,15 @@ impl DeferredFrees {
         let entry = Entry { held, memory, bytes, wait: Wait::Users(reach.clone()) };
         let (user, deferred) =
             self.with_backlog(|it| (it.add(entry, &self.tracker), it.deferred_bytes));
-        match waiting {
+        let waited = match waiting {
             Waiting::Always => self.wait(&reach, Timeouts::FREE, |_| false),
-            Waiting::Briefly => self.wait(&reach, Timeouts::BACK_PRESSURE, |_| false),
             Waiting::IfFarAhead if deferred > MOST_BYTES && user.is_some() => {
                 self.wait(&reach, Timeouts::BACK_PRESSURE, |it| it.deferred_bytes <= MOST_BYTES)
             }
             _ => user.map_or(Ok(()), |(timeline, _)| self.poll_if_due(timeline, bytes)),
-        }
+        };
+        // The release has taken effect, so the program must not be told to repeat it.
+        waited.or_else(|error| if error.is_out_of_memory() { Ok(()) } else { Err(error) })
     }
 
     pub(super) fn add_slabs(&self, heap: &Arc<Heap>, slabs: Vec<Spare>) {
@@ -254,8 +254,8 @@ impl DeferredFrees {
         if self.tracker.is_idle() { Ok(()) } else { self.wait(reach, Timeouts::NONE, |_| false) }
     }
 
-    /// Like [`Self::wait_for_users`], but gives up on kernels behind a gate. They haven't started,
-    /// and nothing shows that they use the object.
+    /// Like [`Self::wait_for_users`], but gives up on kernels while any command waits for a gate. They
+    /// may be stuck behind that command on its engine, and nothing shows that they use the object.
     pub fn wait_unless_gated(&self, reach: &Reach) -> Result {
         self.wait_for_users(&Reach { epochs: 0..0, ..reach.clone() })?;
         if self.tracker.is_idle() { Ok(()) } else { self.wait(reach, Timeouts::FREE, |_| false) }
@@ -291,7 +291,7 @@ impl DeferredFrees {
                 return self.poll_if_due(user.0, reach.addresses.end.0 - reach.addresses.start.0);
             }
             drop(backlog);
-            self.await_user(user, left.min(LONGEST_WAIT))?;
+            retry_on_oom(|| self.await_user(user, left.min(LONGEST_WAIT)))?;
         }
     }
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ur_l0_sys::ze::*;
 
 use super::owned::Ownership;
-use super::{Context, Device, Image, Tagged, Unpooled, call};
-use crate::abi::ExternalObject;
+use super::{Context, Device, Image, Tagged, Unpooled, call, produce};
+use crate::abi::{Address, ExternalObject};
 use crate::base::error::Result;
 use crate::base::os::descriptor::{Descriptor, exhausted, is_dma_buf};
 
@@ -77,7 +77,7 @@ impl ForeignMemory {
     pub fn require_importable(&self, context: &Arc<Context>, on: Device) -> Result {
         match self.object {
             ExternalObject::Descriptor(number) if !is_dma_buf(number) => {
-                self.map(context, on, self.size.max(1)).map(drop)
+                self.map(context, on, self.size.max(1), Context::free_at_once).map(drop)
             }
             _ => Ok(()),
         }
@@ -96,19 +96,25 @@ impl ForeignMemory {
 
     /// Maps the first `size` bytes as device memory. From 26.14, Intel's driver closes the file
     /// descriptor. Earlier drivers remember its number, so keep the second result as long as the memory.
+    /// For the same reason they get a plain free in place of `free`.
     pub fn map(
         &self,
         context: &Arc<Context>,
         on: Device,
         size: usize,
+        free: impl Fn(&Context, Address) -> Result + Send + Sync + 'static,
     ) -> Result<(Unpooled, Ownership)> {
-        let (memory, copy) = self.import_duplicate(null(), |import| {
+        let (start, copy) = self.import_duplicate(null(), |import| {
             let local = ze_device_mem_alloc_desc_t { pNext: import, ..Tagged::new() };
             // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
-            Unpooled::allocate(context, size, Context::free_at_once, |start| unsafe {
+            produce(|start| unsafe {
                 call!(zeMemAllocDevice(context.raw(), &local, size, 0, on.raw(), start))
             })
         })?;
+        let memory = match copy {
+            Some(_) => Unpooled::own(context, start, size, Context::free_at_once),
+            None => Unpooled::own(context, start, size, free),
+        };
         Ok((memory, Ownership::of(copy)))
     }
 }

@@ -134,7 +134,7 @@ impl Context {
     }
 }
 
-/// Memory outside the pools, which goes back to the driver when dropped, without any wait.
+/// Memory outside the pools, which goes back to the driver when dropped.
 pub struct Unpooled {
     pub start: Address,
     pub size: usize,
@@ -192,9 +192,10 @@ impl Unpooled {
         let local =
             ze_device_mem_alloc_desc_t { pNext: (&raw const export).cast(), ..Tagged::new() };
         // SAFETY: live handles, a chain of tagged descriptions, and room for the answer.
-        Self::allocate(context, size, free, |start| unsafe {
+        let start = produce(|start| unsafe {
             call!(zeMemAllocDevice(context.raw(), &local, size, alignment, on.raw(), start))
-        })
+        })?;
+        Ok(Self::own(context, start, size, free))
     }
 
     /// Makes host USM of whole pages that the program owns.
@@ -216,25 +217,23 @@ impl Unpooled {
         };
         // SAFETY: a live handle, a chain of tagged descriptions, memory that the program vouches
         // for, and room for the answer.
-        let region = Self::allocate(context, size, Context::free_at_once, |start| unsafe {
+        let mapped = produce(|start| unsafe {
             call!(zeMemAllocHost(context.raw(), &host, size, 1, start))
         })?;
+        // A deferred free could outlast the pages, and the driver would take new ones for the old.
+        let region = Self::own(context, mapped, size, Context::free_at_once);
         let why = "the driver didn't map the memory in place";
         require(region.start == start, Code::ERROR_UNSUPPORTED_FEATURE, why).map(|()| region)
     }
 
-    pub(super) fn allocate(
+    pub(super) fn own(
         context: &Arc<Context>,
+        start: *mut c_void,
         size: usize,
         free: impl Fn(&Context, Address) -> Result + Send + Sync + 'static,
-        call: impl FnOnce(*mut *mut c_void) -> Result,
-    ) -> Result<Self> {
-        let (start, context) = (Address(produce(call)? as usize), context.clone());
-        Ok(Self {
-            start,
-            size,
-            base: start,
-            _ownership: Ownership::ending_with(move || free(&context, start)),
-        })
+    ) -> Self {
+        let (start, context) = (Address(start as usize), context.clone());
+        let _ownership = Ownership::ending_with(move || free(&context, start));
+        Self { start, size, base: start, _ownership }
     }
 }

@@ -62,7 +62,7 @@ pub fn find(context: &Context, number: usize) -> Result<Arc<Image>> {
     Ok(image)
 }
 
-/// Needs no wait, since the native image outlives its commands and its handles.
+/// The native image outlives its commands and its handles.
 pub fn free(context: &Context, number: usize) -> Result {
     // The image may hold the last reference to its context, so drop it after `IMAGES` is unlocked.
     let _image = find(context, number)?;

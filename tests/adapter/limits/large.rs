@@ -91,8 +91,8 @@ fn memory_that_the_driver_left_unaligned_is_given_back() {
                  *out += 64;
                  return result;
              }
-             int zeMemFreeExt(void *context, void *how, char *start) {
-                 return REAL(zeMemFreeExt)(context, how, start - 64);
+             int zeMemFree(void *context, char *start) {
+                 return REAL(zeMemFree)(context, start - 64);
              }",
         );
         let gpu = Gpu::start();

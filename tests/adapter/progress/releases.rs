@@ -11,7 +11,7 @@ use super::{MIB, supports, watchdog, without_stalling};
 use crate::command_buffers::support::{Commands, PLAIN};
 use crate::common::images::plain_modes;
 use crate::common::rig::{Argument::*, *};
-use crate::common::soft_gpu;
+use crate::common::{soft_gpu, tree};
 use crate::virtual_memory::{PAGE, READ_WRITE, physical, reserve};
 
 /// One that is pooled, and one that isn't.
@@ -32,12 +32,22 @@ fn each_object(rig: &Rig) -> impl Iterator<Item = (Kind, usize)> {
     Kind::all(rig).into_iter().flat_map(|kind| SIZES.map(|size| (kind, size)))
 }
 
+/// Registered memory needs the driver's plain free, and so does imported memory on an old driver. On
+/// Ponte Vecchio and Battlemage, that waits for all work on the engines that have used the memory.
+fn each_used_object(rig: &Rig) -> impl Iterator<Item = (Kind, usize)> {
+    let version = tree::ask(rig.gpu.device, ur_device_info_t::IP_VERSION).value::<u32>();
+    let drains_engines = [(12, 60), (20, 1)].contains(&(version >> 22, version >> 14 & 0xff));
+    let is_old = std::env::var(OLD_DRIVER.0).is_ok_and(|it| it == OLD_DRIVER.1);
+    let is_freed_plainly = move |kind| kind == Kind::Registered || is_old && kind == Kind::External;
+    each_object(rig).filter(move |(kind, _)| !(drains_engines && is_freed_plainly(*kind)))
+}
+
 pub fn no_release_waits_for_a_command_that_names_other_memory(rig: &Rig) {
     let queue = rig.queue(IN_ORDER);
     // Like a kernel, a host task doesn't name what it uses.
     for blocker in Blocker::without_kernel(rig).into_iter().filter(|it| *it != Blocker::HostTask) {
         let new = |(kind, size)| (kind, size, Object::new(rig, queue, kind, size).used_on(queue));
-        let objects = Vec::from_iter(each_object(rig).map(new));
+        let objects = Vec::from_iter(each_used_object(rig).map(new));
         let blocked = blocker.block_a_queue(rig);
         for (kind, size, object) in objects {
             let what = format!("the release of {size} bytes of {kind:?} beside a {blocker:?}");
@@ -51,7 +61,7 @@ fn no_release_waits_for_a_command_from_before_its_object(rig: &Rig) {
     let blockers = Blocker::without_kernel(rig).into_iter().chain([Blocker::Kernel]);
     let (queue, blocked) = (rig.queue(IN_ORDER), blockers.map(|it| it.block_a_queue(rig)));
     let blocked = Vec::from_iter(blocked);
-    for (kind, size) in each_object(rig) {
+    for (kind, size) in each_used_object(rig) {
         without_stalling(format_args!("the life of {size} bytes of {kind:?}"), || {
             Object::new(rig, queue, kind, size).used_on(queue).release();
         });
@@ -61,7 +71,7 @@ fn no_release_waits_for_a_command_from_before_its_object(rig: &Rig) {
 
 fn no_release_waits_for_a_later_command_of_its_users_queue(rig: &Rig) {
     let (queue, other) = (rig.queue(IN_ORDER), rig.device_memory(4));
-    for (kind, size) in each_object(rig) {
+    for (kind, size) in each_used_object(rig) {
         let (gate, object) = (rig.gate(), Object::new(rig, queue, kind, size));
         // The program doesn't say that the write is done, and no event shows it.
         ok!(urEventRelease(object.write(queue, &[])));
