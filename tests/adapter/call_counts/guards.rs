@@ -41,6 +41,7 @@ pub const FIRST_BATCH: Guard = Guard {
         "copy, batched",
         "copies, batched",
         "copies with an event, batched",
+        "behind its own queue, batched",
     ],
     calls: |_| 3,
 };
@@ -54,6 +55,9 @@ pub const LISTS_AHEAD: Guard = Guard {
     cases: &["flush, batched", "status, batched", "emptiness, batched"],
     calls: |steps| steps + steps / 4,
 };
+
+/// A marker before each host task, a query of the oldest marker, and one more once that is complete.
+pub const MARKER_BEFORE_A_GATE: Guard = Guard { cases: &["host task"], calls: |steps| 3 * steps };
 
 /// A step holds at most two events.
 pub const HELD_EVENTS: Guard =

@@ -119,7 +119,7 @@ fn waits_of_the_host() {
 
 #[test]
 fn waits_of_commands() {
-    compare(&[HELD_EVENTS], |meter| {
+    compare(&[FIRST_BATCH, HELD_EVENTS], |meter| {
         let (rig, copier) = (meter.rig, Copier::new(meter.rig));
         let other = rig.queue(IN_ORDER);
         let shared = get!(urUSMSharedAlloc(rig.context, rig.gpu.device, null(), null_mut(), 96));

@@ -35,10 +35,13 @@ const SOFT_GPU: Crate = Crate {
     rules: &[NoCircleIn("")],
     allowed_circles: &[
         // Level Zero's objects refer to one another: kernels, images and graphs are appended to
-        // command lists, and a list updates its kernels, captures graphs and runs on a queue.
+        // command lists, and a list updates its kernels, captures graphs and runs on a queue. An
+        // event remembers the list that signalled it, as in Intel's driver.
         &[
             "object/bindless.rs",
             "object/capture.rs",
+            "object/event.rs",
+            "object/event/signaller.rs",
             "object/graph.rs",
             "object/image.rs",
             "object/kernel.rs",
@@ -47,8 +50,9 @@ const SOFT_GPU: Crate = Crate {
             "object/pixels.rs",
             "object/queue.rs",
         ],
-        // An export is made from an allocation, and freeing the allocation ends the export.
-        &["object/export.rs", "object/memory.rs"],
+        // An export is made from an allocation, and freeing the allocation ends the export. An
+        // allocation that doesn't fit completes the deferred frees.
+        &["object/export.rs", "object/free.rs", "object/memory.rs"],
         // A mapping is made from physical memory, which must not be destroyed while it is mapped.
         &["object/physical.rs", "object/virtual_memory.rs"],
     ],
