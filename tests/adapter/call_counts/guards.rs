@@ -42,6 +42,7 @@ pub const FIRST_BATCH: Guard = Guard {
         "copies, batched",
         "copies with an event, batched",
         "behind its own queue, batched",
+        "8 commands, batched",
     ],
     calls: |_| 3,
 };

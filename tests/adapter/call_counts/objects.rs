@@ -5,14 +5,14 @@ use std::ptr::{null, null_mut};
 use ur_l0_sys::ur::*;
 
 use super::compare;
-use super::guards::MEMORY_OF_OTHERS;
+use super::guards::{FIRST_BATCH, MEMORY_OF_OTHERS};
 use crate::common::header;
 use crate::common::images::{self, INTS, Kind};
 use crate::common::rig::*;
 
 #[test]
 fn lives_of_objects() {
-    compare(&[], |meter| {
+    compare(&[FIRST_BATCH], |meter| {
         let (rig, context, device) = (meter.rig, meter.rig.context, meter.rig.gpu.device);
         meter.warm("context", || ok!(urContextRelease(get!(urContextCreate(1, &device, null())))));
         let fill = |queue: Queue, to| {
@@ -25,12 +25,16 @@ fn lives_of_objects() {
                 meter.warm(&format!("queue of {commands} commands, {kind}"), || {
                     let queue = get!(urQueueCreate(context, device, &queue_properties(flags)));
                     (0..commands).for_each(|_| fill(Queue(queue), memory));
+                    // A busy queue would end in the background, at no fixed count.
+                    Queue(queue).finish();
                     ok!(urQueueRelease(queue));
                 });
             }
             meter.warm(&format!("context with a command, {kind}"), || {
                 let rig = Rig::new(rig.gpu);
-                fill(rig.queue(flags), rig.device_memory(4));
+                let queue = rig.queue(flags);
+                fill(queue, rig.device_memory(4));
+                queue.finish();
             });
         }
 
