@@ -65,7 +65,8 @@ pub fn memory_export_alloc_exportable_memory_exp(
         let region =
             Unpooled::exportable(&context.native, on, size, alignment, kind, relaxed, free)?;
         require_alignment(region.start, alignment)?;
-        let region = Region::new(&context.heap, region);
+        let mut region = Region::new(&context.heap, region);
+        region.footprint = Some(context.heap.count(Kind::Device(device).memory(), size));
         region.make_resident_now(&context.heap, device).map(|()| region)
     };
     let region = create().map_err(|error| error.wanting(Kind::Device(device).shortage(size)))?;

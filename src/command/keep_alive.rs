@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::abi::Counted;
 use crate::event::{Event, EventRef};
+use crate::memory::Buffer;
 
 #[derive(Default)]
 pub struct KeepAlive {
@@ -14,6 +15,8 @@ pub struct KeepAlive {
     /// The address of the last object added, which spares most launches the look-up.
     latest: usize,
     events: Vec<EventRef>,
+    /// The total size of the buffers among the objects.
+    pub buffer_bytes: usize,
 }
 
 impl KeepAlive {
@@ -36,6 +39,12 @@ impl KeepAlive {
         self.objects.entry(Arc::as_ptr(object) as usize).or_insert_with(|| object.clone());
     }
 
+    pub fn buffer(&mut self, buffer: &Buffer) {
+        let before = self.objects.len();
+        self.shared(buffer.owner());
+        self.buffer_bytes += (self.objects.len() - before) * buffer.whole_size();
+    }
+
     pub fn event(&mut self, event: &Event) {
         self.events.push(event.share());
     }
@@ -51,7 +60,7 @@ impl KeepAlive {
 
     /// Keeps the capacity, so that refilling allocates nothing.
     pub fn clear(&mut self) {
-        self.latest = 0;
+        (self.latest, self.buffer_bytes) = (0, 0);
         self.objects.clear();
         self.events.clear();
     }

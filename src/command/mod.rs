@@ -278,7 +278,10 @@ impl<'a> Recorder<'a> {
         let functions = self.device.driver.can.host_tasks.as_ref();
         let functions =
             functions.ok_or_else(|| Error::unsupported("the driver has no host functions"))?;
-        self.append(|list, events| functions.append(list, task, events))
+        if let Some((timeline, sequence)) = &mut self.timeline {
+            timeline.note_host_task(*sequence);
+        }
+        self.append_named(|list, events| functions.append(list, task, events))
     }
 
     /// Prefetch and advice take no events, so the waits go before them and the signal after.

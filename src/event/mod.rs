@@ -39,7 +39,7 @@ pub use pool::{EventKind, EventPool, PoolContext};
 pub use position::Position;
 use profiling::Profile;
 pub use reference::EventRef;
-pub use timeline::{Epoch, Timeline, TimelineWriter, Use};
+pub use timeline::{Actors, Epoch, Timeline, TimelineWriter, Use};
 pub use tracker::{Activity, Completions, QueueTracker};
 use ur_l0_sys::ur::{ur_command_t, ur_event_handle_t};
 
@@ -66,6 +66,12 @@ pub trait TrackedQueue: Send + Sync {
     /// Finds out how far a stream has come, and puts a marker behind the command of this sequence
     /// number. Returns its oldest pending marker, or `None` too if the queue's lock is taken.
     fn poll(&self, timeline: &Timeline, sequence: u64) -> Result<Option<EventRef>>;
+
+    /// Finds out which commands behind gates are done, unless the queue's lock is taken.
+    fn poll_gated(&self) -> Result;
+
+    /// The timeline of the stream that has this command. `None` once the queue is closed.
+    fn timeline_at(&self, position: Position) -> Option<Arc<Timeline>>;
 
     /// Counts what the running native command has appended so far as one kernel.
     fn log_native_work(&self) -> Result;
@@ -327,6 +333,9 @@ impl Event {
         let (Owner::Pool { pool, .. }, position) = (&self.owner, self.position()) else { return };
         if !position.is_fixed() {
             return;
+        }
+        if self.is_gated() {
+            self.command.fetch_and(!IS_GATED, Relaxed);
         }
         if self.kind.is_timed
             && let Some(profile) = &mut self.extras().profile

@@ -13,6 +13,7 @@ use std::sync::{Arc, OnceLock};
 use super::QueueTracker;
 use crate::abi::{Address, Id};
 use crate::base::lock_order::Mutex;
+use crate::device::Device;
 
 /// Orders kernels, whose epochs are odd, against allocations and frees, whose epochs are even.
 pub type Epoch = u64;
@@ -37,10 +38,40 @@ impl EpochCounter {
     }
 }
 
+/// A set of what can follow pointers: the host, which runs host tasks, and each card.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Actors(u64);
+
+impl Actors {
+    pub const ALL: Self = Self(u64::MAX);
+    pub const HOST: Self = Self(1);
+    /// The cards that have no bit of their own. They are never taken out of a set.
+    const FURTHER_CARDS: Self = Self(1 << 63);
+
+    pub fn card_of(device: &Device) -> Self {
+        Self(2 << device.lineage().last().map_or(0, |card| card.id).min(62))
+    }
+
+    pub fn with(self, others: Self) -> Self {
+        Self(self.0 | others.0)
+    }
+
+    pub fn without(self, others: Self) -> Self {
+        Self(self.0 & !(others.0 & !Self::FURTHER_CARDS.0))
+    }
+
+    /// Each actor that is in both sets.
+    pub fn common(self, others: Self) -> impl Iterator<Item = Self> {
+        let rests =
+            std::iter::successors(Some(self.0 & others.0), |it| Some(it & it.wrapping_sub(1)));
+        rests.take_while(|rest| *rest != 0).map(|rest| Self(1 << rest.trailing_zeros()))
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Use {
-    /// Anything that was live in this epoch.
-    Any(Epoch),
+    /// Anything that was live in this epoch, and that this one actor can reach.
+    Any(Actors, Epoch),
     /// The object that contains this address.
     Named(Address),
 }
@@ -55,6 +86,9 @@ pub struct Timeline {
     last_kernel: AtomicU64,
     /// The heap wants to hear when more commands are known to be done.
     pub is_watched: AtomicBool,
+    /// Some command that isn't known to be done waits for a gate.
+    pub is_gated: AtomicBool,
+    card: Actors,
     log: Mutex<Log>,
 }
 
@@ -80,7 +114,8 @@ impl Timeline {
         // A launch first stores its number and then reads the epoch, and this does the reverse. So
         // either its number is seen here, or it finds the epoch changed and logs itself anew.
         epochs.between_kernels();
-        log.uses.extend(log.open.take().map(|at| (Use::Any(at), self.last_kernel.load(SeqCst))));
+        let last_kernel = self.last_kernel.load(SeqCst);
+        log.uses.extend(log.open.take().map(|at| (Use::Any(self.card, at), last_kernel)));
         log.is_listed = false;
         std::mem::take(&mut log.uses)
     }
@@ -120,11 +155,20 @@ pub struct TimelineWriter {
 }
 
 impl TimelineWriter {
-    pub fn new(tracker: Arc<QueueTracker>) -> Self {
+    pub fn new(tracker: Arc<QueueTracker>, device: &Device) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (queue, completed, last_kernel, is_watched, log) = Default::default();
-        let id = NEXT_ID.fetch_add(1, Relaxed);
-        let timeline = Arc::new(Timeline { id, queue, completed, last_kernel, is_watched, log });
+        let (queue, completed, last_kernel, is_watched, is_gated, log) = Default::default();
+        let (id, card) = (NEXT_ID.fetch_add(1, Relaxed), Actors::card_of(device));
+        let timeline = Arc::new(Timeline {
+            id,
+            queue,
+            completed,
+            last_kernel,
+            is_watched,
+            is_gated,
+            card,
+            log,
+        });
         Self { timeline, epoch: Epoch::MAX, tracker }
     }
 
@@ -147,10 +191,18 @@ impl TimelineWriter {
         self.write(|log, completed| {
             epoch = self.tracker.epochs.0.fetch_or(1, SeqCst) | 1;
             if let Some(previous) = log.open.replace(epoch) {
-                log.add(Use::Any(previous), previous_kernel, completed);
+                log.add(Use::Any(self.timeline.card, previous), previous_kernel, completed);
             }
         });
         self.epoch = epoch;
+    }
+
+    /// Like [`Self::note_kernel`], for a command that runs on the host.
+    pub fn note_host_task(&mut self, sequence: u64) {
+        self.write(|log, completed| {
+            let epoch = self.tracker.epochs.0.fetch_or(1, SeqCst) | 1;
+            log.add(Use::Any(Actors::HOST, epoch), sequence, completed);
+        });
     }
 
     /// Records that the command of this sequence number uses the objects at these addresses.

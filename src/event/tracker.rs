@@ -87,6 +87,11 @@ impl QueueTracker {
         self.gated.load(Ordering::Acquire) > 0
     }
 
+    /// Makes [`Self::is_gated`] forget the commands that are done, though nobody has waited for them.
+    pub fn poll_gated(&self) -> Result {
+        self.queues().iter().try_for_each(|queue| queue.poll_gated())
+    }
+
     /// Whether the program may have appended work that no timeline shows.
     pub fn is_exposed(&self) -> bool {
         self.exposed.load(Ordering::Acquire) > 0

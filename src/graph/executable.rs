@@ -9,6 +9,7 @@ use crate::device::Device;
 use crate::event::{Event, EventRef};
 use crate::ext;
 use crate::queue::{Dependencies, Graph, Queue};
+use crate::usm::Kind;
 
 #[repr(C)]
 pub struct ExecutableGraph {
@@ -34,10 +35,15 @@ impl ExecutableGraph {
         }))
     }
 
+    /// See [`CommandBuffer::release`](super::command_buffer::CommandBuffer::release).
     pub fn release(self: Arc<Self>) {
-        let end = self.latest.lock().as_deref().map(Event::share);
-        let is_borrowed = self.source.context.is_borrowed;
-        super::release_after(self, end, is_borrowed);
+        let context = self.source.context.clone();
+        let may_defer = Arc::strong_count(&self) == 1 && !context.is_borrowed;
+        if let Some(end) = { self.latest.lock().take_if(|_| may_defer) } {
+            let memory = self.device.map_or(Kind::Host, Kind::Device).memory();
+            let size = (memory, self.source.buffer_bytes());
+            context.heap.deferred.drop_after(self, &end, size);
+        }
     }
 
     pub fn replay(&self, queue: &Queue, deps: Dependencies) -> Result {

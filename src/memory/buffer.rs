@@ -34,6 +34,10 @@ impl RecordedBuffer {
         self.storage.return_to(self.address)
     }
 
+    pub fn size(&self) -> usize {
+        self.storage.size
+    }
+
     /// See [`Storage::note_run`]. It needs the guard of [`Self::restore`].
     pub fn note_run(&self, key: usize, end: &Event) {
         self.storage.note_run(key, end);
@@ -103,6 +107,17 @@ impl Buffer {
     #[inline]
     pub fn prepare(&self, device: &Device) -> Result<Address> {
         Ok(self.storage.prepare(device)? + self.offset)
+    }
+
+    /// Waits for the commands that [`Self::prepare`] would wait for, but without the migration guard.
+    #[inline]
+    pub fn await_move(&self, device: &Device) -> Result {
+        if self.context().moves_buffers() { self.storage.await_move(device) } else { Ok(()) }
+    }
+
+    /// For a sub-buffer, the size of its parent.
+    pub fn whole_size(&self) -> usize {
+        self.storage.size
     }
 
     /// For users that the migration guard can't protect: stops the buffer from moving, if all devices

@@ -8,8 +8,8 @@ use crate::base::limits::require_bytes;
 use crate::base::os::descriptor::RemoteDescriptor;
 use crate::context::Context;
 use crate::device::Device;
-use crate::usm::Kind;
 use crate::usm::sharing::{IpcPayload, Subject};
+use crate::usm::{Footprint, Kind};
 use crate::ze::{self, Sharing, View};
 
 #[repr(C)]
@@ -20,6 +20,7 @@ pub struct PhysicalMemory {
     pub is_shareable: bool,
     /// Each mapping keeps it alive too, so the program may release the handle before it unmaps.
     native: Arc<ze::Physical>,
+    _footprint: Footprint,
     pub context: Arc<Context>,
 }
 handle!(counted PhysicalMemory => ur_physical_mem_handle_t_);
@@ -51,12 +52,14 @@ impl PhysicalMemory {
             }
             outcome => outcome,
         }?;
+        let taken = if matches!(sharing, Sharing::Imported(_)) { 0 } else { size };
         Ok(Arc::new_cyclic(|this| Self {
             header: Header::new(this),
             device,
             size,
             is_shareable: !matches!(sharing, Sharing::Private),
             native: Arc::new(native),
+            _footprint: context.heap.count(Kind::Device(device).memory(), taken),
             context: context.share(),
         }))
     }

@@ -140,13 +140,28 @@ impl Storage {
         self.exposure.reach(&self.context.heap, start..start + self.size)
     }
 
+    fn must_move(&self, residency: &Residency, user: &Device) -> bool {
+        let is_fixed = self.is_on_host || residency.is_anchored || !self.context.moves_buffers();
+        !is_fixed && residency.home.is_some_and(|home| !user.overlaps(home))
+    }
+
+    /// If the contents have to move to `user`, waits for the commands so far that use them.
+    pub fn await_move(&self, user: &Device) -> Result {
+        let residency = self.residency.lock();
+        if !self.context.member_for(user).is_ok_and(|user| self.must_move(&residency, user)) {
+            return Ok(());
+        }
+        let runs = Vec::from_iter(residency.runs.values().map(|end| end.share()));
+        drop(residency);
+        runs.iter().try_for_each(|end| end.wait())?;
+        self.context.heap.deferred.wait_for_users(&self.reach(self.address()))
+    }
+
     fn migrate_to(&self, user: &Device) -> Result<Address> {
         let user = self.context.member_for(user)?;
         let mut residency = self.residency.lock();
         let from = residency.home;
-        let is_fixed = self.is_on_host || residency.is_anchored || !self.context.moves_buffers();
-        let stays = |home: &Device| is_fixed || user.overlaps(home);
-        if from.is_some_and(stays) {
+        if from.is_some() && !self.must_move(&residency, user) {
             return Ok(self.address());
         }
         let address = self.address_on(user, &mut residency)?;

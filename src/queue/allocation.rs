@@ -13,6 +13,8 @@ use crate::context::UsmPool;
 use crate::event::Event;
 use crate::usm::Kind;
 
+const SMALLEST_CHUNK: usize = 512;
+
 /// Takes memory that this queue has freed, even if that free is still pending, or else new memory.
 /// A size of zero gives null.
 pub fn allocate(
@@ -44,10 +46,17 @@ pub fn allocate(
     let request = context.request(pool, kind, size, 0)?;
     // A graph may be replayed on another queue, which isn't behind this one's frees.
     let is_captured = queue.scheduler.would_capture(deps.waits);
-    let reused = (!is_captured).then(|| context.heap.reuse_async_free(request, queue.scheduler.id));
-    let (start, freed) = match reused.flatten() {
+    let reuse = |most| match is_captured {
+        true => None,
+        false => context.heap.reuse_async_free(request, queue.scheduler.id, most),
+    };
+    let (start, freed) = match reuse(size.saturating_mul(2).max(SMALLEST_CHUNK)) {
         Some(reused) => reused,
-        None => (context.heap.allocate(request)?, None),
+        None => match context.heap.allocate(request) {
+            // Wasting most of a large chunk is better than a wait on the host.
+            Err(error) if error.is_out_of_memory() => reuse(usize::MAX).ok_or(error)?,
+            outcome => (outcome?, None),
+        },
     };
     drop(limit);
     if is_implied(queue, deps) && !pool.zeroes_memory {

@@ -232,6 +232,10 @@ impl Graph {
         add(&mut self.state.lock().keep_alive);
     }
 
+    pub fn buffer_bytes(&self) -> usize {
+        self.state.lock().keep_alive.buffer_bytes
+    }
+
     pub(super) fn list_of(&self, scheduler: &Scheduler) -> Option<ze::ListHandle> {
         let state = self.state.lock();
         state.branches[state.branch_of(scheduler)?].list.as_ref().map(ze::List::handle)

@@ -1,7 +1,8 @@
 //! Readies the buffers, images and samplers of a command for the queue's device.
 //!
 //! In a context of several devices, a buffer or an image may have to move to the device that is to
-//! use it. A migration guard then keeps it there, until the command has been appended.
+//! use it. A migration guard then keeps it there, until the command has been appended. The wait for
+//! its earlier users comes before that guard, which other threads need for all their buffers or images.
 
 use super::Queue;
 use crate::base::error::{Code, Result, require};
@@ -31,6 +32,7 @@ pub fn with_buffers<'a, T>(
     buffers: impl Iterator<Item = &'a Buffer> + Clone,
     enqueue: impl FnOnce(MigrationGuard<BUFFER_MIGRATION>) -> Result<T>,
 ) -> Result<T> {
+    buffers.clone().try_for_each(|buffer| buffer.await_move(queue.device()))?;
     let (mut guard, mut has_foreign) = (None, false);
     for buffer in buffers.clone() {
         if !std::ptr::eq(buffer.context(), queue.context()) {
@@ -60,9 +62,10 @@ pub fn with_buffers<'a, T>(
 #[inline]
 pub fn with_images<'a, T>(
     queue: &Queue,
-    images: impl Iterator<Item = &'a Image>,
+    images: impl Iterator<Item = &'a Image> + Clone,
     enqueue: impl FnOnce(MigrationGuard<IMAGE_MIGRATION>) -> Result<T>,
 ) -> Result<T> {
+    images.clone().try_for_each(|image| image.await_move(queue.device()))?;
     let mut guard = None;
     for image in images {
         let is_ours = std::ptr::eq(&*image.context, queue.context());
@@ -82,6 +85,7 @@ pub fn with_memory<'a, T>(
     memory: impl Iterator<Item = &'a Memory> + Clone,
     enqueue: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
+    memory.clone().filter_map(Memory::image).try_for_each(|it| it.await_move(queue.device()))?;
     with_buffers(queue, memory.clone().filter_map(Memory::buffer), |_buffers| {
         with_images(queue, memory.filter_map(Memory::image), |_images| enqueue())
     })
@@ -113,6 +117,6 @@ fn keep_for_replays<'a>(
         return graph.invalidate("a captured buffer or image may move between devices");
     }
     buffers.clone().for_each(Buffer::expose);
-    graph.keep_alive(|kept| buffers.for_each(|buffer| kept.shared(buffer.owner())));
+    graph.keep_alive(|kept| buffers.for_each(|buffer| kept.buffer(buffer)));
     Ok(())
 }

@@ -38,6 +38,8 @@ pub struct Streams {
     current: Position,
     /// The stream that got the last command for which none was idle.
     last_shared: usize,
+    /// How many more gated commands share streams before the driver is asked for an idle one again.
+    sharing_left: usize,
     queue: Id,
 }
 
@@ -91,7 +93,9 @@ impl Streams {
             _ => self.pick(config, context, waits)?,
         };
         // Before the stream keeps the command's waits alive, which must be in the next run.
-        gate.map(|gate| self.all[index].end_run_before(gate)).transpose()?;
+        if gate.is_some() || self.all[index].gate().is_some() {
+            self.all[index].end_run_before(gate)?;
+        }
         self.join(config, index, role.joins_streams(waits))?;
 
         let Self { all, native_waits, awaited, joined, barrier, queue, .. } = self;
@@ -188,13 +192,18 @@ impl Streams {
         if self.all.len() < MOST_STREAMS {
             return Ok(self.add(Stream::open(config, context)?));
         }
-        // The program may have opened a gate and never waited, so only the driver knows. It is asked
-        // about one stream, and if that is still busy, the next takes the command.
-        let after = |last| others().find(|index| *index > last).or_else(|| others().next());
-        let first = after(self.last_shared).unwrap_or(0);
-        let second = after(first).unwrap_or(0);
-        self.last_shared = if self.all[first].is_idle()? { first } else { second };
-        Ok(self.last_shared)
+        let others = Vec::from_iter(others());
+        // The program may have opened a gate and never waited, so only the driver knows.
+        if self.sharing_left == 0 {
+            for index in &others {
+                if self.all[*index].is_idle()? {
+                    return Ok(*index);
+                }
+            }
+            self.sharing_left = MOST_STREAMS;
+        }
+        self.sharing_left -= 1;
+        Ok(others[self.sharing_left % others.len()])
     }
 
     fn pick_copier(&mut self, config: &QueueConfig, context: &Context) -> Result<usize> {

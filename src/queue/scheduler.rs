@@ -1,6 +1,7 @@
 //! The scheduler: a queue's streams under one lock. It submits commands, and waits for them.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Weak};
@@ -267,7 +268,7 @@ impl Scheduler {
         if command.is_blocking || config.blocks_always {
             let outcome = match config.is_in_order {
                 true => self.finish_all(&mut guard),
-                false => self.finish_stream(&mut guard, index),
+                false => self.finish_streams(&mut guard, index..index + 1),
             };
             self.report_progress(guard);
             outcome.map_err(still_enqueued)?;
@@ -388,38 +389,41 @@ impl Scheduler {
     }
 
     fn finish_all(&self, state: &mut Guard) -> Result {
-        let mut index = 0;
+        let count = state.streams.all.len();
         // Before any wait, so that the streams run side by side.
-        if state.streams.all.len() > 1 {
+        if count > 1 {
             retry_on_oom(|| state.streams.all.iter_mut().try_for_each(Stream::flush))?;
         }
-        while index < state.streams.all.len() {
-            self.finish_stream(state, index)?;
-            index += 1;
-        }
-        Ok(())
+        self.finish_streams(state, 0..count)
     }
 
     /// A list can't be synchronised beside an append, so that takes the lock. A marker can be waited
     /// for without the lock, but costs three more driver calls. So this synchronises for a short
-    /// while, and then changes to a marker.
-    fn finish_stream(&self, state: &mut Guard, index: usize) -> Result {
-        // A blocking command is enqueued by now, so its caller couldn't try again.
-        retry_on_oom(|| {
-            // The driver spins while it synchronises.
-            let is_hurried = state.is_contended || settings().sleeping_waits;
-            let timeout = if is_hurried { LOCKED_WAIT_IF_CONTENDED } else { LOCKED_WAIT };
-            let stream = state.streams.all.get_mut(index).filter(|it| it.is_unfinished());
-            let Some(stream) = stream else { return Ok(()) };
-            let marker = stream.marker_unless_idle(timeout.as_nanos() as u64)?;
-            let sequence = stream.appended;
-            state.is_contended |= self.lock_waiters.load(Relaxed) > 0;
-            let Some(marker) = marker else { return Ok(()) };
-
+    /// while, and then changes to markers. They all go in before the lock is released, or the wait
+    /// would take in other threads' later commands.
+    fn finish_streams(&self, state: &mut Guard, indices: Range<usize>) -> Result {
+        // The driver spins while it synchronises.
+        let is_hurried = state.is_contended || settings().sleeping_waits;
+        let timeout = if is_hurried { LOCKED_WAIT_IF_CONTENDED } else { LOCKED_WAIT };
+        let mut markers = Vec::new();
+        for index in indices {
+            let stream = &mut state.streams.all[index];
+            let nanoseconds = if markers.is_empty() { timeout.as_nanos() as u64 } else { 0 };
+            // A blocking command is enqueued by now, so its caller couldn't try again.
+            if stream.is_unfinished()
+                && let Some(marker) = retry_on_oom(|| stream.marker_unless_idle(nanoseconds))?
+            {
+                markers.push((index, stream.appended, marker));
+            }
+        }
+        state.is_contended |= self.lock_waiters.load(Relaxed) > 0;
+        for (index, sequence, marker) in markers {
             Guard::unlocked(state, || marker.wait())?;
             self.await_native_command(state);
-            state.streams.all.get_mut(index).map_or(Ok(()), |it| it.finish_through(sequence))
-        })
+            let Some(stream) = state.streams.all.get_mut(index) else { break };
+            retry_on_oom(|| stream.finish_through(sequence))?;
+        }
+        Ok(())
     }
 
     pub fn is_empty(&self) -> Result<bool> {
@@ -582,6 +586,19 @@ impl TrackedQueue for Scheduler {
         let marker = stream.map_or(Ok(None), |stream| retry_on_oom(|| stream.poll(sequence)));
         self.update_tracker(&mut state);
         marker
+    }
+
+    fn poll_gated(&self) -> Result {
+        let Some(mut state) = self.state.try_lock().filter(|it| it.native_appenders == 0) else {
+            return Ok(());
+        };
+        let outcome = state.streams.all.iter_mut().try_for_each(Stream::poll_gated);
+        self.report_progress(state);
+        outcome
+    }
+
+    fn timeline_at(&self, position: Position) -> Option<Arc<Timeline>> {
+        Some(self.lock().streams.all.get(position.stream())?.timeline.timeline.clone())
     }
 
     fn log_native_work(&self) -> Result {

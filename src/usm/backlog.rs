@@ -1,9 +1,10 @@
 //! The deferred frees of a native context, each filed under one command that it waits for.
 //!
-//! This is the bookkeeping of `deferred_free`. It calls neither the driver nor a queue.
+//! This is the bookkeeping of `deferred_free`. It frees nothing, and calls no queue.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::ThreadId;
 
 use rustc_hash::FxHashMap;
@@ -12,7 +13,7 @@ use smallvec::SmallVec;
 use super::suballocator::{Class, Freed, Spare};
 use super::users::{Reach, User, Users};
 use super::{Heap, MemoryId};
-use crate::abi::{Address, Id};
+use crate::abi::Id;
 use crate::event::{Epoch, EventRef, QueueTracker, Timeline};
 
 /// What is held back from reuse.
@@ -33,6 +34,8 @@ pub struct Entry {
 pub enum Wait {
     /// For all commands that may use the memory.
     Users(Reach),
+    /// For the one command that it is filed under.
+    Command,
     /// For the one command of an async free. The same queue can reuse the memory sooner, after the
     /// event, or in any case if it runs in order.
     Async { fit: Fit, event: Option<EventRef> },
@@ -83,7 +86,8 @@ impl Backlog {
         None
     }
 
-    pub fn add_async(&mut self, entry: Entry, (timeline, sequence): (&Arc<Timeline>, u64)) {
+    /// Files an entry under this command.
+    pub fn add_after(&mut self, entry: Entry, (timeline, sequence): (&Arc<Timeline>, u64)) {
         self.users.watch(timeline);
         self.insert(entry, (timeline.id, sequence));
         self.advance(timeline.id);
@@ -112,7 +116,7 @@ impl Backlog {
     pub fn add_slab(&mut self, heap: &Arc<Heap>, slab: Spare) {
         let epochs = slab.born..heap.tracker.epochs.between_kernels();
         let (memory, bytes) = (slab.kind.memory(), slab.size);
-        let wait = Wait::Users(Reach { addresses: Address(0)..Address(0), epochs });
+        let wait = Wait::Users(Reach::of_kernels(epochs, heap.provider.actors(slab.kind)));
         self.file(Entry { held: Held::Slab(heap.clone(), slab), memory, bytes, wait });
     }
 
@@ -123,6 +127,7 @@ impl Backlog {
         match &entry.wait {
             Wait::Users(_) => self.deferred_bytes += entry.bytes,
             Wait::Async { fit, .. } => _ = self.async_frees.insert((*fit, key)),
+            Wait::Command => {}
         }
         if let Held::Slab(_, slab) = &mut entry.held {
             slab.stop_counting();
@@ -136,6 +141,7 @@ impl Backlog {
         match &entry.wait {
             Wait::Users(_) => self.deferred_bytes -= entry.bytes,
             Wait::Async { fit, .. } => _ = self.async_frees.remove(&(*fit, key)),
+            Wait::Command => {}
         }
         Some(entry)
     }
@@ -162,15 +168,21 @@ impl Backlog {
         self.entries.range(((from, 0), 0)..).next().map(|(((timeline, _), _), _)| *timeline)
     }
 
+    /// The bytes in these memories that wait for commands with no gate before them.
+    pub fn ungated_bytes(&mut self, is_wanted: impl Fn(MemoryId) -> bool) -> usize {
+        let mut is_gated =
+            |id| self.users.get(id).is_some_and(|it| it.timeline.is_gated.load(Relaxed));
+        let wanted = self.entries.iter().filter(|(_, entry)| is_wanted(entry.memory));
+        wanted.filter(|(((id, _), _), _)| !is_gated(*id)).map(|(_, entry)| entry.bytes).sum()
+    }
+
     pub fn has_async_frees(&self) -> bool {
         !self.async_frees.is_empty()
     }
 
     /// The best fit among the chunks that this queue has freed. Another queue's would make it wait
     /// for that queue.
-    pub fn take_async(&mut self, (queue, class, size): Fit) -> Option<Entry> {
-        const SMALLEST_CHUNK: usize = 512;
-        let largest = size.saturating_mul(2).max(SMALLEST_CHUNK);
+    pub fn take_async(&mut self, (queue, class, size): Fit, largest: usize) -> Option<Entry> {
         let (first, last) = (((0, 0), 0), ((u64::MAX, 0), 0));
         let fits = ((queue, class, size), first)..((queue, class, largest), last);
         self.remove(self.async_frees.range(fits).next()?.1)

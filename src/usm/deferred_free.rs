@@ -24,7 +24,7 @@ use super::{Heap, MemoryId, reclaim};
 use crate::abi::Id;
 use crate::base::error::{Result, retry_on_oom};
 use crate::base::lock_order::{DEFERRED_FREES, Mutex};
-use crate::event::{QueueTracker, Timeline};
+use crate::event::{Event, QueueTracker, Timeline};
 
 /// The queues are polled each time that this many bytes have been deferred. Polls take driver calls,
 /// so a small object counts as `LEAST_BYTES`, and only this many streams are polled, in turn.
@@ -41,7 +41,7 @@ const NAP: Duration = Duration::from_micros(100);
 /// How long a wait goes on while the device makes no progress. The first limit holds while any
 /// command waits for a gate, since the device may then be waiting for this very thread.
 #[derive(Clone, Copy)]
-pub struct Timeouts(Duration, Duration);
+struct Timeouts(Duration, Duration);
 
 impl Timeouts {
     /// For a release that only slows the host down. Even without a gate, a kernel may poll memory
@@ -49,10 +49,9 @@ impl Timeouts {
     const BACK_PRESSURE: Self = Self(Duration::from_millis(20), Duration::from_millis(500));
     /// For `urUSMFree`, which UR defines as waiting.
     const FREE: Self = Self(Duration::from_secs(2), Duration::MAX);
-    pub const OUT_OF_MEMORY: Self = Self(Duration::from_secs(2), Duration::from_secs(60));
     const NONE: Self = Self(Duration::MAX, Duration::MAX);
 
-    pub fn for_queues(self, tracker: &QueueTracker) -> Duration {
+    fn for_queues(self, tracker: &QueueTracker) -> Duration {
         if tracker.is_gated() { self.0 } else { self.1 }
     }
 }
@@ -113,6 +112,22 @@ impl DeferredFrees {
         }
     }
 
+    /// Like [`Self::drop_when_unused`], for an object that only this event's command uses.
+    pub fn drop_after(
+        &self,
+        object: impl Send + 'static,
+        end: &Event,
+        (memory, bytes): (MemoryId, usize),
+    ) {
+        let queue = self.tracker.find(end.queue());
+        let Some(timeline) = queue.and_then(|it| it.timeline_at(end.position())) else { return };
+        let entry =
+            Entry { held: Held::Object(Box::new(object)), memory, bytes, wait: Wait::Command };
+        self.with_backlog(|it| it.add_after(entry, (&timeline, end.position().sequence())));
+        // Only a lost device fails here, and its next use will say so.
+        let _ = self.poll_if_due(timeline.id, bytes);
+    }
+
     pub(super) fn add(
         &self,
         held: Held,
@@ -142,11 +157,11 @@ impl DeferredFrees {
     }
 
     pub(super) fn add_async(&self, entry: Entry, last_command: (&Arc<Timeline>, u64)) {
-        self.with_backlog(|backlog| backlog.add_async(entry, last_command));
+        self.with_backlog(|backlog| backlog.add_after(entry, last_command));
     }
 
-    pub(super) fn take_async(&self, fit: Fit) -> Option<Entry> {
-        self.backlog.lock().take_async(fit)
+    pub(super) fn take_async(&self, fit: Fit, largest: usize) -> Option<Entry> {
+        self.backlog.lock().take_async(fit, largest)
     }
 
     /// For a queue that has learnt of finished commands on this timeline.
@@ -267,7 +282,7 @@ impl DeferredFrees {
             self.split_native_command();
             reach.epochs.end = self.tracker.epochs.between_kernels();
         }
-        let (mut progress, mut since) = (None, Instant::now());
+        let (mut progress, mut since, mut knows_gates) = (None, Instant::now(), false);
         loop {
             let mut backlog = self.backlog.lock();
             backlog.users.read_logs(&self.tracker);
@@ -285,6 +300,11 @@ impl DeferredFrees {
             let has_stalled = watched.stalled_at == Some(completed) && timeout != Duration::MAX;
             let left =
                 if has_stalled { Duration::ZERO } else { timeout.saturating_sub(since.elapsed()) };
+            if left.is_zero() && !(has_stalled || std::mem::replace(&mut knows_gates, true)) {
+                drop(backlog);
+                self.tracker.poll_gated()?;
+                continue;
+            }
             if left.is_zero() {
                 watched.stalled_at = Some(completed);
                 drop(backlog);

@@ -31,6 +31,6 @@ impl Exposure {
 
     /// The commands so far that may use the object at these addresses.
     pub fn reach(&self, heap: &Heap, addresses: Range<Address>) -> Reach {
-        Reach { addresses, epochs: self.epoch()..heap.now() }
+        Reach::new(addresses, self.epoch()..heap.now())
     }
 }

@@ -34,7 +34,7 @@ pub use deferred_free::Waiting;
 pub use exposure::Exposure;
 pub use large::{LargeRange, LargeRanges};
 use provider::Provider;
-pub use provider::{require_alignment, too_large};
+pub use provider::{Footprint, require_alignment, too_large};
 pub use reclaim::repeat_if_room_is_made;
 pub use suballocator::{Allocation, PoolId};
 use suballocator::{Freed, Spare, Suballocator};
@@ -157,6 +157,11 @@ impl Heap {
     /// For counting large memory that doesn't come from the heap.
     pub fn large_ranges(&self) -> &Arc<LargeRanges> {
         &self.provider.large
+    }
+
+    /// For memory that doesn't come from the heap. A call that runs out then knows what is taken.
+    pub fn count(&self, memory: MemoryId, bytes: usize) -> Footprint {
+        self.provider.count(memory, bytes)
     }
 
     pub fn add_pool(&self, handle: Opaque, settings: PoolSettings) -> PoolId {
@@ -291,7 +296,8 @@ impl Heap {
     }
 
     fn defer(self: &Arc<Self>, freed: Freed, waiting: Waiting) -> Result {
-        let reach = Reach { addresses: freed.addresses.clone(), epochs: freed.born..self.now() };
+        let (addresses, actors) = (freed.addresses.clone(), self.provider.actors(freed.kind));
+        let reach = Reach { addresses, epochs: freed.born..self.now(), actors };
         let size = (freed.kind.memory(), freed.size());
         self.deferred.add(Held::Chunk(self.clone(), freed), reach, size, waiting)
     }
@@ -333,14 +339,15 @@ impl Heap {
     }
 
     /// Takes memory from one of the queue's async frees, with any event that its next use must wait
-    /// for.
+    /// for. The memory may be `most` bytes large.
     pub fn reuse_async_free(
         &self,
         request: Request,
         queue: Id,
+        most: usize,
     ) -> Option<(Address, Option<EventRef>)> {
         let class = suballocator::class_of(request.pool, request.kind);
-        match self.deferred.take_async((queue, class, request.size))? {
+        match self.deferred.take_async((queue, class, request.size), most)? {
             Entry { held: Held::Chunk(_, freed), wait: Wait::Async { event, .. }, .. } => {
                 Some((self.slabs.lock().resume_use(freed, request.size), event))
             }
@@ -376,5 +383,9 @@ impl Drop for Heap {
     fn drop(&mut self) {
         HEAPS.lock().remove(&self.key());
         self.provider.give_back(std::mem::take(self.slabs.get_mut()).into_slabs());
+        // `zeContextDestroy` waits for all frees that the driver has deferred.
+        if unused::may_be_held_by_driver() {
+            reclaim::keep_for_kernels(&self.provider.native);
+        }
     }
 }

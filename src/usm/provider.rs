@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use rustc_hash::FxHashMap;
 use ur_l0_sys::ze::ze_result_t;
 
 use super::large::{LargeRange, LargeRanges};
@@ -13,9 +12,9 @@ use super::{Kind, MemoryId, Spare, free_unused, reclaim};
 use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::limits::MAX_BYTES;
-use crate::base::lock_order::Mutex;
 use crate::base::settings::{Residency, settings};
 use crate::device::{Device, Link};
+use crate::event::Actors;
 use crate::telemetry;
 use crate::ze::{self, Placement};
 
@@ -26,14 +25,29 @@ pub struct Provider {
     pub residents: Arc<Residents>,
     pub large: Arc<LargeRanges>,
     large_slabs: DashMap<Address, LargeRange>,
-    bytes: Mutex<FxHashMap<MemoryId, usize>>,
-    native: Arc<ze::Context>,
+    bytes: Totals,
+    pub native: Arc<ze::Context>,
+}
+
+type Totals = Arc<DashMap<MemoryId, usize>>;
+
+/// See [`Provider::count`].
+pub struct Footprint {
+    totals: Totals,
+    memory: MemoryId,
+    bytes: usize,
+}
+
+impl Drop for Footprint {
+    fn drop(&mut self) {
+        self.totals.entry(self.memory).and_modify(|total| *total -= self.bytes);
+    }
 }
 
 impl Provider {
     pub fn new(native: Arc<ze::Context>, devices: &[&'static Device]) -> Self {
         let (large, (peers, large_slabs)) = (LargeRanges::new(devices), Default::default());
-        let (residents, bytes) = (Residents::new(native.clone()), Mutex::default());
+        let (residents, bytes) = (Residents::new(native.clone()), Totals::default());
         Self { devices: devices.to_vec(), peers, residents, large, large_slabs, bytes, native }
     }
 
@@ -93,7 +107,7 @@ impl Provider {
         require_alignment(start, alignment)
             .and_then(|()| self.make_resident(kind.device(), residency, (start, size)))
             .inspect_err(|_| drop(self.free_native(start, false)))?;
-        *self.bytes.lock().entry(kind.memory()).or_default() += size;
+        *self.bytes.entry(kind.memory()).or_default() += size;
         Ok(start)
     }
 
@@ -135,14 +149,31 @@ impl Provider {
         Ok(self.peers.entry(owner.id).or_try_insert_with::<Error>(ask)?.clone())
     }
 
-    /// How much the heap has from the driver in this memory.
+    /// Those that can reach memory of this kind. Another context's cards are assumed to.
+    pub fn actors(&self, kind: Kind) -> Actors {
+        let Kind::Device(owner) = kind else { return Actors::ALL };
+        let cards = Actors::ALL.without(Actors::HOST);
+        let Some(Ok(peers)) = self.has_several_devices().then(|| self.peers(owner)) else {
+            return cards;
+        };
+        let others = self.devices.iter().fold(cards, |all, it| all.without(Actors::card_of(it)));
+        peers.iter().fold(others, |all, (peer, _)| all.with(Actors::card_of(peer)))
+    }
+
+    /// Counts memory that the context has from the driver outside the heap, until the result drops.
+    pub fn count(&self, memory: MemoryId, bytes: usize) -> Footprint {
+        *self.bytes.entry(memory).or_default() += bytes;
+        Footprint { totals: self.bytes.clone(), memory, bytes }
+    }
+
+    /// How much the context has from the driver in this memory.
     pub fn bytes_in(&self, memory: MemoryId) -> usize {
-        self.bytes.lock().get(&memory).map_or(0, |bytes| *bytes)
+        self.bytes.get(&memory).map_or(0, |bytes| *bytes)
     }
 
     /// Frees a slab. With `waits`, the driver first waits for all work that could reach it.
     pub fn free(&self, slab: Spare, waits: bool) -> Result {
-        self.bytes.lock().entry(slab.kind.memory()).and_modify(|bytes| *bytes -= slab.size);
+        self.bytes.entry(slab.kind.memory()).and_modify(|bytes| *bytes -= slab.size);
         self.free_native(slab.start, waits).inspect(|()| reclaim::note_progress())
     }
 

@@ -10,13 +10,17 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::deferred_free::{DeferredFrees, Timeouts};
-use super::{Heap, Kind, Reach, Spare, Waiting, unused};
-use crate::abi::Address;
+use super::backlog::Backlog;
+use super::deferred_free::DeferredFrees;
+use super::{Heap, Reach, Spare, Waiting, unused};
 use crate::base::error::{Error, Result, Shortage};
+use crate::event::Actors;
 
 /// Other threads may keep freeing and taking memory, while there is never enough.
 const MOST_ROUNDS: u32 = 100;
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// A command behind a gate may be waiting for this very thread.
+const GATED_WAIT: Duration = Duration::from_secs(2);
 const NAP: Duration = Duration::from_micros(200);
 /// Other processes and the driver hold memory too. If they must be the cause, deferred frees are
 /// worth a wait only if they come to the wanted size divided by this.
@@ -64,64 +68,78 @@ fn after_failure(error: Error, attempts: &mut Option<Box<Attempts>>) -> Result {
 impl Attempts {
     fn make_room(&mut self, shortage: Shortage) -> Result<bool> {
         let heaps = Heap::all();
-        let mut backlogs = Vec::from_iter(heaps.iter().map(|heap| &heap.deferred));
-        backlogs.sort_by_key(|it| Arc::as_ptr(it));
-        backlogs.dedup_by_key(|it| Arc::as_ptr(it));
+        let backlogs = backlogs_of(&heaps);
         backlogs.iter().for_each(|it| it.split_native_command());
-        self.rounds += 1;
-        while self.rounds <= MOST_ROUNDS {
+        let mut has_progress = false;
+        loop {
             // A queue that can't be polled for lack of memory must not stop the others' slabs.
             let polled = backlogs.iter().try_for_each(|it| it.poll_all());
             heaps.iter().for_each(|heap| heap.give_back_empty_slabs(None, 0));
             polled.or_else(|error| if error.is_out_of_memory() { Ok(()) } else { Err(error) })?;
             let is_any_leaving = Spare::is_any_leaving();
-            let is_driver_holding = unused::may_be_held_by_driver()
-                && self.kernels.get_or_insert_with(|| watch_kernels(&backlogs)).strong_count() > 0;
-            if std::mem::replace(&mut self.progress, PROGRESS.load(SeqCst)) != self.progress {
+            let is_driver_holding = self.is_driver_holding();
+            let progress = PROGRESS.load(SeqCst);
+            has_progress |= std::mem::replace(&mut self.progress, progress) != progress;
+            self.rounds += 1;
+            if has_progress && self.rounds < MOST_ROUNDS {
                 return Ok(true);
             }
-            let timeout =
-                |it: &&Arc<DeferredFrees>| Timeouts::OUT_OF_MEMORY.for_queues(&it.tracker);
-            let is_in_time = backlogs.iter().map(timeout).all(|it| self.start.elapsed() < it);
-            let would_help = || would_help(&heaps, &backlogs, shortage, is_driver_holding);
-            if !(is_in_time && (is_any_leaving || would_help())) {
-                break;
+            let waited = self.start.elapsed();
+            let would_help =
+                || would_help(&heaps, shortage, waited < GATED_WAIT, is_driver_holding);
+            if !(waited < LONGEST_WAIT && (is_any_leaving || would_help())) {
+                return Ok(has_progress && self.rounds == MOST_ROUNDS);
             }
-            std::thread::sleep(NAP.max(self.start.elapsed() / 16));
+            std::thread::sleep(NAP.max(waited / 16));
             self.rounds = 0;
         }
-        Ok(false)
+    }
+
+    fn is_driver_holding(&mut self) -> bool {
+        let watch = || {
+            let token = Arc::new(());
+            keep_for_kernels(&token);
+            Arc::downgrade(&token)
+        };
+        unused::may_be_held_by_driver() && self.kernels.get_or_insert_with(watch).strong_count() > 0
     }
 }
 
-/// Returns what lives until all kernels so far are done.
-fn watch_kernels(backlogs: &[&Arc<DeferredFrees>]) -> Weak<()> {
-    let token = Arc::new(());
-    for deferred in backlogs {
-        let epochs = 0..deferred.tracker.epochs.between_kernels();
-        let reach = Reach { addresses: Address(0)..Address(0), epochs };
-        deferred.drop_when_unused(token.clone(), reach, (Kind::Host.memory(), 0), Waiting::Never);
-    }
-    Arc::downgrade(&token)
+fn backlogs_of(heaps: &[Arc<Heap>]) -> Vec<&Arc<DeferredFrees>> {
+    let mut backlogs = Vec::from_iter(heaps.iter().map(|heap| &heap.deferred));
+    backlogs.sort_by_key(|it| Arc::as_ptr(it));
+    backlogs.dedup_by_key(|it| Arc::as_ptr(it));
+    backlogs
 }
 
-/// Whether the call could succeed once all deferred frees are done.
+/// Keeps a reference until all kernels of the process so far are done.
+pub(super) fn keep_for_kernels(object: &Arc<impl Send + Sync + 'static>) {
+    for deferred in backlogs_of(&Heap::all()) {
+        let reach = Reach::of_kernels(0..deferred.tracker.epochs.between_kernels(), Actors::ALL);
+        deferred.drop_when_unused(object.clone(), reach, Default::default(), Waiting::Never);
+    }
+}
+
+/// Whether the call could succeed once the deferred frees are done. Without `counts_gated`, those
+/// behind a gate are left out.
 fn would_help(
     heaps: &[Arc<Heap>],
-    backlogs: &[&Arc<DeferredFrees>],
-    shortage: Shortage,
+    Shortage { memory, bytes, capacity }: Shortage,
+    counts_gated: bool,
     is_driver_holding: bool,
 ) -> bool {
-    let Shortage { memory, bytes, capacity } = shortage;
-    let deferred_in = |it: &&Arc<DeferredFrees>| -> usize {
-        let is_wanted = |id: &usize| bytes == 0 || *id == memory;
-        it.with_backlog(|it| it.bytes.iter().filter(|it| is_wanted(it.0)).map(|it| it.1).sum())
+    let is_wanted = |id| bytes == 0 || id == memory;
+    let deferred_in = |backlog: &mut Backlog| match counts_gated {
+        true => backlog.bytes.iter().filter(|it| is_wanted(*it.0)).map(|it| it.1).sum(),
+        false => backlog.ungated_bytes(is_wanted),
     };
-    let deferred: usize = backlogs.iter().map(deferred_in).sum();
+    let backlogs = backlogs_of(heaps);
+    let deferred: usize = backlogs.iter().map(|it| it.with_backlog(deferred_in)).sum();
     let held: usize = heaps.iter().map(|heap| heap.provider.bytes_in(memory)).sum();
     let missing = held.saturating_add(bytes).saturating_sub(capacity);
-    match bytes > 0 && missing > 0 {
-        true => deferred >= missing,
-        false => is_driver_holding || deferred >= (bytes / WORTHWHILE_DIVISOR).max(1),
+    if bytes > 0 && missing > 0 {
+        return deferred >= missing;
     }
+    is_driver_holding && (counts_gated || !backlogs.iter().any(|it| it.tracker.is_gated()))
+        || deferred >= (bytes / WORTHWHILE_DIVISOR).max(1)
 }

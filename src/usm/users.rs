@@ -9,15 +9,27 @@ use std::sync::atomic::Ordering::SeqCst;
 use rustc_hash::FxHashMap;
 
 use crate::abi::Address;
-use crate::event::{Epoch, QueueTracker, Timeline, Use};
+use crate::event::{Actors, Epoch, QueueTracker, Timeline, Use};
 
 /// Says which commands may use an object.
 #[derive(Clone)]
 pub struct Reach {
     /// Those that name one of these addresses.
     pub addresses: Range<Address>,
-    /// The kernels of these epochs.
+    /// The kernels and host tasks of these epochs, if they run on one of `actors`.
     pub epochs: Range<Epoch>,
+    pub actors: Actors,
+}
+
+impl Reach {
+    pub fn new(addresses: Range<Address>, epochs: Range<Epoch>) -> Self {
+        Self { addresses, epochs, actors: Actors::ALL }
+    }
+
+    /// The kernels of these epochs, and no other command.
+    pub fn of_kernels(epochs: Range<Epoch>, actors: Actors) -> Self {
+        Self { addresses: Address(0)..Address(0), epochs, actors: actors.without(Actors::HOST) }
+    }
 }
 
 /// A timeline's id, and a command's sequence number there.
@@ -27,6 +39,8 @@ pub type User = (u64, u64);
 pub struct Users {
     /// By use and timeline, the sequence number of the last such command.
     index: BTreeMap<(Use, u64), u64>,
+    /// All that have ever been in the index.
+    actors: Actors,
     /// The timelines that have something in the index, or that something waits for.
     timelines: FxHashMap<u64, Watched>,
 }
@@ -51,6 +65,9 @@ impl Users {
             for (used, sequence) in &uses {
                 let last = self.index.entry((*used, timeline.id)).or_default();
                 *last = (*last).max(*sequence);
+                if let Use::Any(actor, _) = used {
+                    self.actors = self.actors.with(*actor);
+                }
             }
             let entries = uses.into_iter().map(|(used, sequence)| Reverse((sequence, used)));
             self.watch(&timeline).uses.extend(entries);
@@ -73,11 +90,15 @@ impl Users {
 
     /// One command that may use the object and isn't known to be done: the latest kernel, if any.
     pub fn find(&mut self, reach: &Reach) -> Option<User> {
-        let Reach { addresses, epochs } = reach;
-        let kernels = (Use::Any(epochs.start), 0)..(Use::Any(epochs.end.max(epochs.start)), 0);
+        let Reach { addresses, epochs, actors } = reach;
+        let (start, end) = (epochs.start, epochs.end.max(epochs.start));
+        let kernels = |actor| (Use::Any(actor, start), 0)..(Use::Any(actor, end), 0);
         let named = (Use::Named(addresses.start), 0)..(Use::Named(addresses.end), 0);
         loop {
-            let latest = self.index.range(kernels.clone()).next_back();
+            let latest = self
+                .actors
+                .common(*actors)
+                .find_map(|it| self.index.range(kernels(it)).next_back());
             let ((_, timeline), sequence) =
                 latest.or_else(|| self.index.range(named.clone()).next())?;
             let user = (*timeline, *sequence);

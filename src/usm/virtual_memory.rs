@@ -244,7 +244,7 @@ impl Ranges {
         let origin = self.origins.get(&view.start);
         let origin =
             origin.filter(|(_, tracker, _)| tracker.as_ptr() == Arc::as_ptr(&heap.tracker));
-        Reach { addresses: first..view.end(), epochs: origin.map_or(0, |it| it.0)..heap.now() }
+        Reach::new(first..view.end(), origin.map_or(0, |it| it.0)..heap.now())
     }
 
     /// Removes a mapping, and returns it with all that its deferred unmap needs.

@@ -29,6 +29,7 @@ use crate::device::Device;
 use crate::event::EventRef;
 use crate::memory::Buffer;
 use crate::queue::{Dependencies, Queue, segments};
+use crate::usm::Kind;
 use crate::ze;
 
 #[repr(C)]
@@ -207,11 +208,17 @@ impl CommandBuffer {
         Ok(signal)
     }
 
+    /// Lets go of the program's reference. Dropping the last one waits for the latest run, so that is
+    /// deferred. But a program that owns the native context may destroy it next, and so has to wait.
     pub fn release(self: Arc<Self>) {
-        // With the lock taken, another thread has a reference.
-        let end = self.state.try_lock().and_then(|state| Some(state.running.as_ref()?.share()));
-        let is_borrowed = self.context.is_borrowed;
-        super::release_after(self, end, is_borrowed);
+        if Arc::strong_count(&self) > 1 || self.context.is_borrowed {
+            return;
+        }
+        let mut state = self.state.lock();
+        let Some(end) = state.running.take() else { return };
+        let size = (Kind::Device(self.device).memory(), state.operands.bytes());
+        drop(state);
+        self.context.heap.deferred.clone().drop_after(self, &end, size);
     }
 
     pub fn finalize(&self) -> Result {

@@ -68,6 +68,11 @@ impl Operands {
         }
     }
 
+    pub fn bytes(&self) -> usize {
+        let buffers = self.buffers.values().filter_map(Weak::upgrade).map(|it| it.size());
+        buffers.chain(self.images.values().map(|(image, _)| image.size())).sum()
+    }
+
     /// Forgets released buffers once the entries have doubled, which spreads the cost over them.
     fn prune(&mut self) {
         if self.buffers.len() > 2 * self.pruned_to {

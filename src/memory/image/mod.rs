@@ -140,6 +140,13 @@ impl Image {
         Ok(())
     }
 
+    /// Waits for the commands that [`Self::prepare`] would wait for, but without the migration guard.
+    pub fn await_move(&self, user: &Device) -> Result {
+        let home = self.replicas.lock().home().clone();
+        let must_move = self.context.member_for(user).is_ok_and(|it| !it.overlaps(home.device));
+        if must_move { home.native.wait_for_users() } else { Ok(()) }
+    }
+
     fn replica_on(&self, user: &'static Device) -> Result<(usize, Replica)> {
         let all = &mut self.replicas.lock().all;
         let index = all.iter().position(|it| user.overlaps(it.device)).unwrap_or(all.len());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::abi::Address;
 use crate::base::error::Result;
 use crate::device::Device;
-use crate::usm::{Exposure, Heap, Kind, MemoryId, Reach, Waiting};
+use crate::usm::{Exposure, Footprint, Heap, Kind, MemoryId, Reach, Waiting};
 use crate::ze;
 
 pub struct NativeImage {
@@ -15,6 +15,7 @@ pub struct NativeImage {
     exposure: Exposure,
     device: &'static Device,
     bytes: usize,
+    footprint: Option<Footprint>,
     heap: Arc<Heap>,
 }
 
@@ -25,6 +26,7 @@ impl NativeImage {
             exposure: Exposure::never(),
             device,
             bytes,
+            footprint: Some(heap.count(Kind::Device(device).memory(), bytes)),
             heap: heap.clone(),
         }
     }
@@ -64,7 +66,7 @@ impl Drop for NativeImage {
     fn drop(&mut self) {
         let (reach, size) = (self.reach(), self.size());
         // The heap keeps the native context alive.
-        let image = (self.native.take(), self.heap.clone());
+        let image = (self.native.take(), self.footprint.take(), self.heap.clone());
         self.heap.deferred.drop_when_unused(image, reach, size, Waiting::IfFarAhead);
     }
 }

@@ -11,6 +11,7 @@ pub mod known_handles;
 mod submitter;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use backlog::BACKLOG_PAUSE;
@@ -132,7 +133,7 @@ impl Stream {
             idle_probe: None,
             joined: 0,
             is_behind_barrier: true,
-            timeline: TimelineWriter::new(context.heap.tracker.clone()),
+            timeline: TimelineWriter::new(context.heap.tracker.clone(), config.device),
             upstream: Upstream::default(),
             keep_alive: KeepAlive::default(),
             in_flight: InFlight::default(),
@@ -360,6 +361,10 @@ impl Stream {
         self.flush_through(last).map(|()| Some(end))
     }
 
+    pub fn poll_gated(&mut self) -> Result {
+        self.gated.map_or(Ok(()), |(last, _)| retry_on_oom(|| self.poll(last)).map(drop))
+    }
+
     /// Submits the open batch.
     pub fn flush(&mut self) -> Result {
         self.submitter.submit(&self.markers)?;
@@ -392,7 +397,9 @@ impl Stream {
     pub fn note_complete(&mut self, sequence: u64) {
         self.completed = self.completed.max(sequence);
         self.timeline.note_complete(self.completed);
-        self.gated.take_if(|(last, _)| *last <= sequence);
+        if self.gated.take_if(|(last, _)| *last <= sequence).is_some() {
+            self.timeline.timeline.is_gated.store(false, Relaxed);
+        }
         while let Ok(Some(done)) = self.in_flight.pop_if_done(|(last, _)| Ok(*last <= sequence)) {
             self.forget_list_of(&done.resources);
         }
@@ -414,11 +421,16 @@ impl Stream {
     }
 
     /// Ends the run before a command that waits for a further gate. A release of what the commands
-    /// so far use would otherwise need a marker behind that gate, and so wait for it.
+    /// so far use would otherwise need a marker behind that gate, and so wait for it. It also ends
+    /// before the first command that waits for none, which then shows when the gate is passed.
     #[cold]
-    pub fn end_run_before(&mut self, gate: Gate) -> Result {
+    pub fn end_run_before(&mut self, gate: Option<Gate>) -> Result {
         let marked = self.in_flight.ends().map_or(self.completed, |(_, (last, _))| *last);
-        if self.gate() == Some(gate) || marked >= self.appended || self.shares_list() {
+        let is_change = match gate {
+            Some(gate) => self.gate() != Some(gate),
+            None => self.gated.is_some_and(|(last, _)| last == self.appended),
+        };
+        if !is_change || marked >= self.appended || self.shares_list() {
             return Ok(());
         }
         let last = self.last_event.as_ref().filter(|(last, _)| *last == self.appended);
@@ -428,6 +440,7 @@ impl Stream {
     /// Records that the last command waits for a gate.
     pub fn note_gate(&mut self, gate: Gate) {
         self.gated = Some((self.appended, self.gate().map_or(gate, |earlier| earlier.and(gate))));
+        self.timeline.timeline.is_gated.store(true, Relaxed);
     }
 
     /// The program may destroy its own list, so no event of a command that is done may point to it.

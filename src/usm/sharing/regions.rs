@@ -10,7 +10,7 @@ use crate::base::lock_order::Mutex;
 use crate::base::settings::settings;
 use crate::device::Device;
 use crate::usm::residency::Residents;
-use crate::usm::{Exposure, Heap, Kind, LargeRange, Waiting};
+use crate::usm::{Exposure, Footprint, Heap, Kind, LargeRange, Waiting};
 use crate::ze::Unpooled;
 
 /// Memory that the driver allocated or mapped outside the heap. It is freed when dropped.
@@ -21,6 +21,8 @@ pub struct Region {
     exposure: Exposure,
     residents: Arc<Residents>,
     _large: Option<LargeRange>,
+    /// Set if the memory was allocated for the region, and not just mapped.
+    pub footprint: Option<Footprint>,
 }
 
 impl Region {
@@ -28,7 +30,7 @@ impl Region {
         let (Unpooled { start, size, .. }, residents) = (&memory, heap.provider.residents.clone());
         let _large = heap.large_ranges().add(*size, None);
         let exposure = Exposure::since(heap.now());
-        Self { start: *start, size: *size, memory, exposure, residents, _large }
+        Self { start: *start, size: *size, memory, exposure, residents, _large, footprint: None }
     }
 
     /// Drops a region's owner once the commands so far that may use the region are done.

@@ -4,15 +4,17 @@ use std::ptr::{null, null_mut};
 
 use super::blockers::*;
 use super::enqueues::each_command;
-use super::without_stalling;
+use super::{watchdog, without_stalling};
 use crate::batches::BATCHED;
 use crate::common::rig::*;
+use crate::common::soft_gpu;
 
 on_every_machine! {
     a_marker_passes_an_unrelated_blocked_command each_command_passes_an_unrelated_blocked_command
     a_command_passes_those_that_depend_on_a_blocked_one
     a_command_passes_one_that_waits_for_a_blocked_queue blocked_commands_end_in_any_order
     a_blocking_command_passes_an_unrelated_blocked_command
+    a_finish_waits_for_no_command_that_comes_after_it gates_that_have_opened_take_up_no_stream
 }
 
 /// More than a queue has streams, so that each of them gets a turn.
@@ -122,4 +124,37 @@ fn blocked_commands_end_in_any_order(rig: &Rig) {
         assert_fills_pass(rig, queue);
         all.into_iter().rev().for_each(Blocked::end);
     });
+}
+
+fn a_finish_waits_for_no_command_that_comes_after_it(rig: &Rig) {
+    const WAIT: &str = "zeEventHostSynchronize";
+    let (queue, gate, data) = (rig.queue(OUT_OF_ORDER), rig.gate(), rig.host(&[0]));
+    soft_gpu::pause(true);
+    fill_unobserved(queue, rig.device_memory(4), &[]);
+    let (waits, start) = (soft_gpu::calls(WAIT), data.start() as usize);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            watchdog::until("the finish's start", || soft_gpu::calls(WAIT) > waits);
+            let gate = &gate;
+            fill_unobserved(queue, start as _, &[gate.event]);
+            soft_gpu::pause(false);
+        });
+        queue.finish();
+    });
+    assert_eq!(data.read(), [0]);
+    gate.open();
+    queue.finish();
+}
+
+fn gates_that_have_opened_take_up_no_stream(rig: &Rig) {
+    let queue = rig.queue(OUT_OF_ORDER);
+    let blocked = [(); 3].map(|()| Blocker::Fill.enqueue(rig, queue));
+    for _ in 0..150 {
+        let (gate, flag) = (rig.gate(), rig.host(&[0]));
+        fill_unobserved(queue, flag.start(), &[gate.event]);
+        gate.open();
+        await_flag("a command whose gate is open", flag);
+    }
+    blocked.into_iter().for_each(Blocked::end);
+    queue.finish();
 }

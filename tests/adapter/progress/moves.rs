@@ -4,16 +4,18 @@ use std::ptr::{null, null_mut};
 
 use super::blockers::*;
 use super::objects::{Kind, Object};
-use super::{MIB, without_stalling};
+use super::{MIB, assert_holds_at_most, watchdog, without_stalling};
 use crate::command_buffers::support::PLAIN;
 use crate::common::rig::*;
+use crate::common::soft_gpu;
 
 on_every_machine! {
     with &[("SOFT_GPU_CARDS", "2"), ("SOFT_GPU_PEERS", "none")] =>
     a_move_waits_for_no_queue_that_does_not_use_the_memory
     a_move_waits_for_no_later_command_of_its_users_queue
     a_recorded_buffer_moves_after_its_command_buffer_and_beside_a_blocked_kernel
-    a_copy_between_cards_returns_behind_a_blocked_command
+    a_copy_between_cards_returns_behind_a_blocked_command a_waiting_move_holds_up_no_other_memory
+    a_kernel_holds_no_memory_that_its_card_cannot_reach
 }
 
 pub fn one_queue_on_each_card(rig: &Rig) -> [Queue; 2] {
@@ -70,7 +72,7 @@ fn a_recorded_buffer_moves_after_its_command_buffer_and_beside_a_blocked_kernel(
     let run =
         rig.keep(get!(urEnqueueCommandBufferExp(here.0, commands.finalize().0, 1, &gate.event)));
     let blocked = Blocker::Kernel.block_a_queue(rig);
-    super::watchdog::step("the move");
+    watchdog::step("the move");
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let_work_run();
@@ -93,4 +95,37 @@ fn a_copy_between_cards_returns_behind_a_blocked_command(rig: &Rig) {
     });
     gate.open();
     assert_eq!(there.read::<i32>(to, 1), [1]);
+}
+
+fn a_waiting_move_holds_up_no_other_memory(rig: &Rig) {
+    const WAIT: &str = "zeEventHostSynchronize";
+    let ([here, there], third) = (one_queue_on_each_card(rig), rig.queue(IN_ORDER));
+    // On an integrated GPU, a buffer is in the host's memory, and stays there.
+    let is_integrated = super::supports(rig, ur_l0_sys::ur::ur_device_info_t::HOST_UNIFIED_MEMORY);
+    for kind in movable(rig).into_iter().filter(|it| !(is_integrated && *it == Kind::Buffer)) {
+        let [moved, other] = [(); 2].map(|()| Object::new(rig, here, kind, MIB).used_on(here));
+        let gate = rig.gate();
+        ok!(urEventRelease(moved.write(here, &[gate.event])));
+        let waits = soft_gpu::calls(WAIT);
+        std::thread::scope(|scope| {
+            scope.spawn(|| assert_is_written(there, kind, &moved));
+            watchdog::until("the move's wait", || soft_gpu::calls(WAIT) > waits);
+            without_stalling(format_args!("another {kind:?}"), || {
+                wait_and_release(other.write(third, &[]));
+            });
+            gate.open();
+        });
+        [moved, other].into_iter().for_each(Object::release);
+    }
+}
+
+fn a_kernel_holds_no_memory_that_its_card_cannot_reach(rig: &Rig) {
+    let ([here, there], gate) = (one_queue_on_each_card(rig), rig.gate());
+    let arguments = [Argument::Pointer(rig.host(&[0]).start()), Argument::Int(1)];
+    let object = Object::new(rig, here, Kind::Device, 32 * MIB);
+    rig.keep(there.launch(rig.kernel(c"add"), 1, &arguments, &[gate.event]));
+    without_stalling("the free", || object.release());
+    assert_holds_at_most(MIB, "after the free");
+    gate.open();
+    there.finish();
 }

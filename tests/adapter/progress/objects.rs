@@ -89,6 +89,9 @@ pub struct Object {
     release: Box<dyn FnOnce()>,
 }
 
+// SAFETY: the handles may be used from any thread, and only the owner can call `release`.
+unsafe impl Sync for Object {}
+
 /// Like `get!`, but returns the error.
 macro_rules! try_get {
     ($name:ident($($argument:expr),*)) => {{

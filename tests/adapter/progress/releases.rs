@@ -3,11 +3,12 @@
 use std::ptr::{null, null_mut};
 
 use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::{ze_context_desc_t, ze_structure_type_t};
 
 use super::blockers::*;
 use super::objects::{Kind, Object};
 use super::starting::QUEUE_KINDS;
-use super::{MIB, supports, watchdog, without_stalling};
+use super::{MIB, assert_holds_at_most, supports, watchdog, without_stalling};
 use crate::command_buffers::support::{Commands, PLAIN};
 use crate::common::images::plain_modes;
 use crate::common::rig::{Argument::*, *};
@@ -25,6 +26,7 @@ on_every_machine! {
     a_release_beside_a_kernel_that_polls_the_host_returns
     a_blocked_queue_is_released_at_once_and_still_runs
     handles_are_released_under_blocked_commands
+    a_host_task_holds_no_device_memory a_context_ends_beside_another_contexts_blocked_kernel
     pools_and_contexts_end_beside_a_blocked_queue mappings_change_beside_a_blocked_queue
 }
 
@@ -236,6 +238,40 @@ fn pools_and_contexts_end_beside_a_blocked_queue(rig: &Rig) {
         wait_and_release(fill(other.queue(IN_ORDER), other.device_memory(4), &[]));
     });
     blocked.end();
+}
+
+fn a_host_task_holds_no_device_memory(rig: &Rig) {
+    for blocker in Blocker::without_kernel(rig) {
+        let object = Object::new(rig, rig.queue(IN_ORDER), Kind::Device, 32 * MIB);
+        let blocked = blocker.block_a_queue(rig);
+        without_stalling(format_args!("a free beside a {blocker:?}"), || object.release());
+        assert_holds_at_most(MIB, format_args!("beside a {blocker:?}"));
+        blocked.end();
+    }
+}
+
+fn a_context_ends_beside_another_contexts_blocked_kernel(rig: &Rig) {
+    let (stype, mut native) = (ze_structure_type_t::CONTEXT_DESC, null_mut());
+    let driver: usize = get!(urPlatformGetNativeHandle(rig.gpu.platform));
+    ze!(zeContextCreate(
+        driver as _,
+        &ze_context_desc_t { stype, ..Default::default() },
+        &mut native
+    ));
+    let stype = ur_structure_type_t::CONTEXT_NATIVE_PROPERTIES;
+    let owned =
+        ur_context_native_properties_t { stype, pNext: null_mut(), isNativeHandleOwned: true };
+    let (adapter, device) = (rig.gpu.adapter, rig.gpu.device);
+    let other = get!(urContextCreateWithNativeHandle(native as usize, adapter, 1, &device, &owned));
+    ok!(urUSMFree(other, get!(urUSMDeviceAlloc(other, device, null(), null_mut(), 64))));
+
+    let (queue, gate, kernel) = (rig.queue(IN_ORDER), rig.gate(), rig.kernel(c"add"));
+    let indirect = ur_kernel_exec_info_t::USM_INDIRECT_ACCESS;
+    ok!(urKernelSetExecInfo(kernel, indirect, 1, null(), [true].as_ptr().cast()));
+    rig.keep(queue.launch(kernel, 1, &[Pointer(rig.device_memory(4)), Int(1)], &[gate.event]));
+    without_stalling("the context's release", || ok!(urContextRelease(other)));
+    gate.open();
+    queue.finish();
 }
 
 fn mappings_change_beside_a_blocked_queue(rig: &Rig) {

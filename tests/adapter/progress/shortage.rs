@@ -2,6 +2,7 @@
 
 use std::ptr::{null, null_mut};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::ze_result_t;
@@ -21,7 +22,9 @@ on_every_machine! {
     an_allocation_waits_for_work_that_would_help_and_no_other
     a_command_waits_for_released_memory_whatever_the_host_holds
     an_allocation_gives_up_on_work_that_stays_blocked
-    threads_that_together_fit_never_run_out
+    a_released_command_buffer_holds_its_buffers_only_until_its_run_ends
+    an_async_allocation_takes_a_much_larger_pending_free_if_it_must
+    memory_outside_the_heap_counts_as_taken threads_that_together_fit_never_run_out
 }
 
 fn capacity(rig: &Rig) -> usize {
@@ -203,6 +206,99 @@ fn an_allocation_gives_up_on_work_that_stays_blocked(rig: &Rig) {
     gate.open();
     assert_eq!(take(), Ok(()));
     holder.finish();
+}
+
+fn a_released_command_buffer_holds_its_buffers_only_until_its_run_ends(rig: &Rig) {
+    let (queue, gate, size) = (rig.queue(IN_ORDER), rig.gate(), capacity(rig) / 4 * 3);
+    let (buffer, commands) =
+        (Object::new(rig, queue, Kind::Buffer, size), Commands::new(rig, PLAIN));
+    let arguments = [Argument::Buffer(buffer.memory.cast()), Argument::Int(1)];
+    commands.launch(rig.kernel(c"add"), 1, &arguments, Default::default());
+    ok!(urEnqueueCommandBufferExp(queue.0, commands.finalize().0, 1, &gate.event, null_mut()));
+    ok!(urCommandBufferReleaseExp(commands.0));
+    buffer.release();
+    gate.open();
+    queue.finish();
+    super::assert_holds_at_most(super::IDLE_BYTES, "after the finish");
+}
+
+fn an_async_allocation_takes_a_much_larger_pending_free_if_it_must(rig: &Rig) {
+    let (queue, gate, quarter) = (rig.queue(IN_ORDER), rig.gate(), capacity(rig) / 4);
+    let large = Object::new(rig, queue, Kind::Async, 3 * quarter);
+    ok!(urEventRelease(large.write(queue, &[gate.event])));
+    large.release();
+    Object::new(rig, queue, Kind::Async, quarter + MIB).release();
+    gate.open();
+    queue.finish();
+}
+
+fn memory_outside_the_heap_counts_as_taken(rig: &Rig) {
+    if super::supports(rig, ur_device_info_t::HOST_UNIFIED_MEMORY) {
+        return eprintln!("skipped: the adapter can't know how much of the host's memory is taken");
+    }
+    let (queue, size) = (rig.queue(IN_ORDER), capacity(rig) / 4 * 3);
+    for kind in Kind::among(rig, &[Kind::Mapped, Kind::Image, Kind::Exportable]) {
+        let large = Object::new(rig, queue, kind, size).used_on(queue);
+        let small = Object::new(rig, queue, Kind::Device, 2 * MIB);
+        soft_gpu::pause(true);
+        fill_unobserved(queue, small.memory, &[]);
+        small.release();
+        watchdog::step(format_args!("an allocation beside a large {kind:?}"));
+        assert!(Object::try_new(rig, queue, Kind::Device, size).is_err());
+        soft_gpu::pause(false);
+        large.release();
+        queue.finish();
+    }
+}
+
+/// Runs `meanwhile` on another thread during an allocation that needs a slow command's memory. That
+/// command waits for `waits`, and outlasts the adapter's wait for a command behind a gate.
+fn take_a_slow_commands_memory(
+    rig: &Rig,
+    waits: &[ur_event_handle_t],
+    meanwhile: impl Fn() + Sync,
+) {
+    let (queue, size) = (rig.queue(IN_ORDER), capacity(rig) / 4 * 3);
+    let held = Object::new(rig, queue, Kind::Async, size);
+    soft_gpu::pause(true);
+    ok!(urEventRelease(held.write(queue, waits)));
+    held.release();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let start = Instant::now();
+            while start.elapsed() < Duration::from_millis(2500) {
+                meanwhile();
+            }
+            soft_gpu::pause(false);
+        });
+        assert_eq!(try_take(rig, queue, Kind::Device, size), Ok(()));
+    });
+}
+
+#[test]
+fn a_gate_that_has_opened_does_not_shorten_the_wait_for_memory() {
+    with_rig(&[("SOFT_GPU_MEMORY", "128M")], |rig| {
+        let (gate, flag) = (rig.gate(), rig.host(&[0]));
+        let waited_for = rig.keep(fill(rig.queue(IN_ORDER), rig.device_memory(4), &[gate.event]));
+        fill_unobserved(rig.queue(IN_ORDER), flag.start(), &[gate.event]);
+        gate.open();
+        wait(waited_for);
+        await_flag("the command that nobody waits for", flag);
+        take_a_slow_commands_memory(rig, &[waited_for], let_work_run);
+    });
+}
+
+#[test]
+fn another_threads_frees_do_not_end_the_wait_for_memory() {
+    with_rig(&[("SOFT_GPU_MEMORY", "128M")], |rig| {
+        let context = rig.context as usize;
+        take_a_slow_commands_memory(rig, &[], || {
+            ok!(urUSMFree(
+                context as _,
+                get!(urUSMHostAlloc(context as _, null(), null_mut(), 64))
+            ));
+        });
+    });
 }
 
 fn threads_that_together_fit_never_run_out(rig: &Rig) {
