@@ -15,7 +15,6 @@ use ur_l0_sys::ze::ze_result_t;
 use super::on_each_machine;
 use crate::common::tree::ask;
 use crate::common::{Gpu, soft_gpu};
-use crate::progress::watchdog;
 
 type Workload = fn(&Trial) -> trial::Outcome;
 
@@ -32,10 +31,6 @@ fn meets_fault(gpu: &Gpu, workload: Workload, fault: Fault) -> bool {
     let is_lost = fault.result == ze_result_t::ERROR_DEVICE_LOST && trial.has_met_fault();
     assert_eq!(outcome.is_err(), is_lost, "{fault:?}: a lost device must be reported");
     let has_met = trial.end();
-    // What is released while it is busy ends in the background.
-    watchdog::until(format_args!("{fault:?}: the end of each object"), || {
-        soft_gpu::all_live() == 0
-    });
     assert_eq!(soft_gpu::breaches(), 0, "{fault:?}");
     has_met
 }

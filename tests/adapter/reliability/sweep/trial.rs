@@ -85,6 +85,9 @@ impl<'a> Trial<'a> {
     /// Whether the fault was met.
     pub fn end(self) -> bool {
         self.releases.take().into_iter().rev().for_each(|release| self.release(release));
+        // A queue that is released while it is busy ends in the background, and may meet the fault there.
+        let what = format_args!("{:?}: the end of each object", self.fault);
+        crate::progress::watchdog::until(what, || soft_gpu::all_live() == 0);
         let has_met = self.has_met_fault();
         self.fault.inspect(|fault| soft_gpu::lose_device(fault.function, 0));
         has_met
