@@ -53,11 +53,13 @@ fn main() {
     for handler in handlers.keys() {
         assert!(called.contains(handler), "no UR function matches `pub fn {handler}`");
     }
-    for name in rules::listed_functions().chain(unsupported) {
-        assert!(functions.iter().any(|f| f.name == name), "{name} is listed, but UR lacks it");
-    }
+    let newest: Vec<_> = functions.iter().map(|function| function.name.clone()).collect();
     code.extend(quote!(const IMPLEMENTED: &[&str] = &[#(#implemented),*];));
     let (releases, older_shims) = releases::read(functions);
+    let older: BTreeSet<_> = releases.iter().flat_map(releases::Release::entry_points).collect();
+    for name in rules::listed_functions().filter(|name| !older.contains(name)).chain(unsupported) {
+        assert!(newest.iter().any(|it| it == name), "{name} is listed, but UR lacks it");
+    }
     code.extend([older_shims, tables::generate(&releases)]);
 
     let out = Path::new(&env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join("entry.rs");

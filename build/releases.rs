@@ -10,6 +10,7 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::Ident;
 
+use super::rules::UNSUPPORTED_OLDER;
 use super::shims;
 use super::source::{self, CFunction};
 
@@ -38,14 +39,20 @@ pub fn read(newest_functions: Vec<CFunction>) -> (Vec<Release>, TokenStream) {
             true => source::handlers_in(Path::new(&file), quote!(older::#module)),
             false => BTreeMap::new(),
         };
+        let mut own_shims = quote!();
         let bindings = format!("crates/sys/src/release/{module}.rs");
         for function in source::c_functions(Path::new(&bindings)) {
             let (name, handler) = (&function.name, function.handler_name());
-            assert!(handlers.contains_key(&handler), "{name} needs a `pub fn {handler}` in {file}");
+            if UNSUPPORTED_OLDER.contains(&name.as_str()) {
+                own_shims.extend(shims::unsupported(&function));
+                older_shims.insert(name.clone(), module.clone());
+            } else {
+                let is_handled = handlers.contains_key(&handler);
+                assert!(is_handled, "{name} needs a `pub fn {handler}` in {file}");
+            }
             functions.insert(name.clone(), function);
         }
 
-        let mut own_shims = quote!();
         for name in release.entry_points() {
             let Some(handler) = handlers.remove(&functions[name].handler_name()) else { continue };
             own_shims.extend(shims::calling(&functions[name], &handler));

@@ -13,6 +13,7 @@ pub const RELEASING: &[&str] = &[
     "urBindlessImagesReleaseExternalSemaphoreExp",
     "urBindlessImagesSampledImageHandleDestroyExp",
     "urBindlessImagesUnsampledImageHandleDestroyExp",
+    "urCommandBufferReleaseCommandExp",
     "urCommandBufferReleaseExp",
     "urContextRelease",
     "urDeviceRelease",
@@ -40,6 +41,13 @@ pub const RELEASING: &[&str] = &[
     "urUSMReleaseExp",
     "urVirtualMemFree",
     "urVirtualMemUnmap",
+];
+
+/// What `src/api/unsupported.txt` would list, but only older releases have.
+pub const UNSUPPORTED_OLDER: &[&str] = &[
+    "urCommandBufferCommandGetInfoExp",
+    "urTensorMapEncodeIm2ColExp",
+    "urTensorMapEncodeTiledExp",
 ];
 
 /// The calls that work even in a forked child: `Call::Diagnostic`.
@@ -110,6 +118,7 @@ pub const PARAMETERS: &[(&str, Takes)] = &[
 
 /// Every function that a table names, so that a misspelt one fails the build.
 pub fn listed_functions<'a>() -> impl Iterator<Item = &'a str> {
-    let listed = [RELEASING, DIAGNOSTIC, STARTING_DRIVER, UNTIMED_COMMANDS].concat();
+    let listed =
+        [RELEASING, UNSUPPORTED_OLDER, DIAGNOSTIC, STARTING_DRIVER, UNTIMED_COMMANDS].concat();
     listed.into_iter().chain(HANDLER_NAMES.iter().map(|(function, _)| *function))
 }

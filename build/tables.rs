@@ -53,6 +53,7 @@ fn layout(alike: &[&Release]) -> TokenStream {
     quote! {
         TableLayout {
             name: #name,
+            api_version: ur_l0_sys::release::#module::API_VERSION,
             entry_points: #entry_points,
             tables: &[#(#tables),*],
             unknown_results: ur_l0_sys::release::#module::UNKNOWN_RESULTS,
@@ -75,7 +76,7 @@ fn getter(table: &str) -> TokenStream {
             table: *mut Entry,
             caller: usize,
         ) -> ur_result_t {
-            unsafe { get_table(#name, #table, version, table, caller) }
+            unsafe { get_table(#name, #table, version, table, caller, Alias::V1) }
         }
 
         crate::base::os::export_with_caller!(#export => #private);

@@ -266,6 +266,10 @@ impl<C> Out<C> {
         unsafe { self.0.write_unaligned(value.into_c()) }
     }
 
+    pub fn as_ptr(&self) -> *mut C {
+        self.0.as_ptr()
+    }
+
     /// Fills an output argument that is an array.
     ///
     /// # Safety

@@ -1,6 +1,6 @@
 //! Tells which oneAPI release is asking for dispatch tables.
 //!
-//! Every current release passes API version 0.12, though their tables differ. Exported symbols
+//! Every release since 2025.2 passes API version 0.12, though their tables differ. Exported symbols
 //! don't always tell them apart: from 2026.2 the SYCL runtime has the loader built in, and exports
 //! none of it. But a loader, built in or not, holds the name of each of its entry points as a
 //! string, for its tracing layer. That set of names is its fingerprint.
@@ -11,11 +11,12 @@ use std::sync::atomic::Ordering;
 
 use ur_l0_sys::ur::ur_api_version_t;
 
+use super::Out;
+use super::fallback::{Alias, Fallback};
 use super::handle::DISPATCH;
 use crate::base::error::{Code, Error, Result};
 use crate::base::lock_order::{Mutex, TABLE};
 use crate::base::os::Module;
-use crate::base::settings::tell_user;
 
 pub struct Releases {
     /// "2025.3, 2026.0" and so on.
@@ -26,6 +27,7 @@ pub struct Releases {
 /// The dispatch tables of one oneAPI release, or of several whose tables are the same.
 pub struct TableLayout {
     pub name: &'static CStr,
+    pub api_version: ur_api_version_t,
     /// The functions in its tables, sorted, with a space between them.
     pub entry_points: &'static str,
     /// Each table's name and entries, in the order of the release's `ur_dditable_t`.
@@ -46,17 +48,51 @@ unsafe impl Sync for Entry {}
 /// since it may use its handles for as long as the process lives.
 static IN_USE: OnceLock<&TableLayout> = OnceLock::new();
 
-/// Caches the layout for the latest caller, since a loader asks for some two dozen tables in a row.
-static LAST_CALLER: Mutex<Option<(Module, ur_api_version_t, Result<&TableLayout>)>, TABLE> =
-    Mutex::new(None);
+/// What each loader gets, since a loader asks for some two dozen tables in a row.
+static CALLERS: Mutex<Vec<(Module, ur_api_version_t, Tables)>, TABLE> = Mutex::new(Vec::new());
+
+#[derive(Clone, Copy)]
+enum Tables {
+    Ours(&'static TableLayout),
+    Other(Fallback),
+}
+
+/// The first table of a loader up to oneAPI 2025.2, which later became `Adapter`.
+pub(super) const GLOBAL: &str = "Global";
 
 impl Releases {
-    /// The table that the loader whose code is at `caller` expects.
-    pub fn table(&self, name: &str, version: ur_api_version_t, caller: usize) -> Result<&[Entry]> {
-        let layout = self.layout_for(Module::at(caller).unwrap_or_default(), version)?;
-        let table = layout.tables.iter().find(|(table, _)| *table == name);
+    /// Writes the table that the loader whose code is at `caller` expects of the file that it
+    /// opened as `alias`, and gives the code that the loader is to see.
+    ///
+    /// # Safety
+    ///
+    /// `out` has room for that loader's table `name`.
+    pub unsafe fn fill(
+        &self,
+        name: &str,
+        version: ur_api_version_t,
+        out: Out<Entry>,
+        caller: usize,
+        alias: Alias,
+    ) -> Result<Code> {
+        let layout = match self.tables_for(Module::at(caller).unwrap_or_default(), version, name) {
+            Tables::Ours(layout) => layout,
+            // SAFETY: the caller's promise is passed on.
+            Tables::Other(fallback) => {
+                return Ok(unsafe { fallback.fill(name, version, out, alias) });
+            }
+        };
+        // oneAPI 2025.2 opens one name or the other. Later loaders open both, and would list each
+        // GPU twice.
+        if alias == Alias::V2 && layout.table(GLOBAL).is_none() {
+            return Ok(Code::ERROR_UNINITIALIZED);
+        }
         let why = "the loader's release has no such table";
-        table.map(|table| table.1).ok_or_else(|| Error::new(Code::ERROR_UNSUPPORTED_VERSION, why))
+        let table = layout.table(name);
+        let table = table.ok_or_else(|| Error::new(Code::ERROR_UNSUPPORTED_VERSION, why))?;
+        // SAFETY: the layout is that of the caller's loader.
+        unsafe { out.put_all(table) };
+        Ok(Code::SUCCESS)
     }
 
     /// The layout of the loader in `module`, or the number of its entry points if no layout fits.
@@ -75,24 +111,17 @@ impl Releases {
         Err(names.len())
     }
 
-    fn layout_for(
-        &self,
-        caller: Module,
-        version: ur_api_version_t,
-    ) -> Result<&'static TableLayout> {
-        let mut last = LAST_CALLER.lock();
-        if let Some((module, asked, outcome)) = &*last
-            && (module, *asked) == (&caller, version)
-        {
-            return outcome.clone();
+    fn tables_for(&self, caller: Module, version: ur_api_version_t, table: &str) -> Tables {
+        let mut callers = CALLERS.lock();
+        if let Some((.., tables)) = callers.iter().find(|it| (&it.0, it.1) == (&caller, version)) {
+            return *tables;
         }
-        let outcome = self.choose_layout(&caller, version).map_err(|why| {
-            let why = format!("refusing to load: {why}");
-            tell_user(&why);
-            Error::new(Code::ERROR_UNSUPPORTED_VERSION, why)
-        });
-        *last = Some((caller, version, outcome.clone()));
-        outcome
+        let tables = match self.choose_layout(&caller, version) {
+            Ok(layout) => Tables::Ours(layout),
+            Err(why) => Tables::Other(Fallback::choose(&caller.path, version, table, &why)),
+        };
+        callers.push((caller, version, tables));
+        tables
     }
 
     fn choose_layout(
@@ -100,7 +129,8 @@ impl Releases {
         caller: &Module,
         version: ur_api_version_t,
     ) -> std::result::Result<&'static TableLayout, String> {
-        let library = if caller.path.is_empty() { "the program" } else { &caller.path };
+        let library = caller.path.to_string_lossy();
+        let library = if library.is_empty() { "the program" } else { &library };
         let unknown = |entries: usize| {
             format!(
                 "this adapter serves the Unified Runtime loaders of oneAPI {}, \
@@ -111,7 +141,7 @@ impl Releases {
             )
         };
         let layout = self.recognise(caller).map_err(unknown)?;
-        if version != ur_api_version_t::CURRENT {
+        if version != layout.api_version {
             return Err(unknown(layout.entry_points.split(' ').count()));
         }
         let in_use = *IN_USE.get_or_init(|| layout.publish());
@@ -127,6 +157,10 @@ impl Releases {
 }
 
 impl TableLayout {
+    fn table(&self, name: &str) -> Option<&'static [Entry]> {
+        self.tables.iter().find(|(table, _)| *table == name).map(|(_, entries)| *entries)
+    }
+
     fn publish(&self) -> &Self {
         for (index, entry) in self.tables.iter().flat_map(|(_, entries)| *entries).enumerate() {
             DISPATCH[index].store(entry.0 as usize, Ordering::Release);

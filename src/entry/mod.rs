@@ -12,7 +12,7 @@ use crate::base::os::Module;
 mod generated {
     use ur_l0_sys::ur::*;
 
-    use crate::abi::{Entry, FromC, Out, Releases, TableLayout, boundary};
+    use crate::abi::{Alias, Entry, FromC, Out, Releases, TableLayout, boundary};
 
     include!(concat!(env!("OUT_DIR"), "/entry.rs"));
 
@@ -22,11 +22,30 @@ mod generated {
         version: ur_api_version_t,
         out: *mut Entry,
         caller: usize,
+        alias: Alias,
     ) -> ur_result_t {
-        boundary::enter(getter, boundary::Call::Ordinary, || unsafe {
-            Out::from_c(out)?.put_all(RELEASES.table(table, version, caller)?);
+        // Declining is no failure of the adapter's, so it bypasses the log and the last error.
+        let mut answer = ur_result_t::SUCCESS;
+        let outcome = boundary::enter(getter, boundary::Call::Ordinary, || unsafe {
+            answer = RELEASES.fill(table, version, Out::from_c(out)?, caller, alias)?;
             Ok(())
-        })
+        });
+        if outcome == ur_result_t::SUCCESS { answer } else { outcome }
+    }
+
+    /// For the placeholder alone, which passes on each request for a table, with the table's name
+    /// and an address in the loader that asked.
+    ///
+    /// cbindgen:ignore
+    #[unsafe(no_mangle)]
+    unsafe extern "C" fn ur_l0_rs_placeholder_table(
+        table: *const std::ffi::c_char,
+        version: ur_api_version_t,
+        out: *mut Entry,
+        caller: usize,
+    ) -> ur_result_t {
+        let table = unsafe { std::ffi::CStr::from_ptr(table) }.to_string_lossy();
+        unsafe { get_table("the placeholder", &table, version, out, caller, Alias::V2) }
     }
 
     pub fn implements(name: &[u8]) -> bool {

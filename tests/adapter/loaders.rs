@@ -12,6 +12,7 @@ type Ask = unsafe extern "C" fn(*const (), ur_api_version_t, *mut usize) -> ur_r
 
 /// Each getter's code, and the memory around the table, when a loader with these entry points asks.
 fn ask_as_loader(entry_points: &[String], version: ur_api_version_t) -> Vec<(ur_result_t, Table)> {
+    let older = ["Global", "KernelExp", "TensorMapExp"].map(|it| format!("urGet{it}ProcAddrTable"));
     let source = format!(
         "const char *names[] = {{ \"{}\" }};
          int ask(int (*getter)(int, void *), int version, void *table) {{
@@ -28,7 +29,7 @@ fn ask_as_loader(entry_points: &[String], version: ur_api_version_t) -> Vec<(ur_
         let mut memory = [GUARD; _];
         (call!(loader, ask as Ask, (getter, version, memory[1..].as_mut_ptr())), memory)
     };
-    header::table_getters().iter().map(ask_for).collect()
+    header::table_getters().iter().chain(&older).map(ask_for).collect()
 }
 
 /// The entry points that go through a table.
@@ -41,9 +42,13 @@ fn a_known_layout_gets_exactly_its_entries() {
     for release in testkit::releases::served() {
         let mut layout = header::entry_points_in(&release.header("ur_api_funcs.def"));
         layout.retain(|name| !name.starts_with("urLoader"));
+        let version = match release.version < [2025, 2, 0] {
+            true => ur_api_version_t::_0_11,
+            false => ur_api_version_t::CURRENT,
+        };
         let output = isolated(&[], || {
             let mut entries = 0;
-            for (code, memory) in ask_as_loader(&layout, ur_api_version_t::CURRENT) {
+            for (code, memory) in ask_as_loader(&layout, version) {
                 let written = memory.iter().filter(|word| ![GUARD, 0].contains(word)).count();
                 // An older release lacks some tables.
                 assert_eq!((code == ur_result_t::SUCCESS, memory[0]), (written > 0, GUARD));
@@ -72,7 +77,8 @@ fn an_unknown_layout_gets_a_message_and_no_table() {
             }
         });
         let [message] = output.stderr.lines().collect::<Vec<_>>()[..] else { panic!("{output:?}") };
-        for part in [REFUSAL, "oneAPI 2025.3, 2026.0, 2026.1, 2026.2", "libtest.so"] {
+        for part in [REFUSAL, "oneAPI 2025.1, 2025.2, 2025.3, 2026.0, 2026.1, 2026.2", "libtest.so"]
+        {
             assert!(message.contains(part), "{message}");
         }
     }

@@ -20,7 +20,7 @@ pub const SEARCH_PATH: &str = "UR_ADAPTERS_SEARCH_PATH";
 pub const FORCE_LOAD: &str = "UR_ADAPTERS_FORCE_LOAD";
 
 /// Each name that the loader looks for, and what it is to find. Before oneAPI 2025.3 it tries only
-/// the first by default, and there the adapter can tell the user why it refuses.
+/// one, which by default is the first.
 pub const NAMES: [(&str, Bundled); 2] = [(os::V1_NAME, ADAPTER), (os::V2_NAME, PLACEHOLDER)];
 
 /// A folder as the loader reads it: commas separate, and colons and semicolons need quotes.

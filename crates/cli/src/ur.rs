@@ -5,6 +5,7 @@ use std::ptr::{null, null_mut};
 
 use anyhow::{Context, Result, bail};
 use libloading::Library;
+use ur_l0_sys::release::v2025_2_2;
 use ur_l0_sys::ur::*;
 
 /// A call that must succeed: `call!(ur, urQueueFinish(queue))?`.
@@ -69,10 +70,30 @@ impl Ur {
             let backend =
                 info!(self, urAdapterGetInfo(adapter, ur_adapter_info_t::BACKEND) as u32)?;
             if backend == ur_backend_t::LEVEL_ZERO.0 {
-                platforms.extend(list!(self, urPlatformGet(adapter))?);
+                platforms.extend(self.platforms(adapter)?);
             }
         }
         Ok(platforms)
+    }
+
+    /// Up to oneAPI 2025.2, the last release with this launch, `urPlatformGet` takes an array.
+    fn platforms(&self, mut adapter: ur_adapter_handle_t) -> Result<Vec<ur_platform_handle_t>> {
+        // SAFETY: the symbol is not used.
+        if unsafe { self.library.get::<*const ()>("urEnqueueKernelLaunchCustomExp") }.is_err() {
+            return list!(self, urPlatformGet(adapter));
+        }
+        // SAFETY: the function has this type in those releases, and gets room for `count` handles.
+        unsafe {
+            let get = self.library.get::<v2025_2_2::urPlatformGet>("urPlatformGet")?;
+            let mut count = 0;
+            self.check("urPlatformGet", get(&mut adapter, 1, 0, null_mut(), &mut count))?;
+            let mut platforms = vec![null_mut(); count as usize];
+            if count > 0 {
+                let code = get(&mut adapter, 1, count, platforms.as_mut_ptr(), null_mut());
+                self.check("urPlatformGet", code)?;
+            }
+            Ok(platforms)
+        }
     }
 
     pub fn check(&self, name: &str, code: ur_result_t) -> Result<()> {

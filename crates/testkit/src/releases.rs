@@ -25,7 +25,8 @@ pub fn served() -> Vec<Release> {
     releases
 }
 
-/// The UR loader of oneAPI 2025.2, which the adapter refuses.
+/// The UR loader of oneAPI 2025.0, which the adapter doesn't serve. Its SYCL runtime, Intel's adapters
+/// and UMF lie beside it.
 pub fn unserved_loader() -> PathBuf {
     folder("ONEAPI_UNSERVED").join("lib/libur_loader.so.0")
 }

@@ -65,6 +65,11 @@ impl Dll {
         unsafe { *ManuallyDrop::new(Library::from_raw(self.0)).get(name).expect(name) }
     }
 
+    pub fn exports(self, name: &str) -> bool {
+        // SAFETY: the library is only borrowed, and the symbol is not used.
+        unsafe { ManuallyDrop::new(Library::from_raw(self.0)).get::<*const ()>(name).is_ok() }
+    }
+
     pub fn use_as_unified_runtime(self) {
         assert_ne!(self.0, 0, "no library was handed out");
         UNIFIED_RUNTIME.store(self.0, Relaxed);

@@ -36,10 +36,25 @@ pub fn start_adapter() -> ur_adapter_handle_t {
     adapter
 }
 
+/// Up to oneAPI 2025.2, the last release with this launch, `urPlatformGet` takes an array.
+fn first_platform(mut adapter: ur_adapter_handle_t) -> ur_platform_handle_t {
+    let (loader, mut platform) = (crate::calls::Dll::unified_runtime(), null_mut());
+    if !loader.exports("urEnqueueKernelLaunchCustomExp") {
+        return list!(urPlatformGet(adapter))[0];
+    }
+    let code = call!(
+        loader,
+        "urPlatformGet" => ur_l0_sys::release::v2025_2_2::urPlatformGet,
+        (&mut adapter, 1, 1, &mut platform, null_mut())
+    );
+    assert_eq!(code, ur_result_t::SUCCESS);
+    platform
+}
+
 impl Session {
     pub fn start() -> Self {
         let adapter = start_adapter();
-        let platform = list!(urPlatformGet(adapter))[0];
+        let platform = first_platform(adapter);
         let device = list!(urDeviceGet(platform, ur_device_type_t::GPU))[0];
         let context = get!(urContextCreate(1, &device, null()));
         let queue = get!(urQueueCreate(context, device, null()));

@@ -10,7 +10,7 @@ mod module;
 pub use module::Module;
 pub(crate) use system::modules::export_with_caller;
 pub use system::{
-    CAN_SHARE_WITH_PROCESSES, LEVEL_ZERO_LOADER, USES_WIN32_HANDLES, after_threads_end,
-    are_threads_gone, at_exit, host_time, in_forked_child, open_library, prefers_batches,
-    write_to_stderr,
+    CAN_SHARE_WITH_PROCESSES, INTEL_ADAPTERS, LEVEL_ZERO_LOADER, USES_WIN32_HANDLES,
+    after_threads_end, are_threads_gone, at_exit, host_time, in_forked_child, open_library,
+    open_library_at, prefers_batches, write_to_stderr,
 };

@@ -1,13 +1,15 @@
 //! The library that is calling the adapter, and its constants.
 
 use std::ops::Range;
+use std::path::PathBuf;
 
 use super::system::modules::module_at;
 
 /// A loaded program or library.
 #[derive(Default, PartialEq, Eq)]
 pub struct Module {
-    pub path: String,
+    /// On Linux, the program's is empty.
+    pub path: PathBuf,
     /// All memory that may hold its constants.
     pub(super) read_only: Vec<Range<usize>>,
     /// Small parts of `read_only`, each of which may hold the names of all the module's functions.

@@ -1,6 +1,8 @@
 //! Updates a command's events. The lists don't contain them, so a change needs no wait, and takes
 //! effect at the next submission.
 
+use std::sync::Arc;
+
 use super::update::BAD_COMMAND;
 use super::{Command, CommandBuffer, Entry};
 use crate::base::error::{Code, Error, Result, require};
@@ -8,6 +10,11 @@ use crate::event::{Event, EventRef};
 use crate::queue::segments::Segment;
 
 impl Command {
+    pub fn buffer(&self) -> Result<Arc<CommandBuffer>> {
+        let released = || Error::new(BAD_COMMAND, "the command's buffer is released");
+        self.buffer.upgrade().ok_or_else(released)
+    }
+
     pub fn renew_signal(&self) -> Result<EventRef> {
         self.with_segments(|buffer, entry, segments| {
             let why = "the command was appended without an event";
@@ -41,9 +48,7 @@ impl Command {
         &self,
         change: impl FnOnce(&CommandBuffer, &Entry, &mut [Segment]) -> Result<T>,
     ) -> Result<T> {
-        let buffer = self.buffer.upgrade();
-        let buffer =
-            buffer.ok_or_else(|| Error::new(BAD_COMMAND, "the command's buffer is released"))?;
+        let buffer = self.buffer()?;
         buffer.require_command_events()?;
         let state = &mut *buffer.state.lock();
         buffer.require_updatable(state)?;

@@ -27,11 +27,28 @@ unsafe impl Sync for Gpu {}
 impl Gpu {
     pub fn start() -> Self {
         let adapter = start_adapter();
-        let platform = list!(urPlatformGet(adapter)).first().copied();
+        let platform = platforms(adapter).first().copied();
         let platform = platform.unwrap_or_else(|| panic!("{}", super::last_error()));
         let devices = list!(urDeviceGet(platform, ur_device_type_t::ALL));
         Self { adapter, platform, device: devices[0], devices }
     }
+}
+
+/// Up to oneAPI 2025.2, the last release with this launch, `urPlatformGet` takes an array.
+fn platforms(mut adapter: ur_adapter_handle_t) -> Vec<ur_platform_handle_t> {
+    // SAFETY: the symbol is not used.
+    if unsafe { super::UR_LOADER.get::<*const ()>("urEnqueueKernelLaunchCustomExp") }.is_err() {
+        return list!(urPlatformGet(adapter));
+    }
+    let (mut all, mut count) = (vec![null_mut(); 8], 0);
+    let code = call!(
+        super::UR_LOADER,
+        urPlatformGet as ur_l0_sys::release::v2025_2_2::urPlatformGet,
+        (&mut adapter, 1, 8, all.as_mut_ptr(), &mut count)
+    );
+    assert_eq!(code, ur_result_t::SUCCESS);
+    all.truncate(count as usize);
+    all
 }
 
 /// Runs `body` in a process of its own, once the devices are listed.

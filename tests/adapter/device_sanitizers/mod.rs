@@ -64,12 +64,11 @@ fn each_mistake_of_a_kernel_is_reported() {
     }
 }
 
-/// Each release has a layer of its own, and only the oldest a compiler. So these kernels have no
+/// Each release has a layer of its own, and only 2025.3 a compiler. So these kernels have no
 /// checks, but the layer still keeps its shadow memory and stands in for buffers.
 #[test]
 fn the_layer_of_each_later_release_keeps_its_shadow_memory() {
-    let releases = served();
-    for release in &releases[1..] {
+    for release in served().iter().filter(|release| release.version[0] > 2025) {
         let loader = release.loader();
         let vars = [
             (UR_LOADER_FILE, loader.to_str().unwrap()),

@@ -3,7 +3,7 @@
 use std::ptr::{null, null_mut};
 
 use testkit::releases::Release;
-use ur_l0_sys::release::{v2025_3_2, v2026_1_2};
+use ur_l0_sys::release::{v2025_1_1, v2025_2_2, v2025_3_2, v2026_1_2};
 use ur_l0_sys::ur::{ur_result_t as Code, *};
 
 use super::{served_in, with_rig_under};
@@ -56,6 +56,13 @@ pub fn launch_with_array(
 }
 
 fn try_launch(release: &Release, queue: Queue, kernel: ur_kernel_handle_t, size: usize) -> Code {
+    if release.version < [2025, 3, 0] {
+        return call!(
+            UR_LOADER,
+            urEnqueueKernelLaunch as v2025_2_2::urEnqueueKernelLaunch,
+            (queue.0, kernel, 1, &0, &size, &size, 0, null(), null_mut())
+        );
+    }
     if release.version[0] == 2025 {
         return launch_with_array(queue, kernel, size, &[]);
     }
@@ -148,9 +155,19 @@ fn a_command_buffer_keeps_the_arguments_of_each_append() {
             }
             set(kernel, &[Pointer(null_mut()), Int(9)]);
             ok!(urCommandBufferFinalizeExp(commands));
-            (0..2).for_each(|_| {
-                ok!(urEnqueueCommandBufferExp(queue.0, commands, 0, null(), null_mut()))
-            });
+            for _ in 0..2 {
+                let code = match release.version < [2025, 2, 0] {
+                    true => call!(
+                        UR_LOADER,
+                        urCommandBufferEnqueueExp as v2025_1_1::urCommandBufferEnqueueExp,
+                        (commands, queue.0, 0, null(), null_mut())
+                    ),
+                    false => {
+                        ur!(urEnqueueCommandBufferExp(queue.0, commands, 0, null(), null_mut()))
+                    }
+                };
+                assert_eq!(code, Code::SUCCESS, "{}", last_error());
+            }
             queue.finish();
             assert_eq!(number.read(), [1212]);
         });

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ptr::{null, null_mut};
 
-use testkit::releases::{Release, served};
+use testkit::releases::Release;
 use ur_l0_sys::release::v2025_3_2 as old;
 use ur_l0_sys::ur::{ur_result_t as Code, *};
 
@@ -13,14 +13,14 @@ use crate::common::rig::{Argument::*, *};
 use crate::common::*;
 
 fn oneapi_2025_3() -> Release {
-    served_in(..(2026, 0)).remove(0)
+    served_in((2025, 3)..(2026, 0)).remove(0)
 }
 
-/// By the names in the release's own header.
-fn device_answers(release: &Release) -> BTreeMap<String, String> {
+/// By the names in the header of `naming`.
+pub fn device_answers(release: &Release, naming: &Release) -> BTreeMap<String, String> {
     let output = under(release, &[("SOFT_GPU_PRESET", "bmg")], || {
         let device = Gpu::start().device;
-        for query in header::queries_in(&release.header("ur_api.h"), "device") {
+        for query in header::queries_in(&naming.header("ur_api.h"), "device") {
             let answer = info!(urDeviceGetInfo(device, ur_device_info_t(query.value)));
             match query.type_name.contains("handle_t") {
                 true => println!("{} {:?}", query.name, answer.0.map(|handles| handles.len())),
@@ -34,7 +34,7 @@ fn device_answers(release: &Release) -> BTreeMap<String, String> {
 
 #[test]
 fn each_device_query_has_the_same_answer_under_every_release() {
-    let all: Vec<_> = served().iter().map(device_answers).collect();
+    let all: Vec<_> = served_in((2025, 3)..).iter().map(|it| device_answers(it, it)).collect();
     let newest = all.last().unwrap();
     assert_ne!(newest["XE_CORES_PER_CLUSTER"], newest["EUS_PER_XE_CORE"], "a shift wouldn't show");
     for answers in &all {

@@ -1,4 +1,4 @@
-//! The tables agree with Intel's real loaders, and any other loader is refused.
+//! The tables agree with Intel's real loaders, and any other loader gets none of them.
 
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
@@ -36,7 +36,7 @@ fn own_name(function: AnyEntryPoint) -> String {
 fn entry_points(release: &testkit::releases::Release) -> Vec<String> {
     let mut names = header::entry_points_in(&release.header("ur_api_funcs.def"));
     names.retain(|name| !name.starts_with("urLoader") && name != "urAdapterGet");
-    assert!(names.len() >= 210);
+    assert!(names.len() >= 190);
     names
 }
 
@@ -63,9 +63,10 @@ fn probe() -> (Library, usize) {
     (library, address)
 }
 
+/// Earlier loaders wrap each handle instead, and call through the tables that they were given.
 #[test]
 fn so_it_does_through_word_zero_of_a_handle() {
-    for release in served() {
+    for release in served_in((2025, 3)..) {
         under(&release, &[THROUGH_WORD_ZERO], || {
             let (adapter, (_library, probe)) = (start_adapter(), probe());
             for name in entry_points(&release) {
@@ -92,28 +93,15 @@ fn adapters_of(loader: &Library) -> Vec<ur_adapter_handle_t> {
     adapters[..count as usize].to_vec()
 }
 
-/// A loader with one adapter hands out copies of the tables that it lent to that adapter.
-fn entries_given_to(loader: &Library) -> usize {
-    type Getter = unsafe extern "C" fn(ur_api_version_t, *mut usize) -> Code;
-    let filled = |name: &String| {
-        let mut table = [0; 128];
-        // SAFETY: a getter has this type, and no table is this large.
-        let code =
-            unsafe { loader.get::<Getter>(name).ok()?(ur_api_version_t::CURRENT, &mut table[0]) };
-        assert_eq!(code, Code::SUCCESS);
-        Some(table.iter().filter(|entry| **entry != 0).count())
-    };
-    header::table_getters().iter().filter_map(filled).sum()
-}
-
 #[test]
-fn the_loader_of_2025_2_gets_no_entry_and_a_message_that_names_the_releases() {
+fn an_unserved_loader_is_told_the_releases_and_decides_nothing_for_later_ones() {
     let output = isolated(&[], || {
-        let loader = libraries::open(unserved_loader());
-        assert_eq!((adapters_of(&loader), entries_given_to(&loader)), (Vec::new(), 0));
-        // It has decided nothing for later ones.
+        let loader = std::mem::ManuallyDrop::new(libraries::open(unserved_loader()));
+        // SAFETY: the function has this type in every release.
+        let code = unsafe { loader.get::<urLoaderInit>("urLoaderInit").unwrap()(0, null_mut()) };
+        assert_eq!(code, Code::SUCCESS);
         start_adapter();
-        assert!(entries_given_to(&UR_LOADER) > 200);
+        assert_eq!(own_name(find(&UR_LOADER, "urQueueFinish")), "urQueueFinish");
     });
     let [message] = output.stderr.lines().collect::<Vec<_>>()[..] else { panic!("{output:?}") };
     assert!(message.contains(unserved_loader().to_str().unwrap()), "{message}");
@@ -121,7 +109,7 @@ fn the_loader_of_2025_2_gets_no_entry_and_a_message_that_names_the_releases() {
 }
 
 #[test]
-fn a_second_loader_is_served_if_it_has_the_same_tables_and_else_refused() {
+fn a_second_loader_is_served_if_it_has_the_same_tables_and_else_is_not() {
     let releases = served();
     for (first, second) in releases.iter().zip(releases.iter().cycle().skip(1)) {
         let are_alike = entry_points(first) == entry_points(second);
@@ -130,7 +118,7 @@ fn a_second_loader_is_served_if_it_has_the_same_tables_and_else_refused() {
             let rig = Rig::new(&gpu);
             let (queue, data) = (rig.queue(IN_ORDER), rig.host(&[7]));
             let loader = std::mem::ManuallyDrop::new(libraries::open(second.loader()));
-            assert_eq!(adapters_of(&loader), Vec::from_iter(are_alike.then_some(gpu.adapter)));
+            assert_eq!(adapters_of(&loader).contains(&gpu.adapter), are_alike);
             assert_eq!(queue.read::<i32>(data.start(), 1), [7]);
         });
         let names_both = [first, second].iter().all(|it| output.stderr.contains(&it.name()));

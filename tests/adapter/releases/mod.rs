@@ -4,6 +4,7 @@ mod arguments;
 mod changes;
 mod layouts;
 mod sycl;
+mod up_to_2025_2;
 
 use testkit::releases::{Release, served};
 

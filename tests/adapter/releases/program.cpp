@@ -165,14 +165,59 @@ void graphs(sycl::queue &queue, Kernels &kernels) {
   sycl::free(first, queue);
 }
 
+constexpr size_t side = 16;
+const sycl::range<3> whole{side, side, 1}, part{3, 2, 1};
+sycl::range<3> at(size_t x, size_t y) { return {x, y, 0}; }
+
+// Whether `out` is zero but for the part of `in` at (1, 2), which it has at (5, 4).
+bool has_part(const std::vector<int> &out, const std::vector<int> &in) {
+  for (size_t i = 0; i < count; i++) {
+    size_t x = i % side - 5, y = i / side - 4;
+    if (out[i] != (x < 3 && y < 2 ? in[(y + 2) * side + x + 1] : 0))
+      return false;
+  }
+  return true;
+}
+
+// The host's rows are packed, whatever the pitch on the device.
+void pitched_copies(sycl::queue &queue) {
+  ext::image_descriptor shape{{side, side}, 1, sycl::image_channel_type::signed_int32};
+  std::vector<int> in(count), out(count), raw(2 * count);
+  std::iota(in.begin(), in.end(), 0);
+  size_t pitch = 2 * side * sizeof(int);
+  int *wide = sycl::malloc_device<int>(2 * count, queue);
+  queue.ext_oneapi_copy(in.data(), wide, shape, pitch).wait();
+  queue.copy(wide, raw.data(), 2 * count).wait();
+  for (size_t i = 0; i < count; i++)
+    CHECK(raw[i / side * 2 * side + i % side] == in[i]);
+  queue.ext_oneapi_copy(wide, out.data(), shape, pitch).wait();
+  CHECK(out == in);
+
+  std::fill(out.begin(), out.end(), 0);
+  queue.ext_oneapi_copy(in.data(), at(1, 2), wide, at(9, 3), shape, pitch, whole, part).wait();
+  queue.ext_oneapi_copy(wide, at(9, 3), out.data(), at(5, 4), shape, pitch, whole, part).wait();
+  CHECK(has_part(out, in));
+  sycl::free(wide, queue);
+}
+
 // A rectangle goes from the host through pitched memory and two images, and back.
 void bindless_copies(sycl::queue &queue) {
-  constexpr size_t side = 16;
+  pitched_copies(queue);
   ext::image_descriptor shape{{side, side}, 1, sycl::image_channel_type::signed_int32};
   std::vector<int> in(count), out(count);
   std::iota(in.begin(), in.end(), 0);
   ext::image_mem first{shape, queue}, second{shape, queue};
   auto a = first.get_handle(), b = second.get_handle();
+#ifdef ONEAPI_2025_1
+  // It can't copy between pitched memory and an image.
+  queue.ext_oneapi_copy(in.data(), a, shape).wait();
+  queue.ext_oneapi_copy(a, b, shape).wait();
+  queue.ext_oneapi_copy(b, out.data(), shape).wait();
+  CHECK(out == in);
+
+  queue.ext_oneapi_copy(in.data(), at(1, 2), whole, b, at(9, 3), shape, part).wait();
+  queue.ext_oneapi_copy(b, at(9, 3), shape, a, at(12, 12), shape, part).wait();
+#else
   size_t pitch;
   void *near = ext::pitched_alloc_device(&pitch, shape, queue);
   void *far = ext::pitched_alloc_device(&pitch, shape, queue);
@@ -184,21 +229,17 @@ void bindless_copies(sycl::queue &queue) {
   queue.ext_oneapi_copy(far, out.data(), shape, pitch).wait();
   CHECK(out == in);
 
-  sycl::range<3> whole{side, side, 1}, part{3, 2, 1};
-  auto at = [](size_t x, size_t y) { return sycl::range<3>{x, y, 0}; };
   queue.ext_oneapi_copy(in.data(), at(1, 2), whole, a, at(9, 3), shape, part).wait();
   queue.ext_oneapi_copy(a, at(9, 3), shape, b, at(4, 7), shape, part).wait();
   queue.ext_oneapi_copy(b, at(4, 7), shape, near, at(6, 1), shape, pitch, part).wait();
   queue.ext_oneapi_copy(near, at(6, 1), shape, pitch, far, at(2, 9), shape, pitch, part).wait();
   queue.ext_oneapi_copy(far, at(2, 9), shape, pitch, a, at(12, 12), shape, part).wait();
-  std::fill(out.begin(), out.end(), 0);
-  queue.ext_oneapi_copy(a, at(12, 12), shape, out.data(), at(5, 4), whole, part).wait();
-  for (size_t i = 0; i < count; i++) {
-    size_t x = i % side - 5, y = i / side - 4;
-    CHECK(out[i] == (x < 3 && y < 2 ? in[(y + 2) * side + x + 1] : 0));
-  }
   sycl::free(near, queue);
   sycl::free(far, queue);
+#endif
+  std::fill(out.begin(), out.end(), 0);
+  queue.ext_oneapi_copy(a, at(12, 12), shape, out.data(), at(5, 4), whole, part).wait();
+  CHECK(has_part(out, in));
   std::cout << "copied bindless images\n";
 }
 

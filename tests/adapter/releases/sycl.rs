@@ -13,12 +13,13 @@ use crate::common::{cpp, isolated};
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/adapter/releases/program.cpp");
 
-fn built_by_gcc(Release { prefix, .. }: &Release) -> PathBuf {
+fn built_by_gcc(Release { prefix, version }: &Release) -> PathBuf {
     let mut libraries =
         ["libsycl.so.8", "libsycl.so.9"].iter().map(|it| prefix.join("lib").join(it));
     let mut compiler = Command::new("g++");
     compiler.args(["-Wall", "-Werror", SOURCE, "-isystem"]).arg(prefix.join("include"));
     compiler.arg(libraries.find(|library| library.exists()).expect("a SYCL runtime"));
+    compiler.args((*version < [2025, 2, 0]).then_some("-DONEAPI_2025_1"));
     compiler.arg("-Wl,--allow-shlib-undefined");
     cpp::built(compiler, SOURCE)
 }

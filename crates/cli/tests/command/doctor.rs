@@ -151,7 +151,7 @@ fn an_unknown_ur_release() {
     let user = User::new();
     let mut command = doctor(&user);
     command.arg("--runtime").arg(testkit::releases::unserved_loader());
-    assert_finds(&mut command, &["unknown UR release", "oneAPI 2025.3, 2026.0"]);
+    assert_finds(&mut command, &["unknown UR release", "oneAPI 2025.1, 2025.2"]);
 }
 
 #[test]

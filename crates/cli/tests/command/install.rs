@@ -40,6 +40,24 @@ fn uninstalling_takes_only_our_files_and_can_be_repeated() {
     assert_eq!(names_in(&user, "a b"), ["notes"]);
 }
 
+/// Release 4076858 left the same four names, and a placeholder with only these two exports.
+#[test]
+fn the_first_releases_folder_is_upgraded_and_uninstalled() {
+    let (user, placeholder) = (User::new(), "libur_l0_rs_placeholder.so");
+    let source = r#"int urGetAdapterProcAddrTable(void) { return 1; }
+        const char *ur_l0_rs_version(void) { return "0.1.0"; }"#;
+    user.compile(placeholder, source);
+    let [old, installed] = ["lib", "old"].map(|folder| user.path(folder).join(placeholder));
+    for (action, names) in [("install", 4), ("uninstall", 0)] {
+        said(&mut user.ur_l0_rs(&["install", "old"])).ok();
+        let current = fs::read(&installed).unwrap();
+        fs::copy(&old, &installed).unwrap();
+        said(&mut user.ur_l0_rs(&[action, "old"])).ok();
+        assert_eq!(names_in(&user, "old").len(), names);
+        assert!(names == 0 || fs::read(&installed).unwrap() == current);
+    }
+}
+
 #[test]
 fn a_file_that_is_not_ours_is_neither_replaced_nor_removed() {
     let intels = testkit::oneapi_prefix().join("lib").join(V2_NAME);

@@ -4,6 +4,7 @@
 mod devices;
 mod doctor;
 mod install;
+mod releases;
 mod run;
 mod selftest;
 mod support;

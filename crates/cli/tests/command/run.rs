@@ -29,14 +29,6 @@ fn sycl_gets_our_adapter_alone_and_keeps_the_cpu() {
 }
 
 #[test]
-fn a_loader_that_is_too_old_is_told_why() {
-    let (user, start) =
-        (User::new(), "import ctypes, sys; ctypes.CDLL(sys.argv[1]).urLoaderInit(0, None)");
-    let mut command = user.ur_l0_rs(&["run", "python", "-c", start]);
-    said(command.arg(testkit::releases::unserved_loader())).fails(0, "oneAPI 2025.3, 2026.0");
-}
-
-#[test]
 fn arguments_and_the_exit_code_pass_through() {
     let words: [&[u8]; _] = [b"--help", b"--", b"--stats", b"a  b", b"", b"$HOME*'\"\\", b"\xff\n"];
     let script = r#"printf '%s|' "$@"; exit 42"#;

@@ -67,6 +67,23 @@ impl User {
         said(self.command("cc").args(["-shared", "-fPIC", "lib/source.c", "-o", &output])).ok();
     }
 
+    /// A copy of a library in the user's `lib`, where each C string that starts with the first of a
+    /// pair is cut to the second, which is no longer.
+    pub fn altered_copy(&self, library: &Path, changes: &[(&str, &str)]) -> PathBuf {
+        let mut bytes = fs::read(library).unwrap();
+        for (old, new) in changes {
+            let starts: Vec<_> = memchr::memmem::find_iter(&bytes, &format!("\0{old}")).collect();
+            assert!(!starts.is_empty() && new.len() <= old.len(), "{old} can't be replaced");
+            for start in starts {
+                bytes[start + 1..][..=new.len()].copy_from_slice(format!("{new}\0").as_bytes());
+            }
+        }
+        let copy = self.path("lib").join(library.file_name().unwrap());
+        fs::create_dir_all(self.path("lib")).unwrap();
+        fs::write(&copy, bytes).unwrap();
+        copy
+    }
+
     /// The user's `lib`, then those of the test's folders that don't have this library.
     pub fn library_path(&self, without: &str) -> std::ffi::OsString {
         let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();

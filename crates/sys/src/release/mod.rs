@@ -5,3 +5,5 @@ pub mod v2026_1_2;
 pub mod v2026_1_0;
 pub mod v2026_0_0;
 pub mod v2025_3_2;
+pub mod v2025_2_2;
+pub mod v2025_1_1;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use regex::Regex;
+use regex::{Captures, Regex};
 
 /// A function, type, macro or enumerator.
 #[derive(Default)]
@@ -29,9 +29,10 @@ pub enum Change {
 impl Header {
     pub fn parse(text: &str) -> Result<Self> {
         let ruler = Regex::new(r"(?m)^/{70,}\n")?;
-        // Region marks, and the lists of error codes, which mostly follow from the declarations.
+        // Region marks, notes for the loader's generator, and the lists of error codes, which mostly
+        // follow from the declarations.
         let noise = Regex::new(
-            r"(?m)^// .*|^#if !defined\(__GNUC__\)\n#pragma.*\n#endif|^/// @returns\n(///.*\n)*|\[\[deprecated.*?\]\]",
+            r"(?m)^// .*|^#if !defined\(__GNUC__\)\n#pragma.*\n#endif|^/// @returns\n(///.*\n)*|\[\[deprecated.*?\]\]|\[alloc\]",
         )?;
         let names = [
             r"UR_APICALL\s+(ur\w+)\(",
@@ -42,9 +43,10 @@ impl Header {
         ];
         let names = names.map(Regex::new).into_iter().collect::<Result<Vec<_>, _>>()?;
         let enumerator = Regex::new(r"(?m)((?:^  ///.*\n)*)  (UR_\w+)\s*=\s*([^\n]+?),?$")?;
+        let text = with_leading_comments(text)?;
 
         let mut parts = BTreeMap::<String, Part>::new();
-        for block in ruler.split(text).skip(1) {
+        for block in ruler.split(&text).skip(1) {
             let block = noise.replace_all(block, "");
             let code = Part::of(&block).code;
             let name = names.iter().find_map(|name| name.captures(&code));
@@ -61,6 +63,10 @@ impl Header {
             let (part, rest) =
                 (parts.entry(name.into()).or_default(), enumerator.replace_all(&block, ""));
             let Part { code, words, .. } = Part::of(&rest);
+            // The header of oneAPI 2025.3 declares one function twice.
+            if part.code == code {
+                continue;
+            }
             part.is_enumeration = code.contains("typedef enum");
             part.code += &code;
             part.words += &words;
@@ -77,7 +83,7 @@ impl Header {
                     return None;
                 }
                 None => Change::Removed,
-                Some(new) if new.code != part.code => Change::Redeclared,
+                Some(new) if new.symbols().ne(part.symbols()) => Change::Redeclared,
                 Some(new) if new.words != part.words => Change::Reworded,
                 Some(_) => return None,
             };
@@ -93,7 +99,23 @@ impl Header {
     }
 }
 
+/// Up to oneAPI 2025.1 a comment follows what it describes, and the indent is wider. This gives
+/// such a header the later form.
+fn with_leading_comments(text: &str) -> Result<String> {
+    let described = Regex::new(r"(?m)^ +([^/\s].*?) *(///<.*\n(?: +///<.*\n)*)")?;
+    let text = described.replace_all(text, |found: &Captures| {
+        let comments = found[2].lines().map(|line| line.trim_start().replace("///<", "  ///"));
+        format!("{}\n  {}\n", comments.collect::<Vec<_>>().join("\n"), &found[1])
+    });
+    Ok(Regex::new(r"(?m)^    (UR_\w+ = |/// @(end)?cond)")?.replace_all(&text, "  $1").into())
+}
+
 impl Part {
+    /// The code without its spaces, which vary with where its lines break.
+    fn symbols(&self) -> impl Iterator<Item = char> {
+        self.code.chars().filter(|symbol| *symbol != ' ')
+    }
+
     fn of(text: &str) -> Self {
         let (mut code, mut words) = (Vec::new(), Vec::new());
         for line in text.lines() {
@@ -143,5 +165,15 @@ mod tests {
     fn additions_and_line_breaks_are_no_difference() {
         assert_eq!(changes_by("= 1,", "= 1,\n  UR_A_INFO_MORE = 2,"), []);
         assert_eq!(changes_by("Does it", "Does\n/// it"), []);
+        assert_eq!(changes_by("int *e)", "int *\n  e\n)"), []);
+    }
+
+    #[test]
+    fn a_comment_may_follow_what_it_describes() {
+        let leading = "  /// [uint32_t] size\n  UR_A_INFO_SIZE = 1,";
+        let trailing = "    UR_A_INFO_SIZE = 1, ///< [uint32_t]\n        ///< size";
+        assert_eq!(changes_by(leading, trailing), []);
+        let reworded = ("UR_A_INFO_SIZE".into(), Change::Reworded);
+        assert_eq!(changes_by(leading, &trailing.replace("32", "64")), [reworded]);
     }
 }

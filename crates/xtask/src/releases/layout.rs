@@ -1,5 +1,6 @@
 //! The order of a release's dispatch tables and of their entries.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -8,19 +9,25 @@ use regex::Regex;
 
 const WIDTH: usize = 100;
 
+/// The table of each of some functions.
+pub type Homes<'a> = BTreeMap<&'a str, &'a str>;
+
 /// Each table's name and functions.
 pub struct Layout(Vec<(String, Vec<String>)>);
 
 impl Layout {
-    /// `newer` is needed only where the wheel has no `ur_ddi.h`.
-    pub fn read(headers: &Path, newer: Option<&Self>) -> Result<Self> {
+    /// `newer` and `homes`, the tables of single functions, are needed only where the wheel has no
+    /// `ur_ddi.h`.
+    pub fn read(headers: &Path, newer: Option<&Self>, homes: &Homes) -> Result<Self> {
         let list = fs::read_to_string(headers.join("ur_api_funcs.def"))?;
         let listed = list.lines().filter_map(|it| it.strip_prefix("_UR_API(")?.strip_suffix(')'));
         let listed: Vec<_> = listed.filter(|name| !name.starts_with("urLoader")).collect();
         let declarations = headers.join("ur_ddi.h");
         let layout = match declarations.exists() {
             true => Self::declared(&fs::read_to_string(declarations)?)?,
-            false => Self::grouped(&listed, newer.context("the newest release has no ur_ddi.h")?)?,
+            false => {
+                Self::grouped(&listed, newer.context("the newest release has no ur_ddi.h")?, homes)?
+            }
         };
         let entries = layout.0.iter().flat_map(|(_, functions)| functions);
         ensure!(entries.eq(&listed), "ur_api_funcs.def isn't in the order of the tables");
@@ -53,15 +60,16 @@ impl Layout {
         fields("ur_dditable_t")?.into_iter().map(table).collect::<Result<_>>().map(Self)
     }
 
-    /// Takes each function to be in the table that `newer` has it in.
-    fn grouped(functions: &[&str], newer: &Self) -> Result<Self> {
+    /// Takes each function to be in the table that `homes` gives it, or else `newer`.
+    fn grouped(functions: &[&str], newer: &Self, homes: &Homes) -> Result<Self> {
         let mut tables: Vec<(String, Vec<String>)> = Vec::new();
         for function in functions.iter().map(|name| name.to_string()) {
             let home = newer.0.iter().find(|(_, entries)| entries.contains(&function));
-            let (table, _) = home.with_context(|| format!("no header gives {function} a table"))?;
+            let table = homes.get(&*function).copied().or(home.map(|(table, _)| table.as_str()));
+            let table = table.with_context(|| format!("no header gives {function} a table"))?;
             match tables.iter_mut().find(|(name, _)| name == table) {
                 Some((_, entries)) => entries.push(function),
-                None => tables.push((table.clone(), vec![function])),
+                None => tables.push((table.into(), vec![function])),
             }
         }
         Ok(Self(tables))

@@ -7,11 +7,13 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 
 use super::header::Change;
+use super::layout::Homes;
 use crate::checkout;
 
 pub const FILE: &str = "crates/xtask/releases.txt";
 
 const UNUSED_SLOT: &str = "unused slot before ";
+const TABLE: &str = "table ";
 
 pub struct List(pub String);
 
@@ -49,9 +51,16 @@ impl List {
         self.section(version).filter_map(|line| line.strip_prefix(UNUSED_SLOT))
     }
 
+    /// The functions that the next release has in another table, or lacks.
+    pub fn homes(&self, version: &str) -> Homes<'_> {
+        let lines = self.section(version).filter_map(|it| it.strip_prefix(TABLE)?.split_once(':'));
+        lines.flat_map(|(table, all)| all.split_whitespace().map(move |it| (it, table))).collect()
+    }
+
     /// Fails unless the names under `version` are exactly those of `changes`.
     pub fn account_for(&self, version: &str, changes: &BTreeMap<&str, Change>) -> Result<()> {
-        let names = self.section(version).filter(|line| !line.starts_with(UNUSED_SLOT));
+        let is_layout = |line: &str| line.starts_with(UNUSED_SLOT) || line.starts_with(TABLE);
+        let names = self.section(version).filter(|line| !is_layout(line));
         let listed: BTreeSet<_> = names.flat_map(str::split_whitespace).collect();
         let mut problems = String::new();
         for (name, change) in changes.iter().filter(|(name, _)| !listed.contains(*name)) {

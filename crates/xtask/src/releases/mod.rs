@@ -27,6 +27,11 @@ const LAYOUTS_PREAMBLE: &str = "\
 # A dash is a slot that the loader has, but never calls.
 ";
 
+const NEWEST: &str = "pub use crate::ur::*;
+pub const API_VERSION: ur_api_version_t = ur_api_version_t::CURRENT;
+pub const UNKNOWN_RESULTS: &[ur_result_t] = &[];";
+const API_VERSION: &str = "UR_API_VERSION_CURRENT";
+
 pub struct Release {
     version: String,
     /// The folder with `ur_api.h`.
@@ -60,14 +65,13 @@ pub fn generate(
         let (newer_release, newer_layout) = newer.take().unzip();
         let code = match newer_release {
             Some(newer) => release.differences(newer, &releases[0], list, compiler_include)?,
-            None => {
-                "pub use crate::ur::*;\npub const UNKNOWN_RESULTS: &[ur_result_t] = &[];".into()
-            }
+            None => NEWEST.into(),
         };
         files.push((format!("{}.rs", release.module()), bindings::format(&code)?));
         writeln!(modules, "pub mod {};", release.module())?;
 
-        let mut layout = Layout::read(&release.headers, newer_layout.as_ref())?;
+        let homes = list.homes(&release.version);
+        let mut layout = Layout::read(&release.headers, newer_layout.as_ref(), &homes)?;
         list.after_unused_slots(&release.version).try_for_each(|it| layout.add_unused_slot(it))?;
         write!(layouts, "\n[{}]\n{}", release.version, layout.text(newer_layout.as_ref()))?;
         newer = Some((release, layout));
@@ -93,17 +97,21 @@ impl Release {
         list.account_for(&self.version, &changes)?;
 
         let (mut declarations, mut renumbered) = (Vec::new(), BTreeSet::new());
+        let mut code = format!("pub use super::{}::*;\n", newer.module());
         for (name, change) in changes {
             let part = &self.header.0[name];
             match (&part.enumeration, change) {
+                (_, Change::Redeclared) if name == API_VERSION => code += &self.api_version()?,
                 (Some(enumeration), Change::Redeclared) => _ = renumbered.insert(enumeration),
                 (Some(_), _) | (None, Change::Reworded) => {}
                 // Still an integer, and the handlers know it by the newest type.
                 (None, Change::Redeclared) if part.is_enumeration => {}
-                (None, _) => declarations.push(name),
+                // A flag comes with the type of a set of flags, and a handle with what it points at.
+                (None, _) => declarations
+                    .push(name.replace("_flag_t", "_flags?_t").replace("_handle_t", "_handle_t_?")),
             }
         }
-        let mut code = format!("pub use super::{}::*;\n", newer.module());
+        let declarations: Vec<_> = declarations.iter().map(String::as_str).collect();
         code += &bindings::some_of_ur(&self.headers, compiler_include, &declarations)?;
         for enumeration in renumbered {
             code += &self.renumbering(enumeration, newest);
@@ -113,6 +121,14 @@ impl Release {
             write!(code, "pub const UNKNOWN_RESULTS: &[ur_result_t] = &[{results}];")?;
         }
         Ok(code)
+    }
+
+    fn api_version(&self) -> Result<String> {
+        let value = &self.header.0[API_VERSION].code;
+        let numbers = value.strip_prefix("UR_MAKE_VERSION(").and_then(|it| it.strip_suffix(')'));
+        let (major, minor) = numbers.and_then(|it| it.split_once(',')).context(API_VERSION)?;
+        let number = major.trim().parse::<u32>()? << 16 | minor.trim().parse::<u32>()?;
+        Ok(format!("pub const API_VERSION: ur_api_version_t = ur_api_version_t({number});"))
     }
 
     /// A table from this release's values to the newest's enumerators.

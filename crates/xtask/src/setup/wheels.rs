@@ -27,9 +27,10 @@ pub fn runtime(cache: &Cache, oneapi: &OneApi, version: &str) -> Result<PathBuf>
     install(cache, oneapi, version, &[LOADER, SYCL], WANTED)
 }
 
-/// The same with only the UR loader.
-pub fn loader(cache: &Cache, oneapi: &OneApi, version: &str) -> Result<PathBuf> {
-    install(cache, oneapi, version, &[LOADER], WANTED)
+/// The same as [`whole_runtime`], for a release that can't use the main install's UMF.
+pub fn with_own_umf(cache: &Cache, oneapi: &OneApi, version: &str, umf: &str) -> Result<PathBuf> {
+    let wanted = r"\.data/data/(lib/lib(sycl|umf|ur_\w+)\.so\.\d+)$";
+    install(cache, oneapi, version, &[LOADER, SYCL, &format!("umf=={umf}")], wanted)
 }
 
 /// The same as [`runtime`], with Intel's adapters in place of the SYCL runtime.
@@ -59,13 +60,17 @@ fn install(
     packages: &[&str],
     wanted: &str,
 ) -> Result<PathBuf> {
+    let pinned = |package: &&str| match package.contains("==") {
+        true => package.to_string(),
+        false => format!("{package}=={version}"),
+    };
     cache.installed(&format!("oneapi-{version}"), &format!("{packages:?} {wanted}"), |prefix| {
         let downloads = tempfile::tempdir()?;
         Command::new(oneapi.python())
             .args(["-m", "pip", "download", "--disable-pip-version-check", "--no-deps"])
             .args(["--only-binary", ":all:", "--dest"])
             .arg(downloads.path())
-            .args(packages.iter().map(|package| format!("{package}=={version}")))
+            .args(packages.iter().map(pinned))
             .run_aside()?;
         fs::read_dir(&downloads)?.try_for_each(|wheel| unpack(&wheel?.path(), wanted, prefix))
     })

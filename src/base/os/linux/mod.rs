@@ -4,10 +4,13 @@ pub mod descriptor;
 pub mod modules;
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use libloading::Library;
 
 pub const LEVEL_ZERO_LOADER: &str = "libze_loader.so.1";
+pub const INTEL_ADAPTERS: [&str; 2] =
+    ["libur_adapter_level_zero.so.0", "libur_adapter_level_zero_v2.so.0"];
 pub const USES_WIN32_HANDLES: bool = false;
 pub const CAN_SHARE_WITH_PROCESSES: bool = true;
 
@@ -25,6 +28,16 @@ pub fn prefers_batches(ip_version: u32) -> bool {
 pub unsafe fn open_library(name: &str) -> Result<Library, libloading::Error> {
     // SAFETY: the caller allows the initialisers to run.
     unsafe { Library::new(name) }
+}
+
+/// Opens a library by its absolute path.
+///
+/// # Safety
+///
+/// The library's initialisers may run at this point.
+pub unsafe fn open_library_at(file: &Path) -> Result<Library, libloading::Error> {
+    // SAFETY: the caller allows the initialisers to run.
+    unsafe { Library::new(file) }
 }
 
 /// Always false: on Linux, threads live until the last exit handler has run.

@@ -1,7 +1,8 @@
 //! A function's caller, and the ELF module that it lies in.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 
 use libc::{Elf64_Phdr, PF_R, PF_X, PT_DYNAMIC, PT_GNU_EH_FRAME, PT_LOAD};
 
@@ -68,7 +69,7 @@ impl Image<'_> {
         };
         let likely_ranges = exports.into_iter().chain(self.literals(&read_only));
         let likely_ranges = likely_ranges.filter(is_readable).collect();
-        Module { path: self.path.to_string_lossy().into(), read_only, likely_ranges }
+        Module { path: OsStr::from_bytes(self.path.to_bytes()).into(), read_only, likely_ranges }
     }
 
     /// The range that holds `.rodata`. Section headers aren't loaded, but linkers put that section

@@ -7,10 +7,11 @@ use std::ffi::c_void;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::windows::io::AsHandle;
+use std::path::Path;
 use std::sync::OnceLock;
 
 use libloading::Library;
-use libloading::os::windows::{self, LOAD_LIBRARY_SEARCH_SYSTEM32};
+use libloading::os::windows::{self, LOAD_LIBRARY_SEARCH_SYSTEM32, LOAD_WITH_ALTERED_SEARCH_PATH};
 use windows_sys::Win32::Foundation::{HINSTANCE, TRUE};
 use windows_sys::Win32::System::LibraryLoader::{
     GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
@@ -20,6 +21,7 @@ use windows_sys::Win32::System::SystemServices::{DLL_PROCESS_ATTACH, DLL_PROCESS
 use windows_sys::core::BOOL;
 
 pub const LEVEL_ZERO_LOADER: &str = "ze_loader.dll";
+pub const INTEL_ADAPTERS: [&str; 2] = ["ur_adapter_level_zero.dll", "ur_adapter_level_zero_v2.dll"];
 pub const USES_WIN32_HANDLES: bool = true;
 /// On Windows, Intel's driver has IPC handles only for memory that was allocated for export.
 pub const CAN_SHARE_WITH_PROCESSES: bool = false;
@@ -59,6 +61,17 @@ pub fn prefers_batches(ip_version: u32) -> bool {
 pub unsafe fn open_library(name: &str) -> Result<Library, libloading::Error> {
     // SAFETY: the caller allows the initialisers to run.
     unsafe { windows::Library::load_with_flags(name, LOAD_LIBRARY_SEARCH_SYSTEM32) }.map(Into::into)
+}
+
+/// Opens a library by its absolute path.
+///
+/// # Safety
+///
+/// The library's initialisers may run at this point.
+pub unsafe fn open_library_at(file: &Path) -> Result<Library, libloading::Error> {
+    // SAFETY: the caller allows the initialisers to run.
+    unsafe { windows::Library::load_with_flags(file, LOAD_WITH_ALTERED_SEARCH_PATH) }
+        .map(Into::into)
 }
 
 /// An exit ends the other threads wherever they stand, and only then detaches the DLLs.

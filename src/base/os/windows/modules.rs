@@ -1,5 +1,8 @@
 //! The DLL that a caller lies in, and its constants.
 
+use std::ffi::OsString;
+use std::os::windows::ffi::OsStringExt;
+
 use windows_sys::Win32::System::LibraryLoader::GetModuleFileNameW;
 use windows_sys::Win32::System::Memory::{
     MEM_IMAGE, MEMORY_BASIC_INFORMATION, PAGE_READONLY, VirtualQuery,
@@ -36,7 +39,7 @@ pub fn module_at(address: usize) -> Option<Module> {
     let mut path = vec![0; LONGEST_PATH];
     // SAFETY: the vector has the room that is passed.
     let length = unsafe { GetModuleFileNameW(image, path.as_mut_ptr(), path.len() as u32) };
-    let path = String::from_utf16_lossy(&path[..length as usize]);
+    let path = OsString::from_wide(&path[..length as usize]).into();
     Some(Module { path, read_only: read_only.collect(), likely_ranges: Vec::new() })
 }
 
