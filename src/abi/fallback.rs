@@ -42,17 +42,22 @@ impl Fallback {
         let loader =
             if is_program { env::current_exe().unwrap_or_default() } else { loader.into() };
         let (folders, release) = (search_folders(&loader), compiler_release(&loader));
-        let found = os::INTEL_ADAPTERS.map(|name| {
+        // The tables of two releases may differ though their API version is the same.
+        let is_alike = |file: &PathBuf| compiler_release(file) == release;
+        let take = |library: Library| {
+            let file = file_of_other_adapter(&library, version, first_table).filter(is_alike)?;
+            Some((&*Box::leak(Box::new(library)), file))
+        };
+        let mut found = os::INTEL_ADAPTERS.map(|name| {
+            let mut files = folders.iter().map(|folder| folder.join(name)).filter(is_alike);
             // SAFETY: the loader itself would have opened these files.
-            let opened = folders.iter().map(|it| unsafe { os::open_library_at(&it.join(name)) });
-            // SAFETY: so it would the system's.
-            let systems = std::iter::once_with(|| unsafe { os::open_library(name) });
-            opened.chain(systems).flatten().find_map(|library| {
-                let file = file_of_other_adapter(&library, version, first_table)?;
-                // The tables of two releases may differ though their API version is the same.
-                (compiler_release(&file) == release).then(|| (&*Box::leak(Box::new(library)), file))
-            })
+            files.find_map(|file| take(unsafe { os::open_library_at(&file) }.ok()?))
         });
+        // Last, since the system's file can't be checked before it is loaded.
+        if found.iter().all(Option::is_none) {
+            // SAFETY: the loader would have opened these too.
+            found = os::INTEL_ADAPTERS.map(|name| take(unsafe { os::open_library(name) }.ok()?));
+        }
         tell_user(&match found.iter().flatten().next() {
             Some((_, file)) => {
                 let folder = file.parent().unwrap_or(file).display();

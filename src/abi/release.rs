@@ -77,8 +77,8 @@ impl Releases {
     ) -> Result<Code> {
         let layout = match self.tables_for(Module::at(caller).unwrap_or_default(), version, name) {
             Tables::Ours(layout) => layout,
-            // SAFETY: the caller's promise is passed on.
             Tables::Other(fallback) => {
+                // SAFETY: the caller's promise is passed on.
                 return Ok(unsafe { fallback.fill(name, version, out, alias) });
             }
         };
