@@ -13,6 +13,7 @@ mod libraries;
 #[cfg_attr(windows, path = "os/windows.rs")]
 mod os;
 mod run;
+mod runtimes;
 mod search_path;
 mod selftest;
 

@@ -9,9 +9,10 @@ use std::{env, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::libraries::{self, SOFT_GPU};
+use crate::doctor::Runtime;
+use crate::libraries::{self, ADAPTER, SOFT_GPU};
 use crate::search_path::{self, FORCE_LOAD};
-use crate::{os, tell};
+use crate::{os, runtimes, tell};
 
 /// As `env` has them, to set them apart from the command's own.
 const OUR_FAILURE: u8 = 125;
@@ -54,6 +55,7 @@ fn prepare(args: &Args, command: &mut Command) -> Result<()> {
             "running without {FORCE_LOAD}, which would override the choice of adapter"
         ));
     }
+    pass_built_in_adapters(command)?;
     if args.soft_gpu {
         use_soft_gpu(command)?;
     }
@@ -62,6 +64,41 @@ fn prepare(args: &Args, command: &mut Command) -> Result<()> {
         command.env("UR_L0_RS_TRACE", path::absolute(file)?);
     }
     command.envs(args.stats.then_some(("UR_L0_RS_STATS", "1")));
+    Ok(())
+}
+
+/// A loader with Intel's adapters built in never opens the files that the search path leads to.
+/// Only `UR_ADAPTERS_FORCE_LOAD` gets past them, but every loader in the program obeys that, and
+/// then loads nothing else.
+fn pass_built_in_adapters(command: &mut Command) -> Result<()> {
+    let all = runtimes::near(command.get_program());
+    let Some(runtime) = all.iter().find(|it| runtimes::has_intels_adapters(it)) else {
+        return Ok(());
+    };
+    let fact = format!("{} has Intel's adapters built in", runtime.display());
+    let obstacle = match all.iter().find(|other| other.parent() != runtime.parent()) {
+        Some(other) => Some(format!("the program may load {} instead", other.display())),
+        None => match Runtime::probe(runtime, None)?.0 {
+            Ok(Runtime::Served { .. }) => None,
+            Ok(Runtime::Unknown { .. }) => Some("its release is not served".into()),
+            Err(error) => Some(format!("it fails to start: {error}")),
+        },
+    };
+    if let Some(obstacle) = obstacle {
+        tell(format_args!(
+            "{fact}, and a program that loads it gets them and not this adapter, which can't be forced on it because {obstacle}"
+        ));
+        return Ok(());
+    }
+    let mut forced = search_path::entry(&ADAPTER.path()?)?;
+    let others = os::OTHER_ADAPTERS.map(|name| runtime.with_file_name(name));
+    for other in others.iter().filter(|other| other.exists()) {
+        forced.extend([",".into(), search_path::entry(other)?]);
+    }
+    command.env(FORCE_LOAD, forced);
+    tell(format_args!(
+        "{fact}, so {FORCE_LOAD} loads this adapter, and the other back ends that are built in are off"
+    ));
     Ok(())
 }
 

@@ -10,11 +10,11 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-pub use probe::{Machine, Probe};
+pub use probe::{Machine, Probe, Runtime};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The UR loader (libur_loader) of your program's oneAPI, if it isn't found by itself
+    /// The UR loader (libur_loader, or libsycl) of your program's oneAPI, if it isn't found by itself
     #[arg(long, value_name = "FILE")]
     runtime: Option<PathBuf>,
     /// Where `sys` and `dev` are
@@ -62,7 +62,7 @@ pub fn main(args: &Args, out: &mut impl Write) -> Result<bool> {
                 )
             }));
             let gpus = machine.adapter.gpus().count();
-            findings.extend(runtime::check_loader(args.runtime.as_deref(), gpus));
+            findings.extend(runtime::check_loaders(args.runtime.as_deref(), gpus));
         }
         Err(error) => findings.push(Finding::problem(
             format!("the adapter can't start Level Zero: {error:#}"),

@@ -16,7 +16,7 @@ use ur_l0_sys::ze::{ze_result_t, zel_component_version_t, zelLoaderGetVersions};
 use crate::description::Description;
 use crate::libraries::ADAPTER;
 use crate::ur::Ur;
-use crate::{child, os, search_path};
+use crate::{child, os, runtimes, search_path};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -40,8 +40,15 @@ pub struct Machine {
 /// What a UR loader that is led to our adapter makes of it.
 #[derive(Serialize, Deserialize)]
 pub enum Runtime {
-    Served { selected_gpus: usize },
-    Unknown { served_releases: String },
+    /// A loader that is built into SYCL can't be asked for its GPUs.
+    Served {
+        release: String,
+        selected_gpus: Option<usize>,
+    },
+    Unknown {
+        release: Option<String>,
+        served_releases: String,
+    },
 }
 
 impl Probe {
@@ -99,25 +106,38 @@ impl Runtime {
         Ok((answer.and_then(unless_it_failed), stderr))
     }
 
-    fn look(loader: &Path) -> Result<Self> {
-        let loader = os::open_library(loader)?;
+    fn look(file: &Path) -> Result<Self> {
+        let loader = os::open_library(file)?;
         let adapter = os::open_library(ADAPTER.path()?)?;
-        // SAFETY: these are the types in our header, and the list of releases is a static C string.
-        unsafe {
+        // SAFETY: these are the types in our header, whose strings are static. The loader's symbols
+        // serve only as addresses.
+        let (release, served_releases, start, within) = unsafe {
             type ReleaseOf = unsafe extern "C" fn(*const c_void) -> *const c_char;
-            let within_loader = *loader.get::<*const c_void>("urLoaderInit")?;
-            if adapter.get::<ReleaseOf>("ur_l0_rs_release_of")?(within_loader).is_null() {
-                let list = adapter.get::<extern "C" fn() -> *const c_char>("ur_l0_rs_releases")?();
-                let served_releases = CStr::from_ptr(list).to_string_lossy().into();
-                return Ok(Self::Unknown { served_releases });
-            }
+            let text = |it: *const c_char| CStr::from_ptr(it).to_string_lossy().into_owned();
+            let symbol = |name: &str| loader.get::<*const c_void>(name).map(|it| *it);
+            let start = symbol("urLoaderInit").ok();
+            let within =
+                symbol("urLoaderInit").or_else(|it| symbol("__sycl_register_lib").or(Err(it)))?;
+            let release = adapter.get::<ReleaseOf>("ur_l0_rs_release_of")?(within);
+            let list = adapter.get::<extern "C" fn() -> *const c_char>("ur_l0_rs_releases")?();
+            ((!release.is_null()).then(|| text(release)), text(list), start, within)
+        };
+        let built_by = runtimes::compiler_release(&os::file_at(within).unwrap_or(file.into()));
+        let Some(alike) = release else {
+            return Ok(Self::Unknown { release: built_by, served_releases });
+        };
+        // Some releases have the same tables.
+        let release =
+            built_by.filter(|it| alike.split(" or ").any(|name| name == it)).unwrap_or(alike);
+        if start.is_none() {
+            return Ok(Self::Served { release, selected_gpus: None });
         }
         let ur = Ur::start(loader)?;
-        let mut selected_gpus = 0;
+        let mut gpus = 0;
         for platform in ur.level_zero_platforms()? {
-            selected_gpus += list!(ur, urDeviceGetSelected(platform, ur_device_type_t::ALL))?.len();
+            gpus += list!(ur, urDeviceGetSelected(platform, ur_device_type_t::ALL))?.len();
         }
-        Ok(Self::Served { selected_gpus })
+        Ok(Self::Served { release, selected_gpus: Some(gpus) })
     }
 }
 

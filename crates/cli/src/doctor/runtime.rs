@@ -1,32 +1,47 @@
 //! SYCL's UR loader: whether it finds our adapter, is served by it, and selects a GPU.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::Finding;
 use super::probe::Runtime;
 use crate::search_path::{self, FORCE_LOAD, NAMES, SEARCH_PATH};
-use crate::{libraries, os};
+use crate::{libraries, os, runtimes};
 
 const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 const USE_OURS: &str = "Start programs with `ur-l0-rs run -- COMMAND`. Or run \
                         `ur-l0-rs install DIR` once, and use the line that it prints.";
 
-pub fn check_loader(given: Option<&Path>, gpus: usize) -> Vec<Finding> {
-    let loader = given.map_or_else(likely_loader, PathBuf::from);
+/// The given loader. Or else the environment's own, and each that one of its wheels carries.
+pub fn check_loaders(given: Option<&Path>, gpus: usize) -> Vec<Finding> {
+    if let Some(loader) = given {
+        return check_loader(loader, gpus, true);
+    }
+    let folders = runtimes::environment_folders();
+    let files = folders.iter().flat_map(|it| os::UR_LOADERS.iter().map(|name| it.join(name)));
+    let own = files.into_iter().find(|file| file.exists());
+    let mut loaders = Vec::from_iter(own.into_iter().chain(runtimes::bundled(&folders)));
+    if loaders.is_empty() {
+        loaders.push(os::UR_LOADERS[0].into());
+    }
+    loaders.iter().flat_map(|loader| check_loader(loader, gpus, false)).collect()
+}
+
+fn check_loader(loader: &Path, gpus: usize, is_given: bool) -> Vec<Finding> {
     let name = loader.display();
-    let (outcome, stderr) = match Runtime::probe(&loader, Some(SELECTOR)) {
+    let (outcome, stderr) = match Runtime::probe(loader, Some(SELECTOR)) {
         Ok(probed) => probed,
         Err(error) => return vec![Finding::problem(format!("{error:#}"), "`run` needs that too.")],
     };
     match outcome {
-        Ok(Runtime::Unknown { served_releases }) => vec![Finding::problem(
-            format!("{name} is of an unknown UR release"),
+        Ok(Runtime::Unknown { release, served_releases }) => vec![Finding::problem(
+            format!(
+                "{name} is of an unknown UR release{}, so programs get Intel's adapter if it is there",
+                release.map(|it| format!(", built by oneAPI {it}")).unwrap_or_default()
+            ),
             format!("Use one of oneAPI {served_releases}, or a newer version of this adapter."),
         )],
-        Err(error)
-            if given.is_none() && loader.is_relative() && stderr.contains(os::UR_LOADERS[0]) =>
-        {
+        Err(error) if !is_given && loader.is_relative() && stderr.contains(os::UR_LOADERS[0]) => {
             vec![Finding::Note(format!(
                 "no oneAPI runtime was found, so its release is unchecked; --runtime names one ({error})"
             ))]
@@ -35,31 +50,33 @@ pub fn check_loader(given: Option<&Path>, gpus: usize) -> Vec<Finding> {
             format!("the UR loader {name} fails: {error}"),
             "UR_LOG_LOADER=level:debug shows what it tries.",
         )],
-        Ok(Runtime::Served { selected_gpus: 0 }) if gpus > 0 => vec![Finding::problem(
+        Ok(Runtime::Served { release, .. })
+            if runtimes::has_intels_adapters(loader) && env::var_os(FORCE_LOAD).is_none() =>
+        {
+            vec![Finding::problem(
+                format!(
+                    "{name}, of oneAPI {release}, has Intel's adapters built in, and ignores `install`"
+                ),
+                "Start programs with `ur-l0-rs run -- COMMAND`.",
+            )]
+        }
+        Ok(Runtime::Served { selected_gpus: Some(0), .. }) if gpus > 0 => vec![Finding::problem(
             format!("the UR loader {name} lists no GPU, though the adapter has one"),
             "UR_LOG_LOADER=level:debug shows what it tries.",
         )],
-        Ok(_) => {
-            let served = Finding::Fine(format!("the adapter serves the release of {name}"));
-            [served].into_iter().chain(check_selector(&loader, gpus)).collect()
+        Ok(Runtime::Served { release, selected_gpus }) => {
+            let served = format!("oneAPI {release}: the adapter serves the release of {name}");
+            let selector = selected_gpus.and_then(|_| check_selector(loader, gpus));
+            [Finding::Fine(served)].into_iter().chain(selector).collect()
         }
     }
-}
-
-/// Intel's wheels and conda packages put it under the prefix of the Python that runs them.
-fn likely_loader() -> PathBuf {
-    let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
-    let folders = active.map(|prefix| Path::new(&prefix).join(os::LIBRARY_FOLDER));
-    let loaders_in = |folder: PathBuf| os::UR_LOADERS.iter().map(move |name| folder.join(name));
-    let mut files = libraries::folder().into_iter().chain(folders).flat_map(loaders_in);
-    files.find(|file| file.exists()).unwrap_or(os::UR_LOADERS[0].into())
 }
 
 fn check_selector(loader: &Path, gpus: usize) -> Option<Finding> {
     let selector = env::var_os(SELECTOR).filter(|_| gpus > 0)?;
     let remedy = "Unset it, or let it include level_zero:gpu. Devices are counted from 0.";
     Some(match Runtime::probe(loader, None).ok()?.0 {
-        Ok(Runtime::Served { selected_gpus: 0 }) => {
+        Ok(Runtime::Served { selected_gpus: Some(0), .. }) => {
             Finding::problem(format!("{SELECTOR}={selector:?} hides every Level Zero GPU"), remedy)
         }
         Ok(_) => Finding::Fine(format!("{SELECTOR}={selector:?} selects a Level Zero GPU")),

@@ -1,7 +1,8 @@
 //! What is particular to Linux: file names, links, `exec`, signals and render nodes.
 
-use std::ffi::OsStr;
+use std::ffi::{CStr, OsStr, c_void};
 use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -16,12 +17,23 @@ use crate::doctor::Finding;
 /// The only names under which the UR loader looks for a Level Zero adapter.
 pub const V1_NAME: &str = "libur_adapter_level_zero.so.0";
 pub const V2_NAME: &str = "libur_adapter_level_zero_v2.so.0";
+/// The adapters of SYCL's other back ends.
+pub const OTHER_ADAPTERS: [&str; 4] = [
+    "libur_adapter_opencl.so.0",
+    "libur_adapter_cuda.so.0",
+    "libur_adapter_hip.so.0",
+    "libur_adapter_native_cpu.so.0",
+];
 pub const UR_LOADERS: &[&str] = &["libur_loader.so.0"];
 pub const LEVEL_ZERO_LOADER: &str = "libze_loader.so.1";
 pub const INTEL_DRIVERS: &[&str] = &["libze_intel_gpu.so.1", "libze_intel_gpu_legacy1.so.1"];
 pub const OPENCL_CPU_RUNTIME: &str = "libintelocl.so";
 /// Of an installation's prefix.
 pub const LIBRARY_FOLDER: &str = "lib";
+pub const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+pub const SYSTEM_FOLDERS: &[&str] =
+    &["/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"];
+pub const CONSTANTS_SECTION: &str = ".rodata";
 pub const HAS_SOFT_GPU: bool = true;
 
 pub const GET_LEVEL_ZERO_LOADER: &str = "Install the package libze1 (Debian, Ubuntu) or \
@@ -38,6 +50,16 @@ pub fn open_library(file: impl AsRef<OsStr>) -> anyhow::Result<&'static Library>
     let library = unsafe { Library::new(file.as_ref()) }?;
     // Drivers leave threads and exit handlers behind.
     Ok(Box::leak(Box::new(library)))
+}
+
+/// The file of the loaded library that has this address.
+pub fn file_at(address: *const c_void) -> Option<PathBuf> {
+    // SAFETY: any address may be asked about. A success names the file with a C string.
+    let name = unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address, &mut found) != 0).then(|| CStr::from_ptr(found.dli_fname))?
+    };
+    Some(OsStr::from_bytes(name.to_bytes()).into())
 }
 
 /// Gives `library` a second name. A relative path starts at that name's folder.

@@ -27,6 +27,16 @@ pub const INTEL_DRIVERS: &[&str] = &[];
 pub const OPENCL_CPU_RUNTIME: &str = "intelocl64.dll";
 /// Of an installation's prefix, as in Intel's wheels.
 pub const LIBRARY_FOLDER: &str = r"Library\bin";
+pub const LIBRARY_PATH: &str = "PATH";
+pub const SYSTEM_FOLDERS: &[&str] = &[];
+pub const CONSTANTS_SECTION: &str = ".rdata";
+/// The adapters of SYCL's other back ends.
+pub const OTHER_ADAPTERS: [&str; 4] = [
+    "ur_adapter_opencl.dll",
+    "ur_adapter_cuda.dll",
+    "ur_adapter_hip.dll",
+    "ur_adapter_native_cpu.dll",
+];
 pub const HAS_SOFT_GPU: bool = false;
 
 pub const GET_LEVEL_ZERO_LOADER: &str =
@@ -125,4 +135,9 @@ pub fn system() -> String {
 /// There are no render nodes, and every user may use the GPU.
 pub fn check_hardware(_: &Path) -> Vec<Finding> {
     Vec::new()
+}
+
+/// Always `None`: the file is wanted for its compiler's note, which a DLL doesn't have.
+pub fn file_at(_address: *const std::ffi::c_void) -> Option<std::path::PathBuf> {
+    None
 }

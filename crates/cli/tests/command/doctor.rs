@@ -47,6 +47,7 @@ fn nothing_under_any_served_release() {
         command.env("ONEAPI_DEVICE_SELECTOR", "level_zero:gpu").arg("--runtime");
         let report = said(command.arg(release.loader())).ok();
         assert!(report.contains("selects a Level Zero GPU"), "{report}");
+        assert!(report.contains(&format!("oneAPI {}: the adapter", release.name())), "{report}");
     }
 }
 
@@ -151,7 +152,40 @@ fn an_unknown_ur_release() {
     let user = User::new();
     let mut command = doctor(&user);
     command.arg("--runtime").arg(testkit::releases::unserved_loader());
-    assert_finds(&mut command, &["unknown UR release", "oneAPI 2025.1, 2025.2"]);
+    assert_finds(
+        &mut command,
+        &["unknown UR release", "built by oneAPI 2025.0,", "oneAPI 2025.1, 2025.2"],
+    );
+}
+
+#[test]
+fn the_loaders_that_wheels_carry() {
+    let (user, oldest) = (User::new(), &testkit::releases::served()[0]);
+    let wheels = [
+        ("bpy/lib/libur_loader.so.0", oldest.loader(), "oneAPI 2025.1: the adapter serves"),
+        (
+            "a.libs/libur_loader-0123abcd.so.0.10.15",
+            testkit::releases::unserved_loader(),
+            "2025.0,",
+        ),
+        ("b/libsycl.so.9", testkit::oneapi_prefix().join("lib/libsycl.so.9"), "oneAPI 2026.2: "),
+    ];
+    for (name, library, _) in &wheels {
+        let file = user.write(&format!("env/lib/python3.12/site-packages/{name}"), "");
+        fs::copy(library, file).unwrap();
+    }
+    let report = said(doctor(&user).env("VIRTUAL_ENV", user.path("env"))).stdout;
+    for (name, _, finding) in wheels {
+        assert!(report.lines().any(|it| it.contains(name) && it.contains(finding)), "{report}");
+    }
+}
+
+#[test]
+fn a_loader_with_intels_adapters_built_in() {
+    let user = User::new();
+    let mut command = doctor(&user);
+    command.arg("--runtime").arg(user.sycl_with_adapters_built_in(&[]));
+    assert_finds(&mut command, &["oneAPI 2026.2, has Intel's adapters built in", "ur-l0-rs run"]);
 }
 
 #[test]

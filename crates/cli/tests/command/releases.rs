@@ -1,8 +1,8 @@
 //! What a SYCL runtime gets under `run` and `install`, by its release.
 
-use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
 use testkit::releases::{served, unserved_loader};
 
@@ -86,4 +86,52 @@ fn oneapi_2025_2_gets_our_adapter_under_either_name() {
             assert_eq!(said.stdout, "gpu\n");
         }
     }
+}
+
+/// `run` on a C program that lists GPUs through `sycl`, and finds it by its `RUNPATH` alone.
+fn run_linked_to(user: &User, sycl: &Path) -> Command {
+    let source = "extern void list(long *, int) __asm__(\"_ZN4sycl3_V16device11get_devicesENS0_4info11device_typeE\");
+        int main(void) { long gpus[3]; list(gpus, 3); return gpus[0] == gpus[1]; }";
+    user.write("a/b/list.c", source);
+    let mut compiler = user.command("cc");
+    compiler.args([
+        "a/b/list.c",
+        "-o",
+        "a/b/list",
+        "-Wl,--allow-shlib-undefined,-rpath,$ORIGIN/../../lib",
+    ]);
+    said(compiler.arg(sycl)).ok();
+    // What the runtime needs, without the other runtimes of that folder.
+    let needed = user.write("needed/none", "").with_file_name("");
+    for file in fs::read_dir(testkit::oneapi_prefix().join("lib")).unwrap().flatten() {
+        let name = file.file_name().into_string().unwrap();
+        if !name.starts_with("libsycl")
+            && !name.starts_with("libur_")
+            && !name.starts_with("python")
+        {
+            std::os::unix::fs::symlink(file.path(), needed.join(name)).unwrap();
+        }
+    }
+    let others = user.library_path("libsycl.so.9");
+    let folders = [needed].into_iter().chain(env::split_paths(&others).skip(1));
+    let mut command = user.ur_l0_rs(&["run", "a/b/list"]);
+    command.env("LD_LIBRARY_PATH", env::join_paths(folders).unwrap());
+    command.env_remove("VIRTUAL_ENV").env_remove("CONDA_PREFIX").env("SOFT_GPU_LEAKS", "off");
+    command
+}
+
+#[test]
+fn run_gets_past_adapters_that_are_built_in_unless_another_runtime_may_be_meant() {
+    let user = User::new();
+    let mut command = run_linked_to(&user, &user.sycl_with_adapters_built_in(&[]));
+    assert_lists(&mut command, "", "built in, so UR_ADAPTERS_FORCE_LOAD loads this adapter");
+    said(command.env("VIRTUAL_ENV", testkit::oneapi_prefix())).fails(1, "the program may load");
+}
+
+#[test]
+fn run_says_that_it_cannot_get_past_those_of_an_unknown_release() {
+    let user = User::new();
+    let sycl = user.sycl_with_adapters_built_in(&[("urQueueFlush", "urQueueFlash")]);
+    said(&mut run_linked_to(&user, &sycl))
+        .fails(1, "can't be forced on it because its release is not");
 }

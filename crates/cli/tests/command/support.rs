@@ -84,6 +84,17 @@ impl User {
         copy
     }
 
+    /// Stands in for a runtime that no wheel has yet. It has the string by which such a loader skips
+    /// our files, and opens neither of them.
+    pub fn sycl_with_adapters_built_in(&self, more: &[(&str, &str)]) -> PathBuf {
+        let changes = [
+            ("libur_adapter_level_zero.so.0", "ur_adapter_level_zero"),
+            ("libur_adapter_level_zero_v2.so.0", "ur_adapter_level_zero_v2"),
+        ];
+        let newest = testkit::oneapi_prefix().join("lib/libsycl.so.9");
+        self.altered_copy(&newest, &[&changes, more].concat())
+    }
+
     /// The user's `lib`, then those of the test's folders that don't have this library.
     pub fn library_path(&self, without: &str) -> std::ffi::OsString {
         let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
