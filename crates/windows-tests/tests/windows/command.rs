@@ -152,8 +152,7 @@ fn doctor_finds_what_keeps_programs_from_the_adapter() {
 
 #[test]
 fn doctor_finds_the_loader_of_the_active_environment_under_either_name() {
-    let older = older_loaders().remove(0);
-    for loader in [intels(UR_LOADER), older] {
+    for loader in [intels(UR_LOADER)].into_iter().chain(older_loaders()) {
         let mut doctor = ur_l0_rs(["doctor"]);
         doctor.env("VIRTUAL_ENV", loader.ancestors().nth(3).unwrap()).env("PATH", intels(""));
         let stdout = exits_with(1, &mut doctor).stdout;

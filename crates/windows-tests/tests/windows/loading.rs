@@ -38,6 +38,9 @@ fn the_loader_of_each_older_release_is_served() {
         // The second makes it dispatch through word zero of a handle.
         for vars in [&[][..], &[("UR_ENABLE_LOADER_INTERCEPT", "1")]] {
             in_folder(vars, |folder| {
+                // Up to oneAPI 2025.2, the loader looks only for this name.
+                let name = folder.0.join("ur_adapter_level_zero.dll");
+                fs::rename(folder.0.join(INTELS_ADAPTER), name).unwrap();
                 Dll::load(&folder.add(&loader)).use_as_unified_runtime();
                 work_once();
             });
