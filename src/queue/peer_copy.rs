@@ -116,6 +116,7 @@ pub fn run_steps(
     end.set_start(start);
     if deps.is_blocking {
         end.wait()?;
+        end.note_complete();
     }
     deps.put(Some(end));
     Ok(())
