@@ -333,7 +333,7 @@ impl Context {
     }
 
     pub fn copy_now(&self, on: &'static Device, to: Address, from: Address, size: usize) -> Result {
-        let engine = match on.copy_engine(Priority::NORMAL) {
+        let engine = match on.copy_engine(Priority::NORMAL, false) {
             Some(engine) if self.suits_copy_engine(to, from)? => engine,
             _ => on.engine(Priority::NORMAL, None),
         };

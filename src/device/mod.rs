@@ -167,14 +167,30 @@ impl Device {
     }
 
     pub fn may_use_copy_engine(&self) -> bool {
-        self.offloads_copies() || self.copy_engine(ze_command_queue_priority_t::NORMAL).is_some()
+        self.offloads_copies()
+            || self.copy_engine(ze_command_queue_priority_t::NORMAL, false).is_some()
     }
 
     /// The engine for copies to and from the host, if the driver doesn't move them there itself.
-    pub fn copy_engine(&self, priority: ze_command_queue_priority_t) -> Option<ze::Engine> {
-        let is_wanted = settings().copy_offload && self.properties.ignores_copy_offload();
+    /// Nor does its offload help across tiles with ordinary events, where the compute engine has to
+    /// signal each copy's event.
+    pub fn copy_engine(
+        &self,
+        priority: ze_command_queue_priority_t,
+        has_ordinary_events: bool,
+    ) -> Option<ze::Engine> {
+        let lacks_offload =
+            self.properties.ignores_copy_offload() || has_ordinary_events && self.spans_tiles();
+        let is_wanted = settings().copy_offload && lacks_offload;
         let group = self.properties.groups.iter().find(|group| is_wanted && group.only_copies())?;
-        Some(ze::Engine { ordinal: group.ordinal, index: None, ..self.engine(priority, None) })
+        let (ordinal, offload_flag, offload_extension) = (group.ordinal, false, false);
+        Some(ze::Engine {
+            ordinal,
+            index: None,
+            offload_flag,
+            offload_extension,
+            ..self.engine(priority, None)
+        })
     }
 
     /// The compute engine for a queue. `index` counts only on a device that isn't a slice.

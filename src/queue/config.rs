@@ -88,7 +88,7 @@ impl QueueConfig {
             mode,
             is_in_order,
             max_streams: if spreads { OUT_OF_ORDER_STREAMS } else { 1 },
-            copy_engine: device.copy_engine(priority),
+            copy_engine: device.copy_engine(priority, !is_counter_based),
             events: EventKind { is_counter_based, is_timed, ..EventKind::ORDINARY },
             blocks_always: settings().block_after_enqueue,
         })
