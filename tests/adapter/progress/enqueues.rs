@@ -64,6 +64,11 @@ pub fn each_command(rig: &Rig) -> Commands {
 }
 
 pub fn no_command_blocks_on_a_blocked_queue(rig: &Rig) {
+    if std::env::var("XE_DEVICE_PART").is_ok_and(|part| part == "pvc") {
+        return eprintln!(
+            "skipped: the driver makes small copies on the CPU, after the list's work"
+        );
+    }
     for blocker in Blocker::without_kernel(rig) {
         for flags in QUEUE_KINDS {
             let (commands, queue) = (each_command(rig), rig.queue(flags));

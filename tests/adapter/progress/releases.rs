@@ -36,12 +36,19 @@ fn each_object(rig: &Rig) -> impl Iterator<Item = (Kind, usize)> {
 
 /// Registered memory needs the driver's plain free, and so does imported memory on an old driver. On
 /// Ponte Vecchio and Battlemage, that waits for all work on the engines that have used the memory.
+/// Intel's driver also waits so for images, IPC handles and registered memory, on every part.
 fn each_used_object(rig: &Rig) -> impl Iterator<Item = (Kind, usize)> {
     let version = tree::ask(rig.gpu.device, ur_device_info_t::IP_VERSION).value::<u32>();
     let drains_engines = [(12, 60), (20, 1)].contains(&(version >> 22, version >> 14 & 0xff));
     let is_old = std::env::var(OLD_DRIVER.0).is_ok_and(|it| it == OLD_DRIVER.1);
     let is_freed_plainly = move |kind| kind == Kind::Registered || is_old && kind == Kind::External;
-    each_object(rig).filter(move |(kind, _)| !(drains_engines && is_freed_plainly(*kind)))
+    let is_waited_for = move |kind| {
+        use Kind::*;
+        drains_engines && is_freed_plainly(kind)
+            || super::is_on_intels_driver()
+                && matches!(kind, Image | BindlessImage | Opened | Registered)
+    };
+    each_object(rig).filter(move |(kind, _)| !is_waited_for(*kind))
 }
 
 pub fn no_release_waits_for_a_command_that_names_other_memory(rig: &Rig) {

@@ -6,14 +6,14 @@ use std::time::Duration;
 use testkit::xe::{Hold, Recording};
 use ur_l0_sys::ur::*;
 
-use super::{PROFILED, is_lunar_lake, is_tiger_lake, needs_l3_flush};
+use super::{PROFILED, is_lunar_or_panther_lake, is_tiger_lake, needs_l3_flush};
 use crate::common::rig::*;
 
 on_real_driver! {
     a_wait_for_an_earlier_event_returns a_query_of_a_pending_event_returns
     a_complete_kernels_writes_are_flushed a_complete_reusable_event_follows_a_flush
     a_transfer_overlaps_a_kernel a_transfer_comes_after_its_own_queues_kernel
-    a_reusable_event_waits_for_nothing_later
+    a_reusable_event_waits_for_nothing_later nothing_passes_a_running_kernel
 }
 
 /// A call that takes this long has blocked. The driver gives up its longest spin after 5 s.
@@ -53,6 +53,24 @@ fn a_wait_for_an_earlier_event_returns(rig: &Rig) {
             let ((), returned) = hold.during(MUST_RETURN, || ok!(urEventWait(1, &event)));
             later.finish();
             returned
+        })
+    });
+}
+
+/// On a device of two tiles, a small kernel runs on only one of them.
+fn nothing_passes_a_running_kernel(rig: &Rig) {
+    let launch = launcher(rig);
+    check_each_kind("a command passes a kernel", |flags| {
+        [2, 3].into_iter().all(|size| {
+            let (queue, recording, hold) = (rig.queue(flags), Recording::start(), Hold::new(size));
+            launch(queue, size);
+            let barrier = rig.keep(get!(urEnqueueEventsWaitWithBarrier(queue.0, 0, null())));
+            launch(queue, 5);
+            recording.kernel(size);
+            let_work_run();
+            let is_early = hold.during(MUST_RETURN, || is_complete(barrier)).0;
+            queue.finish();
+            !is_early && recording.kernel(size).end < recording.kernel(5).start
         })
     });
 }
@@ -132,7 +150,7 @@ fn a_transfer_overlaps_a_kernel(rig: &Rig) {
     if is_tiger_lake() {
         return eprintln!("skipped: the device has no copy engine");
     }
-    if is_lunar_lake() {
+    if is_lunar_or_panther_lake() {
         return eprintln!("skipped: the driver copies with kernels there, under Intel's v2 too");
     }
     let (launch, to, from) = (launcher(rig), rig.device_memory(SIZE), rig.host(&vec![1_u8; SIZE]));
@@ -180,6 +198,11 @@ fn a_transfer_comes_after_its_own_queues_kernel(rig: &Rig) {
 }
 
 fn a_reusable_event_waits_for_nothing_later(rig: &Rig) {
+    if rig.gpu.devices.len() > 1 && std::env::var_os("ZE_FLAT_DEVICE_HIERARCHY").is_some() {
+        return eprintln!(
+            "skipped: it does wait across tiles and cards, where v1 has no such events"
+        );
+    }
     let launch = launcher(rig);
     for event_flags in [0, UR_EXP_EVENT_FLAG_ENABLE_PROFILING] {
         let stype = ur_structure_type_t::EXP_EVENT_DESC;

@@ -145,6 +145,8 @@ fn shadow_memory_of_the_sanitizers(rig: &Rig) {
         let last_page = start.wrapping_byte_add(size - PAGE);
         ok!(urVirtualMemMap(context, last_page, PAGE, physical(rig, PAGE), 0, READ_WRITE));
         fill(queue, last_page, PAGE, 0);
+        // Two shadows don't fit together, and a free under the fill would be deferred.
+        queue.finish();
         ok!(urVirtualMemFree(context, start, size));
     }
 }

@@ -89,8 +89,8 @@ fn is_tiger_lake() -> bool {
     env::var("XE_DEVICE_PART").unwrap() == "tgllp"
 }
 
-fn is_lunar_lake() -> bool {
-    env::var("XE_DEVICE_PART").unwrap() == "lnl"
+fn is_lunar_or_panther_lake() -> bool {
+    ["lnl", "ptl"].contains(&&*env::var("XE_DEVICE_PART").unwrap())
 }
 
 /// Whether the host can read stale data on this part, until the GPU's L3 is flushed.

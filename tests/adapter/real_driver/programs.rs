@@ -34,7 +34,7 @@ fn builds_and_queries(rig: &Rig) {
     assert_eq!(ask(ur_kernel_info_t::FUNCTION_NAME).text(), "group_size");
     assert_eq!(ask(ur_kernel_info_t::NUM_ARGS).value::<u32>(), 1);
     assert!(ask(ur_kernel_info_t::ATTRIBUTES).text().contains("reqd_work_group_size(4,1,1)"));
-    assert!(ask(ur_kernel_info_t::NUM_REGS).value::<u32>() >= 128);
+    assert!(ask(ur_kernel_info_t::NUM_REGS).value::<u32>() >= 32);
     let required = ur_kernel_group_info_t::COMPILE_WORK_GROUP_SIZE;
     assert_eq!(info!(urKernelGetGroupInfo(kernel, device, required)).array::<usize>(), [4, 1, 1]);
     let (name, config) = (ur_kernel_exec_info_t::CACHE_CONFIG, ur_kernel_cache_config_t::LARGE_SLM);

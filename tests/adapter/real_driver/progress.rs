@@ -137,6 +137,9 @@ fn flushed_commands_and_callbacks_pile_up_behind_a_running_kernel(rig: &Rig) {
 }
 
 fn a_pending_async_free_holds_up_no_other_queues(rig: &Rig) {
+    if std::env::var_os("ZE_FLAT_DEVICE_HIERARCHY").is_some() {
+        return eprintln!("skipped: across tiles, queues of all priorities share an engine");
+    }
     // Queues of another priority don't share its engine.
     let [stuck, allocator, freer] =
         [UR_QUEUE_FLAG_PRIORITY_LOW, IN_ORDER, IN_ORDER].map(|it| rig.queue(it));
