@@ -30,6 +30,17 @@ macro_rules! refusal {
 }
 pub(crate) use refusal;
 
+/// Tells the user of something that a GPU does and the software GPU can't, and gives the error
+/// that the call returns for it.
+macro_rules! unsupported {
+    ($($message:tt)+) => {{
+        let error = $crate::error::error!(ERROR_UNSUPPORTED_FEATURE, $($message)+);
+        $crate::report::complain(&error.message);
+        error
+    }};
+}
+pub(crate) use unsupported;
+
 pub fn record_breach(message: impl Display) {
     BREACHES.fetch_add(1, Relaxed);
     let function = Function::current().map_or("device", |function| function.name);

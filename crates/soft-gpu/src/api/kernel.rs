@@ -191,7 +191,7 @@ pub fn set_cache_config(_: Arc<Kernel>, flags: ze_cache_config_flags_t) -> Resul
 pub fn properties(kernel: Arc<Kernel>, out: &mut ze_kernel_properties_t) -> Result {
     let (signature, code) = (&kernel.signature, &kernel.code);
     let max_group_size = settings().gpu.max_group_size;
-    let subgroup_size = signature.required_subgroup_size.unwrap_or(code.subgroup_size).max(1);
+    let subgroup_size = signature.subgroup_size();
     out.numKernelArgs = signature.parameters.len() as u32;
     [out.requiredGroupSizeX, out.requiredGroupSizeY, out.requiredGroupSizeZ] =
         signature.required_group_size.unwrap_or_default();

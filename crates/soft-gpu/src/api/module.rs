@@ -8,13 +8,13 @@ use ur_l0_sys::ze::*;
 use super::answer;
 use crate::abi::argument::{Array, FromC, Handles};
 use crate::abi::chain::Extensible;
-use crate::compiler::{Interface, Source, native};
+use crate::compiler::{Interface, Source, Unit, native};
 use crate::config::{extensions, settings};
 use crate::error::{Result, error};
 use crate::handle::Object;
 use crate::object::context::Context;
 use crate::object::device::Device;
-use crate::object::module::{self, BuildLog, Module, Unit};
+use crate::object::module::{self, BuildLog, Module};
 use crate::report::breach;
 
 type LogOut<'a> = Option<&'a mut ze_module_build_log_handle_t>;

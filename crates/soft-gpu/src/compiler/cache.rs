@@ -15,7 +15,7 @@ pub struct Entry(PathBuf);
 
 impl Entry {
     /// None if `SOFT_GPU_CACHE` is not set.
-    pub fn of(sources: &[&Source], runtime: &str) -> Option<Self> {
+    pub fn of(sources: &[Source], runtime: &str) -> Option<Self> {
         let folder = settings().cache.as_ref()?;
         let mut key = Xxh3::new();
         (runtime, processor_features()).hash(&mut key);

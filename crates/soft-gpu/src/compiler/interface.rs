@@ -5,13 +5,15 @@ use std::ffi::CString;
 
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{
-    AccessQualifier, Decoration, Dim, ExecutionMode, ExecutionModel, LinkageType, Op, StorageClass,
-    Word,
+    AccessQualifier, BuiltIn, Decoration, Dim, ExecutionMode, ExecutionModel, LinkageType, Op,
+    StorageClass, Word,
 };
 use ur_l0_sys::ze::ze_image_type_t;
 
+use super::cpu::default_subgroup_size;
 use super::layout::Layouts;
 use super::spirv;
+use super::uses::Uses;
 use crate::error::{Result, error};
 
 #[derive(Default)]
@@ -25,16 +27,38 @@ pub struct Interface {
     pub constant_sizes: HashMap<u32, usize>,
     /// The linker's name for each variable that the host knows by another.
     pub host_names: HashMap<String, CString>,
+    /// Whether a function that can be called from outside the module uses sub-groups.
+    pub(super) exports_use_subgroups: bool,
+    /// The functions and variables that can be reached from outside, but for the kernels.
+    pub(super) entrances: Vec<Word>,
+    pub(super) uses: Uses,
 }
 
 #[derive(Clone, Default)]
 pub struct Signature {
+    pub(super) function: Word,
     pub name: CString,
     pub parameters: Vec<Parameter>,
     pub required_group_size: Option<[u32; 3]>,
     pub required_subgroup_size: Option<u32>,
     /// Whether the kernel may change global memory atomically.
     pub has_atomics: bool,
+    /// Whether the kernel needs no import, function pointer or variable that kernels share, and so
+    /// can be compiled apart from its module.
+    pub is_self_contained: bool,
+    uses_subgroups: bool,
+    calls_unknown_code: bool,
+}
+
+impl Signature {
+    pub fn subgroup_size(&self) -> u32 {
+        self.required_subgroup_size.unwrap_or_else(default_subgroup_size)
+    }
+
+    /// Whether the kernel's results may depend on the size of its sub-groups.
+    pub fn sees_subgroups(&self, exports_use_subgroups: bool) -> bool {
+        self.uses_subgroups || (self.calls_unknown_code && exports_use_subgroups)
+    }
 }
 
 #[derive(Clone)]
@@ -57,13 +81,16 @@ pub enum Parameter {
 
 impl Interface {
     pub fn read(bytes: &[u8]) -> Result<Self> {
-        let (declarations, atomics) = spirv::declarations(bytes).map_err(|cause| {
+        let (declarations, atomics, mut uses) = spirv::declarations(bytes).map_err(|cause| {
             error!(ERROR_MODULE_BUILD_FAILURE, "error: the module is not valid SPIR-V: {cause}")
         })?;
         let index = Index::new(&declarations);
         let mut interface = Self::default();
         for (&id, decorations) in &index.decorations {
             interface.note_symbol(id, decorations, &index);
+        }
+        for declaration in &declarations {
+            index.classify(declaration, &mut uses);
         }
         let kernels =
             declarations.iter().filter_map(|declaration| match &declaration.operands[..] {
@@ -74,11 +101,15 @@ impl Interface {
                     ..,
                 ] => Some(Signature {
                     has_atomics: atomics.are_used_by(*function),
-                    ..index.signature(*function, name)
+                    ..index.signature(*function, name, &uses)
                 }),
                 _ => None,
             });
         interface.kernels = kernels.collect();
+        interface.entrances = index.entrances(&interface.kernels);
+        let exported = uses.reachable(interface.entrances.iter().chain(&uses.shared).copied());
+        interface.exports_use_subgroups = !exported.is_disjoint(&uses.subgroups);
+        interface.uses = uses;
         Ok(interface)
     }
 
@@ -170,11 +201,75 @@ impl<'a> Index<'a> {
         self.decorations.entry(target).or_default().push(decoration);
     }
 
-    fn signature(&self, function: Word, name: &str) -> Signature {
+    fn has(&self, id: Word, kind: Decoration) -> bool {
+        self.decoration(id, kind).is_some()
+    }
+
+    /// The operands of the decoration, after its kind.
+    fn decoration(&self, id: Word, kind: Decoration) -> Option<&'a [Operand]> {
+        let mut decorations = self.decorations.get(&id)?.iter();
+        decorations.find_map(|operands| operands.strip_prefix(&[Operand::Decoration(kind)]))
+    }
+
+    fn linkage(&self, id: Word) -> Option<(&'a str, LinkageType)> {
+        match self.decoration(id, Decoration::LinkageAttributes)? {
+            [Operand::LiteralString(name), Operand::LinkageType(kind)] => Some((name, *kind)),
+            _ => None,
+        }
+    }
+
+    /// Tells `uses` what the decorations say of a function or a variable.
+    fn classify(&self, declaration: &Instruction, uses: &mut Uses) {
+        use StorageClass::{CrossWorkgroup, Function, Workgroup};
+        let Some(id) = declaration.result_id else { return };
+        if let Some([Operand::BuiltIn(built_in)]) = self.decoration(id, Decoration::BuiltIn) {
+            uses.subgroups.extend(describes_subgroups(*built_in).then_some(id));
+            return;
+        }
+        match (declaration.class.opcode, declaration.operands.first(), self.linkage(id)) {
+            (Op::Function, _, Some((name, LinkageType::Import))) => {
+                let is_built_in = name.contains("sub_group") || name.contains("Subgroup");
+                uses.subgroups.extend(is_built_in.then_some(id));
+                uses.unknown_code.insert(id);
+            }
+            (_, Some(Operand::StorageClass(Workgroup | Function)), _) => {}
+            (Op::Variable | Op::UntypedVariableKHR, class, linkage) => {
+                let is_writable = class == Some(&Operand::StorageClass(CrossWorkgroup))
+                    && !self.has(id, Decoration::Constant);
+                let is_symbol = linkage.is_some_and(|(_, kind)| kind != LinkageType::LinkOnceODR);
+                if is_writable || is_symbol || self.has(id, Decoration::HostAccessINTEL) {
+                    uses.shared.insert(id);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// An entry point may be a wrapper around a function that is exported under the kernel's name.
+    fn entrances(&self, kernels: &[Signature]) -> Vec<Word> {
+        let names: BTreeSet<_> = kernels.iter().map(|kernel| kernel.name.as_bytes()).collect();
+        let is_entrance = |&id: &Word| match self.linkage(id) {
+            Some((name, kind)) => kind != LinkageType::Import && !names.contains(name.as_bytes()),
+            None => self.has(id, Decoration::ReferencedIndirectlyINTEL),
+        };
+        self.decorations.keys().copied().filter(is_entrance).collect()
+    }
+
+    fn signature(&self, function: Word, name: &str, uses: &Uses) -> Signature {
         use Operand::LiteralBit32;
         let types = self.parameter_types.get(&function).into_iter().flatten();
         let parameters = types.map(|&id| self.parameter(id)).collect();
-        let mut signature = Signature { name: c_string(name), parameters, ..Default::default() };
+        let used = uses.reachable([function]);
+        let calls_unknown_code = !used.is_disjoint(&uses.unknown_code);
+        let mut signature = Signature {
+            function,
+            name: c_string(name),
+            parameters,
+            is_self_contained: !calls_unknown_code && used.is_disjoint(&uses.shared),
+            uses_subgroups: !used.is_disjoint(&uses.subgroups),
+            calls_unknown_code,
+            ..Default::default()
+        };
         for mode in self.execution_modes.get(&function).into_iter().flatten() {
             match **mode {
                 [
@@ -219,6 +314,13 @@ impl<'a> Index<'a> {
             _ => value(type_id),
         }
     }
+}
+
+fn describes_subgroups(built_in: BuiltIn) -> bool {
+    use BuiltIn::*;
+    matches!(built_in, SubgroupSize | SubgroupMaxSize | SubgroupId | SubgroupLocalInvocationId)
+        || matches!(built_in, NumSubgroups | NumEnqueuedSubgroups | SubgroupEqMask)
+        || matches!(built_in, SubgroupGeMask | SubgroupGtMask | SubgroupLeMask | SubgroupLtMask)
 }
 
 fn image(shape: Dim, is_array: bool, access: &Operand) -> Parameter {

@@ -1,13 +1,15 @@
 //! A compiled kernel, and one run of it.
 
-use std::ffi::CStr;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
+use super::flatten::Shape;
 use super::image::{Sampling, Surface};
+use super::interface::Signature;
 use super::opencl::{self, Raw, check, runtime};
 use super::program::{Global, Program};
 use crate::error::{Result, error};
+use crate::report::unsupported;
 
 const KERNEL_LOCAL_MEM_SIZE: u32 = 0x11b2;
 const KERNEL_PRIVATE_MEM_SIZE: u32 = 0x11b4;
@@ -21,6 +23,15 @@ pub struct Executable {
     pub imported: Vec<(Global, Global)>,
     /// The programs that own those variables.
     pub _exporters: Vec<Arc<Program>>,
+    pub exports_use_subgroups: bool,
+}
+
+impl Executable {
+    /// A program that imports no variable.
+    pub fn new(program: Program, exports_use_subgroups: bool) -> Self {
+        let (program, imported, _exporters) = (Arc::new(program), Vec::new(), Vec::new());
+        Self { program, imported, _exporters, exports_use_subgroups }
+    }
 }
 
 pub struct Code {
@@ -28,7 +39,10 @@ pub struct Code {
     executable: Arc<Executable>,
     pub local_memory: u32,
     pub private_memory: u32,
-    pub subgroup_size: u32,
+    /// None if the kernel can't tell the size of its sub-groups.
+    pub subgroup_size: Option<u32>,
+    /// Whether the kernel was rewritten for work-groups of one row.
+    is_flattened: bool,
 }
 
 #[derive(Clone)]
@@ -65,16 +79,30 @@ pub struct Launch {
 }
 
 impl Code {
-    /// `group_size` is the largest that the kernel can be launched with.
-    pub fn new(executable: Arc<Executable>, name: &CStr, group_size: [u32; 3]) -> Result<Self> {
+    /// `shape` is the one that the kernel was flattened for, if it was.
+    pub fn new(
+        executable: Arc<Executable>,
+        signature: &Signature,
+        shape: Option<Shape>,
+    ) -> Result<Self> {
+        let name = &signature.name;
         let opencl::Runtime { cl, device, .. } = runtime()?;
         let mut status = 0;
         // SAFETY: the program is built.
         let kernel =
             unsafe { (cl.clCreateKernel)(executable.program.0, name.as_ptr(), &mut status) };
         check(status, "creating a kernel")?;
-        let mut code =
-            Self { kernel, executable, local_memory: 0, private_memory: 0, subgroup_size: 0 };
+        let subgroup_size = signature
+            .sees_subgroups(executable.exports_use_subgroups)
+            .then(|| signature.subgroup_size());
+        let mut code = Self {
+            kernel,
+            executable,
+            local_memory: 0,
+            private_memory: 0,
+            subgroup_size,
+            is_flattened: shape.is_some(),
+        };
 
         let memory = |kind| {
             let mut bytes = 0;
@@ -87,7 +115,10 @@ impl Code {
         code.local_memory = memory(KERNEL_LOCAL_MEM_SIZE)?;
         code.private_memory = memory(KERNEL_PRIVATE_MEM_SIZE)?;
 
-        let (group, mut size) = (group_size.map(|length| length as usize), 0);
+        let Some(promised) = subgroup_size else { return Ok(code) };
+        let required = signature.required_group_size.filter(|_| shape.is_none());
+        let group = required.unwrap_or([promised, 1, 1]).map(|length| length as usize);
+        let mut size = 0;
         // SAFETY: the query takes three sizes and gives one.
         let status = unsafe {
             (cl.clGetKernelSubGroupInfo)(
@@ -102,8 +133,17 @@ impl Code {
             )
         };
         check(status, "sizing a kernel's sub-groups")?;
-        code.subgroup_size = size.max(1) as u32;
+        if size != promised as usize {
+            return Err(unsupported!(
+                "{name:?} was compiled for sub-groups of {size}, not {promised}"
+            ));
+        }
         Ok(code)
+    }
+
+    /// Whether the CPU would cut a work-group of this size into other sub-groups than a GPU does.
+    pub fn needs_flattening(&self, [x, y, z]: [u32; 3]) -> bool {
+        self.subgroup_size.is_some_and(|size| y * z > 1 && !x.is_multiple_of(size))
     }
 }
 
@@ -128,11 +168,14 @@ impl Launch {
         if counts.contains(&0) {
             return Ok(());
         }
-        let local = self.group_size.map(|size| size as usize);
+        let mut local = self.group_size.map(|size| size as usize);
+        let mut offset = self.offset.map(|offset| offset as usize);
+        let is_used = |&axis: &usize| counts[axis] > 1 || local[axis] > 1 || offset[axis] > 0;
+        let dimensions = (1..3).rfind(is_used).unwrap_or(0) + 1;
+        if self.code.is_flattened {
+            (local, offset) = ([local.iter().product(), 1, 1], [0; 3]);
+        }
         let global = [0, 1, 2].map(|axis| counts[axis] as usize * local[axis]);
-        let offset = self.offset.map(|offset| offset as usize);
-        let dimensions =
-            (1..3).rfind(|&axis| global[axis] > 1 || offset[axis] > 0).unwrap_or(0) + 1;
 
         let opencl::Runtime { cl, queue, .. } = runtime()?;
         let (kernel, imported) = (self.code.kernel, &self.code.executable.imported);

@@ -3,6 +3,9 @@
 
 mod atomics;
 mod cache;
+mod cpu;
+mod extract;
+mod flatten;
 mod image;
 mod interface;
 mod launch;
@@ -13,10 +16,15 @@ mod pixel;
 mod program;
 mod source;
 mod spirv;
+mod unit;
+mod uses;
+mod words;
 
+pub use self::flatten::Shape;
 pub use self::image::{Sampling, Surface};
 pub use self::interface::{Interface, Parameter, Signature};
 pub use self::launch::{Argument, Code, Executable, GroupCounts, Launch};
 pub use self::pixel::Format;
 pub use self::program::{Global, Program};
 pub use self::source::Source;
+pub use self::unit::{Unit, exports_use_subgroups};

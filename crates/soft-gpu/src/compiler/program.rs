@@ -21,10 +21,9 @@ pub struct Global {
 }
 
 impl Program {
-    /// Builds and links `sources`. The message of a build failure is the compiler's log.
-    pub fn build(sources: &[&Source]) -> Result<Self> {
-        // Checked before the cache is read, so that a cached binary can't let a refused module run.
-        sources.iter().try_for_each(|source| for_cpu(source).map(drop))?;
+    /// Builds and links `sources`, which are adapted to the CPU. The message of a build failure is
+    /// the compiler's log.
+    pub fn build(sources: &[Source]) -> Result<Self> {
         let entry = cache::Entry::of(sources, &runtime()?.fingerprint);
         let cached = entry.as_ref().and_then(cache::Entry::read);
         if let Some(program) = cached.and_then(|binary| Self::from_binary(&binary).ok()) {
@@ -64,7 +63,7 @@ impl Program {
 
     fn from_spirv(source: &Source) -> Result<Self> {
         let runtime = runtime()?;
-        let (spirv, mut status) = (for_cpu(source)?, 0);
+        let (spirv, mut status) = (&source.spirv, 0);
         // SAFETY: the pointer and the length are of one slice.
         let program = Self(unsafe {
             (runtime.cl.clCreateProgramWithIL)(
@@ -130,10 +129,10 @@ impl Program {
         self.check_build(status).map(|()| self)
     }
 
-    fn linked(sources: &[&Source]) -> Result<Self> {
+    fn linked(sources: &[Source]) -> Result<Self> {
         let opencl::Runtime { cl, device, context, .. } = runtime()?;
         let compile =
-            |source: &&Source| Self::from_spirv(source)?.compiled(&source.opencl_options());
+            |source: &Source| Self::from_spirv(source)?.compiled(&source.opencl_options());
         let objects = sources.iter().map(compile).collect::<Result<Vec<_>>>()?;
         let inputs: Vec<Raw> = objects.iter().map(|object| object.0).collect();
         let (count, inputs, mut status) = (inputs.len() as u32, inputs.as_ptr(), 0);
@@ -193,8 +192,4 @@ impl Drop for Program {
             unsafe { (runtime.cl.clReleaseProgram)(self.0) };
         }
     }
-}
-
-fn for_cpu(source: &Source) -> Result<Vec<u8>> {
-    super::spirv::for_cpu(&source.spirv).map_err(|why| error!(ERROR_MODULE_BUILD_FAILURE, "{why}"))
 }

@@ -8,20 +8,20 @@ use rspirv::dr::{Instruction, ModuleHeader, Operand};
 use rspirv::spirv::{Capability, Decoration, ExecutionMode, MAGIC_NUMBER, Op, Word};
 
 use super::atomics::Atomics;
+use super::uses::Uses;
+use super::words::{self, HEADER_WORDS, instructions};
 
-const HEADER_WORDS: usize = 5;
 /// Vendors number their opcodes and enumerants from here, and Intel's compilers use some that the
 /// public grammar lacks.
 const FIRST_VENDOR_NUMBER: Word = 4096;
 
-/// A module's instructions, without the bodies of its functions, and the atomics in those bodies.
-pub fn declarations(bytes: &[u8]) -> Result<(Vec<Instruction>, Atomics), String> {
-    let (words, rest) = bytes.as_chunks();
-    let words: Vec<Word> = words.iter().copied().map(Word::from_le_bytes).collect();
+/// A module's instructions, without the bodies of its functions, and what those bodies use.
+pub fn declarations(bytes: &[u8]) -> Result<(Vec<Instruction>, Atomics, Uses), String> {
+    let words = words::from_bytes(bytes);
     if words.first() != Some(&MAGIC_NUMBER) {
         return Err("it doesn't start with SPIR-V's magic number".into());
     }
-    if !rest.is_empty() || words.len() <= HEADER_WORDS {
+    if !bytes.len().is_multiple_of(4) || words.len() <= HEADER_WORDS {
         return Err("it is cut short".into());
     }
     let (known, skipped_operands) = without_unknown_extensions(&words)?;
@@ -29,17 +29,21 @@ pub fn declarations(bytes: &[u8]) -> Result<(Vec<Instruction>, Atomics), String>
         let mut reader = Reader::default();
         parse_words(&known, &mut reader).map(|()| reader).map_err(|cause| cause.to_string())
     });
-    let reader = parsed.unwrap_or_else(|_| Err("it is malformed".into()))?;
+    let mut reader = parsed.unwrap_or_else(|_| Err("it is malformed".into()))?;
 
     let has = |opcode| reader.declarations.iter().any(|declared| declared.class.opcode == opcode);
     if reader.in_function || !has(Op::MemoryModel) {
         return Err("it is cut short".into());
     }
     let mut undefined = reader.used.difference(&reader.defined);
-    match undefined.find(|id| !skipped_operands.contains(id)) {
-        Some(id) => Err(format!("it uses %{id}, which it never defines")),
-        None => Ok((reader.declarations, reader.atomics)),
+    if let Some(id) = undefined.find(|id| !skipped_operands.contains(id)) {
+        return Err(format!("it uses %{id}, which it never defines"));
     }
+    if !skipped_operands.is_empty() {
+        reader.learn_unknown_opcodes(&words);
+    }
+    reader.uses.finish();
+    Ok((reader.declarations, reader.atomics, reader.uses))
 }
 
 /// Also gives the operands of the instructions left out, among which are the ids they define.
@@ -76,27 +80,6 @@ fn is_unknown_extension(opcode: Word, operands: &[Word]) -> bool {
     !known && number >= FIRST_VENDOR_NUMBER
 }
 
-/// A valid module, as the CPU's compiler takes it: without the bounds on group sizes, which it
-/// refuses, and which only let a compiler optimise.
-pub fn for_cpu(bytes: &[u8]) -> Result<Vec<u8>, &'static str> {
-    const BOUNDS: Word = Capability::KernelAttributesINTEL as Word;
-    const BOUND: Word = ExecutionMode::MaxWorkgroupSizeINTEL as Word;
-    const ASSEMBLY: Word = Capability::AsmINTEL as Word;
-    let words: Vec<Word> = bytes.as_chunks().0.iter().copied().map(Word::from_le_bytes).collect();
-    let (header, mut rest) = words.split_at(HEADER_WORDS);
-    let mut kept = header.to_vec();
-    while let Some(&first) = rest.first() {
-        let (instruction, later) = rest.split_at(first as usize >> 16);
-        match (Op::from_u32(first & 0xffff), &instruction[1..]) {
-            (Some(Op::Capability), [ASSEMBLY]) => return Err("inline assembly needs a real GPU"),
-            (Some(Op::Capability), [BOUNDS]) | (Some(Op::ExecutionMode), [_, BOUND, ..]) => {}
-            _ => kept.extend(instruction),
-        }
-        rest = later;
-    }
-    Ok(kept.into_iter().flat_map(Word::to_le_bytes).collect())
-}
-
 #[derive(Default)]
 struct Reader {
     declarations: Vec<Instruction>,
@@ -104,6 +87,22 @@ struct Reader {
     used: HashSet<Word>,
     in_function: bool,
     atomics: Atomics,
+    uses: Uses,
+}
+
+impl Reader {
+    fn learn_unknown_opcodes(&mut self, module: &[Word]) {
+        let mut current_function = None;
+        for instruction in instructions(module) {
+            match (instruction.opcode, instruction.operands, current_function) {
+                (Some(Op::Function), &[_, id, ..], _) => current_function = Some(id),
+                (None, operands, Some(function)) => {
+                    self.uses.learn_unknown(function, operands, &self.defined);
+                }
+                _ => {}
+            }
+        }
+    }
 }
 
 impl Consumer for Reader {
@@ -122,6 +121,7 @@ impl Consumer for Reader {
     fn consume_instruction(&mut self, instruction: Instruction) -> ParseAction {
         let opcode = instruction.class.opcode;
         self.atomics.learn(&instruction);
+        self.uses.learn(&instruction);
         self.defined.extend(instruction.result_id);
         self.used.extend(instruction.result_type);
         // The grammar calls all their operands ids, though some are literals.

@@ -13,7 +13,7 @@ use super::list::List;
 use super::lock_alone;
 use super::memory::{self, Allocation, Kind};
 use super::module::Module;
-use crate::compiler::{Argument, Code, GroupCounts, Launch, Parameter, Signature};
+use crate::compiler::{Argument, Code, GroupCounts, Launch, Parameter, Shape, Signature};
 use crate::config::settings;
 use crate::engine::{Command, L3, Work};
 use crate::error::{Result, error};
@@ -78,14 +78,8 @@ impl State {
 
 impl Kernel {
     pub fn new(module: Arc<Module>, name: &CStr) -> Result<Self> {
-        let executable = module.executable()?.clone();
-        let signature = module.kernels().find(|signature| *signature.name == *name).cloned();
-        let signature = signature.ok_or_else(|| {
-            error!(ERROR_INVALID_KERNEL_NAME, "the module has no kernel {name:?}")
-        })?;
-        let largest_group =
-            signature.required_group_size.unwrap_or([settings().gpu.max_group_size, 1, 1]);
-        let code = Arc::new(Code::new(executable, name, largest_group)?);
+        let (signature, code) = module.code(name)?;
+        let signature = signature.clone();
         let state = Mutex::new(State {
             arguments: vec![None; signature.parameters.len()],
             group_size: signature.required_group_size.unwrap_or([1; 3]),
@@ -187,12 +181,18 @@ impl Kernel {
         let arguments =
             state.arguments.iter().enumerate().map(argument).collect::<Result<Vec<_>>>()?;
         self.check_local_memory(state)?;
+        let (group_size, offset) = (state.group_size, state.offset);
+        let code = match self.code.needs_flattening(group_size) {
+            true => {
+                self.module.flattened_code(&self.signature.name, Shape { group_size, offset })?
+            }
+            false => self.code.clone(),
+        };
 
         let mut command = Command::default();
         self.bind_memory(&mut command, list, &arguments, state.indirect_access)?;
         command.needs(self.clone());
         command.needs(self.module.clone());
-        let (code, group_size, offset) = (self.code.clone(), state.group_size, state.offset);
         command.work = Work::Launch(Launch { code, arguments, group_counts, group_size, offset });
         Ok(command)
     }

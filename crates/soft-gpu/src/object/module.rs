@@ -1,17 +1,20 @@
 //! Modules, their static and dynamic links, and build logs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{CStr, CString};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use ur_l0_sys::ze::ze_result_t;
 
 use super::device::Device;
-use crate::compiler::{Executable, Global, Interface, Program, Signature, Source, native};
+use crate::compiler::{
+    Code, Executable, Global, Program, Shape, Signature, Unit, exports_use_subgroups, native,
+};
 use crate::error::{Error, Result, error};
 use crate::handle::{Identity, Object, object};
-use crate::report::breach;
+use crate::report::{breach, unsupported};
 
 /// The spellings of the option without which a kernel addresses a buffer with 32 bits.
 const LARGE_BUFFER_OPTIONS: [&str; 2] =
@@ -29,10 +32,8 @@ impl BuildLog {
     }
 }
 
-pub struct Unit {
-    pub source: Source,
-    pub interface: Interface,
-}
+/// Set by the first thread that needs the code, while the others wait.
+type Compilation = Arc<OnceLock<Result<Arc<Code>>>>;
 
 pub struct Module {
     identity: Identity,
@@ -41,6 +42,8 @@ pub struct Module {
     /// Whether the module needs a dynamic link.
     pub has_imports: bool,
     executable: OnceLock<Arc<Executable>>,
+    /// The kernels that were compiled by themselves.
+    alone: Mutex<HashMap<(CString, Option<Shape>), Compilation>>,
     pub live_kernels: AtomicUsize,
 }
 object!(Module, _ze_module_handle_t, "module");
@@ -51,8 +54,8 @@ impl Module {
         let all: Vec<&Unit> = units.iter().collect();
         match build(&all) {
             Ok(program) => {
-                let (program, imported, _exporters) = (Arc::new(program), Vec::new(), Vec::new());
-                executable.get_or_init(|| Arc::new(Executable { program, imported, _exporters }));
+                let built = Executable::new(program, exports_use_subgroups(&all));
+                executable.get_or_init(|| Arc::new(built));
             }
             Err(failure) if missing_symbols(&all, &failure).is_empty() => return Err(failure),
             Err(_) => {}
@@ -64,6 +67,7 @@ impl Module {
             units,
             has_imports,
             executable,
+            alone: Mutex::default(),
             live_kernels: AtomicUsize::new(0),
         })
     }
@@ -76,6 +80,47 @@ impl Module {
 
     pub fn kernels(&self) -> impl Iterator<Item = &Signature> {
         self.units.iter().flat_map(|unit| &unit.interface.kernels)
+    }
+
+    pub fn code(&self, name: &CStr) -> Result<(&Signature, Arc<Code>)> {
+        let executable = self.executable()?.clone();
+        let (_, kernel) = self.find(name)?;
+        Ok((kernel, Arc::new(Code::new(executable, kernel, None)?)))
+    }
+
+    /// The kernel, for launches whose sub-groups span the rows of a work-group.
+    pub fn flattened_code(&self, name: &CStr, shape: Shape) -> Result<Arc<Code>> {
+        let (unit, kernel) = self.find(name)?;
+        let refuse = |why: &str| {
+            let (group, size) = (shape.group_size, kernel.subgroup_size());
+            unsupported!("{name:?} can't have sub-groups of {size} in groups of {group:?}: {why}")
+        };
+        if !kernel.is_self_contained {
+            return Err(refuse("it uses a global variable, an import or a function pointer"));
+        }
+        self.code_alone(unit, kernel, Some(shape)).map_err(|error| refuse(&error.message))
+    }
+
+    fn code_alone(
+        &self,
+        unit: &Unit,
+        kernel: &Signature,
+        shape: Option<Shape>,
+    ) -> Result<Arc<Code>> {
+        let compile = || {
+            let program = Program::build(&[unit.alone(kernel, shape)?])?;
+            Code::new(Arc::new(Executable::new(program, false)), kernel, shape).map(Arc::new)
+        };
+        let compilation =
+            self.alone.lock().entry((kernel.name.clone(), shape)).or_default().clone();
+        compilation.get_or_init(compile).clone()
+    }
+
+    fn find(&self, name: &CStr) -> Result<(&Unit, &Signature)> {
+        let found = self.units.iter().find_map(|unit| {
+            Some((unit, unit.interface.kernels.iter().find(|kernel| *kernel.name == *name)?))
+        });
+        found.ok_or_else(|| error!(ERROR_INVALID_KERNEL_NAME, "the module has no kernel {name:?}"))
     }
 
     pub fn global(&self, name: &CStr) -> Result<Global> {
@@ -134,14 +179,14 @@ pub fn link(modules: &[Arc<Module>]) -> Result {
         let parts = module.with_exporters(modules);
         let units: Vec<&Unit> = parts.iter().flat_map(|part| &part.units).collect();
         let program = build(&units).map_err(|failure| link_failure(&units, failure))?;
-        linked.push((parts, Arc::new(program)));
+        linked.push((parts, Arc::new(program), exports_use_subgroups(&units)));
     }
     let program_of =
-        |module: &Module| match linked.iter().find(|(parts, _)| parts[0].id() == module.id()) {
-            Some((_, program)) => Ok(program.clone()),
+        |module: &Module| match linked.iter().find(|(parts, ..)| parts[0].id() == module.id()) {
+            Some((_, program, _)) => Ok(program.clone()),
             None => module.executable().map(|executable| executable.program.clone()),
         };
-    for (parts, program) in &linked {
+    for &(ref parts, ref program, exports_use_subgroups) in &linked {
         let (mut imported, mut exporters) = (Vec::new(), Vec::new());
         for part in &parts[1..] {
             let exporter = program_of(part)?;
@@ -152,14 +197,19 @@ pub fn link(modules: &[Arc<Module>]) -> Result {
             );
             exporters.push(exporter);
         }
-        let executable = Executable { program: program.clone(), imported, _exporters: exporters };
+        let executable = Executable {
+            program: program.clone(),
+            imported,
+            _exporters: exporters,
+            exports_use_subgroups,
+        };
         parts[0].executable.get_or_init(|| Arc::new(executable));
     }
     Ok(())
 }
 
 fn build(units: &[&Unit]) -> Result<Program> {
-    Program::build(&units.iter().map(|unit| &unit.source).collect::<Vec<_>>())
+    Program::build(&units.iter().map(|unit| unit.in_program(units)).collect::<Result<Vec<_>>>()?)
 }
 
 /// The imports that a failed build names. Only a build tells them from the runtime's built-ins.

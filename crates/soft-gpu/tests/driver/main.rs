@@ -19,6 +19,7 @@ mod modules;
 mod mutable;
 mod settings;
 mod sharing;
+mod subgroups;
 mod tables;
 mod topology;
 mod virtual_memory;
