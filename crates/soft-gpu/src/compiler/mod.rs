@@ -10,6 +10,7 @@ mod image;
 mod interface;
 mod launch;
 mod layout;
+mod math;
 pub mod native;
 pub mod opencl;
 mod pixel;

@@ -8,7 +8,7 @@ use super::extract::extract;
 use super::flatten::{Shape, flatten};
 use super::interface::{Interface, Signature};
 use super::source::Source;
-use super::{cpu, words};
+use super::{cpu, math, words};
 use crate::error::{Result, error};
 
 pub struct Unit {
@@ -19,7 +19,10 @@ pub struct Unit {
 impl Unit {
     /// What to compile when this unit is linked with the others of `program`.
     pub fn in_program(&self, program: &[&Self]) -> Result<Source> {
-        self.for_cpu(&words::from_bytes(&self.source.spirv), exports_use_subgroups(program))
+        let module = words::from_bytes(&self.source.spirv);
+        let in_exports = exports_use_subgroups(program);
+        let mut all = program.iter().flat_map(|unit| &unit.interface.kernels);
+        self.for_cpu(&module, in_exports, all.any(|kernel| is_32_wide(kernel, in_exports)))
     }
 
     /// What to compile for a self-contained kernel by itself, flattened if there is a `shape`.
@@ -30,20 +33,34 @@ impl Unit {
             module = flatten(&module, shape)
                 .map_err(|why| error!(ERROR_UNSUPPORTED_FEATURE, "{why}"))?;
         }
-        self.for_cpu(&module, false)
+        self.for_cpu(&module, false, is_32_wide(kernel, false))
     }
 
-    fn for_cpu(&self, module: &[Word], exports_use_subgroups: bool) -> Result<Source> {
+    fn for_cpu(
+        &self,
+        module: &[Word],
+        exports_use_subgroups: bool,
+        has_32_wide: bool,
+    ) -> Result<Source> {
         // The compiler chooses for the other kernels, which can't tell.
         let needing_size = self.interface.kernels.iter().filter(|kernel| {
             kernel.required_subgroup_size.is_none() && kernel.sees_subgroups(exports_use_subgroups)
         });
-        let module = cpu::adapt(module, &needing_size.map(|kernel| kernel.function).collect())
+        let mut module = cpu::adapt(module, &needing_size.map(|kernel| kernel.function).collect())
             .map_err(|why| error!(ERROR_MODULE_BUILD_FAILURE, "{why}"))?;
+        if has_32_wide {
+            module = math::call_on_pairs(&module, &self.interface.uses.descriptive_sets);
+        }
         let Source { options, constants, .. } = &self.source;
         let spirv = words::to_bytes(&module);
         Ok(Source { spirv, options: options.clone(), constants: constants.clone() })
     }
+}
+
+fn is_32_wide(kernel: &Signature, exports_use_subgroups: bool) -> bool {
+    let is_fixed =
+        kernel.required_subgroup_size.is_some() || kernel.sees_subgroups(exports_use_subgroups);
+    is_fixed && kernel.subgroup_size() == 32
 }
 
 /// Whether a kernel of `program` may come to use sub-groups through an import or a pointer.

@@ -122,3 +122,21 @@ fn sub_groups_that_cannot_span_rows_are_refused_with_the_reason() {
     });
     assert!(output.stderr.contains("in groups of [8, 8, 1]: it uses a global variable"));
 }
+
+/// The CPU runtime lacks these functions 32 wide when it compiles for AVX2.
+#[test]
+fn math_that_mixes_floats_and_integers_works_in_sub_groups_of_32() {
+    const SOURCE: &str = "
+        #define ALL(x, n) (round(pown(-x, n) + ldexp(x, n) + rootn(x * x, n / n + 1)) + ilogb(x))
+        kernel void k(global int *out) {
+            int i = get_global_id(0), x = i % 8 + 1, n = i % 3 + 1;
+            out[i] = ALL((float)x, n) + 1000 * ALL((double)x, n) + sub_group_reduce_add(1);
+        }";
+    correct(&[("CL_CONFIG_CPU_TARGET_ARCH", "core-avx2")], |gpu| {
+        let expected = (0..64_i32).map(|i| {
+            let (x, n) = (i % 8 + 1, i as u32 % 3 + 1);
+            1001 * ((-x).pow(n) + (x << n) + x + x.ilog2() as i32) + 32
+        });
+        assert_eq!(counts(gpu, gpu.kernel(SOURCE)), Vec::from_iter(expected));
+    });
+}
