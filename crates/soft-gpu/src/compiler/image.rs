@@ -15,7 +15,7 @@ const MEM_READ_WRITE: u64 = 1;
 const MEM_COPY_HOST_PTR: u64 = 1 << 5;
 
 /// An image's pixels, which lie packed in the host's memory.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Surface {
     pub start: usize,
     pub type_: Type,
@@ -34,7 +34,7 @@ pub struct Sampling {
 /// The runtime's copy of a surface.
 pub struct BoundImage<'a> {
     pub raw: Raw,
-    surface: &'a Surface,
+    pub surface: &'a Surface,
     /// Present if the copy is in another format.
     widened: Option<Vec<u8>>,
 }
@@ -44,6 +44,10 @@ pub struct BoundSampler(pub Raw);
 impl Surface {
     pub fn size(&self) -> usize {
         self.extent.iter().product::<usize>() * self.format.pixel_size()
+    }
+
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        self.start < other.start + other.size() && other.start < self.start + self.size()
     }
 
     /// # Safety

@@ -4,7 +4,7 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use super::flatten::Shape;
-use super::image::{Sampling, Surface};
+use super::image::{BoundImage, Sampling, Surface};
 use super::interface::Signature;
 use super::opencl::{self, Raw, check, runtime};
 use super::program::{Global, Program};
@@ -157,6 +157,25 @@ impl Drop for Code {
 }
 
 impl Launch {
+    /// Refuses a launch whose results would be wrong on the CPU.
+    pub fn check(&self) -> Result {
+        let is_aliased =
+            |one: &Surface| self.written_images().any(|other| one != other && one.overlaps(other));
+        if self.written_images().any(is_aliased) {
+            return Err(unsupported!(
+                "a kernel can't write two different views of the same pixels"
+            ));
+        }
+        Ok(())
+    }
+
+    fn written_images(&self) -> impl Iterator<Item = &Surface> {
+        self.arguments.iter().filter_map(|argument| match argument {
+            Argument::Image { surface, is_written: true, .. } => Some(surface),
+            _ => None,
+        })
+    }
+
     /// # Safety
     /// Only the engine's thread calls this, and the kernel may touch what its arguments point to.
     pub unsafe fn run(&self) -> Result {
@@ -179,7 +198,7 @@ impl Launch {
 
         let opencl::Runtime { cl, queue, .. } = runtime()?;
         let (kernel, imported) = (self.code.kernel, &self.code.executable.imported);
-        let (mut images, mut samplers) = (Vec::new(), Vec::new());
+        let (mut images, mut samplers) = (Vec::<BoundImage>::new(), Vec::new());
         // SAFETY: no other thread sets this kernel's arguments, each has its parameter's size, the
         // command keeps the images alive, and the executable both sides of each imported variable.
         unsafe {
@@ -198,8 +217,12 @@ impl Launch {
                     Argument::Local(size) => {
                         (cl.clSetKernelArg)(kernel, index, (*size).max(1), null())
                     }
-                    Argument::Image { surface, is_written, .. } => {
-                        set_object(index, images.push_mut((surface.bind()?, *is_written)).0.raw)
+                    // With a copy for each argument, one copy's writes would replace the other's.
+                    Argument::Image { surface, .. } => {
+                        match images.iter().find(|image| image.surface == surface) {
+                            Some(image) => set_object(index, image.raw),
+                            None => set_object(index, images.push_mut(surface.bind()?).raw),
+                        }
                     }
                     Argument::Sampler { sampling, .. } => {
                         set_object(index, samplers.push_mut(sampling.bind()?).0)
@@ -218,8 +241,8 @@ impl Launch {
             check((cl.clFinish)(*queue), "running a kernel")?;
             imported.iter().for_each(|(original, copy)| overwrite(original, copy));
         }
-        let mut written = images.iter_mut().filter(|(_, is_written)| *is_written);
-        written.try_for_each(|(image, _)| image.store())
+        images.retain(|image| self.written_images().any(|written| written == image.surface));
+        images.iter_mut().try_for_each(BoundImage::store)
     }
 }
 

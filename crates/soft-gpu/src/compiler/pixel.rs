@@ -27,7 +27,7 @@ const ORDERS: [(usize, [Select; 4], u32); 8] = {
 };
 
 /// A channel's place in a pixel that is read as one little-endian number.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Channel {
     shift: usize,
     bits: usize,
@@ -48,7 +48,7 @@ impl Channel {
 }
 
 /// OpenCL's `cl_image_format`, the size of one channel, and the bits of a channel that holds 1.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Form {
     pub order: u32,
     pub channel_type: u32,
@@ -56,7 +56,7 @@ pub struct Form {
     one: u32,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Format {
     /// Red, green, blue and alpha, as far as the layout has them.
     channels: Vec<Channel>,

@@ -189,11 +189,14 @@ impl Kernel {
             false => self.code.clone(),
         };
 
+        let launch = Launch { code, arguments, group_counts, group_size, offset };
+        launch.check()?;
+
         let mut command = Command::default();
-        self.bind_memory(&mut command, list, &arguments, state.indirect_access)?;
+        self.bind_memory(&mut command, list, &launch.arguments, state.indirect_access)?;
         command.needs(self.clone());
         command.needs(self.module.clone());
-        command.work = Work::Launch(Launch { code, arguments, group_counts, group_size, offset });
+        command.work = Work::Launch(launch);
         Ok(command)
     }
 

@@ -124,6 +124,36 @@ fn kernels_sample_and_write_images_through_any_selects() {
     });
 }
 
+const WRITE_BOTH: &str = "kernel void k(write_only image2d_t left, write_only image2d_t right) {
+    write_imagei(left, (int2)(0, 0), 5);
+    write_imagei(right, (int2)(1, 0), 6);
+}";
+
+#[test]
+fn an_image_that_is_two_arguments_keeps_the_writes_to_both() {
+    correct(&[], |gpu| {
+        let (list, both, out) =
+            (gpu.immediate(IN_ORDER), image(gpu, plane(2, 1)), gpu.ints(&[0; 2]));
+        list.launch(gpu.kernel(WRITE_BOTH).with(0, both).with(1, both), 1);
+        assert_eq!(try_read(list, out, both, null()), Code::SUCCESS);
+        list.finish();
+        assert_eq!(out.read(), [5, 6]);
+    });
+}
+
+#[test]
+fn writes_to_two_different_views_of_an_image_are_refused() {
+    let output = correct(&[], |gpu| {
+        let (whole, mut unsigned) = (image(gpu, plane(2, 1)), plane(2, 1));
+        unsigned.format.type_ = ze_image_format_type_t::UINT;
+        let view: ze_image_handle_t =
+            get!(zeImageViewCreateExt(gpu.context, gpu.device, &unsigned, whole));
+        let kernel = gpu.kernel(WRITE_BOTH).with(0, whole).with(1, view);
+        assert_eq!(gpu.immediate(IN_ORDER).try_launch(kernel, 1), Code::ERROR_UNSUPPORTED_FEATURE);
+    });
+    assert!(output.stderr.contains("two different views"));
+}
+
 #[test]
 fn images_take_the_devices_memory_and_are_missed_at_exit() {
     let output = correct(&[("SOFT_GPU_MEMORY", "512M")], |gpu| {
