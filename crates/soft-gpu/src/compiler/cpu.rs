@@ -44,8 +44,21 @@ pub fn adapt(module: &[Word], needing_size: &HashSet<Word>) -> Result<Vec<Word>,
 }
 
 fn check(capability: Word) -> Result<(), &'static str> {
+    use Capability::*;
+    /// What `joint_matrix` compiled to before `CooperativeMatrixKHR`. The grammar lacks it.
+    const JOINT_MATRIX_INTEL: Word = 6118;
+    let is_matrix = [JOINT_MATRIX_INTEL, CooperativeMatrixKHR as Word].contains(&capability);
     match Capability::from_u32(capability) {
-        Some(Capability::AsmINTEL) => Err("inline assembly needs a real GPU"),
+        _ if is_matrix && !has_amx() => Err("joint_matrix needs a real GPU, or a CPU with AMX"),
+        Some(AsmINTEL) => Err("inline assembly needs a real GPU"),
+        Some(VectorComputeINTEL) => Err("ESIMD needs a real GPU"),
+        Some(SubgroupMatrixMultiplyAccumulateINTEL) => Err("DPAS needs a real GPU"),
+        Some(Subgroup2DBlockIOINTEL) => Err("2D block loads and stores need a real GPU"),
         _ => Ok(()),
     }
+}
+
+fn has_amx() -> bool {
+    const AMX_TILE: u32 = 1 << 24;
+    std::arch::x86_64::__cpuid_count(7, 0).edx & AMX_TILE != 0
 }

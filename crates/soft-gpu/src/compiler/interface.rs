@@ -46,6 +46,7 @@ pub struct Signature {
     /// Whether the kernel needs no import, function pointer or variable that kernels share, and so
     /// can be compiled apart from its module.
     pub is_self_contained: bool,
+    pub(super) has_device_barrier: bool,
     uses_subgroups: bool,
     calls_unknown_code: bool,
 }
@@ -266,6 +267,7 @@ impl<'a> Index<'a> {
             name: c_string(name),
             parameters,
             is_self_contained: !calls_unknown_code && used.is_disjoint(&uses.shared),
+            has_device_barrier: !used.is_disjoint(&uses.device_barriers),
             uses_subgroups: !used.is_disjoint(&uses.subgroups),
             calls_unknown_code,
             ..Default::default()

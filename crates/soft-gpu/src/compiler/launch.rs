@@ -43,6 +43,7 @@ pub struct Code {
     pub subgroup_size: Option<u32>,
     /// Whether the kernel was rewritten for work-groups of one row.
     is_flattened: bool,
+    has_device_barrier: bool,
 }
 
 #[derive(Clone)]
@@ -102,6 +103,7 @@ impl Code {
             private_memory: 0,
             subgroup_size,
             is_flattened: shape.is_some(),
+            has_device_barrier: signature.has_device_barrier,
         };
 
         let memory = |kind| {
@@ -166,6 +168,19 @@ impl Launch {
                 "a kernel can't write two different views of the same pixels"
             ));
         }
+        match self.group_counts {
+            GroupCounts::Given(counts) => self.check_counts(counts),
+            GroupCounts::At(_) => Ok(()),
+        }
+    }
+
+    /// The CPU runs work-groups one after another, so none can wait for the others.
+    fn check_counts(&self, counts: [u32; 3]) -> Result {
+        if self.code.has_device_barrier && counts != [1; 3] && !counts.contains(&0) {
+            return Err(unsupported!(
+                "a kernel with a barrier across work-groups can have one, not {counts:?}"
+            ));
+        }
         Ok(())
     }
 
@@ -187,6 +202,7 @@ impl Launch {
         if counts.contains(&0) {
             return Ok(());
         }
+        self.check_counts(counts)?;
         let mut local = self.group_size.map(|size| size as usize);
         let mut offset = self.offset.map(|offset| offset as usize);
         let is_used = |&axis: &usize| counts[axis] > 1 || local[axis] > 1 || offset[axis] > 0;

@@ -19,6 +19,8 @@ pub struct Uses {
     pub descriptive_sets: HashSet<Word>,
     /// The definitions whose behaviour depends on the sub-group size.
     pub subgroups: HashSet<Word>,
+    /// The functions with a barrier across work-groups.
+    pub device_barriers: HashSet<Word>,
     /// Imported functions, and the functions that call through a pointer.
     pub unknown_code: HashSet<Word>,
     /// The definitions that must exist once for all kernels, such as writable variables.
@@ -75,6 +77,11 @@ impl Uses {
             || instruction.class.opname.starts_with("Subgroup")
         {
             self.subgroups.insert(function);
+        }
+        if opcode == Op::ControlBarrier
+            && matches!(scope, Some(Some(Scope::Device | Scope::CrossDevice)))
+        {
+            self.device_barriers.insert(function);
         }
         if opcode == Op::FunctionPointerCallINTEL {
             self.unknown_code.insert(function);

@@ -140,6 +140,19 @@ fn a_cooperative_launch_takes_as_many_groups_as_are_suggested() {
 }
 
 #[test]
+fn a_barrier_across_work_groups_is_refused_for_more_than_one() {
+    const SOURCE: &str = "
+        void __attribute__((overloadable)) __spirv_ControlBarrier(int scope, int memory, int order);
+        kernel void k(global int *out) { __spirv_ControlBarrier(1, 1, 0x210); *out = 7; }";
+    let output = correct(&[], |gpu| {
+        let kernel = gpu.kernel(SOURCE);
+        assert_eq!(gpu.result_of(kernel), 7);
+        assert_eq!(gpu.immediate(IN_ORDER).try_launch(kernel, 2), Code::ERROR_UNSUPPORTED_FEATURE);
+    });
+    assert!(output.stderr.contains("barrier across work-groups can have one, not [2, 1, 1]"));
+}
+
+#[test]
 fn a_suggested_group_divides_the_range_and_fits_the_device() {
     correct(&[("SOFT_GPU_PRESET", "tgllp")], |gpu| {
         let kernel = gpu.kernel(INDICES);

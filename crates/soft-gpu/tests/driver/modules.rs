@@ -86,6 +86,28 @@ fn garbage_and_truncated_modules_get_an_error_and_a_log() {
 }
 
 #[test]
+fn what_the_cpu_cannot_execute_is_refused_with_the_reason() {
+    const OP_CAPABILITY: u32 = 2 << 16 | 17;
+    correct(&[], |gpu| {
+        let plain = spirv("kernel void k() {}");
+        let refusal = |capability: u32| {
+            let declaration = [OP_CAPABILITY, capability].map(u32::to_le_bytes);
+            let module = [&plain[..20], declaration.as_flattened(), &plain[20..]].concat();
+            gpu.try_module(&module_desc(&module)).err().map(|(_, log)| log).unwrap_or_default()
+        };
+        for (capability, reason) in
+            [(5606, "assembly"), (5617, "ESIMD"), (6228, "2D block"), (6236, "DPAS")]
+        {
+            assert!(refusal(capability).contains(reason), "{reason}");
+        }
+        let has_amx = std::arch::x86_64::__cpuid_count(7, 0).edx & 1 << 24 != 0;
+        for matrices in [6022, 6118] {
+            assert_eq!(refusal(matrices).contains("a CPU with AMX"), !has_amx);
+        }
+    });
+}
+
+#[test]
 fn a_static_link_makes_one_module_of_several() {
     correct(&[], |gpu| {
         let module = linked_statically(gpu, &[IMPORTER, EXPORTER]).unwrap();
