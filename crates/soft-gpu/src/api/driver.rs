@@ -56,6 +56,10 @@ pub fn properties(_: Arc<Driver>, out: &mut ze_driver_properties_t) -> Result {
     out.driverVersion = settings().driver_version.packed();
     out.uuid.id = *b"\0\0\0\0soft-gpu\0\0\0\0";
     out.uuid.id[..4].copy_from_slice(&out.driverVersion.to_le_bytes());
+    // oneCCL leaves the structure uninitialised, which Intel's driver survives by this check.
+    if out.stype != ze_structure_type_t::DRIVER_PROPERTIES {
+        return Ok(());
+    }
     out.chain().fill(|handles: &mut ze_driver_ddi_handles_ext_properties_t| {
         let supported = settings().extensions.has(extensions::DDI_HANDLES);
         handles.flags =

@@ -125,7 +125,8 @@ pub fn set_global_offset(kernel: Arc<Kernel>, x: u32, y: u32, z: u32) -> Result 
     Ok(())
 }
 
-/// The largest sizes that divide the range, the first axis first.
+/// The largest sizes that divide the range, the first axis first. Like Intel's driver, this takes
+/// an empty range.
 pub fn suggest_group_size(
     kernel: Arc<Kernel>,
     x: u32,
@@ -138,13 +139,6 @@ pub fn suggest_group_size(
     // Intel's driver keeps its suggestions in the kernel.
     let state = kernel.lock();
     kernel.check_local_memory(&state)?;
-    if [x, y, z].contains(&0) {
-        return Err(error!(
-            ERROR_INVALID_GLOBAL_WIDTH_DIMENSION,
-            "the range {:?} is empty",
-            [x, y, z]
-        ));
-    }
     let mut room = settings().gpu.max_group_size;
     let largest_divisors = [x, y, z].map(|length| {
         let size = (1..=room.min(length)).rfind(|&size| length.is_multiple_of(size)).unwrap_or(1);

@@ -163,6 +163,7 @@ fn a_suggested_group_divides_the_range_and_fits_the_device() {
         };
         assert_eq!(suggest([1000, 1, 1]), [500, 1, 1]);
         assert_eq!(suggest([521, 64, 12]), [1, 64, 6]);
+        assert_eq!(suggest([0, 8, 0]), [1, 8, 1]);
         assert_eq!(
             ze!(zeKernelSetGroupSize(kernel.0, 513, 1, 1)),
             Code::ERROR_INVALID_GROUP_SIZE_DIMENSION

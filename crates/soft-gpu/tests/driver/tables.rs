@@ -46,3 +46,21 @@ fn what_is_not_implemented_does_not_succeed() {
         assert!(gpu.function::<fn()>("zeContextSystemBarrier").is_none());
     });
 }
+
+#[test]
+fn the_chain_of_driver_properties_is_followed_only_under_their_tag() {
+    correct(&[], |gpu| {
+        let mut free = ze_driver_memory_free_ext_properties_t {
+            stype: Tag::DRIVER_MEMORY_FREE_EXT_PROPERTIES,
+            ..Default::default()
+        };
+        let unmapped = std::ptr::without_provenance_mut(8);
+        for (stype, next) in [(Tag(0x5a5a), unmapped), (Tag::DRIVER_PROPERTIES, &raw mut free)] {
+            let mut properties =
+                ze_driver_properties_t { stype, pNext: next.cast(), ..Default::default() };
+            ok!(zeDriverGetProperties(gpu.driver, &mut properties));
+            assert_ne!(properties.driverVersion, 0);
+        }
+        assert_ne!(free.freePolicies, 0);
+    });
+}
