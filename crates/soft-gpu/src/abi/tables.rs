@@ -160,6 +160,20 @@ tables! {
                 zeDeviceGetVectorWidthPropertiesExt, 13, properties::vector_widths;
             pfnSynchronize: zeDeviceSynchronize, 14, device::synchronize;
         }
+        zeGetDeviceExpProcAddrTable fills DeviceExp: ze_device_exp_dditable_t {
+            pfnGetFabricVertexExp: zeDeviceGetFabricVertexExp, 4, fabric::vertex_of;
+        }
+        zeGetFabricVertexExpProcAddrTable fills FabricVertexExp: ze_fabric_vertex_exp_dditable_t {
+            pfnGetExp: zeFabricVertexGetExp, 4, fabric::vertices;
+            pfnGetSubVerticesExp: zeFabricVertexGetSubVerticesExp, 4, fabric::sub_vertices;
+            pfnGetPropertiesExp: zeFabricVertexGetPropertiesExp, 4, fabric::vertex_properties;
+            pfnGetDeviceExp: zeFabricVertexGetDeviceExp, 4, fabric::device_of;
+        }
+        zeGetFabricEdgeExpProcAddrTable fills FabricEdgeExp: ze_fabric_edge_exp_dditable_t {
+            pfnGetExp: zeFabricEdgeGetExp, 4, fabric::edges;
+            pfnGetVerticesExp: zeFabricEdgeGetVerticesExp, 4, fabric::edge_vertices;
+            pfnGetPropertiesExp: zeFabricEdgeGetPropertiesExp, 4, fabric::edge_properties;
+        }
         zeGetContextProcAddrTable fills Context: ze_context_dditable_t {
             pfnCreate: zeContextCreate, 0, context::create;
             pfnDestroy: zeContextDestroy, 0, context::destroy;
@@ -426,9 +440,8 @@ tables! {
 
 // These tables stay empty, but an old loader drops a driver that doesn't export them.
 getters! {
-    zeGetDriverExpProcAddrTable zeGetDeviceExpProcAddrTable
-    zeGetMemExpProcAddrTable zeGetEventExpProcAddrTable
-    zeGetFabricVertexExpProcAddrTable zeGetFabricEdgeExpProcAddrTable zesGetDeviceExpProcAddrTable
+    zeGetDriverExpProcAddrTable zeGetMemExpProcAddrTable zeGetEventExpProcAddrTable
+    zesGetDeviceExpProcAddrTable
     zesGetOverclockProcAddrTable zesGetSchedulerProcAddrTable zesGetPerformanceFactorProcAddrTable
     zesGetEngineProcAddrTable zesGetStandbyProcAddrTable zesGetFirmwareProcAddrTable
     zesGetFirmwareExpProcAddrTable zesGetFabricPortProcAddrTable zesGetTemperatureProcAddrTable

@@ -9,6 +9,7 @@ pub mod context;
 pub mod device;
 pub mod driver;
 pub mod event;
+pub mod fabric;
 pub mod fence;
 pub mod graph;
 pub mod image;

@@ -6,6 +6,7 @@ pub mod context;
 pub mod device;
 pub mod event;
 pub mod export;
+pub mod fabric;
 pub mod footprint;
 pub mod free;
 pub mod graph;

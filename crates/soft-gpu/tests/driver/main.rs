@@ -7,6 +7,7 @@ mod adversary;
 mod breaches;
 mod commands;
 mod events;
+mod fabric;
 mod generations;
 mod graphs;
 mod hooks;
