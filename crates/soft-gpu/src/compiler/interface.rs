@@ -31,6 +31,8 @@ pub struct Interface {
     pub(super) exports_use_subgroups: bool,
     /// The functions and variables that can be reached from outside, but for the kernels.
     pub(super) entrances: Vec<Word>,
+    /// The variables whose address the host may ask for.
+    pub(super) variables: Vec<Word>,
     pub(super) uses: Uses,
 }
 
@@ -110,6 +112,8 @@ impl Interface {
         interface.entrances = index.entrances(&interface.kernels);
         let exported = uses.reachable(interface.entrances.iter().chain(&uses.shared).copied());
         interface.exports_use_subgroups = !exported.is_disjoint(&uses.subgroups);
+        interface.variables =
+            declarations.iter().filter_map(|it| index.global_variable(it)).collect();
         interface.uses = uses;
         Ok(interface)
     }
@@ -244,6 +248,18 @@ impl<'a> Index<'a> {
             }
             _ => {}
         }
+    }
+
+    fn global_variable(&self, declaration: &Instruction) -> Option<Word> {
+        use StorageClass::{CrossWorkgroup, UniformConstant};
+        let is_global = matches!(
+            (declaration.class.opcode, declaration.operands.first()),
+            (
+                Op::Variable | Op::UntypedVariableKHR,
+                Some(Operand::StorageClass(CrossWorkgroup | UniformConstant))
+            )
+        );
+        declaration.result_id.filter(|&id| is_global && !self.has(id, Decoration::BuiltIn))
     }
 
     /// An entry point may be a wrapper around a function that is exported under the kernel's name.

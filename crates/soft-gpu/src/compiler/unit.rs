@@ -11,15 +11,40 @@ use super::source::Source;
 use super::{cpu, math, words};
 use crate::error::{Result, error};
 
+/// Up to both limits, a module is compiled whole: each build has a fixed cost, and a program tends
+/// to use most kernels of a small module.
+const MOST_KERNELS_OF_SMALL_MODULE: usize = 32;
+const MOST_BYTES_OF_SMALL_MODULE: usize = 128 << 10;
+
 pub struct Unit {
     pub source: Source,
     pub interface: Interface,
 }
 
 impl Unit {
-    /// What to compile when this unit is linked with the others of `program`.
+    /// Whether `kernel` is compiled by itself when it is first created, and not with its module.
+    pub fn is_on_demand(&self, kernel: &Signature) -> bool {
+        let kernels = self.interface.kernels.len();
+        let is_large = kernels > MOST_KERNELS_OF_SMALL_MODULE
+            || self.source.spirv.len() > MOST_BYTES_OF_SMALL_MODULE;
+        kernel.is_self_contained && is_large && kernels > 1
+    }
+
+    /// What to compile when this unit is linked with the others of `program`: its variables, its
+    /// exports, and the kernels that aren't compiled on demand.
     pub fn in_program(&self, program: &[&Self]) -> Result<Source> {
-        let module = words::from_bytes(&self.source.spirv);
+        let Interface { kernels, entrances, variables, uses, .. } = &self.interface;
+        let is_imported = |kernel: &Signature| {
+            let name = kernel.name.to_string_lossy();
+            program.iter().any(|unit| unit.interface.imports.contains(&*name))
+        };
+        let staying = kernels.iter().filter(|&it| !self.is_on_demand(it) || is_imported(it));
+        let mut roots: HashSet<Word> = staying.map(|kernel| kernel.function).collect();
+        let mut module = words::from_bytes(&self.source.spirv);
+        if kernels.iter().any(|kernel| !roots.contains(&kernel.function)) {
+            roots.extend(entrances.iter().chain(variables));
+            module = extract(&module, uses, &roots);
+        }
         let in_exports = exports_use_subgroups(program);
         let mut all = program.iter().flat_map(|unit| &unit.interface.kernels);
         self.for_cpu(&module, in_exports, all.any(|kernel| is_32_wide(kernel, in_exports)))

@@ -14,7 +14,7 @@ use crate::compiler::{
 };
 use crate::error::{Error, Result, error};
 use crate::handle::{Identity, Object, object};
-use crate::report::{breach, unsupported};
+use crate::report::{self, breach, unsupported};
 
 /// The spellings of the option without which a kernel addresses a buffer with 32 bits.
 const LARGE_BUFFER_OPTIONS: [&str; 2] =
@@ -84,8 +84,14 @@ impl Module {
 
     pub fn code(&self, name: &CStr) -> Result<(&Signature, Arc<Code>)> {
         let executable = self.executable()?.clone();
-        let (_, kernel) = self.find(name)?;
-        Ok((kernel, Arc::new(Code::new(executable, kernel, None)?)))
+        let (unit, kernel) = self.find(name)?;
+        if !unit.is_on_demand(kernel) {
+            return Ok((kernel, Arc::new(Code::new(executable, kernel, None)?)));
+        }
+        // `zeKernelCreate` has no build log.
+        let complain =
+            |error: &Error| report::complain(format_args!("{name:?}: {}", error.message));
+        Ok((kernel, self.code_alone(unit, kernel, None).inspect_err(complain)?))
     }
 
     /// The kernel, for launches whose sub-groups span the rows of a work-group.

@@ -18,6 +18,7 @@ mod lifetime;
 mod memory;
 mod modules;
 mod mutable;
+mod on_demand;
 mod settings;
 mod sharing;
 mod subgroups;
