@@ -69,8 +69,11 @@ impl QueueConfig {
         let is_timed = has(UR_QUEUE_FLAG_PROFILING_ENABLE) || telemetry::is_wanted();
         let suits_counters = device.suits_counter_events()
             && context.is_none_or(|it| it.shares_counter_events(is_timed));
-        let can_append_batches =
-            suits_immediate && can.immediate_append.is_some() && can.shows_functions;
+        // Such a queue may change to a command queue, and keep its in-order lists: see `engine_for`.
+        let can_append_batches = suits_immediate
+            && can.immediate_append.is_some()
+            && can.shows_functions
+            && !device.spans_tiles();
         let mode =
             if !wants_batches && (has(UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE) || prefers_immediate) {
                 SubmitMode::Immediate
@@ -84,7 +87,7 @@ impl QueueConfig {
         let is_counter_based = suits_counters && mode != SubmitMode::CommandQueue;
         Ok(Self {
             device,
-            engine: device.engine(priority, engine_index),
+            engine: engine_for(mode, device, device.engine(priority, engine_index)),
             mode,
             is_in_order,
             max_streams: if spreads { OUT_OF_ORDER_STREAMS } else { 1 },
@@ -99,6 +102,7 @@ impl QueueConfig {
     pub fn for_native(mut self, is_immediate_list: bool) -> Self {
         self.mode =
             if is_immediate_list { SubmitMode::Immediate } else { SubmitMode::CommandQueue };
+        self.engine = engine_for(self.mode, self.device, self.engine);
         self.engine.in_order &= !is_immediate_list;
         self.events.is_counter_based = false;
         self.with_one_stream()
@@ -125,8 +129,9 @@ impl QueueConfig {
 
     /// For a helper queue that has a command queue on this queue's engine.
     pub fn command_queue_helper(self) -> Self {
-        Self { mode: SubmitMode::CommandQueue, events: EventKind::ORDINARY, ..self }
-            .with_one_stream()
+        let mode = SubmitMode::CommandQueue;
+        let engine = engine_for(mode, self.device, self.engine);
+        Self { mode, engine, events: EventKind::ORDINARY, ..self }.with_one_stream()
     }
 }
 
@@ -141,4 +146,15 @@ fn check(flags: ur_queue_flags_t) -> Result {
     let both = UR_QUEUE_FLAG_SUBMISSION_BATCHED | UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE;
     refuse_all(both, "submission is batched and immediate")?;
     refuse_all(UR_QUEUE_FLAG_ON_DEVICE, "Level Zero has no queues on the device")
+}
+
+/// Intel's driver lets the tiles of a device run ahead of each other from one list of a command queue
+/// to the next. Only a barrier stops that, which it skips in an in-order list.
+fn engine_for(mode: SubmitMode, device: &Device, engine: ze::Engine) -> ze::Engine {
+    match mode == SubmitMode::CommandQueue && device.spans_tiles() {
+        true => {
+            ze::Engine { in_order: false, offload_flag: false, offload_extension: false, ..engine }
+        }
+        false => engine,
+    }
 }

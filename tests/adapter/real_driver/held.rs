@@ -6,7 +6,7 @@ use std::time::Duration;
 use testkit::xe::{Hold, Recording};
 use ur_l0_sys::ur::*;
 
-use super::{PROFILED, is_lunar_or_panther_lake, is_tiger_lake, needs_l3_flush};
+use super::{BATCHED, PROFILED, is_lunar_or_panther_lake, is_tiger_lake, needs_l3_flush};
 use crate::common::rig::*;
 
 on_real_driver! {
@@ -61,7 +61,7 @@ fn a_wait_for_an_earlier_event_returns(rig: &Rig) {
 fn nothing_passes_a_running_kernel(rig: &Rig) {
     let launch = launcher(rig);
     check_each_kind("a command passes a kernel", |flags| {
-        [2, 3].into_iter().all(|size| {
+        [(2, flags), (3, flags), (3, flags | BATCHED)].into_iter().all(|(size, flags)| {
             let (queue, recording, hold) = (rig.queue(flags), Recording::start(), Hold::new(size));
             launch(queue, size);
             let barrier = rig.keep(get!(urEnqueueEventsWaitWithBarrier(queue.0, 0, null())));
