@@ -21,7 +21,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// Submits open batches.
 pub static BATCHES: Timer = Timer::new("ur-l0-batches");
-/// Destroys released queues once their commands are done. The driver may block in that, which must
+/// Destroys released queues and graphs once their commands are done. The driver may block in that, which must
 /// not hold up a batch.
 static RELEASES: Timer = Timer::new("ur-l0-releases");
 

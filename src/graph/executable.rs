@@ -3,8 +3,9 @@
 use std::sync::{Arc, Weak};
 
 use crate::abi::{Counted, Header, handle};
-use crate::base::error::{Code, Result, require};
+use crate::base::error::{Code, Result, require, retry_on_oom};
 use crate::base::lock_order::{COMMAND_BUFFER, Mutex};
+use crate::base::timer;
 use crate::device::Device;
 use crate::event::{Event, EventRef};
 use crate::ext;
@@ -42,7 +43,16 @@ impl ExecutableGraph {
         if let Some(end) = { self.latest.lock().take_if(|_| may_defer) } {
             let memory = self.device.map_or(Kind::Host, Kind::Device).memory();
             let size = (memory, self.source.buffer_bytes());
+            let this = Arc::downgrade(&self);
             context.heap.deferred.drop_after(self, &end, size);
+            // The program may wait for the graph's destruction callback with no further call. On a lost
+            // device nothing runs any more.
+            timer::poll(move || {
+                if this.strong_count() > 0 && retry_on_oom(|| end.is_complete()).unwrap_or(true) {
+                    end.note_complete();
+                }
+                this.strong_count() == 0
+            });
         }
     }
 
