@@ -2,6 +2,7 @@
 // name of one, and prints `peak BYTES`.
 
 #include <cstdlib>
+#include <future>
 #include <random>
 
 #include <dlfcn.h>
@@ -31,6 +32,12 @@ void churn(void *(*allocate)(size_t)) {
   Gate gate;
   kernel.launch(busy, &LOCAL, 1, &gate.event);
   CHECK(urQueueFlush(busy));
+  // The kernel must end by itself, since an adapter's free may wait for it inside the driver.
+  std::promise<void> done;
+  std::thread opener([&, end = done.get_future()] {
+    end.wait_for(std::chrono::seconds(5));
+    gate.open();
+  });
   std::minstd_rand random;
   for (int i = 0; i < 1000; i++) {
     void *memory = allocate(4 * KIB << random() % 11);
@@ -38,7 +45,8 @@ void churn(void *(*allocate)(size_t)) {
     queue.finish();
     session().free(memory);
   }
-  gate.open();
+  done.set_value();
+  opener.join();
   busy.finish();
 }
 

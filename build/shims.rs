@@ -77,8 +77,8 @@ fn takes(parameter: &Type) -> Takes {
     listed.map_or(Takes::Next(1), |(_, takes)| *takes)
 }
 
-/// Three functions: `direct_*` runs `body`, again if memory ran out and room was made; `guarded_*` checks the process's phase and traces the
-/// call; and `shim_*` jumps to one of the two.
+/// Three functions: `direct_*` runs `body`, again if memory ran out and room was made; `guarded_*`
+/// checks the process's phase and traces the call; and `shim_*` jumps to one of the two.
 fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
     let name = &function.name;
     let private = private_name(name);
@@ -105,7 +105,7 @@ fn shim(function: &CFunction, body: TokenStream) -> TokenStream {
         }
         #[inline(never)]
         unsafe extern "C" fn #direct(#(#names: #types),*) -> ur_result_t {
-            boundary::run(#name, boundary::Call::#kind, || #body)
+            boundary::run(#name, boundary::Call::#kind, #[inline(always)] || #body)
         }
         #[cold]
         #[inline(never)]

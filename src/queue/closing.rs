@@ -20,7 +20,7 @@ pub struct Closing {
 impl Closing {
     /// With `is_borrowed`, the program may destroy its native queue or context next, so this waits.
     pub fn close(self, is_borrowed: bool) {
-        self.schedulers.iter().for_each(|scheduler| scheduler.forget_handle());
+        let unfinished = self.schedulers.iter().filter(|it| it.forget_handle()).count();
         if is_borrowed {
             let may_be_in_use =
                 self.schedulers.iter().any(|it| it.config.mode != SubmitMode::Immediate);
@@ -30,7 +30,9 @@ impl Closing {
             }
             return;
         }
-        timer::poll(move || self.is_done());
+        if unfinished > 0 {
+            timer::poll(move || self.is_done());
+        }
     }
 
     /// On a lost device nothing runs any more.

@@ -106,9 +106,11 @@ impl Scheduler {
         })
     }
 
-    /// From now on, the queue's events report a null queue.
-    pub fn forget_handle(&self) {
-        self.lock().identity = None;
+    /// From now on, the queue's events report a null queue. Returns whether it is unfinished.
+    pub fn forget_handle(&self) -> bool {
+        let mut state = self.lock();
+        state.identity = None;
+        state.activity.is_unfinished
     }
 
     /// Waits for all work, and gives the lists back to the context.

@@ -330,6 +330,11 @@ impl Heap {
         command: (&Arc<Timeline>, u64),
     ) {
         let mut slabs = self.slabs.lock();
+        if command.0.completed() >= command.1 {
+            // Only a lost device fails here, and its next use will say so.
+            let _ = (slabs.free(start) == Some(true)).then(|| self.free_spare(slabs));
+            return;
+        }
         let Some(freed) = slabs.end_use(start) else { return };
         let (memory, bytes) = (freed.kind.memory(), freed.size());
         let wait = Wait::Async { fit: (queue, slabs.class_of(&freed), bytes), event };
