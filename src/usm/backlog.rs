@@ -2,6 +2,7 @@
 //!
 //! This is the bookkeeping of `deferred_free`. It frees nothing, and calls no queue.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,9 +11,9 @@ use std::thread::ThreadId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::suballocator::{Class, Freed, Spare};
+use super::suballocator::{Class, Freed, Spare, class_of};
 use super::users::{Reach, User, Users};
-use super::{Heap, MemoryId};
+use super::{Heap, Kind, MemoryId, PoolId, reclaim};
 use crate::abi::Id;
 use crate::event::{Epoch, EventRef, QueueTracker, Timeline};
 
@@ -44,6 +45,12 @@ pub enum Wait {
 /// The queue, the class and the size of an async free.
 pub type Fit = (Id, Class, usize);
 
+type SlabFit = (usize, Class, usize);
+
+fn slab_fit(heap: &Heap, kind: Kind, size: usize) -> SlabFit {
+    (std::ptr::from_ref(heap).addr(), class_of(PoolId::UNPOOLED, kind), size)
+}
+
 /// The command that an entry waits for, and a serial number.
 type Key = (User, u64);
 
@@ -57,7 +64,10 @@ pub struct NativeCommand {
 #[derive(Default)]
 pub struct Backlog {
     pub users: Users,
-    entries: BTreeMap<Key, Entry>,
+    /// Newest first, as a search of a B-tree's node is linear.
+    entries: BTreeMap<Reverse<Key>, Entry>,
+    /// The empty slabs among them, by their heap's address, class and size.
+    slabs: BTreeSet<(SlabFit, Key)>,
     async_frees: BTreeSet<(Fit, Key)>,
     next_serial: u64,
     /// The bytes of all entries, by the memory that they take.
@@ -106,6 +116,7 @@ impl Backlog {
         };
         let spare = heap.slabs.lock().recycle(freed);
         spare.into_iter().for_each(|slab| self.add_slab(&heap, slab));
+        reclaim::note_progress();
         self.heaps.push(heap);
         None
     }
@@ -129,14 +140,19 @@ impl Backlog {
             Wait::Async { fit, .. } => _ = self.async_frees.insert((*fit, key)),
             Wait::Command => {}
         }
-        if let Held::Slab(_, slab) = &mut entry.held {
-            slab.stop_counting();
+        if let Held::Slab(heap, slab) = &mut entry.held {
+            slab.set_leaving(false);
+            self.slabs.insert((slab_fit(heap, slab.kind, slab.size), key));
         }
-        self.entries.insert(key, entry);
+        self.entries.insert(Reverse(key), entry);
     }
 
     fn remove(&mut self, key: Key) -> Option<Entry> {
-        let entry = self.entries.remove(&key)?;
+        let mut entry = self.entries.remove(&Reverse(key))?;
+        if let Held::Slab(heap, slab) = &mut entry.held {
+            slab.set_leaving(true);
+            self.slabs.remove(&(slab_fit(heap, slab.kind, slab.size), key));
+        }
         *self.bytes.entry(entry.memory).or_default() -= entry.bytes;
         match &entry.wait {
             Wait::Users(_) => self.deferred_bytes -= entry.bytes,
@@ -148,8 +164,9 @@ impl Backlog {
 
     /// Files anew the entries whose command on this timeline is done.
     pub fn advance(&mut self, timeline: u64) {
-        let done = ((timeline, 0), 0)..=((timeline, self.users.forget_done(timeline)), u64::MAX);
-        while let Some(key) = self.entries.range(done.clone()).next().map(|(key, _)| *key) {
+        let newest = ((timeline, self.users.forget_done(timeline)), u64::MAX);
+        let done = Reverse(newest)..=Reverse(((timeline, 0), 0));
+        while let Some(key) = self.entries.range(done.clone()).next_back().map(|(key, _)| key.0) {
             self.remove(key).map(|entry| self.file(entry));
         }
         if self.last_awaited(timeline).is_none() {
@@ -159,13 +176,14 @@ impl Backlog {
 
     /// The last command of the timeline that an entry waits for.
     pub fn last_awaited(&self, timeline: u64) -> Option<User> {
-        let all = ((timeline, 0), 0)..((timeline + 1, 0), 0);
-        self.entries.range(all).next_back().map(|((user, _), _)| *user)
+        let older = self.entries.range(Reverse(((timeline, u64::MAX), 0))..).next();
+        older.map(|(Reverse((user, _)), _)| *user).filter(|user| user.0 == timeline)
     }
 
     /// The first timeline from this id on that an entry waits for.
     pub fn next_timeline(&self, from: u64) -> Option<u64> {
-        self.entries.range(((from, 0), 0)..).next().map(|(((timeline, _), _), _)| *timeline)
+        let first = self.entries.range(..=Reverse(((from, 0), 0))).next_back();
+        first.map(|(Reverse(((timeline, _), _)), _)| *timeline)
     }
 
     /// The bytes in these memories that wait for commands with no gate before them.
@@ -173,7 +191,10 @@ impl Backlog {
         let mut is_gated =
             |id| self.users.get(id).is_some_and(|it| it.timeline.is_gated.load(Relaxed));
         let wanted = self.entries.iter().filter(|(_, entry)| is_wanted(entry.memory));
-        wanted.filter(|(((id, _), _), _)| !is_gated(*id)).map(|(_, entry)| entry.bytes).sum()
+        wanted
+            .filter(|(Reverse(((id, _), _)), _)| !is_gated(*id))
+            .map(|(_, entry)| entry.bytes)
+            .sum()
     }
 
     pub fn has_async_frees(&self) -> bool {
@@ -186,6 +207,20 @@ impl Backlog {
         let (first, last) = (((0, 0), 0), ((u64::MAX, 0), 0));
         let fits = ((queue, class, size), first)..((queue, class, largest), last);
         self.remove(self.async_frees.range(fits).next()?.1)
+    }
+
+    /// Takes back an empty slab that is waiting to go to the driver.
+    pub fn take_slab(
+        &mut self,
+        heap: &Heap,
+        kind: Kind,
+        size: usize,
+        alignment: usize,
+    ) -> Option<Entry> {
+        let fit = slab_fit(heap, kind, size);
+        let (_, key) = *self.slabs.range((fit, ((0, 0), 0))..).next().filter(|it| it.0 == fit)?;
+        let Held::Slab(_, slab) = &self.entries.get(&Reverse(key))?.held else { return None };
+        slab.start.0.is_multiple_of(alignment.max(1)).then(|| self.remove(key))?
     }
 
     pub fn begin_native(&mut self, command: NativeCommand) {

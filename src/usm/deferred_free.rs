@@ -18,10 +18,10 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use super::backlog::{Backlog, Entry, Fit, Held, NativeCommand, Wait};
-use super::suballocator::Spare;
+use super::suballocator::{Plan, Spare};
 use super::users::{Reach, User};
-use super::{Heap, MemoryId, reclaim};
-use crate::abi::Id;
+use super::{Heap, Kind, MemoryId, reclaim};
+use crate::abi::{Address, Id};
 use crate::base::error::{Result, retry_on_oom};
 use crate::base::lock_order::{DEFERRED_FREES, Mutex};
 use crate::event::{Event, QueueTracker, Timeline};
@@ -85,7 +85,7 @@ impl DeferredFrees {
         let (unused, heaps) =
             (std::mem::take(&mut backlog.unused), std::mem::take(&mut backlog.heaps));
         drop(backlog);
-        if !unused.is_empty() || !heaps.is_empty() {
+        if !unused.is_empty() {
             for entry in unused {
                 match entry.held {
                     Held::Slab(heap, slab) => heap.provider.give_back([slab]),
@@ -95,6 +95,7 @@ impl DeferredFrees {
             }
             reclaim::note_progress();
         }
+        drop(heaps);
         outcome
     }
 
@@ -162,6 +163,12 @@ impl DeferredFrees {
 
     pub(super) fn take_async(&self, fit: Fit, largest: usize) -> Option<Entry> {
         self.backlog.lock().take_async(fit, largest)
+    }
+
+    pub(super) fn take_slab(&self, heap: &Heap, kind: Kind, plan: Plan) -> Option<Address> {
+        let entry = self.backlog.lock().take_slab(heap, kind, plan.size, plan.alignment)?;
+        let Held::Slab(_, slab) = &entry.held else { return None };
+        Some(slab.start)
     }
 
     /// For a queue that has learnt of finished commands on this timeline.

@@ -214,7 +214,8 @@ impl Heap {
         // Before the driver's call, since another thread's kernel makes the slab resident from then on.
         let (plan, now) = (slabs.plan(request), self.now());
         drop(slabs);
-        let start = self.provider.allocate(request.kind, plan.size, plan.alignment);
+        let allocate = || self.provider.allocate(request.kind, plan.size, plan.alignment);
+        let start = self.deferred.take_slab(self, request.kind, plan).map_or_else(allocate, Ok);
         let start = start.map_err(|error| error.wanting(request.kind.shortage(plan.size)))?;
         self.slabs.lock().add_slab(start, plan, request, now);
         Ok(start)
@@ -389,7 +390,7 @@ impl Drop for Heap {
         HEAPS.lock().remove(&self.key());
         self.provider.give_back(std::mem::take(self.slabs.get_mut()).into_slabs());
         // `zeContextDestroy` waits for all frees that the driver has deferred.
-        if unused::may_be_held_by_driver() {
+        if unused::left_to_driver() > 0 {
             reclaim::keep_for_kernels(&self.provider.native);
         }
     }

@@ -49,7 +49,9 @@ struct Attempts {
     rounds: u32,
     progress: u64,
     /// Lives as long as the kernels for whose sake the driver may hold freed memory.
-    kernels: Option<Weak<()>>,
+    kernels: Weak<()>,
+    /// How many frees had been left to the driver when those kernels were noted.
+    left_to_driver: u64,
 }
 
 /// Returns the error, unless the call is now worth repeating.
@@ -59,7 +61,13 @@ fn after_failure(error: Error, attempts: &mut Option<Box<Attempts>>) -> Result {
     let Some(shortage) = error.shortage() else { return Err(error) };
     let is_first = attempts.is_none();
     let progress = PROGRESS.load(SeqCst);
-    let new = || Attempts { start: Instant::now(), rounds: 0, progress, kernels: None };
+    let new = || Attempts {
+        start: Instant::now(),
+        rounds: 0,
+        progress,
+        kernels: Weak::new(),
+        left_to_driver: 0,
+    };
     let is_room_made = attempts.get_or_insert_with(|| Box::new(new())).make_room(shortage)?;
     // Another thread may have freed memory just before this one looked.
     if is_room_made || is_first && shortage.bytes > 0 { Ok(()) } else { Err(error) }
@@ -76,18 +84,17 @@ impl Attempts {
             let polled = backlogs.iter().try_for_each(|it| it.poll_all());
             heaps.iter().for_each(|heap| heap.give_back_empty_slabs(None, 0));
             polled.or_else(|error| if error.is_out_of_memory() { Ok(()) } else { Err(error) })?;
-            let is_any_leaving = Spare::is_any_leaving();
-            let is_driver_holding = self.is_driver_holding();
+            // In the order in which other threads pass memory on, so that none of it is missed.
+            let (waited, is_driver_holding) = (self.start.elapsed(), self.is_driver_holding());
+            let is_coming = would_help(&heaps, shortage, waited < GATED_WAIT, is_driver_holding)
+                || Spare::is_any_leaving();
             let progress = PROGRESS.load(SeqCst);
             has_progress |= std::mem::replace(&mut self.progress, progress) != progress;
             self.rounds += 1;
             if has_progress && self.rounds < MOST_ROUNDS {
                 return Ok(true);
             }
-            let waited = self.start.elapsed();
-            let would_help =
-                || would_help(&heaps, shortage, waited < GATED_WAIT, is_driver_holding);
-            if !(waited < LONGEST_WAIT && (is_any_leaving || would_help())) {
+            if !(is_coming && waited < LONGEST_WAIT) {
                 return Ok(has_progress && self.rounds == MOST_ROUNDS);
             }
             std::thread::sleep(NAP.max(waited / 16));
@@ -96,12 +103,13 @@ impl Attempts {
     }
 
     fn is_driver_holding(&mut self) -> bool {
-        let watch = || {
+        let count = unused::left_to_driver();
+        if std::mem::replace(&mut self.left_to_driver, count) != count && count > 0 {
             let token = Arc::new(());
             keep_for_kernels(&token);
-            Arc::downgrade(&token)
-        };
-        unused::may_be_held_by_driver() && self.kernels.get_or_insert_with(watch).strong_count() > 0
+            self.kernels = Arc::downgrade(&token);
+        }
+        self.kernels.strong_count() > 0
     }
 }
 

@@ -73,15 +73,19 @@ impl Spare {
         LEAVING.load(SeqCst) > 0
     }
 
-    /// For a slab whose free is deferred.
-    pub fn stop_counting(&mut self) {
-        LEAVING.fetch_sub(std::mem::take(&mut self.is_leaving).into(), SeqCst);
+    /// A slab isn't leaving while its free is deferred.
+    pub fn set_leaving(&mut self, is_leaving: bool) {
+        match (std::mem::replace(&mut self.is_leaving, is_leaving), is_leaving) {
+            (false, true) => _ = LEAVING.fetch_add(1, SeqCst),
+            (true, false) => _ = LEAVING.fetch_sub(1, SeqCst),
+            _ => {}
+        }
     }
 }
 
 impl Drop for Spare {
     fn drop(&mut self) {
-        self.stop_counting();
+        self.set_leaving(false);
     }
 }
 

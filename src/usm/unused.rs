@@ -4,7 +4,7 @@
 //! older allocation in the process. `zeMemFree` waits for such kernels, so beside any work the free is
 //! left to the driver, which holds the memory until those kernels are done.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::abi::Address;
@@ -13,17 +13,22 @@ use crate::device::Device;
 use crate::event::QueueTracker;
 use crate::ze;
 
-static IS_HELD_BY_DRIVER: AtomicBool = AtomicBool::new(false);
+/// How many frees were left to the driver since the last plain one.
+static DEFERRED: AtomicU64 = AtomicU64::new(0);
 
 /// `device` is any device of the context.
 pub fn free_unused(context: &ze::Context, device: &Device, start: Address) -> Result {
     // A plain free is for an idle process, since the driver may be late to see that work has ended.
     let is_deferred = device.driver.can.free_policies && !QueueTracker::are_all_idle();
-    IS_HELD_BY_DRIVER.store(is_deferred, Relaxed);
-    if is_deferred { context.free_later(start) } else { context.free_at_once(start) }
+    if is_deferred {
+        context.free_later(start).inspect(|()| _ = DEFERRED.fetch_add(1, Relaxed))
+    } else {
+        DEFERRED.store(0, Relaxed);
+        context.free_at_once(start)
+    }
 }
 
-/// Whether the end of the pending kernels may give the device memory back.
-pub(super) fn may_be_held_by_driver() -> bool {
-    IS_HELD_BY_DRIVER.load(Relaxed)
+/// Unless this is zero, the end of the pending kernels may give the device memory back.
+pub(super) fn left_to_driver() -> u64 {
+    DEFERRED.load(Relaxed)
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
+use std::ops::Bound::{Excluded, Included};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -37,8 +38,9 @@ pub type User = (u64, u64);
 
 #[derive(Default)]
 pub struct Users {
-    /// By use and timeline, the sequence number of the last such command.
-    index: BTreeMap<(Use, u64), u64>,
+    /// By use and timeline, the sequence number of the last such command. The newest epochs come first,
+    /// as a search of a B-tree's node is linear.
+    index: BTreeMap<Reverse<(Use, u64)>, u64>,
     /// All that have ever been in the index.
     actors: Actors,
     /// The timelines that have something in the index, or that something waits for.
@@ -63,7 +65,7 @@ impl Users {
                 continue;
             }
             for (used, sequence) in &uses {
-                let last = self.index.entry((*used, timeline.id)).or_default();
+                let last = self.index.entry(Reverse((*used, timeline.id))).or_default();
                 *last = (*last).max(*sequence);
                 if let Use::Any(actor, _) = used {
                     self.actors = self.actors.with(*actor);
@@ -92,15 +94,14 @@ impl Users {
     pub fn find(&mut self, reach: &Reach) -> Option<User> {
         let Reach { addresses, epochs, actors } = reach;
         let (start, end) = (epochs.start, epochs.end.max(epochs.start));
-        let kernels = |actor| (Use::Any(actor, start), 0)..(Use::Any(actor, end), 0);
-        let named = (Use::Named(addresses.start), 0)..(Use::Named(addresses.end), 0);
+        let between = |start, end| (Excluded(Reverse((end, 0))), Included(Reverse((start, 0))));
+        let kernels = |actor| between(Use::Any(actor, start), Use::Any(actor, end));
+        let named = between(Use::Named(addresses.start), Use::Named(addresses.end));
         loop {
-            let latest = self
-                .actors
-                .common(*actors)
-                .find_map(|it| self.index.range(kernels(it)).next_back());
-            let ((_, timeline), sequence) =
-                latest.or_else(|| self.index.range(named.clone()).next())?;
+            let latest =
+                self.actors.common(*actors).find_map(|it| self.index.range(kernels(it)).next());
+            let (Reverse((_, timeline)), sequence) =
+                latest.or_else(|| self.index.range(named).next())?;
             let user = (*timeline, *sequence);
             if user.1 > self.forget_done(user.0) {
                 return Some(user);
@@ -113,7 +114,7 @@ impl Users {
         let Some(watched) = self.timelines.get_mut(&timeline) else { return u64::MAX };
         let completed = watched.timeline.completed();
         while let Some(Reverse((_, used))) = watched.uses.peek().filter(|it| it.0.0 <= completed) {
-            let key = (*used, timeline);
+            let key = Reverse((*used, timeline));
             if self.index.get(&key).is_some_and(|last| *last <= completed) {
                 self.index.remove(&key);
             }

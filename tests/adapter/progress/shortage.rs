@@ -24,6 +24,7 @@ on_every_machine! {
     an_allocation_gives_up_on_work_that_stays_blocked
     a_released_command_buffer_holds_its_buffers_only_until_its_run_ends
     an_async_allocation_takes_a_much_larger_pending_free_if_it_must
+    memory_that_waits_to_go_back_to_the_driver_is_reused
     memory_outside_the_heap_counts_as_taken threads_that_together_fit_never_run_out
 }
 
@@ -230,6 +231,17 @@ fn an_async_allocation_takes_a_much_larger_pending_free_if_it_must(rig: &Rig) {
     Object::new(rig, queue, Kind::Async, quarter + MIB).release();
     gate.open();
     queue.finish();
+}
+
+fn memory_that_waits_to_go_back_to_the_driver_is_reused(rig: &Rig) {
+    let (queue, size) = (rig.queue(IN_ORDER), capacity(rig) / 4 * 3);
+    let first = Object::new(rig, queue, Kind::Buffer, size).used_on(queue);
+    let (blocked, held) = (Blocker::Kernel.block_a_queue(rig), soft_gpu::held_bytes());
+    first.release();
+    let second = Object::new(rig, queue, Kind::Buffer, size).used_on(queue);
+    super::assert_holds_at_most(held, "with the second buffer");
+    second.release();
+    blocked.end();
 }
 
 fn memory_outside_the_heap_counts_as_taken(rig: &Rig) {
