@@ -106,7 +106,8 @@ impl Provider {
         telemetry::allocated(label(kind), start, size);
         require_alignment(start, alignment)
             .and_then(|()| self.make_resident(kind.device(), residency, (start, size)))
-            .inspect_err(|_| drop(self.free_native(start, false)))?;
+            // No command has seen this memory, so a plain free doesn't wait.
+            .inspect_err(|_| drop(self.free_native(start, || self.native.free_at_once(start))))?;
         *self.bytes.entry(kind.memory()).or_default() += size;
         Ok(start)
     }
@@ -174,10 +175,14 @@ impl Provider {
     /// Frees a slab. With `waits`, the driver first waits for all work that could reach it.
     pub fn free(&self, slab: Spare, waits: bool) -> Result {
         self.bytes.entry(slab.kind.memory()).and_modify(|bytes| *bytes -= slab.size);
-        self.free_native(slab.start, waits).inspect(|()| reclaim::note_progress())
+        let free = || match waits {
+            true => self.native.free_when_unused(slab.start),
+            false => free_unused(&self.native, self.devices[0], slab.start),
+        };
+        self.free_native(slab.start, free).inspect(|()| reclaim::note_progress())
     }
 
-    fn free_native(&self, start: Address, waits: bool) -> Result {
+    fn free_native(&self, start: Address, free: impl FnMut() -> Result) -> Result {
         // Noted before the free, since afterwards another thread may get the address.
         telemetry::freed(start);
         self.residents.remove(start);
@@ -185,10 +190,7 @@ impl Provider {
         if self.large.any() {
             self.large_slabs.remove(&start);
         }
-        retry_on_oom(|| match waits {
-            true => self.native.free_when_unused(start),
-            false => free_unused(&self.native, self.devices[0], start),
-        })
+        retry_on_oom(free)
     }
 
     /// Frees slabs that no command uses. A failure is of no concern to the current call.
