@@ -207,6 +207,7 @@ impl Heap {
     #[inline(never)]
     fn allocate_slowly(&self, request: Request) -> Result<Address> {
         self.deferred.poll_before_growing(request.size)?;
+        Spare::await_leaving();
         let mut slabs = self.slabs.lock();
         if let Some(chunk) = slabs.take_chunk(request, self.now()) {
             return Ok(chunk);

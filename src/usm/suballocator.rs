@@ -73,6 +73,16 @@ impl Spare {
         LEAVING.load(SeqCst) > 0
     }
 
+    /// Lets other threads' frees catch up, for a while at most. One thread may be freeing the slabs
+    /// of many, whose new allocations would come on top of those.
+    pub fn await_leaving() {
+        const FEW: usize = 2;
+        const MOST_NAPS: usize = 200;
+        for _ in (0..MOST_NAPS).take_while(|_| LEAVING.load(SeqCst) > FEW) {
+            std::thread::sleep(std::time::Duration::from_micros(100));
+        }
+    }
+
     /// A slab isn't leaving while its free is deferred.
     pub fn set_leaving(&mut self, is_leaving: bool) {
         match (std::mem::replace(&mut self.is_leaving, is_leaving), is_leaving) {
