@@ -35,7 +35,12 @@ pub const SCENES: &[Scene] = &[
     Scene { driver: Idle, divisor: 10, ..scene("contexts", "Contexts, a tenth as many") },
     Scene { driver: Idle, ..scene("nodes", "Launches in a command buffer, each with a buffer") },
     Scene { presets: &["bmg"], ..scene("captured", "Captured commands") },
-    Scene { presets: &["bmg"], ..scene("forks", "Queues in one capture") },
+    // The software GPU's own cost grows with the square of the forks.
+    Scene {
+        presets: &["bmg"],
+        divisor: 10,
+        ..scene("forks", "Queues in one capture, a tenth as many")
+    },
 ];
 
 pub const SETUPS: &[Setup] = &[
