@@ -183,14 +183,8 @@ impl Device {
             self.properties.ignores_copy_offload() || has_ordinary_events && self.spans_tiles();
         let is_wanted = settings().copy_offload && lacks_offload;
         let group = self.properties.groups.iter().find(|group| is_wanted && group.only_copies())?;
-        let (ordinal, offload_flag, offload_extension) = (group.ordinal, false, false);
-        Some(ze::Engine {
-            ordinal,
-            index: None,
-            offload_flag,
-            offload_extension,
-            ..self.engine(priority, None)
-        })
+        let engine = self.engine(priority, None).without_offload();
+        Some(ze::Engine { ordinal: group.ordinal, index: None, ..engine })
     }
 
     /// The compute engine for a queue. `index` counts only on a device that isn't a slice.
@@ -211,7 +205,6 @@ impl Device {
 
     /// The compute engine without copy offload, for copies that a copy engine may be unable to do.
     pub fn engine_without_offload(&self) -> ze::Engine {
-        let usual = self.engine(ze_command_queue_priority_t::NORMAL, None);
-        ze::Engine { offload_flag: false, offload_extension: false, ..usual }
+        self.engine(ze_command_queue_priority_t::NORMAL, None).without_offload()
     }
 }

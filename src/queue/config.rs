@@ -152,9 +152,7 @@ fn check(flags: ur_queue_flags_t) -> Result {
 /// to the next. Only a barrier stops that, which it skips in an in-order list.
 fn engine_for(mode: SubmitMode, device: &Device, engine: ze::Engine) -> ze::Engine {
     match mode == SubmitMode::CommandQueue && device.spans_tiles() {
-        true => {
-            ze::Engine { in_order: false, offload_flag: false, offload_extension: false, ..engine }
-        }
+        true => ze::Engine { in_order: false, ..engine.without_offload() },
         false => engine,
     }
 }

@@ -66,7 +66,7 @@ pub enum Waiting {
 }
 
 /// Shared by all contexts with one native context, since any of their queues may use the memory.
-/// Its calls may reach into queues, but never wait for a queue's lock.
+/// Its calls may reach into queues, but only [`Self::drop_after`] waits for a queue's lock.
 #[derive(Default)]
 pub struct DeferredFrees {
     pub tracker: Arc<QueueTracker>,

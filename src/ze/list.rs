@@ -30,6 +30,12 @@ pub struct Engine {
     pub offload_extension: bool,
 }
 
+impl Engine {
+    pub fn without_offload(self) -> Self {
+        Self { offload_flag: false, offload_extension: false, ..self }
+    }
+}
+
 /// The events that a command waits for, and the one that it signals.
 #[derive(Clone, Copy)]
 pub struct EventArgs<'a> {

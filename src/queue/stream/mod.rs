@@ -241,8 +241,8 @@ impl Stream {
 
     /// A submitted event that is signalled after everything so far.
     pub fn end(&mut self) -> Result<EventRef> {
-        let end = match &self.last_event {
-            Some((last, event)) if *last == self.appended && !self.is_exposed => event.share(),
+        let end = match self.last_commands_event() {
+            Some(event) if !self.is_exposed => event,
             _ => self.marker()?,
         };
         self.flush().map(|()| end)
@@ -325,6 +325,17 @@ impl Stream {
         Ok(())
     }
 
+    /// The commands up to this number are done, or in a run whose end will show that.
+    fn marked(&self) -> u64 {
+        self.in_flight.ends().map_or(self.completed, |(_, (last, _))| *last)
+    }
+
+    /// `None` unless the very last command's event was kept.
+    fn last_commands_event(&self) -> Option<EventRef> {
+        let (last, event) = self.last_event.as_ref()?;
+        (*last == self.appended).then(|| event.share())
+    }
+
     /// Finds out which runs are done, but for this many of the newest.
     fn ask_about_runs(&mut self, spared: usize) -> Result {
         while self.in_flight.count() > spared
@@ -339,12 +350,10 @@ impl Stream {
     /// See [`TrackedQueue::poll`](crate::event::TrackedQueue::poll).
     pub fn poll(&mut self, sequence: u64) -> Result<Option<EventRef>> {
         self.ask_about_runs(0)?;
-        let marked = self.in_flight.ends().map_or(self.completed, |(_, (last, _))| *last);
-        if sequence > marked {
-            let last = self.last_event.as_ref().filter(|(last, _)| *last == self.appended);
-            match last.map(|(last, event)| (*last, event.share())) {
+        if sequence > self.marked() {
+            match self.last_commands_event() {
                 Some(end) => {
-                    self.in_flight.push(std::mem::take(&mut self.keep_alive), end);
+                    self.in_flight.push(std::mem::take(&mut self.keep_alive), (self.appended, end));
                     self.ask_about_runs(0)?;
                 }
                 None if self.shares_list() => {}
@@ -425,16 +434,14 @@ impl Stream {
     /// before the first command that waits for none, which then shows when the gate is passed.
     #[cold]
     pub fn end_run_before(&mut self, gate: Option<Gate>) -> Result {
-        let marked = self.in_flight.ends().map_or(self.completed, |(_, (last, _))| *last);
         let is_change = match gate {
             Some(gate) => self.gate() != Some(gate),
             None => self.gated.is_some_and(|(last, _)| last == self.appended),
         };
-        if !is_change || marked >= self.appended || self.shares_list() {
+        if !is_change || self.marked() >= self.appended || self.shares_list() {
             return Ok(());
         }
-        let last = self.last_event.as_ref().filter(|(last, _)| *last == self.appended);
-        self.end_run(last.map(|(_, event)| event.share()).as_deref())
+        self.end_run(self.last_commands_event().as_deref())
     }
 
     /// Records that the last command waits for a gate.
