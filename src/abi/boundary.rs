@@ -6,9 +6,12 @@ use std::cell::Cell;
 use std::ffi::c_char;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::base::error::{Code, Error, Result};
 use crate::base::lifecycle::{self, Phase};
+use crate::base::settings::{Explain, settings, tell_user};
 
 /// What an entry point does once the driver can't be called: at exit, or in a forked child.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,7 +24,10 @@ pub enum Call {
     Diagnostic,
 }
 
-const MESSAGE_CAPACITY: usize = 1024;
+const MESSAGE_CAPACITY: usize = 2048;
+
+/// Describes the kernels that are in flight. It comes from the queues, which are above this layer.
+static SUSPECTS: OnceLock<fn() -> String> = OnceLock::new();
 
 thread_local! {
     // Plain bytes, since calls arrive after this thread's destructors have run.
@@ -88,9 +94,25 @@ pub fn early_result(name: &str, call: Call) -> Option<Code> {
     Some(Code::ERROR_UNINITIALIZED)
 }
 
+pub fn name_suspects_with(describe: fn() -> String) {
+    SUSPECTS.get_or_init(|| describe);
+}
+
 #[cold]
 fn report(name: &str, error: Error) -> Code {
-    let (code, message) = (error.code(), format!("{name}: {error}"));
+    let (code, brief) = (error.code(), format!("{name}: {error}"));
+    let describe = SUSPECTS.get().filter(|_| error.is_device_lost());
+    let suspects = describe.and_then(|describe| catch_unwind(describe).ok());
+    let message = suspects.map_or_else(|| brief.clone(), |suspects| format!("{brief}; {suspects}"));
+
+    // Every call fails once a device is lost, and the first says it all.
+    static HAS_LOST_DEVICE: AtomicBool = AtomicBool::new(false);
+    let is_first_loss = error.is_device_lost() && !HAS_LOST_DEVICE.swap(true, Ordering::Relaxed);
+    match settings().explain {
+        Explain::LostDevice | Explain::Failures if is_first_loss => tell_user(&message),
+        Explain::Failures => tell_user(&brief),
+        Explain::LostDevice | Explain::Nothing => {}
+    }
     match code {
         // Not logged as errors, since runtimes probe for features by making the call.
         Code::ERROR_UNSUPPORTED_FEATURE | Code::ERROR_UNSUPPORTED_ENUMERATION => {

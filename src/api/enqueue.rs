@@ -30,13 +30,10 @@ pub fn enqueue_kernel_launch_with_args_exp(
         && std::ptr::eq(&*kernel.context, queue.context())
         && let Some(outcome) = fast_path::try_enqueue(
             queue,
-            fast_path::Plain::Launch,
+            fast_path::Plain::Launch(kernel),
             deps,
             #[inline(always)]
-            |list, keep_alive, events| {
-                keep_alive.object(kernel);
-                kernel.append_fast(queue.device(), sizes, arguments, list, events)
-            },
+            |list, events| kernel.append_fast(queue.device(), sizes, arguments, list, events),
         )
     {
         return outcome;

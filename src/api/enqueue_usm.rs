@@ -32,7 +32,7 @@ pub fn enqueue_usm_memcpy(
             fast_path::Plain::Copy([to, from]),
             deps,
             #[inline(always)]
-            |list, _, events| Some(list.copy(to, from, size, events)),
+            |list, events| Some(list.copy(to, from, size, events)),
         )
     {
         return outcome;

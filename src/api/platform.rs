@@ -4,12 +4,13 @@ use std::ffi::CStr;
 
 use ur_l0_sys::ur::*;
 
-use crate::abi::{InfoOut, ListOut, Written};
+use crate::abi::{InfoOut, ListOut, Written, boundary};
 use crate::adapter::Adapter;
 use crate::api::teardown;
 use crate::base::error::{Code, Error, Result, require};
 use crate::ext::OPENCL_EXTENSIONS;
 use crate::platform::{self, Platform};
+use crate::queue::suspects;
 use crate::ze;
 
 /// Programs match on this name.
@@ -19,6 +20,7 @@ pub fn platform_get(adapter: &Adapter, out: ListOut<Platform>) -> Result {
     require(!out.asks_for_nothing(), Code::ERROR_INVALID_VALUE, "both outputs are null")?;
     out.put(adapter.platforms()?);
     teardown::prepare_for_exit();
+    boundary::name_suspects_with(suspects::describe);
     Ok(())
 }
 

@@ -132,6 +132,10 @@ impl Error {
         matches!(self.code(), Code::ERROR_OUT_OF_DEVICE_MEMORY | Code::ERROR_OUT_OF_HOST_MEMORY)
     }
 
+    pub fn is_device_lost(&self) -> bool {
+        matches!(self.code(), Code::ERROR_DEVICE_LOST | Code::ERROR_DEVICE_REQUIRES_RESET)
+    }
+
     /// Whether the loader or the driver lacks the function. Older loaders answer UNINITIALIZED
     /// for an entry that the driver left null.
     pub fn is_missing_function(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What every layer needs, and what knows nothing of GPUs.
 
+pub mod demangle;
 pub mod error;
 pub mod lifecycle;
 pub mod limits;

@@ -6,11 +6,13 @@
 mod fill;
 mod image;
 mod keep_alive;
+mod launched;
 mod rectangle;
 
 use std::sync::Arc;
 
 pub use keep_alive::KeepAlive;
+pub use launched::RecordedKernels;
 pub use rectangle::{Extent, PitchedPtr};
 use ur_l0_sys::ur::*;
 use ur_l0_sys::ze::ze_memory_advice_t as Advice;
@@ -251,7 +253,10 @@ impl<'a> Recorder<'a> {
 
     #[inline]
     fn keep_launch_alive(&mut self, launch: &Launch) {
-        self.keep_alive.object(launch.kernel);
+        match self.timeline {
+            Some((_, sequence)) => self.keep_alive.kernel(launch.kernel, sequence),
+            None => self.keep_alive.recorded_kernel(launch.kernel),
+        }
         for argument in launch.arguments {
             if let Some(buffer) = argument.memory().and_then(Memory::buffer) {
                 self.name(&[buffer.address()]);
@@ -260,6 +265,13 @@ impl<'a> Recorder<'a> {
             } else if let Some(sampler) = argument.sampler() {
                 self.keep_alive.object(sampler);
             }
+        }
+    }
+
+    /// Notes the kernels of the command buffer or the graph that this command runs.
+    pub fn note_replay(&mut self, kernels: &RecordedKernels) {
+        if let Some((_, sequence)) = self.timeline {
+            self.keep_alive.replay(kernels, sequence);
         }
     }
 

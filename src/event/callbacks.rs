@@ -118,14 +118,16 @@ impl Pending {
     fn take_due(&mut self) -> Vec<Registration> {
         let mut due = Vec::new();
         self.streams.retain(|_, stream| {
-            let before = due.len();
+            let (before, mut is_lost) = (due.len(), false);
             // On a lost device nothing will complete, and the program must not wait for ever.
             while let Some(first) = stream.first_entry()
-                && first.get().event.is_signalled().unwrap_or(true)
+                && first.get().event.is_signalled().inspect_err(|_| is_lost = true).unwrap_or(true)
             {
                 due.push(first.remove());
             }
-            due[before..].last().inspect(|last: &&Registration| last.event.note_complete());
+            // The stream must go on knowing what was in flight when the device was lost.
+            let last = due[before..].last().filter(|_| !is_lost);
+            last.inspect(|last: &&Registration| last.event.note_complete());
             !stream.is_empty()
         });
         due

@@ -32,6 +32,11 @@ impl<T, End> InFlight<T, End> {
         self.0.len()
     }
 
+    /// Oldest first.
+    pub fn resources(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().map(|submission| &submission.resources)
+    }
+
     /// The ends of the oldest and the newest submission.
     pub fn ends(&self) -> Option<(&End, &End)> {
         Some((&self.0.front()?.end, &self.0.back()?.end))

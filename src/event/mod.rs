@@ -26,6 +26,7 @@ mod shared;
 mod timeline;
 mod tracker;
 
+use std::any::Any;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, LazyLock, Weak};
@@ -50,7 +51,7 @@ use crate::device::Device;
 use crate::ze;
 
 /// A queue, as the layers below it see it. No lock of a queue or a kernel may be held by a caller.
-pub trait TrackedQueue: Send + Sync {
+pub trait TrackedQueue: Any + Send + Sync {
     fn device(&self) -> &Device;
 
     /// Hands the open batch, if there is one, to the device.

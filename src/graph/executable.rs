@@ -6,6 +6,7 @@ use crate::abi::{Counted, Header, handle};
 use crate::base::error::{Code, Result, require, retry_on_oom};
 use crate::base::lock_order::{COMMAND_BUFFER, Mutex};
 use crate::base::timer;
+use crate::command::RecordedKernels;
 use crate::device::Device;
 use crate::event::{Event, EventRef};
 use crate::ext;
@@ -17,6 +18,7 @@ pub struct ExecutableGraph {
     header: Header<Weak<Self>>,
     pub native: ext::ExecutableGraph,
     device: Option<&'static Device>,
+    kernels: RecordedKernels,
     /// The end of the latest replay. An instance can't run twice at once, so the next replay waits
     /// for this event.
     latest: Mutex<Option<EventRef>, COMMAND_BUFFER>,
@@ -31,6 +33,7 @@ impl ExecutableGraph {
             header: Header::new(this),
             native,
             device,
+            kernels: source.kernels(),
             latest: None.into(),
             source,
         }))
@@ -65,7 +68,8 @@ impl ExecutableGraph {
 
         let mut latest = self.latest.lock();
         let waits: Vec<&Event> = deps.waits.iter().copied().chain(latest.as_deref()).collect();
-        let end = self.source.with_forks_locked(|| queue.replay(&self.native, &waits))?;
+        let end =
+            self.source.with_forks_locked(|| queue.replay(&self.native, &self.kernels, &waits))?;
         deps.event.inspect(|out| out.put(end.share()));
         *latest = Some(end);
         Ok(())

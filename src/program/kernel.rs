@@ -304,6 +304,17 @@ impl Kernel {
         self.name.clone().map_or_else(|| self.with_first(ze::Kernel::name), Ok)
     }
 
+    /// [`Self::name`] for a kernel that the program may have released, and then destroyed if it owns
+    /// the native one. It doesn't wait for a launch, which may be stuck in the driver.
+    pub fn name_after_launch(&self) -> Option<Vec<u8>> {
+        match (&self.name, &self._owner) {
+            (Some(name), _) => Some(name.clone()),
+            (_, Some(owner)) => owner.name_after_launch(),
+            _ if self.is_owner => self.variants[0].state.try_lock()?.native.name().ok(),
+            _ => None,
+        }
+    }
+
     /// The first device's info, for the fields that are the same on every device.
     pub fn first_info(&self) -> &KernelInfo {
         &self.variants[0].info

@@ -23,7 +23,7 @@ use super::scheduler::Scheduler;
 use crate::abi::{Callback, Counted, Handle, Header, handle};
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::lock_order::{GRAPH, Mutex};
-use crate::command::{KeepAlive, Recorder};
+use crate::command::{KeepAlive, RecordedKernels, Recorder};
 use crate::context::Context;
 use crate::device::Device;
 use crate::event::{Event, EventKind};
@@ -230,6 +230,10 @@ impl Graph {
 
     pub(super) fn keep_alive(&self, add: impl FnOnce(&mut KeepAlive)) {
         add(&mut self.state.lock().keep_alive);
+    }
+
+    pub fn kernels(&self) -> RecordedKernels {
+        self.state.lock().keep_alive.recorded_kernels()
     }
 
     pub fn buffer_bytes(&self) -> usize {

@@ -10,14 +10,14 @@ use super::scheduler::{Scheduler, State};
 use super::{Dependencies, Queue, wait_list};
 use crate::abi::{Address, Out};
 use crate::base::error::Result;
-use crate::command::KeepAlive;
 use crate::event::{Event, Position};
+use crate::program::Kernel;
 use crate::ze;
 
-/// The commands of the fast path, with the memory that they name.
+/// The commands of the fast path, with the kernel or the memory that they name.
 #[derive(Clone, Copy)]
-pub enum Plain {
-    Launch,
+pub enum Plain<'a> {
+    Launch(&'a Kernel),
     Copy([Address; 2]),
 }
 
@@ -27,7 +27,7 @@ pub fn try_enqueue(
     queue: &Queue,
     command: Plain,
     deps: Dependencies,
-    append: impl FnOnce(&mut ze::List, &mut KeepAlive, ze::EventArgs) -> Option<Result>,
+    append: impl FnOnce(&mut ze::List, ze::EventArgs) -> Option<Result>,
 ) -> Option<Result> {
     let scheduler = &*queue.scheduler;
     if !scheduler.has_fast_path {
@@ -46,7 +46,7 @@ fn with_event(
     command: Plain,
     waits: Option<&[&Event]>,
     out: Option<Out<ur_event_handle_t>>,
-    append: impl FnOnce(&mut ze::List, &mut KeepAlive, ze::EventArgs) -> Option<Result>,
+    append: impl FnOnce(&mut ze::List, ze::EventArgs) -> Option<Result>,
 ) -> Option<Result> {
     let Some(out) = out else { return submit(scheduler, command, waits, None, append) };
     let event = match scheduler.events.take() {
@@ -66,7 +66,7 @@ fn submit(
     command: Plain,
     waits: Option<&[&Event]>,
     event: Option<&Event>,
-    append: impl FnOnce(&mut ze::List, &mut KeepAlive, ze::EventArgs) -> Option<Result>,
+    append: impl FnOnce(&mut ze::List, ze::EventArgs) -> Option<Result>,
 ) -> Option<Result> {
     let state = &mut *scheduler.lock();
     if scheduler.is_capturing() {
@@ -84,19 +84,22 @@ fn submit(
         },
     };
     let stream = state.streams.all.get_mut(index)?;
-    let (list, keep_alive) = stream.plain_list()?;
+    let list = stream.plain_list()?;
     let signal = event.map(|event| event.native.handle());
-    let outcome = append(list, keep_alive, ze::EventArgs { waits, signal })?;
+    let outcome = append(list, ze::EventArgs { waits, signal })?;
     stream.appended += 1;
     match command {
-        Plain::Launch => stream.timeline.note_kernel(stream.appended),
+        Plain::Launch(kernel) => {
+            stream.keep_alive.kernel(kernel, stream.appended);
+            stream.timeline.note_kernel(stream.appended);
+        }
         Plain::Copy(addresses) => stream.timeline.note_named(&addresses, stream.appended),
     }
     if outcome.is_ok() {
         stream.is_behind_barrier = false;
         if let Some(event) = event {
             let kind = match command {
-                Plain::Launch => ur_command_t::KERNEL_LAUNCH,
+                Plain::Launch(_) => ur_command_t::KERNEL_LAUNCH,
                 Plain::Copy(_) => ur_command_t::USM_MEMCPY,
             };
             event.assign(scheduler.id, kind, Position::new(index, stream.appended));

@@ -26,6 +26,7 @@ mod routing;
 mod scheduler;
 pub mod segments;
 mod stream;
+pub mod suspects;
 mod upstream;
 mod wait_list;
 
@@ -48,7 +49,7 @@ use ur_l0_sys::ur::*;
 use crate::abi::{Address, Counted, Header, Id, Opaque, handle};
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::lock_order::{ALLOCATION, Mutex};
-use crate::command::Recorder;
+use crate::command::{RecordedKernels, Recorder};
 use crate::context::{Context, UsmPool};
 use crate::device::Device;
 use crate::event::{Event, EventRef, TrackedQueue};
@@ -289,9 +290,17 @@ impl Queue {
     }
 
     /// Enqueues an executable graph, and gives the event of its end.
-    pub fn replay(&self, graph: &ext::ExecutableGraph, waits: &[&Event]) -> Result<EventRef> {
+    pub fn replay(
+        &self,
+        graph: &ext::ExecutableGraph,
+        kernels: &RecordedKernels,
+        waits: &[&Event],
+    ) -> Result<EventRef> {
         const COMMAND: ur_command_t = ur_command_t::ENQUEUE_GRAPH_EXP;
-        let append = |to: &mut Recorder| to.append(|list, events| graph.append_to(list, events));
+        let append = |to: &mut Recorder| {
+            to.note_replay(kernels);
+            to.append(|list, events| graph.append_to(list, events))
+        };
         let mut command = Command::new(COMMAND, Role::ImmediateOnly, waits).signalling(Signal::New);
         let submit = || self.scheduler.try_submit_immediate(&mut command, append);
         // Only an in-order list takes a graph.

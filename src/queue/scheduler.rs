@@ -16,7 +16,7 @@ use super::config::{QueueConfig, SubmitMode};
 use super::role::Role;
 use super::routing::Streams;
 use super::stream::{NativeQueue, Stream};
-use super::wait_list;
+use super::{suspects, wait_list};
 use crate::abi::{Counted, Id, Identity, Opaque};
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::lock_order::{Mutex, MutexGuard, QUEUE};
@@ -121,6 +121,9 @@ impl Scheduler {
             || Guard::unlocked(&mut state, || self.finish().is_ok())
             || state.streams.all.iter_mut().all(Stream::wait_until_idle);
         state.streams.all.iter_mut().for_each(|it| it.recycle_list(is_idle, &self.context));
+        if !is_idle {
+            suspects::remember(self, &state);
+        }
         // On a lost device too, nothing will run any more.
         state.streams.all.iter_mut().for_each(|stream| stream.note_complete(stream.appended));
         let streams = std::mem::take(&mut state.streams);
@@ -136,6 +139,10 @@ impl Scheduler {
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_> {
         self.state.try_lock().unwrap_or_else(|| self.lock_contended())
+    }
+
+    pub fn try_lock(&self) -> Option<Guard<'_>> {
+        self.state.try_lock()
     }
 
     #[cold]

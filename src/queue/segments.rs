@@ -12,7 +12,7 @@ use super::role::Role;
 use super::scheduler::Scheduler;
 use super::wait_list::WaitList;
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
-use crate::command::Recorder;
+use crate::command::{RecordedKernels, Recorder};
 use crate::event::{Event, EventRef};
 use crate::ze;
 
@@ -27,11 +27,16 @@ pub struct Segment {
 
 /// Runs the segments one after another, and returns the event of their end. Until that is complete,
 /// the lists must be left alone.
-pub fn run(queue: &Queue, segments: &[Segment], waits: &[&Event]) -> Result<EventRef> {
+pub fn run(
+    queue: &Queue,
+    segments: &[Segment],
+    kernels: &RecordedKernels,
+    waits: &[&Event],
+) -> Result<EventRef> {
     let why = "a command buffer can't be captured";
     require(!queue.scheduler.would_capture(waits), Code::ERROR_GRAPH_CAPTURE_UNSUPPORTED, why)?;
     let mut submitted = None;
-    run_each(queue, segments, waits, &mut submitted).map_err(|error| match submitted {
+    run_each(queue, segments, kernels, waits, &mut submitted).map_err(|error| match submitted {
         // The caller gets no event for the lists that did go out.
         Some(end) => end.wait().err().unwrap_or(error).not_repeatable(),
         None => error,
@@ -41,6 +46,7 @@ pub fn run(queue: &Queue, segments: &[Segment], waits: &[&Event]) -> Result<Even
 fn run_each(
     queue: &Queue,
     segments: &[Segment],
+    kernels: &RecordedKernels,
     waits: &[&Event],
     latest: &mut Option<EventRef>,
 ) -> Result<EventRef> {
@@ -54,7 +60,7 @@ fn run_each(
         let before = latest.as_deref();
         let mut all = WaitList::from_slice(before.as_ref().map_or(waits, std::slice::from_ref));
         own.iter().for_each(|wait| all.push(wait));
-        let run = || run_list(queue, list, &all);
+        let run = || run_list(queue, list, kernels, &all);
         let end = if latest.is_some() { retry_on_oom(run) } else { run() }?;
         drop(all);
         let end = latest.insert(end);
@@ -70,7 +76,12 @@ fn run_each(
     Ok(timed_from(start, end))
 }
 
-fn run_list(queue: &Queue, list: &ze::List, waits: &[&Event]) -> Result<EventRef> {
+fn run_list(
+    queue: &Queue,
+    list: &ze::List,
+    kernels: &RecordedKernels,
+    waits: &[&Event],
+) -> Result<EventRef> {
     let (scheduler, mode) = (&queue.scheduler, queue.scheduler.config.mode);
     let (can, helper) = (&queue.device().driver.can, || scheduler.config.command_queue_helper());
     if let Some(functions) = &can.immediate_append
@@ -78,7 +89,10 @@ fn run_list(queue: &Queue, list: &ze::List, waits: &[&Event]) -> Result<EventRef
         && (can.shows_functions || !queue.helpers.has(helper()))
     {
         let mut command = Command::new(COMMAND, Role::ImmediateOnly, waits).signalling(Signal::New);
-        let append = |to: &mut Recorder| to.append(|on, events| functions.append(on, list, events));
+        let append = |to: &mut Recorder| {
+            to.note_replay(kernels);
+            to.append(|on, events| functions.append(on, list, events))
+        };
         match scheduler.try_submit_immediate(&mut command, append) {
             // A driver that hides its function tables may have left this function out.
             Some(Err(error)) if error.is_missing_function() && mode == SubmitMode::Immediate => {}
@@ -87,20 +101,29 @@ fn run_list(queue: &Queue, list: &ze::List, waits: &[&Event]) -> Result<EventRef
         }
     }
     if mode != SubmitMode::Immediate {
-        return execute(scheduler, list, waits);
+        return execute(scheduler, list, kernels, waits);
     }
     let start = scheduler.submit_wait(COMMAND, waits)?;
-    let end = execute(&*queue.helpers.get(scheduler, helper())?, list, &[&start])?;
+    let end = execute(&*queue.helpers.get(scheduler, helper())?, list, kernels, &[&start])?;
     let joined = scheduler.submit_wait(COMMAND, &[&end]).inspect_err(|_| drop(end.wait()));
     let end = joined.map_err(Error::not_repeatable)?;
     Ok(timed_from(Some(start), end))
 }
 
 /// Runs the list on the scheduler's command queue.
-fn execute(scheduler: &Scheduler, list: &ze::List, waits: &[&Event]) -> Result<EventRef> {
+fn execute(
+    scheduler: &Scheduler,
+    list: &ze::List,
+    kernels: &RecordedKernels,
+    waits: &[&Event],
+) -> Result<EventRef> {
     let step = |waits| {
         let command = || Command::new(COMMAND, Role::Native, waits);
-        retry_on_oom(|| scheduler.submit_with_event(command(), |_| Ok(())))
+        let note = |to: &mut Recorder| {
+            to.note_replay(kernels);
+            Ok(())
+        };
+        retry_on_oom(|| scheduler.submit_with_event(command(), note))
     };
     let start = scheduler.config.events.is_timed.then(|| step(waits)).transpose()?;
     scheduler.execute(list, if start.is_some() { &[] } else { waits })?;

@@ -34,7 +34,7 @@ const FUNCTIONS: [&str; 11] = [
 
 /// In adversarial mode.
 #[track_caller]
-fn in_each_form(body: impl Fn(&Rig)) {
+pub fn in_each_form(body: impl Fn(&Rig)) {
     with_rig(&[EXPERIMENTAL, ("SOFT_GPU_SEED", "1")], &body);
     with_rig(&[STANDARD, ("SOFT_GPU_SEED", "2")], &body);
     // A command queue takes no graph, and so its commands go through a helper queue.
@@ -42,7 +42,7 @@ fn in_each_form(body: impl Fn(&Rig)) {
 }
 
 #[track_caller]
-fn capture(rig: &Rig, queue: Queue, commands: impl FnOnce()) -> ur_exp_graph_handle_t {
+pub fn capture(rig: &Rig, queue: Queue, commands: impl FnOnce()) -> ur_exp_graph_handle_t {
     ok!(urQueueBeginGraphCaptureExp(queue.0));
     commands();
     let graph = get!(urQueueEndGraphCaptureExp(queue.0));
@@ -51,7 +51,7 @@ fn capture(rig: &Rig, queue: Queue, commands: impl FnOnce()) -> ur_exp_graph_han
 }
 
 #[track_caller]
-fn instantiate(rig: &Rig, graph: ur_exp_graph_handle_t) -> ur_exp_executable_graph_handle_t {
+pub fn instantiate(rig: &Rig, graph: ur_exp_graph_handle_t) -> ur_exp_executable_graph_handle_t {
     let executable = get!(urGraphInstantiateGraphExp(graph));
     rig.defer(move || ok!(urGraphExecutableGraphDestroyExp(executable)));
     executable

@@ -34,6 +34,7 @@ mod large_allocations;
 mod limits;
 mod loaders;
 mod local_memory;
+mod lost_device;
 mod native_kernels;
 mod parity;
 mod partitions;

@@ -22,6 +22,7 @@ const BATCH_DELAY: Duration = Duration::from_micros(200);
 #[derive(Debug)]
 pub struct Settings {
     pub log: Option<LogSetting>,
+    pub explain: Explain,
     pub trace_file: Option<PathBuf>,
     pub statistics: bool,
     pub trace_driver_calls: bool,
@@ -51,6 +52,14 @@ pub struct Settings {
     pub pools: PoolSettings,
     /// The program keeps SYCL's rule, and never frees memory that a command still uses.
     pub frees_only_unused: bool,
+}
+
+/// Which errors' messages go to stderr, whatever the log does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Explain {
+    Nothing,
+    LostDevice,
+    Failures,
 }
 
 /// Where new memory is made resident.
@@ -89,6 +98,7 @@ impl Settings {
         let pools = read("UR_L0_USM_ALLOCATOR", PoolSettings::parse).unwrap_or_default();
         Self {
             log: read_os_str("UR_LOG_LEVEL_ZERO", parse::log),
+            explain: read("UR_L0_RS_EXPLAIN", parse::explain).unwrap_or(Explain::Nothing),
             trace_file: read_path("UR_L0_RS_TRACE"),
             statistics: switch("UR_L0_RS_STATS"),
             trace_driver_calls: debug & 1 != 0,
@@ -156,8 +166,8 @@ fn read_path(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
-/// Prints to stderr whatever the log level. Only for what the user must know: that the adapter
-/// refuses to load, ignores a setting, or can't complete a trace.
+/// Prints to stderr whatever the log level. Only for what the user has asked for or must know: that
+/// the adapter refuses to load, ignores a setting, or can't complete a trace.
 pub fn tell_user(message: &str) {
     // With stderr closed there is nobody to tell.
     let _ = crate::base::os::write_to_stderr(&format!("ur-l0-rs: {message}\n"));

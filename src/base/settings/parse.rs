@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use ur_l0_sys::ur::ur_logger_level_t as Level;
 
-use super::{Residencies, Residency};
+use super::{Explain, Residencies, Residency};
 
 /// The error is what the setting accepts.
 type Parsed<T> = Result<T, &'static str>;
@@ -28,6 +28,15 @@ pub fn switch(text: &str) -> Parsed<bool> {
         "on" | "true" | "yes" | "y" | "t" => Ok(true),
         "off" | "false" | "no" | "n" | "f" => Ok(false),
         number => integer(number).map(|number| number != 0).ok_or("1, 0, on, off, true or false"),
+    }
+}
+
+pub fn explain(text: &str) -> Parsed<Explain> {
+    match switch(text) {
+        Ok(true) => Ok(Explain::Failures),
+        Ok(false) => Ok(Explain::Nothing),
+        Err(_) if text.eq_ignore_ascii_case("lost") => Ok(Explain::LostDevice),
+        Err(_) => Err("1, 0 or lost"),
     }
 }
 

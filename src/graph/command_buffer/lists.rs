@@ -17,16 +17,19 @@ use std::sync::Arc;
 use super::node::SyncPoint;
 use crate::abi::Counted;
 use crate::base::error::{Code, Result, require};
-use crate::command::{KeepAlive, Recorder};
+use crate::command::{KeepAlive, RecordedKernels, Recorder};
 use crate::context::{Context, ListKind};
 use crate::device::Device;
 use crate::event::{Event, EventRef};
+use crate::program::Kernel;
 use crate::queue::segments::Segment;
 use crate::ze::{self, EventArgs};
 
 pub struct CommandLists {
     /// The segments, in the order in which they run. There is always at least one.
     pub segments: Vec<Segment>,
+    /// Set when the lists are closed.
+    pub kernels: RecordedKernels,
     /// The indices of the segments that hold a profiled command.
     profiled: Vec<usize>,
     /// How many segments are closed.
@@ -56,6 +59,7 @@ impl CommandLists {
         engine.in_order &= is_in_order;
         let mut lists = Self {
             segments: Vec::new(),
+            kernels: RecordedKernels::default(),
             profiled: Vec::new(),
             closed: 0,
             count: 0,
@@ -158,7 +162,17 @@ impl CommandLists {
             list.close()?;
             self.closed += 1;
         }
+        self.kernels = self.keep_alive.recorded_kernels();
         Ok(())
+    }
+
+    /// Adds to [`Self::kernels`] one that an update has put in another's place.
+    pub fn add_kernel(&mut self, kernel: &Kernel) {
+        let before = self.keep_alive.count();
+        self.keep_alive.recorded_kernel(kernel);
+        if self.keep_alive.count() > before {
+            self.kernels = self.keep_alive.recorded_kernels();
+        }
     }
 
     pub fn expose(&mut self, is_open: bool) -> Result<ze::ListHandle> {

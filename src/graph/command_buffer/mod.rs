@@ -248,7 +248,7 @@ impl CommandBuffer {
         }
         state.wait()?;
         let _guard = state.operands.restore(self)?;
-        let end = segments::run(queue, &state.lists.segments, deps.waits)?;
+        let end = segments::run(queue, &state.lists.segments, &state.lists.kernels, deps.waits)?;
         state.operands.note_run(self, &end);
         state.lists.link_start_times();
         deps.event.inspect(|out| out.put(end.share()));

@@ -86,6 +86,7 @@ impl CommandBuffer {
             self.check_capabilities(&request)?;
             let note = |other| state.journal.push(Change { entry: *entry, other });
             self.revise(launch, &request, &mut state.operands, note)?;
+            request.kernel.inspect(|kernel| state.lists.add_kernel(kernel));
         }
         Ok(())
     }

@@ -162,12 +162,12 @@ impl Stream {
 
     /// For the fast path: the list, if a command needs nothing but its append.
     #[inline(always)]
-    pub fn plain_list(&mut self) -> Option<(&mut ze::List, &mut KeepAlive)> {
+    pub fn plain_list(&mut self) -> Option<&mut ze::List> {
         match &mut self.submitter {
             Submitter::Immediate(Immediate::Ready(list))
                 if !self.is_exposed && self.gated.is_none() =>
             {
-                Some((list, &mut self.keep_alive))
+                Some(list)
             }
             _ => None,
         }
@@ -416,6 +416,11 @@ impl Stream {
             self.forget_list_of(&self.keep_alive);
             self.keep_alive.clear();
         }
+    }
+
+    /// The runs that aren't known to be done, oldest first, and the last command that is.
+    pub fn pending_runs(&self) -> (impl Iterator<Item = &KeepAlive>, u64) {
+        (self.in_flight.resources().chain([&self.keep_alive]), self.completed)
     }
 
     /// Whether the command of this sequence number is known to be done.
