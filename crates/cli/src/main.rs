@@ -16,6 +16,7 @@ mod run;
 mod runtimes;
 mod search_path;
 mod selftest;
+mod soft_gpu;
 
 use std::io::{self, Write};
 use std::path::PathBuf;

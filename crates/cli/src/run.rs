@@ -7,12 +7,12 @@ use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, io};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::doctor::Runtime;
-use crate::libraries::{self, ADAPTER, SOFT_GPU};
+use crate::libraries::ADAPTER;
 use crate::search_path::{self, FORCE_LOAD};
-use crate::{os, runtimes, tell};
+use crate::{os, runtimes, soft_gpu, tell};
 
 /// As `env` has them, to set them apart from the command's own.
 const OUR_FAILURE: u8 = 125;
@@ -57,7 +57,7 @@ fn prepare(args: &Args, command: &mut Command) -> Result<()> {
     }
     pass_built_in_adapters(command)?;
     if args.soft_gpu {
-        use_soft_gpu(command)?;
+        soft_gpu::prepare(command)?;
     }
     if let Some(file) = &args.trace {
         begin_trace(file).with_context(|| format!("can't trace to {}", file.display()))?;
@@ -116,35 +116,4 @@ fn begin_trace(file: &Path) -> Result<()> {
         );
     }
     Ok(fs::write(file, format!("{OPENING}]}}\n"))?)
-}
-
-fn use_soft_gpu(command: &mut Command) -> Result<()> {
-    ensure!(os::HAS_SOFT_GPU, "the software GPU needs Linux");
-    let loader = os::open_library(os::LEVEL_ZERO_LOADER).map_err(|cause| {
-        anyhow!(
-            "the software GPU is a driver, and needs the Level Zero loader, which pip can't \
-             install ({}). {}",
-            cause.root_cause(),
-            os::GET_LEVEL_ZERO_LOADER
-        )
-    })?;
-    let driver = SOFT_GPU.path()?;
-    let has_comma = driver.to_string_lossy().contains(',');
-    ensure!(!has_comma, "Level Zero can't load {}, whose path has a comma", driver.display());
-    os::require_loadable(&driver)?;
-    command.env("ZE_ENABLE_ALT_DRIVERS", driver);
-
-    // The wheel's extra puts it here, where the system doesn't look.
-    let runtime = libraries::folder()?.join(os::OPENCL_CPU_RUNTIME);
-    if runtime.exists() && env::var_os("SOFT_GPU_OPENCL").is_none() {
-        command.env("SOFT_GPU_OPENCL", runtime);
-    }
-    // An old loader gives no sign of its teardown, so at exit the adapter leaves all to the system.
-    // SAFETY: the symbol is not used.
-    let announces_teardown =
-        unsafe { loader.get::<*const ()>("zelCheckIsLoaderInTearDown") }.is_ok();
-    if !announces_teardown && env::var_os("SOFT_GPU_LEAKS").is_none() {
-        command.env("SOFT_GPU_LEAKS", "off");
-    }
-    Ok(())
 }

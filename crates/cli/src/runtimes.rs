@@ -38,13 +38,7 @@ pub fn bundled(environments: &[PathBuf]) -> Vec<PathBuf> {
 
 /// The runtimes that a program may load, as far as can be told without running it.
 pub fn near(program: &OsStr) -> Vec<PathBuf> {
-    let listed =
-        |variable| Vec::from_iter(env::split_paths(&env::var_os(variable).unwrap_or_default()));
-    let file = match Path::new(program).components().count() {
-        1 => listed("PATH").into_iter().map(|it| it.join(program)).find(|it| it.is_file()),
-        _ => Some(program.into()),
-    };
-    let file = file.and_then(|file| std::path::absolute(file).ok()).unwrap_or_default();
+    let file = file_of(program);
     let mut environments = environment_folders();
     environments.extend(file.ancestors().nth(2).map(|prefix| prefix.join(os::LIBRARY_FOLDER)));
 
@@ -55,6 +49,26 @@ pub fn near(program: &OsStr) -> Vec<PathBuf> {
         .extend(environments.iter().cloned().chain(os::SYSTEM_FOLDERS.iter().map(PathBuf::from)));
     folders.extend(bundled(&environments).iter().filter_map(|it| it.parent().map(PathBuf::from)));
     distinct(folders).iter().flat_map(|folder| runtimes_in(folder)).collect()
+}
+
+/// The folders of a program's own run path that hold a runtime.
+pub fn linked_folders(program: &OsStr) -> Vec<PathBuf> {
+    let folders = run_path(&file_of(program)).unwrap_or_default();
+    folders.into_iter().filter(|folder| !runtimes_in(folder).is_empty()).collect()
+}
+
+/// The folders in a variable such as `PATH`.
+pub fn listed(variable: &str) -> Vec<PathBuf> {
+    env::split_paths(&env::var_os(variable).unwrap_or_default()).collect()
+}
+
+/// Empty if there is no such program.
+fn file_of(program: &OsStr) -> PathBuf {
+    let file = match Path::new(program).components().count() {
+        1 => listed("PATH").into_iter().map(|it| it.join(program)).find(|it| it.is_file()),
+        _ => Some(program.into()),
+    };
+    file.and_then(|file| std::path::absolute(file).ok()).unwrap_or_default()
 }
 
 /// A folder's UR loader and then its SYCL runtime, which from oneAPI 2026.2 has a loader built in.

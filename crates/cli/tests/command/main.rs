@@ -7,4 +7,5 @@ mod install;
 mod releases;
 mod run;
 mod selftest;
+mod soft_gpu;
 mod support;

@@ -1,6 +1,6 @@
 //! Installs the packages outside the checkout, and uses them as docs/guide/install.md says.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -8,7 +8,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::{NAME, PROFILE_VARIABLE};
+use super::{NAME, PROFILE_VARIABLE, with_soft_gpu};
 use crate::process::Checked;
 use crate::setup::level_zero;
 use crate::stack::{Adapter, Stack};
@@ -101,10 +101,7 @@ impl User {
         self.command("python3").args(["-m", "venv", "venv"]).run()?;
         for (scheme, source) in [("file", wheel), ("git+file", checkout())] {
             println!("\n== the demo, from {scheme}://{}", source.display());
-            // After a name, older versions of pip refuse a git URL that has no host.
-            let mut requirement =
-                OsString::from(format!("{NAME}[soft-gpu] @ {scheme}://localhost"));
-            requirement.push(source.to_string_lossy().replace(' ', "%20"));
+            let requirement = with_soft_gpu(scheme, source);
             let mut pip = self.pip();
             pip.args(["install", "dpnp", "--constraint"]);
             pip.arg(python_folder().join("requirements.txt")).arg(requirement);

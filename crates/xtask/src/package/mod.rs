@@ -113,3 +113,12 @@ pub fn wheel(profile: &str, folder: &Path) -> Result<PathBuf> {
         .run_aside()?;
     Ok(folder.join(format!("{}-{VERSION}-py3-none-linux_x86_64.whl", NAME.replace('-', "_"))))
 }
+
+/// The requirement that installs our package, with its extra, from a wheel or a git repository.
+pub fn with_soft_gpu(scheme: &str, source: &Path) -> String {
+    // After a name, older versions of pip refuse a git URL that has no host.
+    format!(
+        "{NAME}[soft-gpu] @ {scheme}://localhost{}",
+        source.to_string_lossy().replace(' ', "%20")
+    )
+}
