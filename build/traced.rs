@@ -15,10 +15,18 @@ pub fn call(function: &CFunction, direct: &Ident) -> TokenStream {
     let is_work = find("hQueue").and(find("phEvent")).is_some()
         && !UNTIMED_COMMANDS.contains(&label.as_str());
     if is_work {
-        let (kernel, bytes) = (optional("hKernel"), optional("size"));
+        let bytes = optional("size");
+        let launch = find("hKernel").map_or(quote!(None), |_| {
+            quote!(Some(crate::entry::intercept::Launch {
+                kernel: hKernel,
+                dimensions: workDim,
+                global: pGlobalWorkSize,
+                local: pLocalWorkSize,
+            }))
+        });
         quote! {
             let command =
-                crate::entry::intercept::Command { queue: hQueue, kernel: #kernel, bytes: #bytes, event: phEvent };
+                crate::entry::intercept::Command { queue: hQueue, launch: #launch, bytes: #bytes, event: phEvent };
             crate::entry::intercept::command(#label, command, |phEvent| #direct(#(#names),*))
         }
     } else if matches!(label.as_str(), "urQueueFinish" | "urQueueRelease") {

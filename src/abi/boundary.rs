@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::base::error::{Code, Error, Result};
 use crate::base::lifecycle::{self, Phase};
+use crate::base::os;
 use crate::base::settings::{Explain, settings, tell_user};
 
 /// What an entry point does once the driver can't be called: at exit, or in a forked child.
@@ -91,6 +92,11 @@ pub fn early_result(name: &str, call: Call) -> Option<Code> {
     let _ = write!(&mut bytes[..MESSAGE_CAPACITY - 1], "{name}: {why}");
     MESSAGE.set(bytes);
     DRIVER_RESULT.set(0);
+    if settings().explain == Explain::Failures {
+        for part in ["ur-l0-rs: ", name, ": ", why, "\n"] {
+            let _ = os::write_to_stderr(part);
+        }
+    }
     Some(Code::ERROR_UNINITIALIZED)
 }
 

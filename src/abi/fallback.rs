@@ -15,6 +15,7 @@ use super::{Entry, Out, empty_adapter};
 use crate::base::error::Code;
 use crate::base::os::{self, Module};
 use crate::base::settings::tell_user;
+use crate::base::usage;
 
 /// Which of Intel's two file names the loader opened: the adapter has the first, and the
 /// placeholder the second.
@@ -68,6 +69,7 @@ impl Fallback {
                  Level Zero device"
             ),
         });
+        usage::note("declined", why);
         let intels = found.map(|found| found.map(|(library, _)| library));
         Self { intels, counts_refusals: first_table == GLOBAL }
     }

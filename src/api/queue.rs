@@ -1,15 +1,16 @@
 //! The Queue and QueueExp tables.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use ur_l0_sys::ur::*;
 
 use crate::abi::{Chain, Counted, FromC, InfoOut, Out, Written};
 use crate::base::error::{Error, Result};
+use crate::base::usage;
 use crate::context::Context;
 use crate::device::Device;
 use crate::queue::{AdoptedQueue, NativeQueue, Queue, is_command_queue};
-use crate::ze::Adopted;
+use crate::ze::{self, Adopted};
 
 pub fn queue_create(
     context: &Context,
@@ -18,7 +19,7 @@ pub fn queue_create(
 ) -> Result<Arc<Queue>> {
     let index = properties.as_ref().and_then(Chain::find::<ur_queue_index_properties_t>);
     let flags = properties.as_ref().map_or(0, |properties| properties.flags);
-    Queue::new(context, device, flags, index.map(|index| index.computeIndex))
+    Queue::new(context, device, flags, index.map(|index| index.computeIndex)).inspect(note_usage)
 }
 
 pub fn queue_retain(queue: &Queue) {
@@ -85,7 +86,17 @@ pub fn queue_create_with_native_handle(
             false => AdoptedQueue::CommandQueue(Adopted::from_c(handle)?.owned_if(is_owned)),
         }
     };
-    Queue::adopt(context, device.unwrap_or(context.devices[0]), flags, native)
+    Queue::adopt(context, device.unwrap_or(context.devices[0]), flags, native).inspect(note_usage)
+}
+
+fn note_usage(queue: &Arc<Queue>) {
+    static FIRST: Once = Once::new();
+    FIRST.call_once(|| {
+        let Device { properties, driver, .. } = queue.device();
+        let name = ze::text(&properties.core.name);
+        let name = String::from_utf8_lossy(&name);
+        usage::note("queue", &format!("{name}, driver {}", driver.version_text));
+    });
 }
 
 fn is_immediate_flag(description: &ur_queue_native_desc_t) -> Option<Out<i32>> {

@@ -12,3 +12,4 @@ pub mod log;
 pub mod os;
 pub mod settings;
 pub mod timer;
+pub mod usage;

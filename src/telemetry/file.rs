@@ -20,7 +20,7 @@ const OPENING: &[u8] = b"{\"traceEvents\":[";
 const CLOSING: &[u8] = b"\n]}\n";
 /// Buffered events are written once they have this size.
 const MAX_BUFFERED_BYTES: usize = 256 * 1024;
-/// A slice that ends this long after the last write causes another write.
+/// A call or a command that ends this long after the last write causes another write.
 const MAX_BUFFERED_NANOSECONDS: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
@@ -61,8 +61,12 @@ impl TraceFile {
         let (start, length) = (Microseconds(during.start), Microseconds(during.end - during.start));
         let more = format_args!(r#""cat":"{category}","ts":{start},"dur":{length}"#);
         self.add('X', name, track, more, details);
+        self.flush_if_due(during.end);
+    }
+
+    pub fn flush_if_due(&mut self, now: u64) {
         if self.events.len() >= MAX_BUFFERED_BYTES
-            || during.end.saturating_sub(self.written_at) >= MAX_BUFFERED_NANOSECONDS
+            || now.saturating_sub(self.written_at) >= MAX_BUFFERED_NANOSECONDS
         {
             self.flush();
         }

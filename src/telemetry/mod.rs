@@ -8,7 +8,8 @@ mod table;
 
 use file::{TraceFile, Track};
 use rustc_hash::FxHashMap;
-use serde_json::json;
+use serde_json::{Value, json};
+use smallvec::SmallVec;
 use table::Table;
 
 use crate::abi::Address;
@@ -24,10 +25,27 @@ pub struct Interval {
     pub end: u64,
 }
 
-pub struct Work {
-    /// A kernel's name, or else the call that enqueued it.
-    pub name: String,
-    pub bytes: Option<usize>,
+/// A size for each dimension of a launch.
+type Sizes = SmallVec<[usize; 3]>;
+
+pub enum Work {
+    Kernel { name: String, global: Sizes, local: Option<Sizes> },
+    Other { call: &'static str, bytes: Option<usize> },
+}
+
+impl Work {
+    fn name_and_details(&self) -> (&str, Option<Value>) {
+        match self {
+            Self::Kernel { name, global, local } => {
+                let mut details = json!({ "global_size": global[..] });
+                if let Some(local) = local {
+                    details["local_size"] = json!(local[..]);
+                }
+                (name, Some(details))
+            }
+            Self::Other { call, bytes } => (call, bytes.map(|bytes| json!({ "bytes": bytes }))),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -53,9 +71,12 @@ pub fn start() {
 pub fn call(name: &'static str, during: Interval, code: Code) {
     with(|Telemetry { file, table, .. }| {
         table.add_call(name, during);
-        if let Some(file) = file {
+        let Some(file) = file else { return };
+        if settings().trace_host_calls {
             let details = (code != Code::SUCCESS).then(|| json!({ "result": code.0 }));
             file.slice(Track::ThisThread, name, during, details);
+        } else {
+            file.flush_if_due(during.end);
         }
     });
 }
@@ -64,10 +85,10 @@ pub fn call(name: &'static str, during: Interval, code: Code) {
 /// device's id.
 pub fn command(work: &Work, queue: usize, device: usize, during: Interval) {
     with(|Telemetry { file, table, .. }| {
-        table.add_command(&work.name, during);
+        table.add_command(work, during);
         if let Some(file) = file {
-            let details = work.bytes.map(|bytes| json!({ "bytes": bytes }));
-            file.slice(Track::Queue { number: queue, device }, &work.name, during, details);
+            let (name, details) = work.name_and_details();
+            file.slice(Track::Queue { number: queue, device }, name, during, details);
         }
     });
 }

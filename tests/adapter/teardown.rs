@@ -53,7 +53,7 @@ fn the_last_release_leaves_the_borrowed_handle_of_a_leaked_queue_alone() {
 
 #[test]
 fn a_forked_child_is_told_why_it_cannot_go_on_and_the_parent_is_unharmed() {
-    with_rig(&[], |rig| {
+    let output = with_rig(&[("UR_L0_RS_EXPLAIN", "1")], |rig| {
         let (queue, from) = (rig.queue(IN_ORDER), rig.host(&[5]));
         // SAFETY: the child only calls the adapter.
         let (child, mut status) = (unsafe { libc::fork() }, -1);
@@ -69,4 +69,6 @@ fn a_forked_child_is_told_why_it_cannot_go_on_and_the_parent_is_unharmed() {
         unsafe { libc::waitpid(child, &mut status, 0) };
         assert_eq!((status, queue.read::<i32>(from.start(), 1)), (0, vec![5]));
     });
+    let line = "ur-l0-rs: urEnqueueEventsWait: Level Zero can't be used in a process forked";
+    assert!(output.stderr.starts_with(line), "{output:?}");
 }

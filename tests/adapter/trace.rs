@@ -3,7 +3,7 @@
 use std::fs;
 use std::ptr::{null, null_mut};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use ur_l0_sys::ur::*;
 
@@ -84,6 +84,49 @@ fn each_call_and_each_command_is_there_once_on_every_kind_of_queue() {
 }
 
 #[test]
+fn a_kernel_has_its_launch_sizes_with_or_without_the_host_calls() {
+    let runs = ["", " Off "].map(|value| {
+        traced(&[("UR_L0_RS_TRACE_HOST_CALLS", value)], || {
+            let gpu = Gpu::start();
+            let rig = Rig::new(&gpu);
+            let program = rig.built("kernel void _ZTSN2ns5scaleIfEE() {}");
+            let (kernel, queue) =
+                (rig.kernel_of(program, c"_ZTSN2ns5scaleIfEE"), rig.queue(IN_ORDER));
+            let (global, local) = ([8, 6, 2], [4, 3, 1]);
+            for (dimensions, local) in [(3, local.as_ptr()), (2, local.as_ptr()), (1, null())] {
+                ok!(urEnqueueKernelLaunchWithArgsExp(
+                    queue.0,
+                    kernel,
+                    dimensions,
+                    null(),
+                    global.as_ptr(),
+                    local,
+                    0,
+                    null(),
+                    null(),
+                    0,
+                    null(),
+                    null_mut()
+                ));
+            }
+            queue.finish();
+        })
+    });
+    let expected = [
+        json!({ "global_size": [8, 6, 2], "local_size": [4, 3, 1] }),
+        json!({ "global_size": [8, 6], "local_size": [4, 3] }),
+        json!({ "global_size": [8] }),
+    ];
+    for (run, calls) in runs.iter().zip([3, 0]) {
+        let kernels = run.events("_ZTSN2ns5scaleIfEE");
+        assert_eq!(Vec::from_iter(kernels.iter().map(|it| it["args"].clone())), expected);
+        assert_eq!(run.events("urEnqueueKernelLaunchWithArgsExp").len(), calls);
+        assert_eq!(run.row("urEnqueueKernelLaunchWithArgsExp")[0], 3.0);
+        assert_eq!(run.row("ns::scale<float>")[0], 3.0);
+    }
+}
+
+#[test]
 fn a_command_in_an_open_batch_is_not_taken_for_ended() {
     const LAUNCHES: usize = 600;
     let run = traced(&[("UR_L0_BATCH_SIZE", "1000")], || {
@@ -148,20 +191,20 @@ fn a_kernels_name_stays_text() {
     let run = traced(&[], || {
         // The software GPU's compiler takes no such name.
         libraries::load_ze_loader_with(
-            r#"int zeKernelGetName(void *kernel, size_t *size, char *name) {
-                   static const char own[] = "a\"},{\\\n\x01\xff z";
-                   if (name) memcpy(name, own, *size);
-                   *size = sizeof own;
-                   return 0;
+            r#"struct description { int type; void *next; int flags; const char *name; };
+               int zeKernelCreate(void *module, struct description *asked, void *kernel) {
+                   struct description renamed = *asked;
+                   renamed.name = "add";
+                   return REAL(zeKernelCreate)(module, &renamed, kernel);
                }"#,
         );
         let gpu = Gpu::start();
         let rig = Rig::new(&gpu);
-        let (kernel, data) = (rig.kernel(c"add"), rig.host(&[0]));
+        let (kernel, data) = (rig.kernel(c"a\"},{\\\n\x01\xff z"), rig.host(&[0]));
         add_without_event(rig.queue(IN_ORDER), kernel, data);
     });
     assert_eq!(run.events("a\"},{\\\n\u{1}\u{fffd} z").len(), 1);
-    assert_eq!(run.row("a\\\"},{\\\\\\n\\u{1}\u{fffd} z")[0], 1.0);
+    assert_eq!(run.row("a\"},{\\\\n\\u{1}\u{fffd} z")[0], 1.0);
 }
 
 #[test]

@@ -3,7 +3,9 @@
 #[macro_use]
 mod ur;
 
+mod adapter;
 mod child;
+mod compare;
 mod description;
 mod devices;
 mod doctor;
@@ -30,6 +32,8 @@ use clap::Parser;
 enum Command {
     /// Run a command on this adapter, leaving SYCL's other back ends on
     Run(run::Args),
+    /// Run a command on this adapter and on Intel's, and compare time, memory and output
+    Compare(compare::Args),
     /// Put the adapter in a folder for UR_ADAPTERS_SEARCH_PATH
     Install {
         /// It is made if it doesn't exist
@@ -64,6 +68,7 @@ fn main() -> ExitCode {
     let judge = |is_well| if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     let outcome = match Command::parse() {
         Command::Run(args) => return run::main(&args),
+        Command::Compare(args) => return compare::main(&args),
         Command::Install { folder } => install::install(&folder, out).map(succeed),
         Command::Uninstall { folder } => install::uninstall(&folder, out).map(succeed),
         Command::Devices { json } => devices::main(json, out).map(succeed),

@@ -59,6 +59,18 @@ pub fn prefer_ours(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// Takes the folders that `run` or `install` made out of the search, and gives those that are left.
+pub fn leave_ours_out(command: &mut Command) -> Result<Vec<PathBuf>> {
+    let mut left = folders(&env::var_os(SEARCH_PATH).unwrap_or_default()).unwrap_or_default();
+    left.retain(|folder| !NAMES.iter().any(|(name, _)| libraries::is_ours(&folder.join(name))));
+    let entries = left.iter().map(|folder| entry(folder)).collect::<Result<Vec<_>>>()?;
+    command.env_remove(FORCE_LOAD).env_remove(SEARCH_PATH);
+    if !entries.is_empty() {
+        command.env(SEARCH_PATH, entries.join(OsStr::new(",")));
+    }
+    Ok(left)
+}
+
 /// A folder with our libraries under the loader's names. A wheel can't hold links, and the folder
 /// must outlive this process, so it is in the user's cache.
 fn cached_folder() -> Result<PathBuf> {

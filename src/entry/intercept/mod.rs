@@ -12,15 +12,14 @@ use ur_l0_sys::ur::{
     ur_context_handle_t, ur_event_handle_t, ur_kernel_handle_t, ur_queue_handle_t,
 };
 
-use crate::abi::{FromC, Opaque, boundary};
-use crate::base::error::Code;
+use crate::abi::{FromC, Opaque, Unsized, boundary};
+use crate::base::error::{Code, Result};
 use crate::base::lifecycle::{self, Phase};
 use crate::base::os;
 use crate::event::{Event, EventRef};
 use crate::program::Kernel;
 use crate::queue::Queue;
 use crate::telemetry::{self, Interval, Work};
-use crate::ze;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
@@ -107,9 +106,32 @@ pub fn context_call(
 /// The arguments of a call that gives the device work.
 pub struct Command {
     pub queue: ur_queue_handle_t,
-    pub kernel: Option<ur_kernel_handle_t>,
+    pub launch: Option<Launch>,
     pub bytes: Option<usize>,
     pub event: *mut ur_event_handle_t,
+}
+
+/// The arguments that only a kernel's launch has.
+pub struct Launch {
+    pub kernel: ur_kernel_handle_t,
+    pub dimensions: u32,
+    pub global: *const usize,
+    pub local: *const usize,
+}
+
+impl Launch {
+    /// # Safety
+    ///
+    /// A call has just accepted these arguments.
+    unsafe fn work(&self) -> Result<Work> {
+        // SAFETY: the caller's promise. Each array has an entry for each dimension, or is null.
+        let (kernel, [global, local]) = unsafe {
+            let read = |sizes| Unsized::from_c(sizes)?.first(self.dimensions as usize);
+            (<&Kernel>::from_c(self.kernel)?, [self.global, self.local].map(read))
+        };
+        let name = String::from_utf8_lossy(&kernel.name()?).into();
+        Ok(Work::Kernel { name, global: global?.into(), local: local.ok().map(Into::into) })
+    }
 }
 
 /// Times a call that enqueues work, and the work itself. The device times come from the command's
@@ -136,20 +158,17 @@ pub unsafe fn command(
         return code;
     }
     boundary::run_if_driver_usable("tracing", || {
-        // SAFETY: the call has put an event in `event_out`, and has accepted the kernel.
+        // SAFETY: the call has put an event in `event_out`, and has accepted the launch.
         let (event, kernel) = unsafe {
             let event = match command.event.is_null() {
                 true => EventRef::from_c(*event_out),
                 false => <&Event>::from_c(*event_out).map(Event::share),
             };
-            (event, command.kernel.and_then(|kernel| <&Kernel>::from_c(kernel).ok()))
+            (event, command.launch.and_then(|launch| launch.work().ok()))
         };
         let Some(event) = event.ok().filter(|event| !event.is_captured()) else { return };
-        let name = match kernel.and_then(|kernel| kernel.with_first(ze::Kernel::name).ok()) {
-            Some(kernel) => String::from_utf8_lossy(&kernel).into(),
-            None => name.into(),
-        };
-        commands::track(queue, event, Work { name, bytes: command.bytes }, enqueued);
+        let work = kernel.unwrap_or(Work::Other { call: name, bytes: command.bytes });
+        commands::track(queue, event, work, enqueued);
     });
     code
 }

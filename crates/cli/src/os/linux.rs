@@ -2,16 +2,19 @@
 
 use std::ffi::{CStr, OsStr, c_void};
 use std::fs::{self, File};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 use std::{env, io};
 
 use libloading::Library;
 
+use crate::compare::Usage;
 use crate::doctor::Finding;
 
 /// The only names under which the UR loader looks for a Level Zero adapter.
@@ -129,6 +132,11 @@ static NOTE_SIGPIPE: extern "C" fn() = {
 
 /// With no process in between, signals, the terminal and the exit status are the command's own.
 pub fn hand_over_to(command: &mut Command) -> io::Result<ExitCode> {
+    restore_sigpipe(command);
+    Err(command.exec())
+}
+
+fn restore_sigpipe(command: &mut Command) {
     // SAFETY: `signal` is async-signal-safe, and a new process inherits no handler.
     unsafe {
         command.pre_exec(|| {
@@ -136,7 +144,37 @@ pub fn hand_over_to(command: &mut Command) -> io::Result<ExitCode> {
             Ok(())
         })
     };
-    Err(command.exec())
+}
+
+/// Waits for the command, which ends if this process does. The usage covers the descendants that
+/// were waited for.
+pub fn run_measured(command: &mut Command) -> io::Result<(ExitStatus, Usage)> {
+    restore_sigpipe(command);
+    // SAFETY: `prctl` is only a system call. With SIGCHLD ignored, no status would be kept.
+    unsafe {
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        command.pre_exec(|| {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+            Ok(())
+        })
+    };
+    let child = command.spawn()?.id() as libc::pid_t;
+    // SAFETY: zero is a valid value of each field.
+    let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+    // SAFETY: there is room for both answers, and nothing else waits for this child.
+    while unsafe { libc::wait4(child, &mut status, 0, &mut usage) } < 0 {
+        let error = io::Error::last_os_error();
+        if error.kind() != io::ErrorKind::Interrupted {
+            return Err(error);
+        }
+    }
+    let time = |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
+    let cpu = time(usage.ru_utime) + time(usage.ru_stime);
+    Ok((ExitStatus::from_raw(status), Usage { cpu, peak_memory: usage.ru_maxrss as u64 * 1024 }))
+}
+
+pub fn stdin_as_file() -> io::Result<File> {
+    io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
 
 /// For a bug report.

@@ -1,19 +1,21 @@
 //! What is particular to Windows: file names, copies for links, and a child in place of `exec`.
 
 use std::ffi::OsStr;
-use std::os::windows::io::AsRawHandle;
+use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::path::{self, Path};
-use std::process::{self, Child, Command, ExitCode};
-use std::ptr::null;
+use std::process::{self, Child, Command, ExitCode, ExitStatus};
+use std::ptr::{null, null_mut};
+use std::time::Duration;
 use std::{env, fs, io};
 
 use libloading::Library;
 use libloading::os::windows::{self, LOAD_LIBRARY_SEARCH_SYSTEM32, LOAD_WITH_ALTERED_SEARCH_PATH};
-use windows_sys::Win32::Foundation::TRUE;
+use windows_sys::Win32::Foundation::{HANDLE, TRUE};
 use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
 use windows_sys::Win32::System::JobObjects::*;
 use windows_sys::core::BOOL;
 
+use crate::compare::Usage;
 use crate::doctor::Finding;
 
 /// The only names under which the UR loader looks for a Level Zero adapter.
@@ -107,21 +109,46 @@ pub fn hand_over_to(command: &mut Command) -> io::Result<ExitCode> {
     // SAFETY: the handler does nothing.
     unsafe { SetConsoleCtrlHandler(Some(ignore), TRUE) };
     let mut child = command.spawn()?;
-    end_with_us(&child);
+    end_with_us(&child, JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK);
     process::exit(child.wait()?.code().unwrap_or(1))
 }
 
+/// Waits for the command, which ends if this process does. The usage covers its descendants, since
+/// a virtual environment's `python.exe` only starts another. It is zero if a job is refused.
+pub fn run_measured(command: &mut Command) -> io::Result<(ExitStatus, Usage)> {
+    fn ask<T: Default>(job: HANDLE, class: JOBOBJECTINFOCLASS) -> T {
+        let (mut answer, size) = (T::default(), size_of::<T>() as u32);
+        // SAFETY: the answer is a plain structure of this size, and a null job is refused.
+        unsafe {
+            QueryInformationJobObject(job, class, (&raw mut answer).cast(), size, null_mut())
+        };
+        answer
+    }
+    let mut child = command.spawn()?;
+    let job = end_with_us(&child, JOB_OBJECT_LIMIT_BREAKAWAY_OK);
+    let status = child.wait()?;
+    let times: JOBOBJECT_BASIC_ACCOUNTING_INFORMATION =
+        ask(job, JobObjectBasicAccountingInformation);
+    let memory: JOBOBJECT_EXTENDED_LIMIT_INFORMATION = ask(job, JobObjectExtendedLimitInformation);
+    let cpu = Duration::from_nanos((times.TotalUserTime + times.TotalKernelTime) as u64 * 100);
+    Ok((status, Usage { cpu, peak_memory: memory.PeakProcessMemoryUsed as u64 }))
+}
+
+pub fn stdin_as_file() -> io::Result<fs::File> {
+    io::stdin().as_handle().try_clone_to_owned().map(fs::File::from)
+}
+
 /// So that whoever ends this process ends the command. If a job is refused, it runs all the same.
-fn end_with_us(child: &Child) {
+fn end_with_us(child: &Child, breakaway: JOB_OBJECT_LIMIT) -> HANDLE {
     let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-    limits.BasicLimitInformation.LimitFlags =
-        JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
+    limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | breakaway;
     let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
     // SAFETY: the limits are of their class, and a null job is refused. Our exit closes the job.
     unsafe {
         let job = CreateJobObjectW(null(), null());
         SetInformationJobObject(job, class, (&raw const limits).cast(), size);
         AssignProcessToJobObject(job, child.as_raw_handle());
+        job
     }
 }
 

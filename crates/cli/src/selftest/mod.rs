@@ -47,7 +47,7 @@ type Verdict = Result<(), String>;
 
 /// Returns whether every check passed.
 pub fn main(args: &Args, out: &mut impl Write) -> Result<bool> {
-    print_setting(out)?;
+    writeln!(out, "{}", setting().join("\n"))?;
     let machine = Machine::probe(None).context("the adapter can't start Level Zero")?;
     if let Ok(Some([major, minor, patch])) = machine.loader {
         writeln!(out, "Level Zero loader {major}.{minor}.{patch}")?;
@@ -80,14 +80,16 @@ pub fn main(args: &Args, out: &mut impl Write) -> Result<bool> {
 }
 
 /// What can be told without a driver, which may crash.
-fn print_setting(out: &mut impl Write) -> Result<()> {
-    writeln!(out, "ur-adapter-level-zero-rs {} on {}", env!("CARGO_PKG_VERSION"), os::system())?;
+/// The lines of a report that give our version, the system and the variables that matter.
+pub fn setting() -> Vec<String> {
+    let version = env!("CARGO_PKG_VERSION");
+    let mut lines = vec![format!("ur-adapter-level-zero-rs {version} on {}", os::system())];
     for (name, value) in env::vars_os() {
         if RELEVANT_PREFIXES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
-            writeln!(out, "{}={value:?}", name.display())?;
+            lines.push(format!("{}={value:?}", name.display()));
         }
     }
-    Ok(())
+    lines
 }
 
 /// A verdict for each check and for the exit. A crash or a hang counts against the running check,

@@ -29,6 +29,52 @@ fn sycl_gets_our_adapter_alone_and_keeps_the_cpu() {
 }
 
 #[test]
+fn sycl_gets_intels_adapters_back_after_install_and_inside_run() {
+    let user = User::new();
+    said(&mut user.ur_l0_rs(&["install", "adapters"])).ok();
+    let mut command = user.ur_l0_rs(&["run", UR_L0_RS, "run", "--adapter", "Intel"]);
+    command.args(["python", "-c", LIST_DEVICES]).env(SEARCH_PATH, user.path("adapters"));
+    let listed = said(&mut command).ok();
+    let is_intels = listed.contains("level_zero_v2.so") && !listed.contains("level_zero_rs");
+    assert!(listed.starts_with("level_zero:gpu:0 ") && is_intels, "{listed}");
+
+    let mut others = user.ur_l0_rs(&["run", "--adapter=intel", "printenv", SEARCH_PATH]);
+    assert_eq!(said(others.env(SEARCH_PATH, "/a,adapters,'/b:c'")).ok(), "/a,\"/b:c\"\n");
+    said(&mut user.ur_l0_rs(&["run", "--adapter=intel", "--stats", "true"])).fails(125, "--stats");
+}
+
+#[test]
+fn a_sycl_program_is_told_of_a_lost_device_and_on_request_of_any_failure() {
+    let user = User::new();
+    let run = |options: &[&str], fault: &str| {
+        let script = "import dpnp; print(dpnp.arange(9, device='gpu').sum())";
+        let mut command = user.ur_l0_rs(&[&["run"], options, &["python", "-c", script]].concat());
+        said(command.env("SOFT_GPU_FAIL", fault)).stderr
+    };
+    let lost = run(&[], "zeEventHostSynchronize:1:DEVICE_LOST");
+    let ours = Vec::from_iter(lost.lines().filter(|line| line.starts_with("ur-l0-rs: ")));
+    assert!(matches!(ours[..], [line] if line.contains("oldest first: `")), "{lost}");
+
+    let [silent, explained] =
+        [&[][..], &["--explain"]].map(|options| run(options, "zeKernelCreate:1:INVALID_ARGUMENT"));
+    assert!(silent.contains("Traceback") && !silent.contains("ur-l0-rs: "), "{silent}");
+    assert!(explained.contains("ur-l0-rs: urKernelCreate: zeKernelCreate returned"), "{explained}");
+}
+
+#[test]
+fn a_trace_can_leave_out_the_host_calls() {
+    let user = User::new();
+    let options = ["run", "--trace", "t.json", "--no-host-calls", "sh", "-c", PROGRAM, UR_L0_RS];
+    said(&mut user.ur_l0_rs(&options)).ok();
+    let events = events(user.path("t.json"));
+    assert_eq!(
+        BTreeSet::from_iter(events.iter().flat_map(|it| it["cat"].as_str())),
+        ["device"].into()
+    );
+    said(&mut user.ur_l0_rs(&["run", "--no-host-calls", "true"])).fails(2, "--trace");
+}
+
+#[test]
 fn arguments_and_the_exit_code_pass_through() {
     let words: [&[u8]; _] = [b"--help", b"--", b"--stats", b"a  b", b"", b"$HOME*'\"\\", b"\xff\n"];
     let script = r#"printf '%s|' "$@"; exit 42"#;
@@ -114,9 +160,11 @@ fn a_trace_stays_valid_when_the_disk_is_full() {
 fn a_sycl_program_gets_its_statistics_and_a_trace_that_survives_a_kill() {
     let (user, sum) = (User::new(), "import dpnp; print(dpnp.arange(9, device='gpu').sum())");
     let finished = said(&mut user.ur_l0_rs(&["run", "--stats", "python", "-c", sum]));
-    for part in ["  urEnqueueKernelLaunch", "  _ZTS", "  device\n"] {
+    for part in ["  urEnqueueKernelLaunch", "linear_sequence_step_kernel<", "  device\n"] {
         finished.fails(0, part);
     }
+    let fits = |line: &str| line.chars().count() <= 120 && !line.contains("_ZTS");
+    assert!(finished.stderr.lines().all(fits), "{}", finished.stderr);
     assert_eq!(finished.stdout, "36\n");
 
     let script = format!("{sum}; import os, time; time.sleep(1); {sum}; os.kill(os.getpid(), 9)");

@@ -3,7 +3,10 @@
 pub mod descriptor;
 pub mod modules;
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::mem::ManuallyDrop;
+use std::os::fd::FromRawFd;
 use std::path::Path;
 
 use libloading::Library;
@@ -56,7 +59,10 @@ pub fn at_exit(handler: extern "C" fn()) {
 pub fn after_threads_end(_handler: fn()) {}
 
 pub fn write_to_stderr(text: &str) -> io::Result<()> {
-    io::stderr().write_all(text.as_bytes())
+    // Not `io::stderr`: in a forked child, a thread that no longer exists may hold its lock.
+    // SAFETY: the descriptor is only written to, and never closed.
+    let mut stderr = ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) });
+    stderr.write_all(text.as_bytes())
 }
 
 /// Runs `handler` in the child of each fork.
