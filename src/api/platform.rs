@@ -10,7 +10,7 @@ use crate::api::teardown;
 use crate::base::error::{Code, Error, Result, require};
 use crate::ext::OPENCL_EXTENSIONS;
 use crate::platform::{self, Platform};
-use crate::queue::suspects;
+use crate::queue::lost_device;
 use crate::ze;
 
 /// Programs match on this name.
@@ -20,7 +20,7 @@ pub fn platform_get(adapter: &Adapter, out: ListOut<Platform>) -> Result {
     require(!out.asks_for_nothing(), Code::ERROR_INVALID_VALUE, "both outputs are null")?;
     out.put(adapter.platforms()?);
     teardown::prepare_for_exit();
-    boundary::name_suspects_with(suspects::describe);
+    boundary::name_suspects_with(lost_device::describe);
     Ok(())
 }
 

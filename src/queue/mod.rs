@@ -19,6 +19,7 @@ mod config;
 mod dependencies;
 pub mod fast_path;
 mod helper;
+pub mod lost_device;
 pub mod operands;
 pub mod peer_copy;
 mod role;
@@ -26,7 +27,7 @@ mod routing;
 mod scheduler;
 pub mod segments;
 mod stream;
-pub mod suspects;
+mod suspects;
 mod upstream;
 mod wait_list;
 

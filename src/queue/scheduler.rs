@@ -122,7 +122,7 @@ impl Scheduler {
             || state.streams.all.iter_mut().all(Stream::wait_until_idle);
         state.streams.all.iter_mut().for_each(|it| it.recycle_list(is_idle, &self.context));
         if !is_idle {
-            suspects::remember(self, &state);
+            suspects::remember(self.id, self.config.device, &state.streams);
         }
         // On a lost device too, nothing will run any more.
         state.streams.all.iter_mut().for_each(|stream| stream.note_complete(stream.appended));
