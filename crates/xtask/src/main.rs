@@ -1,5 +1,6 @@
 //! The project's commands. `docs/internals/testing.md` is their manual.
 
+mod apps;
 mod bench;
 mod bindings;
 mod cargo;
@@ -40,6 +41,8 @@ enum Task {
     Run(run::Args),
     /// Run all tests, or with arguments only those cargo tests
     Test(test::Args),
+    /// Check real applications against the CPU, on our adapter and on Intel's
+    Apps(apps::Args),
     /// Compare our adapter with Intel's on dpctl's and dpnp's test suites
     Suites(suites::Args),
     /// Compare our adapter with Intel's on UR's conformance suite
@@ -67,6 +70,7 @@ fn main() -> ExitCode {
         Task::Demo(options) => demo::main(&options).map(succeed),
         Task::Run(args) => run::main(&args),
         Task::Test(args) => test::main(&args).map(succeed),
+        Task::Apps(args) => apps::main(&args).map(succeed),
         Task::Suites(args) => suites::main(&args).map(succeed),
         Task::Conformance(args) => conformance::main(&args).map(succeed),
         Task::Differential(args) => differential::main(&args).map(succeed),

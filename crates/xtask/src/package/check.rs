@@ -10,7 +10,9 @@ use tempfile::TempDir;
 
 use super::{NAME, PROFILE_VARIABLE, with_soft_gpu};
 use crate::process::Checked;
+use crate::releases::list::List;
 use crate::setup::level_zero;
+use crate::setup::uv::Uv;
 use crate::stack::{Adapter, Stack};
 use crate::{checkout, python_folder};
 
@@ -93,6 +95,8 @@ impl User {
         self.pip().arg("install").arg(wheel).run()?;
         let mut command = self.installed("ur-l0-rs");
         self.stack.environment.apply(&mut command);
+        // The Level Zero loader is the wheel's.
+        command.env("LD_LIBRARY_PATH", self.stack.oneapi.prefix.join("lib"));
         self.demo(command)
     }
 
@@ -107,15 +111,34 @@ impl User {
             pip.arg(python_folder().join("requirements.txt")).arg(requirement);
             pip.env(PROFILE_VARIABLE, profile).env_remove("CARGO_TARGET_DIR").run()?;
 
-            let mut command = self.installed("ur-l0-rs");
-            let venv = self.home.path().join("venv");
-            let inherited = env::var_os("PATH").context("PATH is not set")?;
-            let path = [venv.join("bin")].into_iter().chain(env::split_paths(&inherited));
-            command.env("PATH", env::join_paths(path)?);
-            self.demo(command)?;
+            self.demo(self.with_nothing_else()?)?;
             self.pip().args(["uninstall", "--yes", NAME]).run()?;
         }
         Ok(())
+    }
+
+    /// One install must be all that the software GPU needs, whichever release the program pins.
+    pub fn try_each_release(&self, wheel: &Path) -> Result<()> {
+        let (uv, venv) = (Uv::install(&self.stack.cache)?, self.home.path().join("venv"));
+        for version in List::read()?.versions() {
+            println!("\n== the demo, under oneAPI {version}");
+            let (release, _patch) = version.rsplit_once('.').context("a version has dots")?;
+            let pins = [format!("intel-sycl-rt=={version}"), format!("mkl=={release}.*")];
+            let mut install = uv.install_into(&venv)?;
+            install.args([&with_soft_gpu("file", wheel), "dpnp"]).args(pins).run()?;
+            self.demo(self.with_nothing_else()?)?;
+        }
+        Ok(())
+    }
+
+    /// The installed command in its active environment, with no loader but the wheel's.
+    fn with_nothing_else(&self) -> Result<Command> {
+        let mut command = self.installed("ur-l0-rs");
+        let inherited = env::var_os("PATH").context("PATH is not set")?;
+        let path =
+            [self.home.path().join("venv/bin")].into_iter().chain(env::split_paths(&inherited));
+        command.env("PATH", env::join_paths(path)?).env_remove("LD_LIBRARY_PATH");
+        Ok(command)
     }
 
     fn demo(&self, mut ur_l0_rs: Command) -> Result<()> {

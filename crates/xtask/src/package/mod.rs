@@ -35,6 +35,8 @@ pub enum Check {
     Quick,
     /// The tarball, and then the wheel and the last commit's git URL, with runtimes of their own
     Full,
+    /// The tarball, and then the wheel's extra with dpnp under each served oneAPI release
+    Releases,
 }
 
 pub fn main(args: &Args) -> Result<()> {
@@ -50,6 +52,7 @@ pub fn main(args: &Args) -> Result<()> {
     match check {
         Check::Quick => user.try_wheel_alone(&wheel),
         Check::Full => user.try_wheel_and_git(&wheel, &args.profile),
+        Check::Releases => user.try_each_release(&wheel),
     }
 }
 

@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::cargo;
+use crate::setup::cache::Cache;
 use crate::setup::intel_gpu::IntelGpu;
 use crate::setup::level_zero::loader_is_current;
 use crate::stack::{Adapter, Environment, Stack, stage_library};
@@ -55,13 +56,24 @@ impl Emulation {
         profile: &str,
         stage: &Path,
     ) -> Result<Self> {
+        let environment = stack.with_adapter(adapter, profile, stage)?;
+        Self::under(environment, &stack.cache, product, profile, stage)
+    }
+
+    /// Adds the driver and the device to an environment that has its own runtime and adapter.
+    pub fn under(
+        environment: Environment,
+        cache: &Cache,
+        product: Product,
+        profile: &str,
+        stage: &Path,
+    ) -> Result<Self> {
         ensure!(
             loader_is_current(),
             "Intel's driver needs a current Level Zero loader: put micromamba, mamba or conda on PATH"
         );
-        let IntelGpu { driver, launcher } = IntelGpu::install(&stack.cache)?;
-        let environment = stack
-            .with_adapter(adapter, profile, stage)?
+        let IntelGpu { driver, launcher } = IntelGpu::install(cache)?;
+        let environment = environment
             .with("ZE_ENABLE_ALT_DRIVERS", driver)
             .with("XE_DEVICE_LIBRARY", stage_library(cargo::XE_DEVICE, profile, stage)?)
             .with("XE_DEVICE_FOLDER", stage)

@@ -8,6 +8,7 @@ pub mod oneapi;
 pub mod onednn;
 pub mod rust_source;
 pub mod sycl_compiler;
+pub mod uv;
 pub mod wheels;
 pub mod windows;
 pub mod wine;

@@ -1,0 +1,53 @@
+//! The applications. `docs/guide/applications.md` gives users the same recipes.
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum App {
+    /// Five estimators of scikit-learn-intelex
+    ScikitLearn,
+    /// Greedy tokens from SmolLM2-135M-Instruct, in 8 and 4 bits
+    LlamaCpp,
+    /// Intel's profiling library records kernels
+    Pti,
+    /// Elementwise work, reductions and a matrix product
+    Jax,
+    /// dpnp's linalg and fft
+    Dpnp,
+    /// An allreduce between two local processes
+    Oneccl,
+}
+
+impl App {
+    /// Those that run over Intel's driver too.
+    pub const ON_REAL_DRIVER: [Self; 2] = [Self::LlamaCpp, Self::Jax];
+
+    /// What a user names beside our wheel. `python/apps/pins` has every version.
+    pub fn packages(self) -> &'static [&'static str] {
+        match self {
+            Self::ScikitLearn => {
+                &["scikit-learn-intelex-gpu", "scikit-learn<1.10", "packaging", "dpctl"]
+            }
+            // The wheel names none of the libraries that it links to.
+            Self::LlamaCpp => &[
+                "cyllama-sycl==0.7.0",
+                "onemkl-sycl-blas==2025.3.1",
+                "onednn==2025.3.0",
+                "gguf",
+                "huggingface-hub",
+            ],
+            Self::Pti => &["intel-pti", "dpnp"],
+            Self::Jax => &["jax", "jax-oneapi-plugin[with-oneapi]"],
+            Self::Dpnp => &["dpnp"],
+            Self::Oneccl => &["oneccl", "dpctl"],
+        }
+    }
+
+    /// What it needs on the software GPU, beyond `ur-l0-rs run --soft-gpu`.
+    pub fn variables(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            // It uses ESIMD kernels without asking the device, and only a real GPU runs those.
+            Self::LlamaCpp => &[("GGML_SYCL_ENABLE_ESIMD", "0")],
+            Self::Oneccl => &[("SOFT_GPU_CARDS", "2")],
+            _ => &[],
+        }
+    }
+}

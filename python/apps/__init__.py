@@ -1,0 +1,1 @@
+"""The checks that `cargo xtask apps` runs, one module to an application."""
