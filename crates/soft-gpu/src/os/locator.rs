@@ -40,6 +40,10 @@ impl Locator {
     }
 
     pub fn open(self) -> Result<MemoryFile> {
+        // oneCCL passes on only the descriptor, and puts it in a handle of zeros.
+        if (self.exported, self.process, self.inode, self.detail) == (0, 0, 0, 0) {
+            return MemoryFile::import(self.local);
+        }
         MemoryFile::of_process(std::process::id(), self.local, self.inode)
             .or_else(|| MemoryFile::of_process(self.process, self.exported, self.inode))
             .ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "the IPC handle is stale or damaged"))

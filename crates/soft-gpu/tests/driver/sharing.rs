@@ -46,6 +46,20 @@ fn two_processes_see_one_allocation() {
 }
 
 #[test]
+fn a_handle_may_hold_nothing_but_a_descriptor() {
+    correct(&[], |gpu| {
+        let start = gpu.device_memory(8);
+        write(gpu, start, 8, 5);
+        let mut handle: ze_ipc_mem_handle_t = get!(zeMemGetIpcHandle(gpu.context, start));
+        handle.data[4..].fill(0);
+        assert_eq!(read(gpu, get!(zeMemOpenIpcHandle(gpu.context, gpu.device, handle, 0))), [5, 5]);
+        handle.data.fill(0);
+        let empty = ze!(zeMemOpenIpcHandle(gpu.context, gpu.device, handle, 0, &mut null_mut()));
+        assert_eq!(empty, Code::ERROR_INVALID_ARGUMENT);
+    });
+}
+
+#[test]
 fn an_import_outlives_the_exporters_allocation() {
     in_both_modes(|gpu| {
         let (start, flags) = (gpu.device_memory(8), ZE_EXTERNAL_MEMORY_TYPE_FLAG_OPAQUE_FD);
