@@ -20,6 +20,8 @@ mod error;
 mod function;
 mod handle;
 mod hooks;
+#[cfg(target_os = "linux")]
+mod icd;
 mod lifecycle;
 mod object;
 mod os;

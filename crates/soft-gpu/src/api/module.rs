@@ -15,7 +15,7 @@ use crate::handle::Object;
 use crate::object::context::Context;
 use crate::object::device::Device;
 use crate::object::module::{self, BuildLog, Module};
-use crate::report::breach;
+use crate::report::{self, breach};
 
 type LogOut<'a> = Option<&'a mut ze_module_build_log_handle_t>;
 
@@ -39,8 +39,13 @@ pub fn create(
     answer(out, logged(module, log)?.publish())
 }
 
-/// The caller owns a log even after a failure.
+/// The caller owns a log even after a failure. One that asks for none can't show the reason.
 fn logged<T>(outcome: Result<T>, log: LogOut<'_>) -> Result<T> {
+    if let (Err(error), None) = (&outcome, &log)
+        && error.code == ze_result_t::ERROR_MODULE_BUILD_FAILURE
+    {
+        report::complain(&error.message);
+    }
     if let Some(log) = log {
         let text = outcome.as_ref().err().map(|error| error.message.to_string());
         *log = BuildLog::new(text.unwrap_or_default()).publish();
@@ -147,7 +152,7 @@ fn native_units(binary: &[u8]) -> Result<Vec<Unit>> {
     let sources = native::decode(binary).ok_or_else(|| {
         error!(
             ERROR_INVALID_NATIVE_BINARY,
-            "error: the binary is damaged, or not the software GPU's"
+            "error: the binary is damaged, or not the software GPU's, which runs no GPU machine code"
         )
     })?;
     sources

@@ -13,6 +13,7 @@ use crate::object::image::{MAX_LAYERS, MAX_SIDES};
 use crate::object::pixels::PITCH_ALIGNMENT;
 
 pub const MEMORY_BUS_WIDTH: u32 = 64;
+pub const MAX_ARGUMENTS_SIZE: u32 = 2048;
 const SPIRV_1_5: u32 = 0x1_0005;
 const CACHE_LINE_SIZE: usize = 64;
 const IMAGE_PIXEL_SIZE: u64 = 16;
@@ -132,7 +133,7 @@ pub fn module(_: Arc<Device>, out: &mut ze_device_module_properties_t) -> Result
     out.fp16flags = basic;
     out.fp64flags = when(gpu.fp64, basic | ZE_DEVICE_FP_FLAG_ROUNDED_DIVIDE_SQRT);
     out.fp32flags = basic | out.fp64flags;
-    out.maxArgumentsSize = 2048;
+    out.maxArgumentsSize = MAX_ARGUMENTS_SIZE;
     out.printfBufferSize = 4 << 20;
     out.nativeKernelSupported.id = [0; 16];
 
@@ -232,7 +233,9 @@ pub fn external_memory(_: Arc<Device>, out: &mut ze_device_external_memory_prope
 
 pub fn pci(device: Arc<Device>, out: &mut ze_pci_ext_properties_t) -> Result {
     const UNKNOWN: i32 = -1;
-    out.address = ze_pci_address_ext_t { domain: 0, bus: device.card, device: 0, function: 0 };
+    // Not the host's own domain: oneCCL looks the address up, and hangs if it finds the host bridge.
+    const DOMAIN: u32 = 0xfffe;
+    out.address = ze_pci_address_ext_t { domain: DOMAIN, bus: device.card, device: 0, function: 0 };
     out.maxSpeed =
         ze_pci_speed_ext_t { genVersion: UNKNOWN, width: UNKNOWN, maxBandwidth: UNKNOWN.into() };
     Ok(())

@@ -50,6 +50,7 @@ pub struct Signature {
     pub is_self_contained: bool,
     pub(super) has_device_barrier: bool,
     uses_subgroups: bool,
+    has_local_memory_but_no_barrier: bool,
     calls_unknown_code: bool,
 }
 
@@ -61,6 +62,13 @@ impl Signature {
     /// Whether the kernel's results may depend on the size of its sub-groups.
     pub fn sees_subgroups(&self, exports_use_subgroups: bool) -> bool {
         self.uses_subgroups || (self.calls_unknown_code && exports_use_subgroups)
+    }
+
+    /// Whether the kernel seems to pass values within a sub-group through local memory with no
+    /// barrier, which works on a GPU as the work-items execute each instruction together.
+    pub(super) fn may_need_lockstep(&self) -> bool {
+        self.has_local_memory_but_no_barrier
+            && (self.uses_subgroups || self.required_subgroup_size.is_some())
     }
 }
 
@@ -237,7 +245,8 @@ impl<'a> Index<'a> {
                 uses.subgroups.extend(is_built_in.then_some(id));
                 uses.unknown_code.insert(id);
             }
-            (_, Some(Operand::StorageClass(Workgroup | Function)), _) => {}
+            (_, Some(Operand::StorageClass(Workgroup)), _) => _ = uses.local_variables.insert(id),
+            (_, Some(Operand::StorageClass(Function)), _) => {}
             (Op::Variable | Op::UntypedVariableKHR, class, linkage) => {
                 let is_writable = class == Some(&Operand::StorageClass(CrossWorkgroup))
                     && !self.has(id, Decoration::Constant);
@@ -275,8 +284,10 @@ impl<'a> Index<'a> {
     fn signature(&self, function: Word, name: &str, uses: &Uses) -> Signature {
         use Operand::LiteralBit32;
         let types = self.parameter_types.get(&function).into_iter().flatten();
-        let parameters = types.map(|&id| self.parameter(id)).collect();
+        let parameters: Vec<_> = types.map(|&id| self.parameter(id)).collect();
         let used = uses.reachable([function]);
+        let has_local_memory = !used.is_disjoint(&uses.local_variables)
+            || parameters.iter().any(|parameter| matches!(parameter, Parameter::Local));
         let calls_unknown_code = !used.is_disjoint(&uses.unknown_code);
         let mut signature = Signature {
             function,
@@ -285,6 +296,7 @@ impl<'a> Index<'a> {
             is_self_contained: !calls_unknown_code && used.is_disjoint(&uses.shared),
             has_device_barrier: !used.is_disjoint(&uses.device_barriers),
             uses_subgroups: !used.is_disjoint(&uses.subgroups),
+            has_local_memory_but_no_barrier: has_local_memory && used.is_disjoint(&uses.barriers),
             calls_unknown_code,
             ..Default::default()
         };

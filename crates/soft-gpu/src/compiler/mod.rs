@@ -10,11 +10,15 @@ mod image;
 mod interface;
 mod launch;
 mod layout;
+mod lockstep;
 mod math;
 pub mod native;
 pub mod opencl;
+#[cfg(target_os = "linux")]
+pub mod opencl_c;
 mod pixel;
 mod program;
+mod shuffle;
 mod source;
 mod spirv;
 mod unit;

@@ -1,6 +1,8 @@
 //! The driver's native binaries: a module's sources with a checksum.
 //!
-//! They hold no machine code, so they load on any processor; the cache makes that quick.
+//! They hold no machine code, so they load on any processor; the cache makes that quick. Each starts
+//! as an ELF file in Intel's format (zebin) for Xe2: oneMKL reads that header to identify a device
+//! whose IP version it doesn't know, and has no matrix product for an unknown architecture.
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -8,8 +10,34 @@ use super::Source;
 
 const MAGIC: &[u8] = b"soft-gpu binary 1\0";
 
+/// An ELF header, and the header of one empty section of the type that marks a zebin.
+fn zebin_header() -> [u8; 128] {
+    const SIZE: u16 = 64;
+    const ZEBIN_EXECUTABLE: u16 = 0xff12;
+    const ZEBIN_ZE_INFO: u32 = 0xff00_0011;
+    const XE2_CORE_FAMILY: u16 = 0xc09;
+    const MACHINE_IS_CORE_FAMILY: u32 = 1 << 15;
+    let fields: [(usize, &[u8]); 10] = [
+        (0, b"\x7fELF\x02\x01\x01"), // e_ident: 64 bits, little-endian, version 1
+        (16, &ZEBIN_EXECUTABLE.to_le_bytes()), // e_type
+        (18, &XE2_CORE_FAMILY.to_le_bytes()), // e_machine
+        (20, &[1]),                  // e_version
+        (40, &SIZE.to_le_bytes()),   // e_shoff
+        (48, &MACHINE_IS_CORE_FAMILY.to_le_bytes()), // e_flags
+        (52, &SIZE.to_le_bytes()),   // e_ehsize
+        (58, &SIZE.to_le_bytes()),   // e_shentsize
+        (60, &[1]),                  // e_shnum
+        (68, &ZEBIN_ZE_INFO.to_le_bytes()), // sh_type
+    ];
+    let mut header = [0; _];
+    for (offset, field) in fields {
+        header[offset..][..field.len()].copy_from_slice(field);
+    }
+    header
+}
+
 pub fn encode(sources: &[&Source]) -> Vec<u8> {
-    let mut binary = MAGIC.to_vec();
+    let mut binary = [&zebin_header(), MAGIC].concat();
     let mut put = |field: &[u8]| {
         binary.extend((field.len() as u64).to_le_bytes());
         binary.extend(field);
@@ -28,7 +56,10 @@ pub fn encode(sources: &[&Source]) -> Vec<u8> {
 
 /// None for anything but a whole binary from [`encode`].
 pub fn decode(binary: &[u8]) -> Option<Vec<Source>> {
-    let mut fields = Fields(unseal(binary)?.strip_prefix(MAGIC)?);
+    let binary = unseal(binary)?;
+    // A program's own cache may still hold binaries without the header.
+    let binary = binary.strip_prefix(&zebin_header()).unwrap_or(binary);
+    let mut fields = Fields(binary.strip_prefix(MAGIC)?);
     let mut sources = Vec::new();
     while !fields.0.is_empty() {
         let spirv = fields.bytes()?.to_vec();

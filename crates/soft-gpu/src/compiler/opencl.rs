@@ -96,6 +96,8 @@ functions! {
 }
 
 pub struct Runtime {
+    #[cfg_attr(windows, expect(dead_code, reason = "only the OpenCL driver needs it"))]
+    pub library: &'static Library,
     pub cl: Functions,
     pub device: Raw,
     pub context: Raw,
@@ -150,7 +152,7 @@ fn load() -> Result<Runtime> {
         Some(file) => file.clone(),
         None => LIBRARY.into(),
     };
-    let cl = open(&path).map_err(|cause| {
+    let (library, cl) = open(&path).map_err(|cause| {
         let detail =
             std::error::Error::source(&cause).map_or(cause.to_string(), ToString::to_string);
         error!(
@@ -179,7 +181,7 @@ fn load() -> Result<Runtime> {
         let info =
             |name| text(|size, to, needed| (cl.clGetDeviceInfo)(device, name, size, to, needed));
         let fingerprint = info(DRIVER_VERSION) + &info(DEVICE_NAME);
-        Runtime { cl, device, context, queue, fingerprint }
+        Runtime { library, cl, device, context, queue, fingerprint }
     };
     if let Some(callback) = AFTER_LOAD.get() {
         callback();
@@ -187,8 +189,8 @@ fn load() -> Result<Runtime> {
     Ok(runtime)
 }
 
-fn open(path: &Path) -> Result<Functions, libloading::Error> {
+fn open(path: &Path) -> Result<(&'static Library, Functions), libloading::Error> {
     // SAFETY: the runtime's initialisers set up only its own state. It is never unloaded.
-    let library = unsafe { Library::new(path) }?;
-    Functions::resolve(Box::leak(Box::new(library)))
+    let library = Box::leak(Box::new(unsafe { Library::new(path) }?));
+    Ok((library, Functions::resolve(library)?))
 }

@@ -2,6 +2,10 @@
 
 use std::ffi::CString;
 
+use rspirv::spirv::{Op, SourceLanguage, Word};
+
+use super::words;
+
 /// The build options that change a kernel's results, each with its OpenCL spelling. All other
 /// options only tune the GPU's compiler, and are dropped.
 const OPTIONS: [(&str, &str); 6] = [
@@ -29,7 +33,15 @@ impl Source {
     /// The build options to pass to the OpenCL runtime.
     pub(super) fn opencl_options(&self) -> CString {
         let wanted = OPTIONS.iter().filter(|(given, _)| self.has_option(given));
-        let options: Vec<_> = wanted.map(|&(_, option)| option).collect();
+        let mut options: Vec<_> = wanted.map(|&(_, option)| option).collect();
+        // Otherwise the runtime reads it as OpenCL 1.2, where any barrier is the work-group's.
+        options.extend((!self.is_sycl()).then_some("-cl-std=CL2.0"));
         CString::new(options.join(" ")).unwrap_or_default()
+    }
+
+    fn is_sycl(&self) -> bool {
+        let module = words::from_bytes(&self.spirv);
+        let source = words::instructions(&module).find(|it| it.opcode == Some(Op::Source));
+        source.and_then(|it| it.operands.first()) == Some(&(SourceLanguage::OpenCL_CPP as Word))
     }
 }

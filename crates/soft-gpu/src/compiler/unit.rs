@@ -8,7 +8,7 @@ use super::extract::extract;
 use super::flatten::{Shape, flatten};
 use super::interface::{Interface, Signature};
 use super::source::Source;
-use super::{cpu, math, words};
+use super::{cpu, lockstep, math, shuffle, words};
 use crate::error::{Result, error};
 
 /// Up to both limits, a module is compiled whole: each build has a fixed cost, and a program tends
@@ -73,8 +73,14 @@ impl Unit {
         });
         let mut module = cpu::adapt(module, &needing_size.map(|kernel| kernel.function).collect())
             .map_err(|why| error!(ERROR_MODULE_BUILD_FAILURE, "{why}"))?;
+        let Interface { kernels, uses, .. } = &self.interface;
+        let in_lockstep = kernels.iter().filter(|kernel| kernel.may_need_lockstep());
+        let in_lockstep = uses.reachable(in_lockstep.map(|kernel| kernel.function));
+        if !in_lockstep.is_empty() {
+            module = lockstep::keep(&module, &in_lockstep);
+        }
         if has_32_wide {
-            module = math::call_on_pairs(&module, &self.interface.uses.descriptive_sets);
+            module = shuffle::name_lanes(math::call_on_pairs(&module, &uses.descriptive_sets));
         }
         let Source { options, constants, .. } = &self.source;
         let spirv = words::to_bytes(&module);

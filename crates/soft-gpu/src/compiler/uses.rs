@@ -19,6 +19,10 @@ pub struct Uses {
     pub descriptive_sets: HashSet<Word>,
     /// The definitions whose behaviour depends on the sub-group size.
     pub subgroups: HashSet<Word>,
+    /// The variables in local memory.
+    pub local_variables: HashSet<Word>,
+    /// The functions with a barrier.
+    pub barriers: HashSet<Word>,
     /// The functions with a barrier across work-groups.
     pub device_barriers: HashSet<Word>,
     /// Imported functions, and the functions that call through a pointer.
@@ -78,10 +82,10 @@ impl Uses {
         {
             self.subgroups.insert(function);
         }
-        if opcode == Op::ControlBarrier
-            && matches!(scope, Some(Some(Scope::Device | Scope::CrossDevice)))
-        {
-            self.device_barriers.insert(function);
+        if opcode == Op::ControlBarrier {
+            self.barriers.insert(function);
+            let is_wide = matches!(scope, Some(Some(Scope::Device | Scope::CrossDevice)));
+            self.device_barriers.extend(is_wide.then_some(function));
         }
         if opcode == Op::FunctionPointerCallINTEL {
             self.unknown_code.insert(function);

@@ -223,9 +223,28 @@ const PTL: Preset = Preset {
     ..LNL
 };
 
+/// No product: libraries have no machine code for it, and fall back on their portable kernels. It
+/// claims only what the CPU can execute.
+const GENERIC: Preset = Preset {
+    name: "generic",
+    device_id: 0xffff,
+    // oneDNN needs one that it doesn't know, and JAX refuses any that it doesn't know but this.
+    ip_version: 0,
+    matrix_engines: false,
+    block_arrays: false,
+    // Adapters take so low an IP version for a part from before Battlemage, so it acts as one.
+    allocation_limit: DG2.allocation_limit,
+    offloads_copies: DG2.offloads_copies,
+    needs_l3_flush: DG2.needs_l3_flush,
+    pools_device_memory: DG2.pools_device_memory,
+    frees_drain_engines: DG2.frees_drain_engines,
+    ..BMG
+};
+
+const PVC_2X2: Preset = Preset { name: "pvc-2x2", cards: 2, tiles: 2, ..PVC };
+
 /// The first is the default.
-pub const PRESETS: [Preset; 8] =
-    [BMG, DG2, PVC, Preset { name: "pvc-2x2", cards: 2, tiles: 2, ..PVC }, TGLLP, MTL, LNL, PTL];
+pub const PRESETS: [Preset; 9] = [BMG, DG2, PVC, PVC_2X2, TGLLP, MTL, LNL, PTL, GENERIC];
 
 impl Preset {
     pub fn is_integrated(&self) -> bool {

@@ -19,6 +19,7 @@ mod memory;
 mod modules;
 mod mutable;
 mod on_demand;
+mod opencl;
 mod settings;
 mod sharing;
 mod subgroups;

@@ -14,7 +14,7 @@ fn reported_size(kernel: Kernel) -> u32 {
 }
 
 /// What each work-item of one group of 64 writes.
-fn counts(gpu: Gpu, kernel: Kernel) -> Vec<i32> {
+pub fn counts(gpu: Gpu, kernel: Kernel) -> Vec<i32> {
     let (list, out) = (gpu.immediate(IN_ORDER), gpu.ints(&[0; 64]));
     ok!(zeKernelSetGroupSize(kernel.0, 64, 1, 1));
     list.launch(kernel.with(0, out.0), 1);
@@ -137,6 +137,42 @@ fn math_that_mixes_floats_and_integers_works_in_sub_groups_of_32() {
             let (x, n) = (i % 8 + 1, i as u32 % 3 + 1);
             1001 * ((-x).pow(n) + (x << n) + x + x.ilog2() as i32) + 32
         });
+        assert_eq!(counts(gpu, gpu.kernel(SOURCE)), Vec::from_iter(expected));
+    });
+}
+
+/// oneMKL's Cholesky factorisation does this.
+#[test]
+fn a_sub_group_passes_values_through_local_memory_with_no_barrier() {
+    const SOURCE: &str = "__attribute__((intel_reqd_sub_group_size(32)))
+        kernel void k(global int *out) {
+            local int slots[2];
+            int id = get_local_id(0), sum = 0, steps = out[id] + 5;
+            local int *slot = slots + id / 32;
+            for (int step = 1; step <= steps; step++) {
+                if (id % 32 == 7) *slot = step;
+                sum = 10 * sum + *slot;
+            }
+            out[id] = sum;
+        }";
+    correct(&[], |gpu| assert_eq!(counts(gpu, gpu.kernel(SOURCE)), [12345; 64]));
+}
+
+#[test]
+fn a_barrier_of_one_sub_group_does_not_wait_for_the_others() {
+    const SOURCE: &str = "kernel void k(global int *out) {
+            local int values[64];
+            int id = get_local_id(0), value = id;
+            for (int step = 0; step <= get_sub_group_id(); step++) {
+                values[id] = value;
+                sub_group_barrier(CLK_LOCAL_MEM_FENCE);
+                value = values[id ^ (step + 1)];
+                sub_group_barrier(CLK_LOCAL_MEM_FENCE);
+            }
+            out[id] = value;
+        }";
+    correct(&[], |gpu| {
+        let expected = (0..64).map(|id| id ^ if id < 32 { 1 } else { 3 });
         assert_eq!(counts(gpu, gpu.kernel(SOURCE)), Vec::from_iter(expected));
     });
 }

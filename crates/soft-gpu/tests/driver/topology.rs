@@ -30,7 +30,7 @@ fn engines(gpu: Gpu) -> Vec<u32> {
 
 #[test]
 fn each_preset_is_its_product() {
-    let products: [(&str, u32, u32, bool, &[u32]); 8] = [
+    let products: [(&str, u32, u32, bool, &[u32]); 9] = [
         ("", 0xe202, 83_902_464, true, &[1, 1]),
         (" DG2 ", 0x4f80, 51_232_776, false, &[1, 1]),
         ("pvc", 0x0bd5, 51_314_695, true, &[1, 1, 8]),
@@ -39,6 +39,7 @@ fn each_preset_is_its_product() {
         ("mtl", 0x7d55, 51_494_916, true, &[1, 1, 1]),
         ("lnl", 0x64a0, 83_951_620, true, &[1, 1]),
         ("ptl", 0xb080, 125_829_124, true, &[1, 1]),
+        ("generic", 0xffff, 0, true, &[1, 1]),
     ];
     for (preset, id, ip_version, fp64, expected_engines) in products {
         correct(&[("SOFT_GPU_PRESET", preset)], |gpu| {
@@ -93,5 +94,21 @@ fn a_tile_runs_its_cards_kernel() {
         let tile = Gpu { device: all!(zeDeviceGetSubDevices(card.device))[1], ..card };
         assert_eq!(tile.result_of(card.kernel("kernel void k(global int *out) { *out = 8; }")), 8);
         assert_eq!(card.properties().maxMemAllocSize, 2 * tile.properties().maxMemAllocSize);
+    });
+}
+
+/// oneCCL hangs on the address of the host bridge.
+#[test]
+fn no_card_has_the_pci_address_of_one_of_the_hosts_devices() {
+    correct(&[("SOFT_GPU_CARDS", "2")], |gpu| {
+        for card in gpu.devices() {
+            let properties: ze_pci_ext_properties_t =
+                get!(zeDevicePciGetPropertiesExt(card.device));
+            let ze_pci_address_ext_t { domain, bus, device, function } = properties.address;
+            let name = format!("{domain:04x}:{bus:02x}:{device:02x}.{function}");
+            assert!(
+                domain != 0 && !std::fs::exists(format!("/sys/bus/pci/devices/{name}")).unwrap()
+            );
+        }
     });
 }
