@@ -8,10 +8,21 @@ use anyhow::{Result, anyhow, bail, ensure};
 use libloading::Library;
 
 use crate::libraries::{self, SOFT_GPU};
-use crate::{os, runtimes};
+use crate::{os, runtimes, tell};
 
 /// Where the wheel has its Level Zero loader, under the folder of our libraries.
 const LOADER_FOLDER: &str = "ur-l0-rs";
+const OPENCL_DRIVERS: &str = "OCL_ICD_FILENAMES";
+/// The size up to which XLA leaves no matrix product to a library.
+const LARGEST_OWN_PRODUCT: &str = "--xla_gpu_gemm_rewrite_size_threshold";
+const DEFAULTS: [(&str, &str); 3] = [
+    // Libraries have no machine code for this one.
+    ("SOFT_GPU_PRESET", "generic"),
+    // llama.cpp uses ESIMD kernels without asking whether the device has ESIMD.
+    ("GGML_SYCL_ENABLE_ESIMD", "0"),
+    // oneCCL opens the loader by a name that only development packages have.
+    ("CCL_ZE_LIBRARY_PATH", os::LEVEL_ZERO_LOADER),
+];
 
 pub fn prepare(command: &mut Command) -> Result<()> {
     ensure!(os::HAS_SOFT_GPU, "the software GPU needs Linux");
@@ -19,7 +30,9 @@ pub fn prepare(command: &mut Command) -> Result<()> {
     let has_comma = driver.to_string_lossy().contains(',');
     ensure!(!has_comma, "Level Zero can't load {}, whose path has a comma", driver.display());
     os::require_loadable(&driver)?;
-    command.env("ZE_ENABLE_ALT_DRIVERS", driver);
+    command.env("ZE_ENABLE_ALT_DRIVERS", &driver);
+    add_opencl_driver(command, driver);
+    set_up_libraries(command);
 
     let runtime = libraries::folder()?.join(os::OPENCL_CPU_RUNTIME);
     if runtime.exists() && env::var_os("SOFT_GPU_OPENCL").is_none() {
@@ -35,6 +48,34 @@ pub fn prepare(command: &mut Command) -> Result<()> {
         command.env("SOFT_GPU_LEAKS", "off");
     }
     Ok(())
+}
+
+/// oneDNN and oneMKL build their portable kernels on the OpenCL device that the same library has.
+fn add_opencl_driver(command: &mut Command, driver: PathBuf) {
+    let mut drivers = runtimes::listed(OPENCL_DRIVERS);
+    drivers.retain(|other| *other != driver && !other.as_os_str().is_empty());
+    match env::join_paths(drivers.into_iter().chain([driver])) {
+        Ok(list) => _ = command.env(OPENCL_DRIVERS, list),
+        Err(_) => tell("the software GPU's path has a colon, so oneDNN and oneMKL's FFT will fail"),
+    }
+}
+
+/// Sets what libraries need on the software GPU. What the user has set stays.
+fn set_up_libraries(command: &mut Command) {
+    let given = |name| env::var_os(name).unwrap_or_default();
+    for (name, value) in DEFAULTS {
+        if given(name).to_string_lossy().trim().is_empty() {
+            command.env(name, value);
+        }
+    }
+    // The oneDNN in JAX's plugin can't build its portable matrix product, so XLA must emit its own.
+    let mut flags = given("XLA_FLAGS");
+    let text = flags.to_string_lossy();
+    let names_file = !text.trim().is_empty() && !text.trim().starts_with("--");
+    if !names_file && !text.contains(LARGEST_OWN_PRODUCT) {
+        flags.push(format!(" {LARGEST_OWN_PRODUCT}={}", i64::MAX));
+        command.env("XLA_FLAGS", flags);
+    }
 }
 
 /// Adds the folders that pip fills, where the system doesn't look, after the user's own. Gives the

@@ -75,6 +75,24 @@ fn a_trace_can_leave_out_the_host_calls() {
 }
 
 #[test]
+fn the_software_gpu_steers_libraries_to_portable_kernels_and_keeps_what_the_user_set() {
+    let names = ["SOFT_GPU_PRESET", "GGML_SYCL_ENABLE_ESIMD", "XLA_FLAGS", "OCL_ICD_FILENAMES"];
+    let seen = |values: [&str; 4]| {
+        let user = User::new();
+        let mut command = user.ur_l0_rs(&["run", "--soft-gpu", "--", "printenv"]);
+        said(command.args(names).envs(names.into_iter().zip(values))).ok()
+    };
+    let driver = testkit::built_library("ze_soft_gpu").display().to_string();
+    let flag = "--xla_gpu_gemm_rewrite_size_threshold";
+    let ours = format!("{flag}={}", i64::MAX);
+    assert_eq!(seen([""; 4]), format!("generic\n0\n {ours}\n{driver}\n"));
+    assert_eq!(seen(["dg2", "1", "--a", "b"]), format!("dg2\n1\n--a {ours}\nb:{driver}\n"));
+    for kept in [&format!("{flag}=7"), "flags.txt"] {
+        assert_eq!(seen(["", "", kept, &driver]), format!("generic\n0\n{kept}\n{driver}\n"));
+    }
+}
+
+#[test]
 fn arguments_and_the_exit_code_pass_through() {
     let words: [&[u8]; _] = [b"--help", b"--", b"--stats", b"a  b", b"", b"$HOME*'\"\\", b"\xff\n"];
     let script = r#"printf '%s|' "$@"; exit 42"#;
