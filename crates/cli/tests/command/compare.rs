@@ -201,6 +201,8 @@ fn ctrl_c_gives_the_report_so_far_and_a_second_ends_a_program_that_ignores_it() 
         );
         let mut command = compare(&user, "3", &script);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        // The second Ctrl-C leaves the folder of the logs behind.
+        command.env("TMPDIR", user.path(""));
         let mut child = command.process_group(0).spawn().unwrap();
         let mut alive = BufReader::new(File::open(user.path("alive")).unwrap());
         alive.read_line(&mut String::new()).unwrap();

@@ -113,6 +113,20 @@ fn the_trace_and_the_statistics_are_written_at_exit() {
     assert_eq!(fills.map(|event| &event["cat"]).collect::<Vec<_>>(), ["host", "device"]);
 }
 
+/// Intel's adapters can't be loaded here, for want of UMF.
+#[test]
+fn compare_tells_which_adapter_a_run_used() {
+    let compare = |task| exits_with(125, ur_l0_rs(["compare"]).arg(program()).arg(task)).stdout;
+    let not_ours = "no queue on this adapter";
+    let report = compare("sycl");
+    assert!(
+        report.contains("Intel's adapter is missing") && !report.contains(not_ours),
+        "{report}"
+    );
+    let report = compare("3");
+    assert!(report.contains(not_ours) && report.contains("exit code: 3"), "{report}");
+}
+
 #[test]
 fn ending_run_ends_the_program() {
     let mut command = run(["wait"]);
