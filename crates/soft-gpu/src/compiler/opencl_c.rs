@@ -43,6 +43,8 @@ const FEATURES: [&str; 12] = [
 const SPIRV_EXTENSIONS: &str = "-spirv-ext=-all,+SPV_INTEL_subgroups";
 /// These start the options that only tune Intel's GPU compiler, which opencl-clang refuses.
 const GPU_OPTIONS: [&str; 2] = ["-cl-intel-", "-ze-"];
+/// oneDNN uses `half` without asking for it, as Intel's GPU compiler allows.
+const PRELUDE: &[u8] = b"#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#line 1\n";
 
 pub fn extensions() -> impl Iterator<Item = &'static str> {
     EXTENSIONS.into_iter().chain(settings().gpu.fp64.then_some("cl_khr_fp64"))
@@ -50,6 +52,7 @@ pub fn extensions() -> impl Iterator<Item = &'static str> {
 
 /// The message of a build failure is the compiler's log.
 pub fn to_spirv(source: &[u8], options: &str) -> Result<Vec<u8>> {
+    let source = &[PRELUDE, source].concat();
     let is_for_clang = |option: &&str| !GPU_OPTIONS.iter().any(|start| option.starts_with(start));
     let options = Vec::from_iter(options.split(' ').filter(is_for_clang)).join(" ");
     let features = FEATURES.into_iter().chain(settings().gpu.fp64.then_some("__opencl_c_fp64"));

@@ -101,7 +101,8 @@ fn each_device_is_found_by_its_uuid_but_not_listed_as_one_that_runs_kernels() {
 fn a_program_in_opencl_c_runs_through_level_zero() {
     const SOURCE: &str = "__attribute__((intel_reqd_sub_group_size(16)))
         kernel void k(global int *out) {
-            out[get_global_id(0)] = FACTOR * intel_sub_group_shuffle((int)get_global_id(0), 1);
+            half factor = FACTOR;
+            out[get_global_id(0)] = factor * intel_sub_group_shuffle((int)get_global_id(0), 1);
         }";
     with_opencl(&[], |gpu, platform| {
         let options = c"-cl-std=CL2.0 -DFACTOR=3 -cl-intel-256-GRF-per-thread";
