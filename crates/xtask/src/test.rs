@@ -77,9 +77,9 @@ fn cargo_test(args: &[String]) -> Result<()> {
     // Cargo builds no shared library for a test. The software GPU's tests don't load the adapter.
     build_library(cargo::SOFT_GPU, selection.profile)?;
     let mut command = cargo();
+    command.envs(releases::runtimes::variables(&stack)?);
     if selection.packages != [cargo::SOFT_GPU] {
         build_library(cargo::ADAPTER, selection.profile)?;
-        command.envs(releases::runtimes::variables(&stack)?);
         build_library(cargo::PLACEHOLDER, selection.profile)?;
     }
     stack.environment.apply(&mut command);

@@ -15,7 +15,7 @@ use crate::handle::Object;
 use crate::object::image::{Image, Sampler};
 use crate::object::kernel::Kernel;
 use crate::object::module::Module;
-use crate::report::{breach, refusal};
+use crate::report::{breach, refusal, unsupported};
 
 /// The CPU runs groups one after another, so no two can wait for each other.
 pub const MAX_COOPERATIVE_GROUPS: u32 = 1;
@@ -105,7 +105,7 @@ pub fn read_argument(
             Ok(Argument::Sampler { handle, sampling: Sampler::from_handle(handle as _)?.sampling })
         }
         Parameter::Opaque => {
-            Err(error!(ERROR_UNSUPPORTED_FEATURE, "arguments of this type are not implemented"))
+            Err(unsupported!("a kernel has an argument of a type that can't be passed"))
         }
     }
 }

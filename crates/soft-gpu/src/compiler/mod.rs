@@ -2,6 +2,8 @@
 //! runtime compiles and executes it.
 
 mod atomics;
+#[cfg(target_os = "linux")]
+mod by_value;
 mod cache;
 mod cpu;
 mod extract;

@@ -1,6 +1,7 @@
 //! Compiles OpenCL C to SPIR-V with opencl-clang, the front end of the OpenCL CPU runtime.
 
 use super::opencl::runtime;
+use super::{by_value, words};
 use crate::config::settings;
 use crate::error::{Result, error};
 
@@ -60,9 +61,15 @@ pub fn to_spirv(source: &[u8], options: &str) -> Result<Vec<u8>> {
     // Clang 19 takes two actions, of which opencl-clang adds the first, only with a name between.
     let own_options = format!("-main-file-name source -emit-spirv -cl-ext=-all,+{enabled}");
     match compile(source, &options, &format!("{own_options} {SPIRV_EXTENSIONS}")) {
-        // Releases from before the option write nothing that their runtime can't read.
+        // oneAPI 2025 lacks the option.
         Err(error) if error.message.contains(SPIRV_EXTENSIONS) => {
-            compile(source, &options, &own_options)
+            let module = words::from_bytes(&compile(source, &options, &own_options)?);
+            by_value::restore_types(&module).map(|it| words::to_bytes(&it)).ok_or_else(|| {
+                error!(
+                    ERROR_MODULE_BUILD_FAILURE,
+                    "error: a structure that is passed by value needs intel-opencl-rt 2026"
+                )
+            })
         }
         outcome => outcome,
     }

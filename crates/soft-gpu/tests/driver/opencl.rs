@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use libloading::Library;
 use opencl_sys::*;
 
+use crate::subgroups::counts;
 use crate::support::*;
 
 type Raw = *mut c_void;
@@ -79,11 +80,11 @@ fn build(platform: Raw, source: &str, options: &CStr) -> Result<Vec<u8>, String>
     Ok(binary)
 }
 
-/// What each of 64 work-items writes, when kernel `k` is built as the libraries build theirs.
-fn results(gpu: Gpu, platform: Raw, source: &str, options: &CStr) -> Vec<i32> {
+/// The kernel named `k`, built as the libraries build theirs.
+fn kernel(gpu: Gpu, platform: Raw, source: &str, options: &CStr) -> Kernel {
     let binary = build(platform, source, options).unwrap();
     let desc = ze_module_desc_t { format: ze_module_format_t::NATIVE, ..module_desc(&binary) };
-    crate::subgroups::counts(gpu, Kernel::of(gpu.try_module(&desc).unwrap(), "k"))
+    Kernel::of(gpu.try_module(&desc).unwrap(), "k")
 }
 
 #[test]
@@ -107,7 +108,7 @@ fn a_program_in_opencl_c_runs_through_level_zero() {
     with_opencl(&[], |gpu, platform| {
         let options = c"-cl-std=CL2.0 -DFACTOR=3 -cl-intel-256-GRF-per-thread";
         let expected = Vec::from_iter((0..64).map(|id| 3 * (id / 16 * 16 + 1)));
-        assert_eq!(results(gpu, platform, SOURCE, options), expected);
+        assert_eq!(counts(gpu, kernel(gpu, platform, SOURCE, options)), expected);
         assert!(build(platform, SOURCE, c"").unwrap_err().contains("'FACTOR'"));
     });
 }
@@ -125,9 +126,27 @@ fn a_shuffle_down_reads_a_higher_lane() {
                 }}"
             );
             let expected = (0..64).map(|id| if id % 32 < 29 { 101 * id + 301 } else { 0 });
-            assert_eq!(results(gpu, platform, &source, c"-cl-std=CL2.0"), Vec::from_iter(expected));
+            let kernel = kernel(gpu, platform, &source, c"-cl-std=CL2.0");
+            assert_eq!(counts(gpu, kernel), Vec::from_iter(expected));
         }
     });
+}
+
+#[test]
+fn structures_arrive_whole_with_the_runtime_of_2025_3_too() {
+    const SOURCE: &str = "typedef struct { long a[3]; int b; } Terms;
+        int sum(Terms terms) { return terms.a[2] + terms.b; }
+        kernel void k(global int *out, Terms terms) {
+            Terms own = { { 0, 0, 300 }, 4000 };
+            *out = sum(terms) + sum(own);
+        }";
+    let old = testkit::releases::compiler_prefix().join("lib/intel-ocl-cpu");
+    for runtime in ["", old.to_str().unwrap()] {
+        with_opencl(&[("SOFT_GPU_OPENCL", runtime)], |gpu, platform| {
+            let kernel = kernel(gpu, platform, SOURCE, c"-cl-std=CL2.0");
+            assert_eq!(gpu.result_of(kernel.with(1, [0_i64, 0, 1, 20])), 4321);
+        });
+    }
 }
 
 #[test]

@@ -162,17 +162,19 @@ fn a_sub_group_passes_values_through_local_memory_with_no_barrier() {
 fn a_barrier_of_one_sub_group_does_not_wait_for_the_others() {
     const SOURCE: &str = "kernel void k(global int *out) {
             local int values[64];
-            int id = get_local_id(0), value = id;
-            for (int step = 0; step <= get_sub_group_id(); step++) {
-                values[id] = value;
+            int id = get_local_id(0);
+            values[id] = id;
+            if (get_sub_group_id() == 1) {
                 sub_group_barrier(CLK_LOCAL_MEM_FENCE);
-                value = values[id ^ (step + 1)];
+                int other = values[id ^ 1];
                 sub_group_barrier(CLK_LOCAL_MEM_FENCE);
+                values[id] = other;
             }
-            out[id] = value;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            out[id] = values[id ^ 32];
         }";
     correct(&[], |gpu| {
-        let expected = (0..64).map(|id| id ^ if id < 32 { 1 } else { 3 });
+        let expected = (0..64).map(|id| id ^ if id < 32 { 33 } else { 32 });
         assert_eq!(counts(gpu, gpu.kernel(SOURCE)), Vec::from_iter(expected));
     });
 }
