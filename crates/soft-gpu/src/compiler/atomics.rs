@@ -22,7 +22,10 @@ impl Atomics {
             self.global_pointers.extend(instruction.result_id);
         }
         match (instruction.class.opcode, instruction.operands.first()) {
-            (Op::TypePointer, Some(Operand::StorageClass(CrossWorkgroup | Generic))) => {
+            (
+                Op::TypePointer | Op::TypeUntypedPointerKHR,
+                Some(Operand::StorageClass(CrossWorkgroup | Generic)),
+            ) => {
                 self.global_pointers.extend(instruction.result_id);
             }
             (Op::Function, _) => self.current_function = instruction.result_id.unwrap_or_default(),
@@ -38,6 +41,11 @@ impl Atomics {
             }
             _ => {}
         }
+    }
+
+    /// Whether `value` is a pointer that may reach global memory.
+    pub fn is_global(&self, value: Word) -> bool {
+        self.global_pointers.contains(&value)
     }
 
     /// Whether `function` has such an instruction, or calls a function of this module that does.

@@ -4,6 +4,8 @@
 //! new sub-group with each row. The two agree on a single row, from which the rewritten kernel
 //! works out the ids and sizes that it would have had. The runtime's own linear mode can't serve:
 //! it holds for the whole process, and slows every kernel down.
+//!
+//! A kernel can also be rewritten to run each work-group as a launch of its own.
 
 use std::collections::HashMap;
 
@@ -13,11 +15,19 @@ use super::words::{self, Raw, instructions};
 
 const UNTRACEABLE: &str = "it reads its ids in a way that the software GPU can't follow";
 
-/// The launch that a flattened kernel stands for. The real one has no offset.
+/// The launch that a flattened kernel stands for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub group_size: [u32; 3],
     pub offset: [u32; 3],
+    /// Whether the real launch is of one work-group, which [`group_offset`] names. Otherwise it has
+    /// all of them, and no offset.
+    pub is_split: bool,
+}
+
+/// The global offset that tells a split kernel its work-group's id, and how many there are.
+pub fn group_offset(id: [u32; 3], counts: [u32; 3]) -> [usize; 3] {
+    [0, 1, 2].map(|axis| (counts[axis] as usize) << 32 | id[axis] as usize)
 }
 
 /// A pointer into a built-in variable that flattening changes.
@@ -94,10 +104,11 @@ fn escaping(instruction: Raw<'_>) -> &[Word] {
     instruction.operands.get(range).unwrap_or_default()
 }
 
-fn is_changed(built_in: &BuiltIn) -> bool {
+fn is_changed(built_in: BuiltIn, shape: Shape) -> bool {
     use BuiltIn::*;
     matches!(built_in, LocalInvocationId | GlobalInvocationId | GlobalLinearId | GlobalOffset)
         || matches!(built_in, WorkgroupSize | EnqueuedWorkgroupSize | GlobalSize)
+        || (shape.is_split && matches!(built_in, WorkgroupId | NumWorkgroups | WorkDim))
 }
 
 impl Flattener {
@@ -110,7 +121,9 @@ impl Flattener {
             let Some(opcode) = instruction.opcode else { continue };
             match (opcode, instruction.operands) {
                 (Op::Decorate, &[id, BUILT_IN, which]) => {
-                    built_ins.extend(BuiltIn::from_u32(which).filter(is_changed).map(|b| (id, b)));
+                    self.variables.extend(BuiltIn::from_u32(which).map(|built_in| (built_in, id)));
+                    let changed = BuiltIn::from_u32(which).filter(|&it| is_changed(it, self.shape));
+                    built_ins.extend(changed.map(|built_in| (id, built_in)));
                 }
                 (Op::TypeInt | Op::TypeVector | Op::TypePointer, &[id, first, second]) => {
                     self.declared.insert((opcode, vec![first, second]), id);
@@ -127,7 +140,6 @@ impl Flattener {
                 (Op::Variable, &[type_, id, ..]) => {
                     if let Some(built_in) = built_ins.remove(&id) {
                         let pointee = *pointees.get(&type_)?;
-                        self.variables.insert(built_in, id);
                         self.pointers.insert(id, Pointer { built_in, pointee, bytes: 0 });
                     }
                 }
@@ -178,28 +190,43 @@ impl Flattener {
         Some(())
     }
 
-    /// Each vector is `real / divisor * factor + local id + addend`, or a part of that sum.
     fn value_of(&mut self, built_in: BuiltIn, offset: [u32; 3]) -> Word {
-        let size @ [x, y, z] = self.shape.group_size;
-        let (factor, has_local_id, addend) = match built_in {
-            BuiltIn::LocalInvocationId => ([0; 3], true, [0; 3]),
-            BuiltIn::GlobalInvocationId => (size, true, offset),
-            BuiltIn::GlobalSize => (size, false, [0; 3]),
-            BuiltIn::GlobalOffset => return self.constant(offset),
-            _ => return self.constant(size),
-        };
-        let (vector, variable) = (self.vector(), self.variable(built_in));
-        let real = self.emit(Op::Load, vector, &[variable]);
-        let group = self.apply(Op::UDiv, real, [x * y * z, 1, 1]);
-        let start = self.apply(Op::IMul, group, factor);
-        let start = self.apply(Op::IAdd, start, addend);
-        if !has_local_id {
-            return start;
+        let (size @ [x, y, _], vector) = (self.shape.group_size, self.vector());
+        match built_in {
+            BuiltIn::LocalInvocationId => {
+                let real = self.real(built_in);
+                let along_row = self.emit(Op::VectorShuffle, vector, &[real, real, 0, 0, 0]);
+                let steps = self.apply(Op::UDiv, along_row, [1, x, x * y]);
+                self.apply(Op::UMod, steps, size)
+            }
+            BuiltIn::GlobalInvocationId => {
+                let group = self.value_of(BuiltIn::WorkgroupId, offset);
+                let start = self.apply(Op::IMul, group, size);
+                let start = self.apply(Op::IAdd, start, offset);
+                let local_id = self.value_of(BuiltIn::LocalInvocationId, offset);
+                self.emit(Op::IAdd, vector, &[start, local_id])
+            }
+            BuiltIn::GlobalSize => {
+                let counts = self.value_of(BuiltIn::NumWorkgroups, offset);
+                self.apply(Op::IMul, counts, size)
+            }
+            BuiltIn::WorkgroupId if self.shape.is_split => {
+                let packed = self.real(BuiltIn::GlobalOffset);
+                self.apply(Op::BitwiseAnd, packed, [u32::MAX; 3])
+            }
+            BuiltIn::NumWorkgroups if self.shape.is_split => {
+                let packed = self.real(BuiltIn::GlobalOffset);
+                self.apply(Op::ShiftRightLogical, packed, [32; 3])
+            }
+            BuiltIn::WorkgroupId | BuiltIn::NumWorkgroups => self.real(built_in),
+            BuiltIn::GlobalOffset => self.constant(offset),
+            _ => self.constant(size),
         }
-        let along_row = self.emit(Op::VectorShuffle, vector, &[real, real, 0, 0, 0]);
-        let steps = self.apply(Op::UDiv, along_row, [1, x, x * y]);
-        let local_id = self.apply(Op::UMod, steps, size);
-        self.emit(Op::IAdd, vector, &[start, local_id])
+    }
+
+    fn real(&mut self, built_in: BuiltIn) -> Word {
+        let (vector, variable) = (self.vector(), self.variable(built_in));
+        self.emit(Op::Load, vector, &[variable])
     }
 
     fn global_linear_id(&mut self) -> Word {

@@ -49,6 +49,8 @@ pub struct Signature {
     /// can be compiled apart from its module.
     pub is_self_contained: bool,
     pub(super) has_device_barrier: bool,
+    /// Whether its work-groups may wait for one another.
+    pub(super) polls: bool,
     uses_subgroups: bool,
     has_local_memory_but_no_barrier: bool,
     calls_unknown_code: bool,
@@ -92,9 +94,10 @@ pub enum Parameter {
 
 impl Interface {
     pub fn read(bytes: &[u8]) -> Result<Self> {
-        let (declarations, atomics, mut uses) = spirv::declarations(bytes).map_err(|cause| {
-            error!(ERROR_MODULE_BUILD_FAILURE, "error: the module is not valid SPIR-V: {cause}")
-        })?;
+        let (declarations, atomics, polling, mut uses) =
+            spirv::declarations(bytes).map_err(|cause| {
+                error!(ERROR_MODULE_BUILD_FAILURE, "error: the module is not valid SPIR-V: {cause}")
+            })?;
         let index = Index::new(&declarations);
         let mut interface = Self::default();
         for (&id, decorations) in &index.decorations {
@@ -112,6 +115,7 @@ impl Interface {
                     ..,
                 ] => Some(Signature {
                     has_atomics: atomics.are_used_by(*function),
+                    polls: polling.is_in(*function, &uses),
                     ..index.signature(*function, name, &uses)
                 }),
                 _ => None,

@@ -3,11 +3,12 @@
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
-use super::flatten::Shape;
+use super::flatten::{Shape, group_offset};
 use super::image::{BoundImage, Sampling, Surface};
 use super::interface::Signature;
 use super::opencl::{self, Raw, check, runtime};
 use super::program::{Global, Program};
+use super::resident;
 use crate::error::{Result, error};
 use crate::report::unsupported;
 
@@ -41,8 +42,9 @@ pub struct Code {
     pub private_memory: u32,
     /// None if the kernel can't tell the size of its sub-groups.
     pub subgroup_size: Option<u32>,
-    /// Whether the kernel was rewritten for work-groups of one row.
-    is_flattened: bool,
+    /// The launch that the kernel was rewritten for, if it was.
+    shape: Option<Shape>,
+    polls: bool,
     has_device_barrier: bool,
 }
 
@@ -102,7 +104,8 @@ impl Code {
             local_memory: 0,
             private_memory: 0,
             subgroup_size,
-            is_flattened: shape.is_some(),
+            shape,
+            polls: signature.polls,
             has_device_barrier: signature.has_device_barrier,
         };
 
@@ -147,6 +150,11 @@ impl Code {
     pub fn needs_flattening(&self, [x, y, z]: [u32; 3]) -> bool {
         self.subgroup_size.is_some_and(|size| y * z > 1 && !x.is_multiple_of(size))
     }
+
+    /// Whether the work-groups of a launch may wait for one another, as they can on a GPU.
+    pub fn needs_splitting(&self, counts: GroupCounts) -> bool {
+        self.polls && matches!(counts, GroupCounts::Given(counts) if resident::holds(counts))
+    }
 }
 
 impl Drop for Code {
@@ -174,7 +182,7 @@ impl Launch {
         }
     }
 
-    /// The CPU runs work-groups one after another, so none can wait for the others.
+    /// The CPU runtime takes a barrier across work-groups for one within each.
     fn check_counts(&self, counts: [u32; 3]) -> Result {
         if self.code.has_device_barrier && counts != [1; 3] && !counts.contains(&0) {
             return Err(unsupported!(
@@ -207,7 +215,7 @@ impl Launch {
         let mut offset = self.offset.map(|offset| offset as usize);
         let is_used = |&axis: &usize| counts[axis] > 1 || local[axis] > 1 || offset[axis] > 0;
         let dimensions = (1..3).rfind(is_used).unwrap_or(0) + 1;
-        if self.code.is_flattened {
+        if self.code.shape.is_some() {
             (local, offset) = ([local.iter().product(), 1, 1], [0; 3]);
         }
         let global = [0, 1, 2].map(|axis| counts[axis] as usize * local[axis]);
@@ -249,12 +257,20 @@ impl Launch {
                 }
             }
             imported.iter().for_each(|(original, copy)| overwrite(copy, original));
-            let (offset, global, local) = (offset.as_ptr(), global.as_ptr(), local.as_ptr());
-            let launch = cl.clEnqueueNDRangeKernel;
-            let status =
-                launch(*queue, kernel, dimensions as u32, offset, global, local, 0, null(), null());
-            check(status, "launching a kernel")?;
-            check((cl.clFinish)(*queue), "running a kernel")?;
+            let enqueue = |queue, dimensions, offset: [usize; 3], global: [usize; 3]| {
+                let (offset, global, local) = (offset.as_ptr(), global.as_ptr(), local.as_ptr());
+                let launch = cl.clEnqueueNDRangeKernel;
+                let status =
+                    launch(queue, kernel, dimensions, offset, global, local, 0, null(), null());
+                check(status, "launching a kernel")?;
+                check((cl.clFinish)(queue), "running a kernel")
+            };
+            match self.code.shape {
+                Some(Shape { is_split: true, .. }) => resident::run(counts, |queue, id| {
+                    enqueue(queue, 3, group_offset(id, counts), local)
+                })?,
+                _ => enqueue(*queue, dimensions as u32, offset, global)?,
+            }
             imported.iter().for_each(|(original, copy)| overwrite(original, copy));
         }
         images.retain(|image| self.written_images().any(|written| written == image.surface));

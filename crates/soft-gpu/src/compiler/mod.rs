@@ -19,7 +19,9 @@ pub mod opencl;
 #[cfg(target_os = "linux")]
 pub mod opencl_c;
 mod pixel;
+mod polling;
 mod program;
+mod resident;
 mod shuffle;
 mod source;
 mod spirv;

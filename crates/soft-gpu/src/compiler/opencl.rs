@@ -22,6 +22,8 @@ const DRIVER_VERSION: u32 = 0x102d;
 const QUEUE_PROPERTIES: u64 = 0x1093;
 /// The enqueueing thread takes part in the work, which spares a hand-over for each kernel.
 const QUEUE_THREAD_LOCAL_EXEC_INTEL: u64 = 1 << 31;
+/// For a thread that enqueues kernels, which run on it with their private and local memory.
+pub const STACK_SIZE: usize = 64 << 20;
 
 /// Any OpenCL object. The runtime's objects may be used from any thread.
 #[repr(transparent)]
@@ -92,6 +94,7 @@ functions! {
     clCreateSampler(Raw, u32, u32, u32, *mut Status) -> Raw;
     clReleaseSampler(Raw) -> Status;
     clFinish(Raw) -> Status;
+    clReleaseCommandQueue(Raw) -> Status;
     clReleaseKernel(Raw) -> Status;
 }
 
@@ -105,6 +108,17 @@ pub struct Runtime {
     pub queue: Raw,
     /// The runtime's version and the processor's name, on which compiled code depends.
     pub fingerprint: String,
+}
+
+impl Runtime {
+    /// The caller releases it.
+    pub fn new_queue(&self) -> Result<Raw> {
+        let (properties, mut status) = ([QUEUE_PROPERTIES, QUEUE_THREAD_LOCAL_EXEC_INTEL, 0], 0);
+        let create = self.cl.clCreateCommandQueueWithProperties;
+        // SAFETY: the context and its device are live, and the list ends in zero.
+        let queue = unsafe { create(self.context, self.device, properties.as_ptr(), &mut status) };
+        check(status, "creating a queue").map(|()| queue)
+    }
 }
 
 static CLOSED: AtomicBool = AtomicBool::new(false);
@@ -164,25 +178,18 @@ fn load() -> Result<Runtime> {
 
     let (mut platform, mut device, mut status) = (Raw::NULL, Raw::NULL, 0);
     // SAFETY: each call gets objects from the one before, and room for the one result it asks for.
-    let runtime = unsafe {
+    let mut runtime = unsafe {
         check((cl.clGetPlatformIDs)(1, &mut platform, null_mut()), "finding its platform")?;
         let found = (cl.clGetDeviceIDs)(platform, DEVICE_TYPE_CPU, 1, &mut device, null_mut());
         check(found, "finding the CPU")?;
         let context = (cl.clCreateContext)(null(), 1, &device, null(), null(), &mut status);
         check(status, "creating a context")?;
-        let properties = [QUEUE_PROPERTIES, QUEUE_THREAD_LOCAL_EXEC_INTEL, 0];
-        let queue = (cl.clCreateCommandQueueWithProperties)(
-            context,
-            device,
-            properties.as_ptr(),
-            &mut status,
-        );
-        check(status, "creating a queue")?;
         let info =
             |name| text(|size, to, needed| (cl.clGetDeviceInfo)(device, name, size, to, needed));
         let fingerprint = info(DRIVER_VERSION) + &info(DEVICE_NAME);
-        Runtime { library, cl, device, context, queue, fingerprint }
+        Runtime { library, cl, device, context, queue: Raw::NULL, fingerprint }
     };
+    runtime.queue = runtime.new_queue()?;
     if let Some(callback) = AFTER_LOAD.get() {
         callback();
     }

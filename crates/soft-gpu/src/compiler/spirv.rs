@@ -8,6 +8,7 @@ use rspirv::dr::{Instruction, ModuleHeader, Operand};
 use rspirv::spirv::{Capability, Decoration, ExecutionMode, MAGIC_NUMBER, Op, Word};
 
 use super::atomics::Atomics;
+use super::polling::Polling;
 use super::uses::Uses;
 use super::words::{self, HEADER_WORDS, instructions};
 
@@ -16,7 +17,7 @@ use super::words::{self, HEADER_WORDS, instructions};
 const FIRST_VENDOR_NUMBER: Word = 4096;
 
 /// A module's instructions, without the bodies of its functions, and what those bodies use.
-pub fn declarations(bytes: &[u8]) -> Result<(Vec<Instruction>, Atomics, Uses), String> {
+pub fn declarations(bytes: &[u8]) -> Result<(Vec<Instruction>, Atomics, Polling, Uses), String> {
     let words = words::from_bytes(bytes);
     if words.first() != Some(&MAGIC_NUMBER) {
         return Err("it doesn't start with SPIR-V's magic number".into());
@@ -43,7 +44,7 @@ pub fn declarations(bytes: &[u8]) -> Result<(Vec<Instruction>, Atomics, Uses), S
         reader.learn_unknown_opcodes(&words);
     }
     reader.uses.finish();
-    Ok((reader.declarations, reader.atomics, reader.uses))
+    Ok((reader.declarations, reader.atomics, reader.polling, reader.uses))
 }
 
 /// Also gives the operands of the instructions left out, among which are the ids they define.
@@ -87,6 +88,7 @@ struct Reader {
     used: HashSet<Word>,
     in_function: bool,
     atomics: Atomics,
+    polling: Polling,
     uses: Uses,
 }
 
@@ -121,6 +123,7 @@ impl Consumer for Reader {
     fn consume_instruction(&mut self, instruction: Instruction) -> ParseAction {
         let opcode = instruction.class.opcode;
         self.atomics.learn(&instruction);
+        self.polling.learn(&instruction, |value| self.atomics.is_global(value));
         self.uses.learn(&instruction);
         self.defined.extend(instruction.result_id);
         self.used.extend(instruction.result_type);

@@ -9,12 +9,10 @@ use super::state::{PROGRESS, STATE, TURN, WORK};
 use super::task_id::TaskId;
 use super::{Command, Work};
 use crate::clock::Ticks;
+use crate::compiler::opencl::STACK_SIZE;
 use crate::error::{Result, error};
 use crate::function::Function;
 use crate::report;
-
-/// Kernels run on this thread too, with their private and local memory on its stack.
-const STACK_SIZE: usize = 64 << 20;
 
 pub fn start() -> Result {
     static DEVICE: Function = Function::new("device");

@@ -182,11 +182,14 @@ impl Kernel {
             state.arguments.iter().enumerate().map(argument).collect::<Result<Vec<_>>>()?;
         self.check_local_memory(state)?;
         let (group_size, offset) = (state.group_size, state.offset);
-        let code = match self.code.needs_flattening(group_size) {
-            true => {
-                self.module.flattened_code(&self.signature.name, Shape { group_size, offset })?
+        let (name, shape) = (&self.signature.name, Shape { group_size, offset, is_split: false });
+        let splits = self.code.needs_splitting(group_counts);
+        let code = match splits.then(|| self.module.split_code(name, shape)).flatten() {
+            Some(code) => code,
+            None if self.code.needs_flattening(group_size) => {
+                self.module.flattened_code(name, shape)?
             }
-            false => self.code.clone(),
+            None => self.code.clone(),
         };
 
         let launch = Launch { code, arguments, group_counts, group_size, offset };

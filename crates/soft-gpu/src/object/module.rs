@@ -107,6 +107,13 @@ impl Module {
         self.code_alone(unit, kernel, Some(shape)).map_err(|error| refuse(&error.message))
     }
 
+    /// The kernel, for running each work-group by itself. None if it can't be rewritten so, which is
+    /// no error, as few kernels that seem to wait for another work-group do.
+    pub fn split_code(&self, name: &CStr, shape: Shape) -> Option<Arc<Code>> {
+        let (unit, kernel) = self.find(name).ok().filter(|(_, kernel)| kernel.is_self_contained)?;
+        self.code_alone(unit, kernel, Some(Shape { is_split: true, ..shape })).ok()
+    }
+
     fn code_alone(
         &self,
         unit: &Unit,

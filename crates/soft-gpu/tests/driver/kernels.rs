@@ -153,6 +153,48 @@ fn a_barrier_across_work_groups_is_refused_for_more_than_one() {
 }
 
 #[test]
+fn work_groups_may_wait_for_one_another() {
+    const SOURCE: &str = "
+        int look(global atomic_int *count) { return atomic_load(count); }
+        kernel void k(global int *count, global int *out, local int *given) {
+            local int own[6];
+            int id = get_global_linear_id(), all = get_global_size(0) * get_global_size(1) / 6;
+            int lane = get_local_linear_id();
+            own[lane] = id;
+            given[lane] = get_global_id(0) + 100 * get_group_id(1) + 10000 * get_num_groups(0);
+            if (lane == 0) {
+                atomic_inc(count);
+                while (WAITING);
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+            out[own[5 - lane]] = given[5 - lane];
+        }";
+    // More than the CPU runtime has threads.
+    let rows = std::thread::available_parallelism().unwrap().get().min(200) as u32 + 1;
+    correct(&[], |gpu| {
+        for waiting in [
+            "look((global atomic_int *)count) < all",
+            "*(volatile global int *)count < all",
+            "atomic_add(count, 0) < all",
+            "atomic_cmpxchg(count, all, all) < all",
+        ] {
+            let expected = (0..24 * rows as i32).map(|id| 7 + id % 12 + 100 * (id / 24) + 40000);
+            let (list, out) = (gpu.immediate(IN_ORDER), gpu.ints(&vec![0; expected.len()]));
+            let kernel = gpu.kernel(&SOURCE.replace("WAITING", waiting));
+            kernel.with(0, gpu.ints(&[0]).0).with(1, out.0);
+            ok!(zeKernelSetArgumentValue(kernel.0, 2, 24, std::ptr::null()));
+            ok!(zeKernelSetGroupSize(kernel.0, 3, 2, 1));
+            ok!(zeKernelSetGlobalOffsetExp(kernel.0, 7, 0, 0));
+            let counts = ze_group_count_t { groupCountY: rows, ..groups(4) };
+            let none = std::ptr::null_mut();
+            ok!(zeCommandListAppendLaunchKernel(list.0, kernel.0, &counts, NO_EVENT, 0, none));
+            list.finish();
+            assert_eq!(out.read(), Vec::from_iter(expected), "{waiting}");
+        }
+    });
+}
+
+#[test]
 fn a_suggested_group_divides_the_range_and_fits_the_device() {
     correct(&[("SOFT_GPU_PRESET", "tgllp")], |gpu| {
         let kernel = gpu.kernel(INDICES);
