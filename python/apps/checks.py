@@ -56,8 +56,16 @@ def on_gpu(check: Callable[[], str]) -> str:
     return f"{detail}, {after - before} launches"
 
 
-def run(checks: Mapping[str, Callable[[], str]], *, need_launches: bool = True) -> NoReturn:
-    """A check gives its findings in a few words, or raises. Arguments choose some by name."""
+def run(
+    checks: Mapping[str, Callable[[], str]], *, need_launches: bool = True, linked: str = ""
+) -> NoReturn:
+    """A check gives its findings in a few words, or raises. Arguments choose some by name.
+
+    `linked` is an adapter that the application links to, and so loads whichever one serves it.
+    """
+    if unknown := [name for name in sys.argv[1:] if name not in checks]:
+        say("failed", f"{unknown[0]}: there is no such check, only {', '.join(checks)}")
+        sys.exit(1)
     passed = True
     for name in sys.argv[1:] or checks:
         check = checks[name]
@@ -70,5 +78,6 @@ def run(checks: Mapping[str, Callable[[], str]], *, need_launches: bool = True) 
             passed = False
             traceback.print_exc()
             say("failed", f"{name}: {error!r:.300}")
-    say("adapters", " ".join(loaded_adapters()))
+    loaded = loaded_adapters()
+    say("adapters", " ".join([name for name in loaded if name != linked] or loaded))
     sys.exit(0 if passed else 1)

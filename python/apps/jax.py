@@ -32,4 +32,5 @@ def check(computation: Computation) -> str:
 
 
 if __name__ == "__main__":
-    run({name: partial(check, computation) for name, computation in COMPUTATIONS.items()})
+    checks = {name: partial(check, computation) for name, computation in COMPUTATIONS.items()}
+    run(checks, linked="libur_adapter_level_zero.so")

@@ -44,10 +44,19 @@ impl App {
     /// What it needs on the software GPU, beyond `ur-l0-rs run --soft-gpu`.
     pub fn variables(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            // It uses ESIMD kernels without asking the device, and only a real GPU runs those.
-            Self::LlamaCpp => &[("GGML_SYCL_ENABLE_ESIMD", "0")],
             Self::Oneccl => &[("SOFT_GPU_CARDS", "2")],
             _ => &[],
+        }
+    }
+
+    /// The start of the breach that it commits by itself, in its own Level Zero calls.
+    pub fn own_breach(self) -> Option<&'static str> {
+        match self {
+            // XLA destroys a module before its kernel.
+            Self::Jax => Some("zeModuleDestroy: module "),
+            // At exit, PTI destroys its event pool before the events.
+            Self::Pti => Some("zeEventPoolDestroy: event pool "),
+            _ => None,
         }
     }
 }

@@ -92,7 +92,7 @@ fn check_results(
         command.env("SOFT_GPU_CACHE", kernels.path());
         command.envs((target == Target::RsAdversarial).then_some(("SOFT_GPU_SEED", "1")));
         let log = installation.folder.join(format!("{}.log", value_name(&target)));
-        let outcome = Outcome::of(command, &log)?;
+        let outcome = Outcome::of(command, &log)?.without_breach(installation.app.own_breach());
         let mut problems = outcome.problems(target != Target::Intel);
         if problems.is_empty() {
             let (first, exact) = first_exact.get_or_insert((name.clone(), outcome.exact.clone()));

@@ -21,10 +21,12 @@ pub struct Outcome {
     pub failed: Vec<String>,
     /// Results that every adapter must give exactly alike.
     pub exact: Vec<String>,
-    pub breaches: Vec<String>,
+    breaches: Vec<String>,
     /// How the process ended, unless it ran every check and exited as they say.
     pub crash: Option<String>,
     adapters: Option<String>,
+    /// Our adapter was loaded, but left the program to Intel's.
+    is_handed_on: bool,
 }
 
 impl Outcome {
@@ -46,9 +48,8 @@ impl Outcome {
 
     /// Gives the verdict and the text, if the line ends a check.
     fn read<'a>(&mut self, line: &'a str) -> Option<(&'a str, &'a str)> {
-        if line.starts_with("soft-gpu: breach: ") {
-            self.breaches.push(line.into());
-        }
+        self.breaches.extend(line.strip_prefix("soft-gpu: breach: ").map(String::from));
+        self.is_handed_on |= line.starts_with("ur-l0-rs: using Intel's adapter");
         let report = line.strip_prefix("app: ")?;
         let (kind, text) = report.split_once(' ').unwrap_or((report, ""));
         let name = text.split_once(": ").map_or(text, |(name, _)| name).to_owned();
@@ -70,10 +71,19 @@ impl Outcome {
 
     /// A complaint, if the process ended on other Level Zero adapters than were meant.
     pub fn other_adapter(&self, is_ours: bool) -> Option<String> {
+        if self.is_handed_on {
+            return Some("our adapter doesn't serve its runtime".into());
+        }
         let (loaded, ours) = (self.adapters.as_deref()?, Adapter::Rs.file_name());
         let is_meant =
             if is_ours { loaded == ours } else { !loaded.is_empty() && !loaded.contains(ours) };
         (!is_meant).then(|| format!("it loaded the adapters [{loaded}]"))
+    }
+
+    /// Forgets the breaches that start so.
+    pub fn without_breach(mut self, start: Option<&str>) -> Self {
+        self.breaches.retain(|breach| start.is_none_or(|start| !breach.starts_with(start)));
+        self
     }
 
     /// On the software GPU. The breaches of Intel's adapters are not ours to judge.
@@ -81,7 +91,8 @@ impl Outcome {
         let wrong = self.wrong.iter().map(|name| format!("{name} is wrong"));
         let failed = self.failed.iter().map(|name| format!("{name} failed"));
         let mut problems: Vec<_> = wrong.chain(failed).chain(self.crash.clone()).collect();
-        problems.extend(self.breaches.first().filter(|_| is_ours).cloned());
+        problems
+            .extend(self.breaches.first().filter(|_| is_ours).map(|it| format!("breach: {it}")));
         problems.extend(self.other_adapter(is_ours));
         if problems.is_empty() && self.right.is_empty() {
             problems.push("no check ran".into());
@@ -99,7 +110,11 @@ mod tests {
     fn problems(script: &str, is_ours: bool) -> String {
         let (mut command, log) = (Command::new("sh"), tempfile::NamedTempFile::new().unwrap());
         command.args(["-c", script]);
-        Outcome::of(command, log.path()).unwrap().problems(is_ours).join("; ")
+        Outcome::of(command, log.path())
+            .unwrap()
+            .without_breach(Some("own"))
+            .problems(is_ours)
+            .join("; ")
     }
 
     #[test]
@@ -109,7 +124,12 @@ mod tests {
             (right.clone(), ""),
             (format!("echo app: wrong b: off; {right}; exit 1"), "b is wrong"),
             (format!("echo app: failed b: error; {right}; exit 1"), "b failed"),
-            (format!("echo soft-gpu: breach: x; {right}"), "soft-gpu: breach: x"),
+            (format!("echo soft-gpu: breach: own x; {right}"), ""),
+            (format!("echo soft-gpu: breach: x; {right}"), "breach: x"),
+            (
+                format!("echo \"ur-l0-rs: using Intel's adapter\"; {right}"),
+                "our adapter doesn't serve its runtime",
+            ),
             (format!("{right}; exit 3"), "the process ended (exit status: 3)"),
             ("echo app: ok a: fine".into(), "the process ended (exit status: 0)"),
             ("echo app: ok a: fine; echo app: adapters".into(), "it loaded the adapters []"),
