@@ -165,6 +165,18 @@ fn a_listed_extension_with_a_null_function_is_off() {
 }
 
 #[test]
+fn esimd_needs_intels_graphics_ip_or_a_driver_that_does_not_tell() {
+    let untold = "-ZE_extension_device_ip_version";
+    for (preset, extensions, expected) in
+        [("bmg", "", 1), ("generic", "", 0), ("generic", untold, 1)]
+    {
+        on_gpu(&[("SOFT_GPU_PRESET", preset), ("SOFT_GPU_EXTENSIONS", extensions)], |gpu| {
+            assert_eq!(ask(gpu.device, Info::ESIMD_SUPPORT).value::<u8>(), expected);
+        });
+    }
+}
+
+#[test]
 fn without_a_way_to_find_cards_their_tiles_are_still_listed() {
     let tiles_only = |gpu: &Gpu| assert_eq!(whole_tree(&gpu.devices).len(), 4);
     isolated(&two_cards("COMBINED"), || {

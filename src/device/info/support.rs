@@ -80,7 +80,12 @@ fn supports(device: &Device, name: Info) -> Result<bool> {
         Info::CLOCK_SUB_GROUP_SUPPORT_EXP => can.sub_group_clock,
         Info::CLOCK_WORK_GROUP_SUPPORT_EXP | Info::CLOCK_DEVICE_SUPPORT_EXP => false,
         Info::ASYNC_BARRIER | Info::MEM_CHANNEL_SUPPORT => false,
-        Info::ESIMD_SUPPORT => device.properties.is_intel(),
+        // ESIMD is code for Intel's graphics IP. Old drivers just don't tell its version.
+        Info::ESIMD_SUPPORT => {
+            let lacks_ip = device.driver.has_extension(c"ZE_extension_device_ip_version")
+                && device.properties.ip_version == 0;
+            device.properties.is_intel() && !lacks_ip
+        }
         Info::USE_NATIVE_ASSERT => true,
         _ => return Err(Error::unanswerable("Level Zero has no answer to this query")),
     })
