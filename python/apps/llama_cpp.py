@@ -10,20 +10,33 @@ import re
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 from cyllama.llama import llama_cpp as llama
 
 from apps.checks import require, run, say
 from apps.llama_reference import Reference
-from apps.smollm import FORMATS
 
-PROMPT = "The capital of France is"
-TOKENS = 8
-# Of the root mean square error of the logits, whose own spread is about 4. llama.cpp rounds each
-# product's input to 8 bits. Done in NumPy, that alone gives 0.12, and 0.46 with 4-bit weights.
-TOLERANCES = {"Q8_0": 0.25, "Q4_0": 0.6}
+
+class Case(NamedTuple):
+    weights: str
+    prompt: str
+    tokens: int
+    # Of the root mean square error of the logits, whose own spread is about 4.
+    tolerance: float
+
+
+SHORT = "The capital of France is"
+LONG = "The Eiffel Tower is a tower of wrought iron. It stands in the city of"
+CASES = {
+    # For up to eight tokens, llama.cpp may round each product's input to 8 bits. Done in NumPy,
+    # that alone gives an error of 0.12, and of 0.46 with 4-bit weights.
+    "Q8_0": Case("Q8_0", SHORT, 8, 0.25),
+    "Q4_0": Case("Q4_0", SHORT, 8, 0.5),
+    # For more, it calls oneMKL's product of floats.
+    "long prompt": Case("Q4_0", LONG, 1, 0.02),
+}
 # No single logit may be off by more than this many tolerances.
 OUTLIER = 10
 
@@ -45,7 +58,7 @@ def load(file: Path) -> Any:
     return context
 
 
-def compare(name: str, reference: Reference, tokens: list[int], logits: Any) -> str:
+def compare(reference: Reference, tokens: list[int], logits: Any, tolerance: float) -> str:
     """`logits` has a row for each of the last tokens."""
 
     def expected(lost_layer: int | None) -> Any:
@@ -55,27 +68,28 @@ def compare(name: str, reference: Reference, tokens: list[int], logits: Any) -> 
         # A shift of a whole row changes no probability.
         return logits - rows - (logits - rows).mean(axis=1, keepdims=True)
 
-    right, tolerance = expected(None), TOLERANCES[name]
+    right = expected(None)
     error, worst = errors(right).std(), abs(errors(right)).max()
     with_fault = errors(expected(reference.layers // 2)).std()
-    require(error <= tolerance, f"the logits are off by {error:.2f}, above {tolerance}")
+    require(error <= tolerance, f"the logits are off by {error:.3f}, above {tolerance}")
     require(worst <= OUTLIER * tolerance, f"a logit is off by {worst:.1f}")
     require(with_fault > tolerance, f"a lost layer would pass, being off by {with_fault:.2f}")
     same = numpy.sum(right.argmax(axis=1) == logits.argmax(axis=1))
     return (
-        f"{same} of {len(logits)} tokens are NumPy's choice, logits off by {error:.2f} "
+        f"{same} of {len(logits)} tokens are NumPy's choice, logits off by {error:.3f} "
         f"({with_fault:.2f} with a lost layer)"
     )
 
 
 def generate(name: str) -> str:
     start, cpu_start = time.monotonic(), time.process_time()
-    file = Path(os.environ["MODELS"], f"{name}.gguf")
+    case = CASES[name]
+    file = Path(os.environ["MODELS"], f"{case.weights}.gguf")
     context = load(file)
     vocabulary = context.model.get_vocab()
-    tokens = vocabulary.tokenize(PROMPT, add_special=False, parse_special=False)
+    tokens = vocabulary.tokenize(case.prompt, add_special=False, parse_special=False)
     decoded, steps, times = 0, [], []
-    for _ in range(TOKENS):
+    for _ in range(case.tokens):
         context.decode(llama.llama_batch_get_one(tokens[decoded:], decoded))
         decoded = len(tokens)
         steps.append(numpy.array(context.get_logits_ith(-1)))
@@ -84,7 +98,7 @@ def generate(name: str) -> str:
     logits = numpy.array(steps)
     # Every adapter runs the same kernels, so a fault that is within the tolerance shows here.
     say("exact", f"{name}: {hashlib.sha256(logits.tobytes()).hexdigest():.16}")
-    findings = compare(name, Reference(file), tokens, logits)
+    findings = compare(Reference(file), tokens, logits, case.tolerance)
     first = "first token after {:.0f} s ({:.0f} s of CPU time)".format(*times[0])
     return f"{vocabulary.detokenize(tokens)!r}, {findings}, {first}"
 
@@ -92,4 +106,4 @@ def generate(name: str) -> str:
 if __name__ == "__main__":
     llama.set_log_callback(keep_log)
     llama.ggml_backend_load_all()
-    run({name: partial(generate, name) for name in FORMATS})
+    run({name: partial(generate, name) for name in CASES})

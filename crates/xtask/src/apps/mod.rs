@@ -24,6 +24,9 @@ pub struct Args {
     /// What to run them on; by default, all
     #[arg(long, value_enum, value_delimiter = ',', conflicts_with = "real_driver")]
     targets: Vec<Target>,
+    /// The software GPU's preset, in place of the one that `ur-l0-rs run` chooses
+    #[arg(long, conflicts_with = "real_driver")]
+    preset: Option<String>,
     /// Run only these checks of the application
     #[arg(long, value_delimiter = ',')]
     checks: Vec<String>,
@@ -90,6 +93,7 @@ fn check_results(
         command.arg("--soft-gpu").args(target.arguments()).args(installation.checks());
         command.args(&args.checks).envs(installation.app.variables().iter().copied());
         command.env("SOFT_GPU_CACHE", kernels.path());
+        command.envs(args.preset.iter().map(|preset| ("SOFT_GPU_PRESET", preset)));
         command.envs((target == Target::RsAdversarial).then_some(("SOFT_GPU_SEED", "1")));
         let log = installation.folder.join(format!("{}.log", value_name(&target)));
         let outcome = Outcome::of(command, &log)?.without_breach(installation.app.own_breach());

@@ -124,8 +124,14 @@ impl User {
             println!("\n== the demo, under oneAPI {version}");
             let (release, _patch) = version.rsplit_once('.').context("a version has dots")?;
             let pins = [format!("intel-sycl-rt=={version}"), format!("mkl=={release}.*")];
+            // Later ones accept 2025.1 too, but their dpctl needs a function that it lacks.
+            let dpnp = if release == "2025.1" {
+                ["dpnp==0.17.0", "dpctl==0.19.0"]
+            } else {
+                ["dpnp", "dpctl"]
+            };
             let mut install = uv.install_into(&venv)?;
-            install.args([&with_soft_gpu("file", wheel), "dpnp"]).args(pins).run()?;
+            install.arg(with_soft_gpu("file", wheel)).args(dpnp).args(pins).run()?;
             self.demo(self.with_nothing_else()?)?;
         }
         Ok(())
