@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Event, IS_GATED};
 
 /// Tells gates apart, so that commands that wait for the same one can share a stream.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gate(u64);
 
 impl Gate {

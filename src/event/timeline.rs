@@ -60,11 +60,8 @@ impl Actors {
         Self(self.0 & !(others.0 & !Self::FURTHER_CARDS.0))
     }
 
-    /// Each actor that is in both sets.
-    pub fn common(self, others: Self) -> impl Iterator<Item = Self> {
-        let rests =
-            std::iter::successors(Some(self.0 & others.0), |it| Some(it & it.wrapping_sub(1)));
-        rests.take_while(|rest| *rest != 0).map(|rest| Self(1 << rest.trailing_zeros()))
+    pub fn includes(self, actor: Self) -> bool {
+        self.0 & actor.0 != 0
     }
 }
 
@@ -108,16 +105,16 @@ impl Timeline {
         self.completed.load(SeqCst)
     }
 
-    /// Takes the uses that were logged since the last call.
-    pub fn take_uses(&self, epochs: &EpochCounter) -> Vec<(Use, u64)> {
+    /// Moves the uses that were logged since the last call to `uses`.
+    pub fn take_uses(&self, epochs: &EpochCounter, uses: &mut Vec<(Use, u64)>) {
         let log = &mut *self.log.lock();
         // A launch first stores its number and then reads the epoch, and this does the reverse. So
         // either its number is seen here, or it finds the epoch changed and logs itself anew.
         epochs.between_kernels();
         let last_kernel = self.last_kernel.load(SeqCst);
-        log.uses.extend(log.open.take().map(|at| (Use::Any(self.card, at), last_kernel)));
+        uses.append(&mut log.uses);
+        uses.extend(log.open.take().map(|at| (Use::Any(self.card, at), last_kernel)));
         log.is_listed = false;
-        std::mem::take(&mut log.uses)
     }
 }
 

@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::timeline::EpochCounter;
@@ -26,7 +27,7 @@ pub struct QueueTracker {
     /// nothing.
     unfinished: Mutex<FxHashMap<Id, Weak<dyn TrackedQueue>>>,
     /// The timelines that have logged uses since they were last read.
-    unread: Mutex<FxHashMap<u64, Arc<Timeline>>>,
+    unread: Mutex<IndexMap<u64, Arc<Timeline>, FxBuildHasher>>,
     /// How many queues have each flag of [`Activity`] set.
     busy: AtomicUsize,
     gated: AtomicUsize,
@@ -102,11 +103,13 @@ impl QueueTracker {
     }
 
     pub(super) fn forget_unread(&self, timeline: &Timeline) {
-        self.unread.lock().remove(&timeline.id);
+        self.unread.lock().swap_remove(&timeline.id);
     }
 
-    pub fn take_unread(&self) -> impl Iterator<Item = Arc<Timeline>> + use<> {
-        std::mem::take(&mut *self.unread.lock()).into_values()
+    pub fn take_unread(&self) -> SmallVec<[Arc<Timeline>; 2]> {
+        let mut unread = self.unread.lock();
+        // Draining would cost as much as the most timelines that the map has ever had.
+        std::iter::from_fn(|| Some(unread.pop()?.1)).collect()
     }
 
     pub fn flush(&self) -> Result {

@@ -10,7 +10,7 @@ use crate::abi::Address;
 use crate::base::error::Result;
 use crate::command::Recorder;
 use crate::context::UsmPool;
-use crate::event::Event;
+use crate::event::{Event, Gate};
 use crate::usm::Kind;
 
 const SMALLEST_CHUNK: usize = 512;
@@ -46,15 +46,18 @@ pub fn allocate(
     let request = context.request(pool, kind, size, 0)?;
     // A graph may be replayed on another queue, which isn't behind this one's frees.
     let is_captured = queue.scheduler.would_capture(deps.waits);
-    let reuse = |most| match is_captured {
-        true => None,
-        false => context.heap.reuse_async_free(request, queue.scheduler.id, most),
+    let (id, gate) = (queue.scheduler.id, queue.scheduler.gate_apart(deps.waits));
+    let reuse = |gate: Option<Gate>, most| {
+        let mut orders = gate.map(Some).into_iter().chain([None]).filter(|_| !is_captured);
+        orders.find_map(|gate| context.heap.reuse_async_free(request, (id, gate), most))
     };
-    let (start, freed) = match reuse(size.saturating_mul(2).max(SMALLEST_CHUNK)) {
+    let (start, freed) = match reuse(gate, size.saturating_mul(2).max(SMALLEST_CHUNK)) {
         Some(reused) => reused,
         None => match context.heap.allocate(request) {
-            // Wasting most of a large chunk is better than a wait on the host.
-            Err(error) if error.is_out_of_memory() => reuse(usize::MAX).ok_or(error)?,
+            // Wasting most of a large chunk, or standing behind a gate, is better than a wait on the host.
+            Err(error) if error.is_out_of_memory() => reuse(gate, usize::MAX)
+                .or_else(|| reuse(context.heap.gate_of_async_free(request, id), usize::MAX))
+                .ok_or(error)?,
             outcome => (outcome?, None),
         },
     };
@@ -96,7 +99,12 @@ pub fn free(queue: &Queue, start: Option<Address>, deps: Dependencies) -> Result
     }
     let (timeline, sequence) =
         scheduler.lock().streams.command_at(freed.as_deref().map(Event::position));
-    heap.free_async(start, (scheduler.id, freed), (&timeline, sequence));
+    let gate = freed.as_deref().filter(|it| it.is_gated() && !scheduler.config.is_in_order);
+    heap.free_async(
+        start,
+        ((scheduler.id, gate.and_then(Event::gate)), freed),
+        (&timeline, sequence),
+    );
     Ok(())
 }
 

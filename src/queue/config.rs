@@ -105,21 +105,19 @@ impl QueueConfig {
         self.engine = engine_for(self.mode, self.device, self.engine);
         self.engine.in_order &= !is_immediate_list;
         self.events.is_counter_based = false;
-        self.with_one_stream()
-    }
-
-    fn with_one_stream(self) -> Self {
         Self { is_in_order: true, max_streams: 1, copy_engine: None, ..self }
     }
 
-    /// For a helper queue with one immediate list.
-    pub fn immediate_helper(device: &'static Device) -> Self {
+    /// For a helper queue with immediate lists. Like each helper, it keeps this queue's order, so that
+    /// a command behind a gate holds up no more there than here.
+    pub fn immediate_helper(self) -> Self {
+        let Self { device, is_in_order, .. } = self;
         let is_counter_based = device.suits_counter_events();
         Self {
             device,
             engine: device.engine(Priority::NORMAL, None),
             mode: SubmitMode::Immediate,
-            is_in_order: true,
+            is_in_order,
             max_streams: 1,
             copy_engine: None,
             events: EventKind { is_counter_based, ..EventKind::ORDINARY },
@@ -131,7 +129,20 @@ impl QueueConfig {
     pub fn command_queue_helper(self) -> Self {
         let mode = SubmitMode::CommandQueue;
         let engine = engine_for(mode, self.device, self.engine);
-        Self { mode, engine, events: EventKind::ORDINARY, ..self }.with_one_stream()
+        Self {
+            mode,
+            engine,
+            events: EventKind::ORDINARY,
+            max_streams: 1,
+            copy_engine: None,
+            ..self
+        }
+    }
+
+    /// For a helper queue on another card.
+    pub fn peer_helper(self, context: &Context, device: &'static Device) -> Result<Self> {
+        let config = Self::choose(Some(context), device, 0, None)?;
+        Ok(Self { is_in_order: self.is_in_order, ..config })
     }
 }
 

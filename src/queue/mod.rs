@@ -55,7 +55,6 @@ use crate::context::{Context, UsmPool};
 use crate::device::Device;
 use crate::event::{Event, EventRef, TrackedQueue};
 use crate::ext;
-use crate::usm::Block;
 
 #[repr(C)]
 pub struct Queue {
@@ -65,8 +64,7 @@ pub struct Queue {
     /// Shared, since it outlives the queue until its commands are done.
     scheduler: Arc<Scheduler>,
     helpers: HelperQueues,
-    /// For `peer_copy`: host memory, and the event of the latest step that uses it.
-    staging: Mutex<Option<(Block, Option<EventRef>)>, ALLOCATION>,
+    staging: Mutex<Vec<peer_copy::Staging>, ALLOCATION>,
     /// Other contexts whose objects were used here. A stream must not be the last to let go of one,
     /// as its deleters would run under the scheduler's lock.
     other_contexts: Mutex<FxHashMap<Id, Arc<Context>>>,
@@ -213,7 +211,7 @@ impl Queue {
     }
 
     fn immediate_helper(&self) -> Result<Arc<Scheduler>> {
-        self.helpers.get(&self.scheduler, QueueConfig::immediate_helper(self.device()))
+        self.helpers.get(&self.scheduler, self.scheduler.config.immediate_helper())
     }
 
     /// Completes after its wait list, or without one after everything before it.
@@ -271,7 +269,7 @@ impl Queue {
     /// Lets the program add native work, as one command, through the queue's native handle.
     pub fn run_native_command(&self, deps: Dependencies, add_work: impl FnOnce()) -> Result {
         const COMMAND: ur_command_t = ur_command_t::ENQUEUE_NATIVE_EXP;
-        let separate = |deps| self.enqueue_as(Role::Native, COMMAND, deps, |it| it.order_native());
+        let separate = |deps| self.enqueue_as(Role::NATIVE, COMMAND, deps, |it| it.order_native());
         self.native()?;
         self.scheduler.run_native_command(|| {
             separate(Dependencies::after(deps.waits))?;

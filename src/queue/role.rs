@@ -13,8 +13,8 @@ pub enum Role {
     Unbatched,
     /// Work that only an immediate list takes.
     ImmediateOnly,
-    /// Goes to the first stream, whose native handle the program appends to.
-    Native,
+    /// Goes to the stream of this index.
+    OnStream(u8),
     /// Without a wait list, it comes after everything on every stream.
     Marker,
     /// A marker that writes the device's time.
@@ -24,6 +24,13 @@ pub enum Role {
 }
 
 impl Role {
+    /// Goes to the first stream, whose native handle the program appends to.
+    pub const NATIVE: Self = Self::OnStream(0);
+
+    pub fn on_stream(index: usize) -> Self {
+        Self::OnStream(index as u8)
+    }
+
     #[inline]
     pub fn joins_streams(self, waits: &[&Event]) -> bool {
         matches!(self, Self::Marker | Self::Timestamp | Self::Barrier) && waits.is_empty()

@@ -71,6 +71,27 @@ impl Streams {
         self.barrier.as_ref().is_some_and(|barrier| barrier.is_gated())
     }
 
+    /// The index of the command's stream.
+    #[inline(always)]
+    pub fn choose(
+        &mut self,
+        config: &QueueConfig,
+        context: &Context,
+        (role, gate): (Role, Option<Gate>),
+        waits: &[&Event],
+    ) -> Result<usize> {
+        match (role, gate) {
+            (Role::OnStream(index), _) => Ok(index.into()),
+            (_, Some(gate)) if !config.is_in_order => self.pick_gated(config, context, gate, waits),
+            // The program orders its native commands only against the first stream.
+            (Role::Transfer, _) if !(config.is_in_order && self.all[0].is_exposed()) => {
+                self.pick_copier(config, context)
+            }
+            _ if config.is_in_order || role.joins_streams(waits) => Ok(0),
+            _ => self.pick(config, context, waits),
+        }
+    }
+
     /// Returns the index of the command's stream, and fills `native_waits`.
     #[inline(never)]
     pub fn route(
@@ -80,18 +101,7 @@ impl Streams {
         (role, gate): (Role, Option<Gate>),
         waits: &[&Event],
     ) -> Result<usize> {
-        let index = match (role, gate) {
-            (Role::Native, _) => 0,
-            (_, Some(gate)) if !config.is_in_order => {
-                self.pick_gated(config, context, gate, waits)?
-            }
-            // The program orders its native commands only against the first stream.
-            (Role::Transfer, _) if !(config.is_in_order && self.all[0].is_exposed()) => {
-                self.pick_copier(config, context)?
-            }
-            _ if config.is_in_order || role.joins_streams(waits) => 0,
-            _ => self.pick(config, context, waits)?,
-        };
+        let index = self.choose(config, context, (role, gate), waits)?;
         // Before the stream keeps the command's waits alive, which must be in the next run.
         if gate.is_some() || self.all[index].gate().is_some() {
             self.all[index].end_run_before(gate)?;

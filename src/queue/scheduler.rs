@@ -352,33 +352,52 @@ impl Scheduler {
         (was_recorded || self.has_immediate_list()).then_some(outcome)
     }
 
+    /// The gate that would keep a command with these waits apart from the queue's others. An in-order
+    /// queue has none, since all its commands wait for a gate once one does.
+    pub fn gate_apart(&self, waits: &[&Event]) -> Option<Gate> {
+        (!self.config.is_in_order).then(|| self.lock().streams.gate_before(Role::Work, waits))?
+    }
+
     pub fn has_immediate_list(&self) -> bool {
         self.config.mode == SubmitMode::Immediate
             || matches!(self.lock().streams.all[0].native(), NativeQueue::ImmediateList(_))
     }
 
-    /// Makes the first stream wait for `waits`, and for what the queue's order puts before it. What
-    /// goes to its native list or command queue next is then in that order too.
-    fn order_first_stream(&self, waits: &[&Event]) -> Result {
+    /// Makes a stream wait for `waits`, and for what the queue's order puts before it. What goes to
+    /// its native list or command queue next is then in that order too.
+    fn order_stream(&self, index: usize, waits: &[&Event]) -> Result {
         if waits.is_empty() && self.lock().streams.all.len() == 1 {
             return Ok(());
         }
-        let mut wait = Command::new(ur_command_t::EVENTS_WAIT, Role::Native, waits);
+        let mut wait = Command::new(ur_command_t::EVENTS_WAIT, Role::on_stream(index), waits);
         self.submit(&mut wait, |_| Ok(())).map(drop)
     }
 
-    /// Has the first stream's command queue run a closed list.
-    pub fn execute(&self, list: &ze::List, waits: &[&Event]) -> Result {
-        self.order_first_stream(waits)?;
+    /// The stream whose command queue is to run a closed list after these waits.
+    pub fn choose_stream(&self, waits: &[&Event]) -> Result<usize> {
+        let streams = &mut self.lock().streams;
+        match self.config.mode {
+            SubmitMode::CommandQueue => {
+                let gate = streams.gate_before(Role::Work, waits);
+                streams.choose(&self.config, &self.context, (Role::Work, gate), waits)
+            }
+            // Only the first has changed to a command queue.
+            _ => Ok(0),
+        }
+    }
+
+    /// Has a stream's command queue run a closed list.
+    pub fn execute(&self, index: usize, list: &ze::List, waits: &[&Event]) -> Result {
+        self.order_stream(index, waits)?;
         let state = &mut *self.lock();
         self.set_busy(state);
-        state.streams.all[0].execute(list)
+        state.streams.all[index].execute(list)
     }
 
     /// Gives the native handle, through which the program may then add work at any time.
     pub fn expose(&self) -> Result<NativeQueue> {
         if !self.is_exposed.load(Relaxed) && !self.is_capturing() {
-            self.order_first_stream(&[]).and_then(|()| self.flush())?;
+            self.order_stream(0, &[]).and_then(|()| self.flush())?;
         }
         let state = &mut *self.lock();
         self.set_busy(state);

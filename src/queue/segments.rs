@@ -110,15 +110,16 @@ fn run_list(
     Ok(timed_from(Some(start), end))
 }
 
-/// Runs the list on the scheduler's command queue.
+/// Runs the list on one of the scheduler's command queues.
 fn execute(
     scheduler: &Scheduler,
     list: &ze::List,
     kernels: &RecordedKernels,
     waits: &[&Event],
 ) -> Result<EventRef> {
+    let stream = scheduler.choose_stream(waits)?;
     let step = |waits| {
-        let command = || Command::new(COMMAND, Role::Native, waits);
+        let command = || Command::new(COMMAND, Role::on_stream(stream), waits);
         let note = |to: &mut Recorder| {
             to.note_replay(kernels);
             Ok(())
@@ -126,7 +127,7 @@ fn execute(
         retry_on_oom(|| scheduler.submit_with_event(command(), note))
     };
     let start = scheduler.config.events.is_timed.then(|| step(waits)).transpose()?;
-    scheduler.execute(list, if start.is_some() { &[] } else { waits })?;
+    scheduler.execute(stream, list, if start.is_some() { &[] } else { waits })?;
     let end = step(&[]).inspect_err(|_| drop(scheduler.finish())).map_err(Error::not_repeatable)?;
     Ok(timed_from(start, end))
 }

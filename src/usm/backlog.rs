@@ -1,21 +1,19 @@
-//! The deferred frees of a native context, each filed under one command that it waits for.
+//! The deferred frees of a native context, each filed under the commands that it waits for.
 //!
 //! This is the bookkeeping of `deferred_free`. It frees nothing, and calls no queue.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::thread::ThreadId;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::suballocator::{Class, Freed, Spare, class_of};
-use super::users::{Reach, User, Users};
+use super::users::{MOST_IDLE_ROOM, Reach, User, Users, Waiter};
 use super::{Heap, Kind, MemoryId, PoolId, reclaim};
 use crate::abi::Id;
-use crate::event::{Epoch, EventRef, QueueTracker, Timeline};
+use crate::event::{Epoch, EventRef, Gate, QueueTracker, Timeline};
 
 /// What is held back from reuse.
 pub enum Held {
@@ -42,17 +40,16 @@ pub enum Wait {
     Async { fit: Fit, event: Option<EventRef> },
 }
 
-/// The queue, the class and the size of an async free.
-pub type Fit = (Id, Class, usize);
+/// The queue of an async free, and the gate that it waits for if that queue runs out of order.
+pub type Order = (Id, Option<Gate>);
+/// The order, the class and the size of an async free.
+pub type Fit = (Order, Class, usize);
 
 type SlabFit = (usize, Class, usize);
 
 fn slab_fit(heap: &Heap, kind: Kind, size: usize) -> SlabFit {
     (std::ptr::from_ref(heap).addr(), class_of(PoolId::UNPOOLED, kind), size)
 }
-
-/// The command that an entry waits for, and a serial number.
-type Key = (User, u64);
 
 /// A native command whose callback is running.
 #[derive(PartialEq)]
@@ -64,11 +61,11 @@ pub struct NativeCommand {
 #[derive(Default)]
 pub struct Backlog {
     pub users: Users,
-    /// Newest first, as a search of a B-tree's node is linear.
-    entries: BTreeMap<Reverse<Key>, Entry>,
+    /// Each with the number of commands that it is filed under.
+    entries: FxHashMap<Waiter, (Entry, usize)>,
     /// The empty slabs among them, by their heap's address, class and size.
-    slabs: BTreeSet<(SlabFit, Key)>,
-    async_frees: BTreeSet<(Fit, Key)>,
+    slabs: BTreeSet<(SlabFit, Waiter)>,
+    async_frees: BTreeSet<(Fit, Waiter)>,
     next_serial: u64,
     /// The bytes of all entries, by the memory that they take.
     pub bytes: FxHashMap<MemoryId, usize>,
@@ -97,28 +94,77 @@ impl Backlog {
     }
 
     /// Files an entry under this command.
-    pub fn add_after(&mut self, entry: Entry, (timeline, sequence): (&Arc<Timeline>, u64)) {
-        self.users.watch(timeline);
-        self.insert(entry, (timeline.id, sequence));
-        self.advance(timeline.id);
+    pub fn add_after(
+        &mut self,
+        entry: Entry,
+        (timeline, sequence): (&Arc<Timeline>, u64),
+        tracker: &QueueTracker,
+    ) {
+        // The timeline's earlier commands go in first, which keeps each insertion at the end.
+        self.users.read_logs(tracker);
+        self.next_serial += 1;
+        let command = self.users.command(timeline, sequence);
+        self.wait(command, (Epoch::MAX, self.next_serial));
+        self.insert(self.next_serial, entry, 1);
+        self.users.forget_done(timeline.id);
     }
 
+    /// Files an entry under the latest kernel of each actor, or else under a command that names it.
     fn file(&mut self, entry: Entry) -> Option<User> {
-        if let Wait::Users(reach) = &entry.wait
-            && let Some(user) = self.users.find(reach)
-        {
-            self.insert(entry, user);
-            return Some(user);
+        self.next_serial += 1;
+        let (serial, mut count, mut user) = (self.next_serial, 0, None);
+        if let Wait::Users(reach) = &entry.wait {
+            for chain in 0..self.users.chain_count() {
+                if let Some(kernel) = self.users.kernel_in(chain, reach) {
+                    user = Some(self.wait(kernel, (reach.epochs.start, serial)));
+                    count += 1;
+                }
+            }
+            user = user.or_else(|| self.wait_for_name(reach, serial));
         }
+        match user {
+            Some(_) => self.insert(serial, entry, count.max(1)),
+            None => self.release(entry),
+        }
+        user
+    }
+
+    fn wait(&mut self, command: usize, waiter: (Epoch, Waiter)) -> User {
+        self.users.wait(command, waiter, |serial| self.entries.contains_key(&serial))
+    }
+
+    fn wait_for_name(&mut self, reach: &Reach, serial: Waiter) -> Option<User> {
+        let command = self.users.naming(reach)?;
+        Some(self.wait(command, (Epoch::MAX, serial)))
+    }
+
+    /// Files anew, or releases, the entries whose commands were found done.
+    pub fn settle(&mut self) {
+        while let Some(serial) = self.users.woken.pop_front() {
+            let Some((entry, count)) = self.entries.get_mut(&serial) else { continue };
+            if *count > 1 {
+                *count -= 1;
+                continue;
+            }
+            let reach =
+                if let Wait::Users(reach) = &entry.wait { Some(reach.clone()) } else { None };
+            if reach.and_then(|reach| self.wait_for_name(&reach, serial)).is_none() {
+                self.remove(serial).map(|entry| self.release(entry));
+            }
+        }
+        if self.entries.is_empty() && self.entries.capacity() > MOST_IDLE_ROOM {
+            (self.entries, self.users.woken) = Default::default();
+        }
+    }
+
+    fn release(&mut self, entry: Entry) {
         let Held::Chunk(heap, freed) = entry.held else {
-            self.unused.push(entry);
-            return None;
+            return self.unused.push(entry);
         };
         let spare = heap.slabs.lock().recycle(freed);
         spare.into_iter().for_each(|slab| self.add_slab(&heap, slab));
         reclaim::note_progress();
         self.heaps.push(heap);
-        None
     }
 
     /// Files an empty slab. Intel's driver makes all memory resident for a kernel that can follow
@@ -131,9 +177,7 @@ impl Backlog {
         self.file(Entry { held: Held::Slab(heap.clone(), slab), memory, bytes, wait });
     }
 
-    fn insert(&mut self, mut entry: Entry, user: User) {
-        self.next_serial += 1;
-        let key = (user, self.next_serial);
+    fn insert(&mut self, key: Waiter, mut entry: Entry, commands: usize) {
         *self.bytes.entry(entry.memory).or_default() += entry.bytes;
         match &entry.wait {
             Wait::Users(_) => self.deferred_bytes += entry.bytes,
@@ -144,11 +188,11 @@ impl Backlog {
             slab.set_leaving(false);
             self.slabs.insert((slab_fit(heap, slab.kind, slab.size), key));
         }
-        self.entries.insert(Reverse(key), entry);
+        self.entries.insert(key, (entry, commands));
     }
 
-    fn remove(&mut self, key: Key) -> Option<Entry> {
-        let mut entry = self.entries.remove(&Reverse(key))?;
+    fn remove(&mut self, key: Waiter) -> Option<Entry> {
+        let (mut entry, _) = self.entries.remove(&key)?;
         if let Held::Slab(heap, slab) = &mut entry.held {
             slab.set_leaving(true);
             self.slabs.remove(&(slab_fit(heap, slab.kind, slab.size), key));
@@ -162,51 +206,28 @@ impl Backlog {
         Some(entry)
     }
 
-    /// Files anew the entries whose command on this timeline is done.
-    pub fn advance(&mut self, timeline: u64) {
-        let newest = ((timeline, self.users.forget_done(timeline)), u64::MAX);
-        let done = Reverse(newest)..=Reverse(((timeline, 0), 0));
-        while let Some(key) = self.entries.range(done.clone()).next_back().map(|(key, _)| key.0) {
-            self.remove(key).map(|entry| self.file(entry));
-        }
-        if self.last_awaited(timeline).is_none() {
-            self.users.unwatch(timeline);
-        }
-    }
-
-    /// The last command of the timeline that an entry waits for.
-    pub fn last_awaited(&self, timeline: u64) -> Option<User> {
-        let older = self.entries.range(Reverse(((timeline, u64::MAX), 0))..).next();
-        older.map(|(Reverse((user, _)), _)| *user).filter(|user| user.0 == timeline)
-    }
-
-    /// The first timeline from this id on that an entry waits for.
-    pub fn next_timeline(&self, from: u64) -> Option<u64> {
-        let first = self.entries.range(..=Reverse(((from, 0), 0))).next_back();
-        first.map(|(Reverse(((timeline, _), _)), _)| *timeline)
-    }
-
     /// The bytes in these memories that wait for commands with no gate before them.
-    pub fn ungated_bytes(&mut self, is_wanted: impl Fn(MemoryId) -> bool) -> usize {
-        let mut is_gated =
-            |id| self.users.get(id).is_some_and(|it| it.timeline.is_gated.load(Relaxed));
-        let wanted = self.entries.iter().filter(|(_, entry)| is_wanted(entry.memory));
-        wanted
-            .filter(|(Reverse(((id, _), _)), _)| !is_gated(*id))
-            .map(|(_, entry)| entry.bytes)
-            .sum()
+    pub fn ungated_bytes(&self, is_wanted: impl Fn(MemoryId) -> bool) -> usize {
+        let gated = self.users.gated_waiters();
+        let ungated = self.entries.iter().filter(|(serial, _)| !gated.contains(serial));
+        ungated.filter(|(_, (it, _))| is_wanted(it.memory)).map(|(_, (it, _))| it.bytes).sum()
     }
 
     pub fn has_async_frees(&self) -> bool {
         !self.async_frees.is_empty()
     }
 
-    /// The best fit among the chunks that this queue has freed. Another queue's would make it wait
-    /// for that queue.
-    pub fn take_async(&mut self, (queue, class, size): Fit, largest: usize) -> Option<Entry> {
-        let (first, last) = (((0, 0), 0), ((u64::MAX, 0), 0));
-        let fits = ((queue, class, size), first)..((queue, class, largest), last);
+    /// The best fit among the chunks that were freed in this order. Any other would make the allocation
+    /// wait for another queue or gate.
+    pub fn take_async(&mut self, (order, class, size): Fit, largest: usize) -> Option<Entry> {
+        let fits = ((order, class, size), 0)..((order, class, largest), Waiter::MAX);
         self.remove(self.async_frees.range(fits).next()?.1)
+    }
+
+    /// Some gate behind which the queue has freed a chunk that is large enough. It visits them all.
+    pub fn gate_of_async(&self, queue: Id, class: Class, size: usize) -> Option<Gate> {
+        let mut fits = self.async_frees.iter().map(|(fit, _)| fit);
+        fits.find(|fit| (fit.0.0, fit.1) == (queue, class) && fit.2 >= size)?.0.1
     }
 
     /// Takes back an empty slab that is waiting to go to the driver.
@@ -218,8 +239,8 @@ impl Backlog {
         alignment: usize,
     ) -> Option<Entry> {
         let fit = slab_fit(heap, kind, size);
-        let (_, key) = *self.slabs.range((fit, ((0, 0), 0))..).next().filter(|it| it.0 == fit)?;
-        let Held::Slab(_, slab) = &self.entries.get(&Reverse(key))?.held else { return None };
+        let (_, key) = *self.slabs.range((fit, 0)..).next().filter(|it| it.0 == fit)?;
+        let Held::Slab(_, slab) = &self.entries.get(&key)?.0.held else { return None };
         slab.start.0.is_multiple_of(alignment.max(1)).then(|| self.remove(key))?
     }
 
@@ -252,6 +273,10 @@ impl Backlog {
     /// For the adapter's last release, when no command is running any more.
     pub fn take_all(&mut self) -> Vec<Entry> {
         let Self { entries, unfiled, .. } = std::mem::take(self);
-        entries.into_values().chain(unfiled.into_iter().map(|(_, entry)| entry)).collect()
+        entries
+            .into_values()
+            .map(|(entry, _)| entry)
+            .chain(unfiled.into_iter().map(|(_, entry)| entry))
+            .collect()
     }
 }

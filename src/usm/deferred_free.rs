@@ -13,9 +13,12 @@
 //! allocation on the same queue can take the chunk, since it comes later in the queue's order.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 use super::backlog::{Backlog, Entry, Fit, Held, NativeCommand, Wait};
 use super::suballocator::{Plan, Spare};
@@ -72,8 +75,8 @@ pub struct DeferredFrees {
     pub tracker: Arc<QueueTracker>,
     backlog: Mutex<Backlog, DEFERRED_FREES>,
     bytes_since_poll: AtomicUsize,
-    /// The timeline whose turn it is to be polled.
-    next_polled: AtomicU64,
+    /// The index of the awaited timeline whose turn it is to be polled.
+    next_polled: AtomicUsize,
 }
 
 impl DeferredFrees {
@@ -82,6 +85,10 @@ impl DeferredFrees {
     pub(super) fn with_backlog<T>(&self, act: impl FnOnce(&mut Backlog) -> T) -> T {
         let mut backlog = self.backlog.lock();
         let outcome = act(&mut backlog);
+        backlog.settle();
+        if backlog.unused.is_empty() && backlog.heaps.is_empty() {
+            return outcome;
+        }
         let (unused, heaps) =
             (std::mem::take(&mut backlog.unused), std::mem::take(&mut backlog.heaps));
         drop(backlog);
@@ -124,7 +131,7 @@ impl DeferredFrees {
         let Some(timeline) = queue.and_then(|it| it.timeline_at(end.position())) else { return };
         let entry =
             Entry { held: Held::Object(Box::new(object)), memory, bytes, wait: Wait::Command };
-        self.with_backlog(|it| it.add_after(entry, (&timeline, end.position().sequence())));
+        self.add_after(entry, (&timeline, end.position().sequence()));
         // Only a lost device fails here, and its next use will say so.
         let _ = self.poll_if_due(timeline.id, bytes);
     }
@@ -157,8 +164,8 @@ impl DeferredFrees {
         });
     }
 
-    pub(super) fn add_async(&self, entry: Entry, last_command: (&Arc<Timeline>, u64)) {
-        self.with_backlog(|backlog| backlog.add_after(entry, last_command));
+    pub(super) fn add_after(&self, entry: Entry, command: (&Arc<Timeline>, u64)) {
+        self.with_backlog(|backlog| backlog.add_after(entry, command, &self.tracker));
     }
 
     pub(super) fn take_async(&self, fit: Fit, largest: usize) -> Option<Entry> {
@@ -173,7 +180,7 @@ impl DeferredFrees {
 
     /// For a queue that has learnt of finished commands on this timeline.
     pub fn reclaim(&self, timeline: &Timeline) {
-        self.with_backlog(|backlog| backlog.advance(timeline.id));
+        self.with_backlog(|backlog| backlog.users.forget_done(timeline.id));
     }
 
     /// Runs a native command, whose callback may append work on memory that it then frees.
@@ -220,33 +227,31 @@ impl DeferredFrees {
     }
 
     fn poll_in_turn(&self, skipped: Option<u64>) -> Result {
-        let mut first = None;
-        for _ in 0..STREAMS_PER_POLL {
-            let backlog = self.backlog.lock();
-            let next = backlog.next_timeline(self.next_polled.load(Relaxed));
-            let next = next.or_else(|| backlog.next_timeline(0));
-            drop(backlog);
-            let Some(next) = next.filter(|next| Some(*next) != first) else { break };
-            first.get_or_insert(next);
-            self.next_polled.store(next + 1, Relaxed);
-            if Some(next) != skipped {
-                self.poll(next)?;
-            }
-        }
-        Ok(())
+        let backlog = self.backlog.lock();
+        let (awaited, first) = (backlog.users.awaited(), self.next_polled.load(Relaxed));
+        let turns = first..first + awaited.len().min(STREAMS_PER_POLL);
+        self.next_polled.store(turns.end, Relaxed);
+        let timelines: SmallVec<[_; STREAMS_PER_POLL]> =
+            turns.map(|turn| awaited[turn % awaited.len()]).collect();
+        drop(backlog);
+        timelines.into_iter().filter(|it| Some(*it) != skipped).try_for_each(|it| self.poll(it))
     }
 
+    /// Also polls the timelines that frees move on to meanwhile.
     pub fn poll_all(&self) -> Result {
-        let mut from = 0;
-        while let Some(timeline) = { self.backlog.lock().next_timeline(from) } {
-            self.poll(timeline)?;
-            from = timeline + 1;
+        let mut polled = FxHashSet::default();
+        loop {
+            let mut timelines = Vec::from_iter(self.backlog.lock().users.awaited().iter().copied());
+            timelines.retain(|timeline| polled.insert(*timeline));
+            if timelines.is_empty() {
+                return Ok(());
+            }
+            timelines.into_iter().try_for_each(|timeline| self.poll(timeline))?;
         }
-        Ok(())
     }
 
     fn poll(&self, timeline: u64) -> Result {
-        let last = self.backlog.lock().last_awaited(timeline);
+        let last = self.backlog.lock().users.last_awaited(timeline);
         last.map_or(Ok(()), |last| self.await_user(last, Duration::ZERO))
     }
 
@@ -291,33 +296,30 @@ impl DeferredFrees {
         }
         let (mut progress, mut since, mut knows_gates) = (None, Instant::now(), false);
         loop {
-            let mut backlog = self.backlog.lock();
-            backlog.users.read_logs(&self.tracker);
-            let user = backlog.users.find(&reach).filter(|_| !is_enough(&backlog));
-            let Some((user, watched)) = user.and_then(|it| Some((it, backlog.users.get(it.0)?)))
-            else {
+            let Some((user, completed, stalled_at)) = self.with_backlog(|backlog| {
+                backlog.users.read_logs(&self.tracker);
+                let user = backlog.users.find(&reach).filter(|_| !is_enough(backlog))?;
+                let watched = backlog.users.get(user.0)?;
+                Some((user, watched.timeline.completed(), watched.stalled_at))
+            }) else {
                 return Ok(());
             };
-            let completed = watched.timeline.completed();
             if progress.replace((user.0, completed)) != Some((user.0, completed)) {
                 since = Instant::now();
             }
             let timeout = timeouts.for_queues(&self.tracker);
             // One timeout is enough, or a blocked stream would slow every release down.
-            let has_stalled = watched.stalled_at == Some(completed) && timeout != Duration::MAX;
+            let has_stalled = stalled_at == Some(completed) && timeout != Duration::MAX;
             let left =
                 if has_stalled { Duration::ZERO } else { timeout.saturating_sub(since.elapsed()) };
             if left.is_zero() && !(has_stalled || std::mem::replace(&mut knows_gates, true)) {
-                drop(backlog);
                 self.tracker.poll_gated()?;
                 continue;
             }
             if left.is_zero() {
-                watched.stalled_at = Some(completed);
-                drop(backlog);
+                self.backlog.lock().users.get(user.0).map(|it| it.stalled_at.insert(completed));
                 return self.poll_if_due(user.0, reach.addresses.end.0 - reach.addresses.start.0);
             }
-            drop(backlog);
             retry_on_oom(|| self.await_user(user, left.min(LONGEST_WAIT)))?;
         }
     }

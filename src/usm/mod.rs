@@ -11,6 +11,7 @@ mod deferred_free;
 mod exposure;
 mod index;
 mod large;
+mod named;
 mod provider;
 mod reclaim;
 mod residency;
@@ -27,7 +28,7 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Weak};
 
 pub use accounts::Accounts;
-use backlog::{Entry, Held, Wait};
+use backlog::{Entry, Held, Order, Wait};
 pub use block::Block;
 use deferred_free::DeferredFrees;
 pub use deferred_free::Waiting;
@@ -46,7 +47,7 @@ use crate::base::error::{Code, Error, Result, Shortage, require};
 use crate::base::lock_order::{HEAP, Mutex, MutexGuard, TABLE};
 use crate::base::settings::{PoolSettings, settings};
 use crate::device::Device;
-use crate::event::{Epoch, EventRef, QueueTracker, Timeline};
+use crate::event::{Epoch, EventRef, Gate, QueueTracker, Timeline};
 use crate::ze;
 
 /// Every live heap. Contexts may share a native context, and then each other's memory.
@@ -328,7 +329,7 @@ impl Heap {
     pub fn free_async(
         self: &Arc<Self>,
         start: Address,
-        (queue, event): (Id, Option<EventRef>),
+        (order, event): (Order, Option<EventRef>),
         command: (&Arc<Timeline>, u64),
     ) {
         let mut slabs = self.slabs.lock();
@@ -339,10 +340,10 @@ impl Heap {
         }
         let Some(freed) = slabs.end_use(start) else { return };
         let (memory, bytes) = (freed.kind.memory(), freed.size());
-        let wait = Wait::Async { fit: (queue, slabs.class_of(&freed), bytes), event };
+        let wait = Wait::Async { fit: (order, slabs.class_of(&freed), bytes), event };
         drop(slabs);
         let held = Held::Chunk(self.clone(), freed);
-        self.deferred.add_async(Entry { held, memory, bytes, wait }, command);
+        self.deferred.add_after(Entry { held, memory, bytes, wait }, command);
     }
 
     /// Takes memory from one of the queue's async frees, with any event that its next use must wait
@@ -350,16 +351,22 @@ impl Heap {
     pub fn reuse_async_free(
         &self,
         request: Request,
-        queue: Id,
+        order: Order,
         most: usize,
     ) -> Option<(Address, Option<EventRef>)> {
         let class = suballocator::class_of(request.pool, request.kind);
-        match self.deferred.take_async((queue, class, request.size), most)? {
+        match self.deferred.take_async((order, class, request.size), most)? {
             Entry { held: Held::Chunk(_, freed), wait: Wait::Async { event, .. }, .. } => {
                 Some((self.slabs.lock().resume_use(freed, request.size), event))
             }
             _ => unreachable!("an async free is of a chunk"),
         }
+    }
+
+    /// Some gate behind which the queue has freed memory that would serve the request.
+    pub fn gate_of_async_free(&self, request: Request, queue: Id) -> Option<Gate> {
+        let class = suballocator::class_of(request.pool, request.kind);
+        self.deferred.with_backlog(|backlog| backlog.gate_of_async(queue, class, request.size))
     }
 
     /// The live allocation that contains an address.

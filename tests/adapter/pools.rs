@@ -67,8 +67,8 @@ fn a_queue_reuses_what_it_freed_behind_the_free_and_no_other_queue_does() {
                 null_mut(),
                 size,
                 null(),
-                0,
-                null(),
+                1,
+                &gate.event,
                 &mut second,
                 &mut ready
             ));

@@ -6,6 +6,7 @@ use super::blockers::*;
 use super::enqueues::each_command;
 use super::{watchdog, without_stalling};
 use crate::batches::BATCHED;
+use crate::command_buffers::support::PLAIN;
 use crate::common::rig::*;
 use crate::common::soft_gpu;
 
@@ -15,6 +16,7 @@ on_every_machine! {
     a_command_passes_one_that_waits_for_a_blocked_queue blocked_commands_end_in_any_order
     a_blocking_command_passes_an_unrelated_blocked_command
     a_finish_waits_for_no_command_that_comes_after_it gates_that_have_opened_take_up_no_stream
+    an_async_allocation_passes_a_blocked_free a_command_buffer_passes_a_blocked_one
 }
 
 /// More than a queue has streams, so that each of them gets a turn.
@@ -157,4 +159,51 @@ fn gates_that_have_opened_take_up_no_stream(rig: &Rig) {
     }
     blocked.into_iter().for_each(Blocked::end);
     queue.finish();
+}
+
+fn an_async_allocation_passes_a_blocked_free(rig: &Rig) {
+    beside_each_blocker(rig, |queue, blocked| {
+        let allocate = |waits: &[_]| {
+            let (pool, count, mut start) = (null_mut(), waits.len() as u32, null_mut());
+            let waits = wait_list(waits);
+            let event = get!(urEnqueueUSMDeviceAllocExp(
+                queue.0,
+                pool,
+                64,
+                null(),
+                count,
+                waits,
+                &mut start
+            ));
+            (start, rig.keep(event))
+        };
+        let free = |start, after| {
+            ok!(urEnqueueUSMFreeExp(queue.0, null_mut(), start, 1, &after, null_mut()));
+        };
+        let (held, _) = allocate(&[]);
+        free(held, blocked.event);
+        let (other, allocated) = allocate(&[]);
+        without_stalling("an allocation of the same size", || wait(allocated));
+        // An allocation behind the same gate loses nothing by waiting for the free.
+        let (reused, last) = allocate(&[blocked.event]);
+        assert_eq!(reused, held);
+        free(reused, last);
+        free(other, allocated);
+    });
+}
+
+fn a_command_buffer_passes_a_blocked_one(rig: &Rig) {
+    beside_each_blocker(rig, |queue, blocked| {
+        let flags = [(); 2].map(|()| rig.host(&[0]));
+        let [held, free] = flags.map(|flag| {
+            let commands = rig.commands(PLAIN);
+            commands.fill(flag.start(), &[1], 4);
+            commands.finalize().0
+        });
+        ok!(urEnqueueCommandBufferExp(queue.0, held, 1, &blocked.event, null_mut()));
+        without_stalling("an unrelated command buffer", || {
+            wait_and_release(get!(urEnqueueCommandBufferExp(queue.0, free, 0, null())));
+        });
+        assert_eq!(flags.map(|flag| flag.read()[0]), [0, 1]);
+    });
 }

@@ -15,7 +15,7 @@ on_every_machine! {
     a_move_waits_for_no_later_command_of_its_users_queue
     a_recorded_buffer_moves_after_its_command_buffer_and_beside_a_blocked_kernel
     a_copy_between_cards_returns_behind_a_blocked_command a_waiting_move_holds_up_no_other_memory
-    a_kernel_holds_no_memory_that_its_card_cannot_reach
+    a_kernel_holds_no_memory_that_its_card_cannot_reach a_copy_between_cards_passes_blocked_ones
 }
 
 pub fn one_queue_on_each_card(rig: &Rig) -> [Queue; 2] {
@@ -128,4 +128,26 @@ fn a_kernel_holds_no_memory_that_its_card_cannot_reach(rig: &Rig) {
     assert_holds_at_most(MIB, "after the free");
     gate.open();
     there.finish();
+}
+
+fn a_copy_between_cards_passes_blocked_ones(rig: &Rig) {
+    let (queue, far) = (rig.queue(OUT_OF_ORDER), *rig.gpu.devices.last().unwrap());
+    let (there, from) = (rig.queue_on(far, IN_ORDER), rig.device_memory(4));
+    wait_and_release(fill(queue, from, &[]));
+    let copy = |waits: &[_]| {
+        let to = rig.owned(get!(urUSMDeviceAlloc(rig.context, far, null(), null_mut(), 4)));
+        let (count, waits) = (waits.len() as u32, wait_list(waits));
+        (to, rig.keep(get!(urEnqueueUSMMemcpy(queue.0, false, to, from, 4, count, waits))))
+    };
+    let gates = [(); 3].map(|()| rig.gate());
+    let held = gates.map(|gate| copy(&[gate.event]));
+    let check = |(to, event)| {
+        without_stalling("a copy that can run", || wait(event));
+        assert_eq!(there.read::<i32>(to, 1), [1]);
+    };
+    check(copy(&[]));
+    for (gate, copy) in gates.into_iter().zip(held).rev() {
+        gate.open();
+        check(copy);
+    }
 }

@@ -18,6 +18,7 @@ on_every_machine! {
     a_program_that_never_asks_gets_its_memory_back a_released_queues_memory_and_lists_come_back
     a_pending_async_free_holds_up_no_other_queues a_few_survivors_pin_little_memory
     sizes_that_change_leave_no_caches_behind
+    memory_under_kernels_of_many_queues_comes_back_with_the_last_of_them
 }
 
 /// Those that take memory from the driver.
@@ -259,5 +260,33 @@ fn sizes_that_change_leave_no_caches_behind(rig: &Rig) {
                 assert_holds_at_most(IDLE_BYTES, format_args!("after {size} bytes of {kind:?}"));
             }
         }
+    }
+}
+
+/// Each allocation is older than the kernels of its own queue and of all later ones.
+fn memory_under_kernels_of_many_queues_comes_back_with_the_last_of_them(rig: &Rig) {
+    const SIZE: usize = 2 * MIB;
+    let (kernel, data) = (rig.kernel(c"add"), rig.device_memory(4));
+    let allocate = || get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), null_mut(), SIZE));
+    for order in [[0, 1, 2], [2, 1, 0], [1, 2, 0], [2, 0, 1]] {
+        let made = [(); 3].map(|()| {
+            let (gate, queue, start) = (rig.gate(), rig.queue(IN_ORDER), allocate());
+            let arguments = [Argument::Pointer(data), Argument::Int(1)];
+            rig.keep(queue.launch(kernel, 1, &arguments, &[gate.event]));
+            (gate, queue, start)
+        });
+        made.iter().for_each(|(_, _, start)| ok!(urUSMFree(rig.context, *start)));
+        let (mut is_done, mut taken) = ([false; 3], Vec::<*mut c_void>::new());
+        for index in order {
+            made[index].0.open();
+            made[index].1.finish();
+            is_done[index] = true;
+            // More than the pool keeps, so that each free chunk is among them.
+            taken.extend((0..8).map(|_| allocate()));
+            let is_back = made.map(|(_, _, start)| taken.contains(&start));
+            let is_unused = [0, 1, 2].map(|first| is_done[first..].iter().all(|it| *it));
+            assert_eq!(is_back, is_unused, "after queue {index} of {order:?}");
+        }
+        taken.into_iter().for_each(|start| ok!(urUSMFree(rig.context, start)));
     }
 }
