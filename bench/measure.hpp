@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <filesystem>
 #include <fstream>
 #include <functional>
 #include <iterator>
@@ -29,7 +30,7 @@
 using Clock = std::chrono::steady_clock;
 
 // A program waits for its queue now and then, so the cases do after this many operations.
-constexpr int BURST = 1000;
+constexpr int BURST = 1000, LONG_BURST = 2000;
 constexpr size_t GLOBAL = 1024, LOCAL = 64;
 
 inline bool is_counting;
@@ -56,25 +57,44 @@ template <class Body> void count(int operations, Body body) {
   report(operations);
 }
 
-// `burst` does `operations`. The time is that of the median burst, which an interrupt doesn't move.
+// The CPU time so far of the threads that our adapter starts. Intel's adapters start none.
+inline double nanoseconds_of_our_threads() {
+  double total = 0;
+  for (auto &task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string name;
+    double running = 0;
+    std::ifstream(task.path() / "comm") >> name;
+    std::ifstream(task.path() / "schedstat") >> running;
+    total += name.rfind("ur-l0-", 0) == 0 ? running : 0;
+  }
+  return total;
+}
+
+// `burst` does `operations`. The time is that of the median burst, which an interrupt doesn't move,
+// plus a burst's share of the time of our own threads.
 template <class Burst> void measure_bursts(int operations, Burst burst) {
   for (int i = 0; i < 3; i++)
     burst();
   if (is_counting)
     return count(operations, burst);
   std::vector<double> times;
-  for (auto first = Clock::now(); times.size() < 5 || nanoseconds_since(first) < 2e7;) {
+  double aside = nanoseconds_of_our_threads();
+  for (auto first = Clock::now(); times.size() < 15 || nanoseconds_since(first) < 2e7;) {
     auto start = Clock::now();
     burst();
-    times.push_back(nanoseconds_since(start) / operations);
+    times.push_back(nanoseconds_since(start));
+    if (times.size() >= 5 && nanoseconds_since(first) > 3e8)
+      break;
   }
+  aside = nanoseconds_of_our_threads() - aside;
   std::sort(times.begin(), times.end());
-  report(times[times.size() / 2]);
+  report((times[times.size() / 2] + aside / times.size()) / operations);
 }
 
-template <class Operation, class Finish> void measure(Operation operation, Finish finish) {
-  measure_bursts(BURST, [&] {
-    for (int i = 0; i < BURST; i++)
+template <class Operation, class Finish>
+void measure(Operation operation, Finish finish, int burst = BURST) {
+  measure_bursts(burst, [&] {
+    for (int i = 0; i < burst; i++)
       operation();
     finish();
   });
@@ -96,7 +116,8 @@ template <class Body> void measure_once(Body body) {
     return count(1, body);
   auto start = Clock::now();
   body();
-  report(nanoseconds_since(start));
+  double nanoseconds = nanoseconds_since(start);
+  report(nanoseconds + nanoseconds_of_our_threads());
 }
 
 inline void read_kernels(const std::string &folder) {

@@ -51,8 +51,8 @@ struct Queue {
   operator ur_queue_handle_t() const { return handle; }
   void finish() const { CHECK(urQueueFinish(handle)); }
 
-  template <class Operation> void measure(Operation operation) const {
-    ::measure(operation, [&] { finish(); });
+  template <class Operation> void measure(Operation operation, int burst = BURST) const {
+    ::measure(operation, [&] { finish(); }, burst);
   }
 };
 

@@ -24,7 +24,7 @@ sycl::kernel native_kernel(const sycl::queue &queue) {
   return sycl::make_kernel<level_zero>({bundle, kernel, transfer}, context);
 }
 
-void submit() {
+void submit(int burst) {
   sycl::queue queue{sycl::gpu_selector_v, sycl::property::queue::in_order{}};
   auto kernel = native_kernel(queue);
   int *memory = sycl::malloc_device<int>(GLOBAL, queue);
@@ -35,7 +35,10 @@ void submit() {
           handler.parallel_for(sycl::nd_range<1>{GLOBAL, LOCAL}, kernel);
         });
       },
-      [&] { queue.wait(); });
+      [&] { queue.wait(); }, burst);
 }
 
-int main(int count, char **arguments) { return run({{"submit", submit}}, count, arguments); }
+int main(int count, char **arguments) {
+  return run({{"submit", [] { submit(BURST); }}, {"submit_burst", [] { submit(LONG_BURST); }}},
+             count, arguments);
+}

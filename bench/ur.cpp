@@ -11,9 +11,17 @@ void start_up() {
   measure_once([] { new Queue; });
 }
 
-void launch(const Kernel &kernel, const size_t *local) {
+void first_kernel() {
+  measure_once([] {
+    auto queue = new Queue;
+    Kernel().launch(*queue);
+    queue->finish();
+  });
+}
+
+void launch(const Kernel &kernel, const size_t *local, int burst = BURST) {
   Queue queue;
-  queue.measure([&] { kernel.launch(queue, local); });
+  queue.measure([&] { kernel.launch(queue, local); }, burst);
 }
 
 void many_arguments() {
@@ -222,6 +230,11 @@ void replay() {
 int main(int count, char **arguments) {
   return run({{"start_up", start_up},
               {"launch", [] { launch(Kernel(), &LOCAL); }},
+              {"first_kernel", first_kernel},
+              {"burst", [] { launch(Kernel(), &LOCAL, LONG_BURST); }},
+              {"one_launch", [] { launch(Kernel(), &LOCAL, 1); }},
+              {"ten_launches", [] { launch(Kernel(), &LOCAL, 10); }},
+              {"forty_launches", [] { launch(Kernel(), &LOCAL, 40); }},
               {"launch_with_event", [] { launch_with_event(0); }},
               {"chain", chain},
               {"copy", copy},

@@ -59,8 +59,10 @@ fn launch(
         queue.context().heap.expect_kernels_on(queue.device())?;
         launch.kernel.widen_if_needed(queue.context(), queue.device())?;
     }
+    // Intel's driver runs a whole list as cooperative if one of its launches is.
+    let role = if launch.is_cooperative { Role::Unbatched } else { Role::Work };
     let enqueue =
-        || queue.enqueue(ur_command_t::KERNEL_LAUNCH, deps, |recorder| recorder.launch(launch));
+        || queue.enqueue_as(role, ur_command_t::KERNEL_LAUNCH, deps, |it| it.launch(launch));
     let names_objects = Argument::any_is_object(launch.arguments);
     launch.kernel.expect_fast_path(!names_objects);
     if names_objects {

@@ -1,6 +1,7 @@
 //! The lists that a context keeps for reuse, since making one takes the driver long.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
@@ -21,12 +22,12 @@ pub enum ListKind {
 }
 
 impl ListKind {
-    /// How many idle lists are kept. Each has megabytes of command buffers.
+    /// How many idle lists are kept. Each has over a megabyte of command buffers.
     fn most_idle(self) -> usize {
         match self {
             // Events point to the immediate list that signalled them: see `PoolContext`.
             Self::Immediate | Self::Retired => usize::MAX,
-            // A batched queue goes through two dozen.
+            // Batches go through two dozen.
             Self::Regular => 32,
             Self::Synchronous | Self::Mutable => 16,
         }
@@ -35,12 +36,14 @@ impl ListKind {
 
 pub struct Lists {
     idle: DashMap<(ze::Engine, ListKind), Vec<ze::List>, FxBuildHasher>,
+    /// How many lists the context's queues have taken for batches on immediate lists.
+    pub in_batches: AtomicUsize,
     context: Arc<ze::Context>,
 }
 
 impl Lists {
     pub fn new(context: Arc<ze::Context>) -> Self {
-        Self { idle: DashMap::default(), context }
+        Self { idle: DashMap::default(), in_batches: AtomicUsize::new(0), context }
     }
 
     pub fn take(&self, engine: ze::Engine, kind: ListKind) -> Result<ze::List> {

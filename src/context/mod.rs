@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use dashmap::DashMap;
-use lists::Lists;
+pub use lists::Lists;
 pub use lists::{BorrowedList, ListKind};
 use pool::DevicePools;
 pub use pool::UsmPool;

@@ -109,10 +109,9 @@ enum Owner {
     Shared { is_opened: bool, _context: Arc<ze::Context> },
 }
 
-/// What only profiled, batched, captured, gated, reusable and exported events need.
+/// What only profiled, captured, gated, reusable and exported events need.
 #[derive(Default)]
 struct Extras {
-    batch: Option<Weak<dyn TrackedQueue>>,
     profile: Option<Profile>,
     is_exported: bool,
     graph: Option<Weak<dyn std::any::Any + Send + Sync>>,
@@ -127,6 +126,8 @@ const HAS_EXTRAS: u32 = 1 << 31;
 const IS_CAPTURED: u32 = 1 << 30;
 /// Set in `Event::command` if the command waits for a [`Gate`], or if the event is one.
 const IS_GATED: u32 = 1 << 29;
+/// Set in `Event::command` from when the command joins a batch until that is known to be submitted.
+const IS_BATCHED: u32 = 1 << 28;
 
 /// The handles of all live reusable events.
 static REUSABLE: LazyLock<DashSet<usize>> = LazyLock::new(DashSet::new);
@@ -204,8 +205,15 @@ impl Event {
     }
 
     /// The command sits in an open batch, which must be flushed before anyone waits for it.
-    pub fn set_batch(&self, queue: Weak<dyn TrackedQueue>) {
-        self.use_extras().batch = Some(queue);
+    #[inline]
+    pub fn set_batched(&self) {
+        // No other thread has the event yet.
+        self.command.store(self.command.load(Relaxed) | IS_BATCHED, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_batched(&self) -> bool {
+        self.command.load(Relaxed) & IS_BATCHED != 0
     }
 
     /// Keeps the list that signals a reusable event alive, though it may be another context's.
@@ -243,29 +251,29 @@ impl Event {
     }
 
     pub fn command(&self) -> ur_command_t {
-        ur_command_t(self.command.load(Relaxed) & !(HAS_EXTRAS | IS_CAPTURED | IS_GATED))
+        ur_command_t(
+            self.command.load(Relaxed) & !(HAS_EXTRAS | IS_CAPTURED | IS_GATED | IS_BATCHED),
+        )
     }
 
     /// Makes sure that the event's command is on its way to the device.
     #[inline]
     pub fn flush(&self) -> Result {
-        if self.has_extras() { self.flush_batch() } else { Ok(()) }
+        self.refuse_if_captured()?;
+        if self.is_batched() { self.flush_batch() } else { Ok(()) }
     }
 
     fn flush_batch(&self) -> Result {
-        self.refuse_if_captured()?;
-        let batch = self.extras().batch.as_ref().and_then(Weak::upgrade);
-        if let Some(queue) = batch {
-            queue.flush_through(self.position())?;
-            self.extras().batch = None;
-        }
+        let Owner::Pool { pool, .. } = &self.owner else { return Ok(()) };
+        let queue = pool.context.tracker.find(self.queue());
+        queue.map_or(Ok(()), |queue| queue.flush_through(self.position()))?;
+        self.command.fetch_and(!IS_BATCHED, Relaxed);
         Ok(())
     }
 
     /// Whether the event may read as complete only because its batch hasn't been submitted.
     pub fn may_be_unsubmitted(&self) -> bool {
-        let has_queue = || self.extras().batch.as_ref().is_some_and(|it| it.strong_count() > 0);
-        self.kind.is_counter_based && self.has_extras() && has_queue()
+        self.kind.is_counter_based && self.is_batched() && !self.is_finished()
     }
 
     /// Whether the device can wait for the event. A counter-based one is in its own device's

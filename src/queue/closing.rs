@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use super::config::SubmitMode;
 use super::scheduler::Scheduler;
 use crate::base::error::{Error, retry_on_oom};
 use crate::base::timer;
@@ -22,13 +21,9 @@ impl Closing {
     pub fn close(self, is_borrowed: bool) {
         let unfinished = self.schedulers.iter().filter(|it| it.forget_handle()).count();
         if is_borrowed {
-            let may_be_in_use =
-                self.schedulers.iter().any(|it| it.config.mode != SubmitMode::Immediate);
             drop(self);
-            if may_be_in_use {
-                timer::BATCHES.await_running_task();
-            }
-            return;
+            // The timer thread may be holding a scheduler for a moment.
+            return timer::BATCHES.await_running_task();
         }
         if unfinished > 0 {
             timer::poll(move || self.is_done());

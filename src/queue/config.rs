@@ -13,10 +13,11 @@ use crate::{telemetry, ze};
 /// Enough to overlap kernels and copies, while each stream costs a list and a call per finish.
 const OUT_OF_ORDER_STREAMS: usize = 4;
 
-/// How a stream's commands reach the device. Each way has its file in `stream/`.
+/// How a stream's commands reach the device.
 #[derive(Clone, Copy, PartialEq)]
 pub enum SubmitMode {
-    /// One at a time, on an immediate list. The default where submitting is cheap.
+    /// On an immediate list: one at a time, but for the launches of a dense burst if the queue
+    /// gathers. The default where submitting is cheap.
     Immediate,
     /// In batches that an immediate list runs, for a program that asks for batches on such a device.
     ImmediateBatches,
@@ -30,6 +31,8 @@ pub struct QueueConfig {
     pub engine: ze::Engine,
     /// The mode that each stream starts in.
     pub mode: SubmitMode,
+    /// Whether an immediate list is given batches at all.
+    pub gathers: bool,
     /// Whether each command comes after the one before.
     pub is_in_order: bool,
     /// How many streams independent commands are spread over.
@@ -74,14 +77,20 @@ impl QueueConfig {
             && can.immediate_append.is_some()
             && can.shows_functions
             && !device.spans_tiles();
-        let mode =
-            if !wants_batches && (has(UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE) || prefers_immediate) {
-                SubmitMode::Immediate
-            } else if prefers_immediate && can_append_batches && suits_counters {
-                SubmitMode::ImmediateBatches
-            } else {
-                SubmitMode::CommandQueue
-            };
+        let wants_immediate = has(UR_QUEUE_FLAG_SUBMISSION_IMMEDIATE);
+        let mode = if !wants_batches && (wants_immediate || prefers_immediate) {
+            SubmitMode::Immediate
+        } else if prefers_immediate && can_append_batches && suits_counters {
+            SubmitMode::ImmediateBatches
+        } else {
+            SubmitMode::CommandQueue
+        };
+        let may_gather =
+            settings().gathers && !wants_immediate && settings().immediate_lists.is_none();
+        let gathers = match mode {
+            SubmitMode::Immediate => may_gather && can_append_batches,
+            _ => mode == SubmitMode::ImmediateBatches,
+        };
         let is_in_order = !has(UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE);
         let spreads = !is_in_order && mode == SubmitMode::Immediate;
         let is_counter_based = suits_counters && mode != SubmitMode::CommandQueue;
@@ -89,12 +98,20 @@ impl QueueConfig {
             device,
             engine: engine_for(mode, device, device.engine(priority, engine_index)),
             mode,
+            gathers,
             is_in_order,
             max_streams: if spreads { OUT_OF_ORDER_STREAMS } else { 1 },
             copy_engine: device.copy_engine(priority, !is_counter_based),
             events: EventKind { is_counter_based, is_timed, ..EventKind::ORDINARY },
             blocks_always: settings().block_after_enqueue,
         })
+    }
+
+    /// Whether a command may join a batch on an immediate list. By default only launches do, since
+    /// the driver gives a lone copy its own fast ways.
+    #[inline(always)]
+    pub fn may_gather(&self, is_launch: bool) -> bool {
+        self.gathers && (is_launch || self.mode != SubmitMode::Immediate)
     }
 
     /// For a queue around the program's own list or command queue. That list may not be an in-order
@@ -105,7 +122,7 @@ impl QueueConfig {
         self.engine = engine_for(self.mode, self.device, self.engine);
         self.engine.in_order &= !is_immediate_list;
         self.events.is_counter_based = false;
-        Self { is_in_order: true, max_streams: 1, copy_engine: None, ..self }
+        Self { gathers: false, is_in_order: true, max_streams: 1, copy_engine: None, ..self }
     }
 
     /// For a helper queue with immediate lists. Like each helper, it keeps this queue's order, so that
@@ -117,6 +134,7 @@ impl QueueConfig {
             device,
             engine: device.engine(Priority::NORMAL, None),
             mode: SubmitMode::Immediate,
+            gathers: false,
             is_in_order,
             max_streams: 1,
             copy_engine: None,

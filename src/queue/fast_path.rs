@@ -1,4 +1,4 @@
-//! The fast path to an immediate list, for the commands that programs send by the million.
+//! The fast path to an immediate list or its open batch, for the commands that programs send by the million.
 //!
 //! It refuses nothing. A command that needs more than one append is left untouched for
 //! [`Queue::enqueue`], which does the same and more.
@@ -35,29 +35,9 @@ pub fn try_enqueue(
     }
     // The commonest case is compiled on its own, with no wait list and no stream to choose.
     match deps.waits.is_empty() && scheduler.config.is_in_order {
-        true => with_event(scheduler, command, None, deps.event, append),
-        false => with_event(scheduler, command, Some(deps.waits), deps.event, append),
+        true => submit(scheduler, command, None, deps.event, append),
+        false => submit(scheduler, command, Some(deps.waits), deps.event, append),
     }
-}
-
-#[inline(always)]
-fn with_event(
-    scheduler: &Scheduler,
-    command: Plain,
-    waits: Option<&[&Event]>,
-    out: Option<Out<ur_event_handle_t>>,
-    append: impl FnOnce(&mut ze::List, ze::EventArgs) -> Option<Result>,
-) -> Option<Result> {
-    let Some(out) = out else { return submit(scheduler, command, waits, None, append) };
-    let event = match scheduler.events.take() {
-        Ok(event) => event,
-        Err(error) => return Some(Err(error)),
-    };
-    let outcome = submit(scheduler, command, waits, Some(&event), append)?;
-    if outcome.is_ok() {
-        out.put(event);
-    }
-    Some(outcome)
 }
 
 #[inline(always)]
@@ -65,7 +45,7 @@ fn submit(
     scheduler: &Scheduler,
     command: Plain,
     waits: Option<&[&Event]>,
-    event: Option<&Event>,
+    out: Option<Out<ur_event_handle_t>>,
     append: impl FnOnce(&mut ze::List, ze::EventArgs) -> Option<Result>,
 ) -> Option<Result> {
     let state = &mut *scheduler.lock();
@@ -83,11 +63,15 @@ fn submit(
             Err(error) => return Some(Err(error)),
         },
     };
-    let stream = state.streams.all.get_mut(index)?;
-    let list = stream.plain_list()?;
-    let signal = event.map(|event| event.native.handle());
+    let stream = state.streams.all.get_mut(index).filter(|stream| stream.is_plain())?;
+    let may_gather = scheduler.may_gather(matches!(command, Plain::Launch(_)));
+    // The general path meets any failure here again, and reports it.
+    let is_batched = stream.batches(may_gather, &scheduler.context).ok()?;
+    let event = out.map(|_| scheduler.event_pool(is_batched).take()).transpose().ok()?;
+    let list = stream.list().ok()?;
+    let signal = event.as_ref().map(|event| event.native.handle());
     let outcome = append(list, ze::EventArgs { waits, signal })?;
-    stream.appended += 1;
+    stream.note_appended(is_batched);
     match command {
         Plain::Launch(kernel) => {
             stream.keep_alive.kernel(kernel, stream.appended);
@@ -97,17 +81,27 @@ fn submit(
     }
     if outcome.is_ok() {
         stream.is_behind_barrier = false;
-        if let Some(event) = event {
+        if let Some(event) = &event {
             let kind = match command {
                 Plain::Launch(_) => ur_command_t::KERNEL_LAUNCH,
                 Plain::Copy(_) => ur_command_t::USM_MEMCPY,
             };
             event.assign(scheduler.id, kind, Position::new(index, stream.appended));
+            if is_batched {
+                event.set_batched();
+                stream.keep_alive.event(event);
+            }
         }
         let has_waits = !waits.is_empty();
-        stream.end_run_if_full(event);
+        stream.after_command(event.as_deref());
         if has_waits {
             state.streams.note_waits(index);
+        }
+        if is_batched {
+            scheduler.watch_batch(state, index);
+        }
+        if let Some((out, event)) = out.zip(event) {
+            out.put(event);
         }
     }
     Some(outcome)
@@ -127,7 +121,9 @@ fn route(scheduler: &Scheduler, state: &mut State, waits: &[&Event]) -> Option<R
     }
     let waits = wait_list::reduce(waits);
     let is_unready = |wait: &&Event| {
-        wait.has_extras() || is_foreign(wait) && wait_list::may_be_unreachable(wait, context.id())
+        wait.has_extras()
+            || is_foreign(wait)
+                && (wait.is_batched() || wait_list::may_be_unreachable(wait, context.id()))
     };
     if waits.iter().any(is_unready) {
         return None;

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::ReentrantMutex;
@@ -44,12 +44,12 @@ pub struct Scheduler {
     is_capturing: AtomicBool,
     /// Whether the program has the native handle. If not, it can't have begun a capture natively.
     is_exposed: AtomicBool,
-    /// Whether a plain command needs nothing but its append: no barrier, batch or kept event.
+    /// Whether a plain command needs nothing but its append: no barrier, and no event kept for it.
     pub has_fast_path: bool,
     pub config: QueueConfig,
-    /// The events that immediate lists signal, and those that batches signal if they differ.
-    pub events: Arc<EventPool>,
-    batch_events: Option<Arc<EventPool>>,
+    /// The events that the streams signal, and those that their batches signal if they differ.
+    events: Arc<EventPool>,
+    batch_events: OnceLock<Arc<EventPool>>,
     pub id: Id,
     this: Weak<Self>,
     pub context: Arc<Context>,
@@ -83,9 +83,6 @@ impl Scheduler {
             true => context.event_pool(config.device, config.events),
             false => first.markers.clone(),
         };
-        let has_batch_events = config.mode == SubmitMode::ImmediateBatches;
-        let batch_events = has_batch_events
-            .then(|| context.event_pool(config.device, config.events.for_regular_lists()));
         let (id, streams) = (identity.id, Streams::new(identity.id, first));
         Arc::new_cyclic(|this| Self {
             state: Mutex::new(State { streams, identity: Some(identity), ..State::default() }),
@@ -93,13 +90,13 @@ impl Scheduler {
             native_command: ReentrantMutex::default(),
             is_capturing: AtomicBool::new(false),
             is_exposed: AtomicBool::new(false),
-            has_fast_path: config.mode == SubmitMode::Immediate
+            has_fast_path: config.mode != SubmitMode::CommandQueue
                 && config.engine.in_order
                 && config.copy_engine.is_none()
                 && !(config.blocks_always || config.events.must_outlive_commands()),
             config,
             events,
-            batch_events,
+            batch_events: OnceLock::new(),
             id,
             this: this.clone(),
             context: context.share(),
@@ -218,8 +215,15 @@ impl Scheduler {
         let index = streams.route(config, context, (role, gate), waits)?;
         let is_split = streams.all.len() > 1 && config.is_in_order;
         let stream = &mut streams.all[index];
-        let is_batched = stream.batches(role)?;
-        let pool = self.batch_events.as_ref().filter(|_| is_batched).unwrap_or(&self.events);
+        let may_gather = match role {
+            Role::ImmediateOnly if stream.has_command_queue() => {
+                return Err(Error::unsupported("the queue has no immediate list"));
+            }
+            Role::ImmediateOnly | Role::Unbatched => false,
+            _ => self.may_gather(command.kind == ur_command_t::KERNEL_LAUNCH),
+        };
+        let is_batched = stream.batches(may_gather && !command.is_blocking, context)?;
+        let pool = self.event_pool(is_batched);
         let (new, reusable) = match command.signal {
             Signal::Reusable(event) => (None, Some(event)),
             // Other streams wait for a barrier's event.
@@ -257,7 +261,7 @@ impl Scheduler {
             event.assign(self.id, command.kind, Position::new(index, stream.appended));
             stream.gate().inspect(|gate| event.set_gate(*gate));
             if is_batched {
-                event.set_batch(self.this.clone());
+                event.set_batched();
             }
             if let Some(at) = submitted_at {
                 event.set_submitted(config.device, at, role == Role::Timestamp);
@@ -265,11 +269,11 @@ impl Scheduler {
             first_step.into_iter().for_each(|start| event.set_start(start));
         }
         reusable.inspect(|event| event.set_lists(context.lists.clone()));
-        stream.after_command(signal, command.is_blocking);
+        stream.after_command(signal);
         streams.note_waits(index);
         streams.note_appended(config, (index, role), waits, event);
-        if !command.is_blocking && !state.has_timer {
-            self.start_timer(state, index);
+        if !command.is_blocking {
+            self.watch_batch(state, index);
         }
         if gate.is_some() {
             self.update_tracker(state);
@@ -285,17 +289,38 @@ impl Scheduler {
         Ok(new)
     }
 
+    #[inline(always)]
+    pub fn may_gather(&self, is_launch: bool) -> bool {
+        self.config.may_gather(is_launch) && !self.is_exposed.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn event_pool(&self, is_batched: bool) -> &Arc<EventPool> {
+        let QueueConfig { device, events, .. } = &self.config;
+        let open = || self.context.event_pool(device, events.for_regular_lists());
+        if is_batched && events.is_counter_based {
+            self.batch_events.get_or_init(open)
+        } else {
+            &self.events
+        }
+    }
+
     /// Makes sure that a stream's open batch is submitted, even if the program makes no further call.
-    #[inline]
-    fn start_timer(&self, state: &mut State, index: usize) {
-        let stream = &mut state.streams.all[index];
-        let Some(due) = stream.batch_due() else { return };
+    #[inline(always)]
+    pub fn watch_batch(&self, state: &mut State, index: usize) {
+        if let Some(due) = state.streams.all[index].batch_due().filter(|_| !state.has_timer) {
+            self.start_timer(state, index, due);
+        }
+    }
+
+    #[cold]
+    fn start_timer(&self, state: &mut State, index: usize, due: Instant) {
         let this = self.this.clone();
         state.has_timer =
             timer::BATCHES.schedule(due, move || this.upgrade()?.submit_due_batches()).is_ok();
         if !state.has_timer {
             // The command is enqueued whatever happens here, and a later flush tries again.
-            let _ = stream.flush();
+            let _ = state.streams.all[index].flush();
         }
     }
 
@@ -304,7 +329,7 @@ impl Scheduler {
         let now = Instant::now();
         // A native command's callback may be submitting to the command queue.
         let Some(mut state) = self.state.try_lock().filter(|it| it.native_appenders == 0) else {
-            return Some(now + settings().batch_delay);
+            return Some(now + settings().batch_delay / 2);
         };
         let next = state.streams.all.iter_mut().filter_map(|stream| stream.flush_if_due(now)).min();
         state.has_timer = next.is_some();
@@ -359,8 +384,7 @@ impl Scheduler {
     }
 
     pub fn has_immediate_list(&self) -> bool {
-        self.config.mode == SubmitMode::Immediate
-            || matches!(self.lock().streams.all[0].native(), NativeQueue::ImmediateList(_))
+        self.config.mode == SubmitMode::Immediate || !self.lock().streams.all[0].has_command_queue()
     }
 
     /// Makes a stream wait for `waits`, and for what the queue's order puts before it. What goes to
@@ -401,7 +425,7 @@ impl Scheduler {
         }
         let state = &mut *self.lock();
         self.set_busy(state);
-        state.streams.all[0].expose(&self.context)?;
+        state.streams.all[0].expose(self.config.mode, &self.context)?;
         self.is_exposed.store(true, Relaxed);
         self.update_tracker(state);
         Ok(state.streams.all[0].native())
@@ -576,7 +600,7 @@ impl TrackedQueue for Scheduler {
     }
 
     fn flush(&self) -> Result {
-        if self.config.mode == SubmitMode::Immediate {
+        if self.config.mode == SubmitMode::Immediate && !self.config.gathers {
             return Ok(());
         }
         retry_on_oom(|| self.lock().streams.all.iter_mut().try_for_each(Stream::flush))

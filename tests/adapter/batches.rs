@@ -24,12 +24,14 @@ fn the_batch_size_holds_and_an_earlier_batchs_event_submits_no_other() {
     for (outlet, submit) in OUTLETS {
         with_rig(&[outlet, NO_BATCH_TIMER, ("UR_L0_BATCH_SIZE", "10")], |rig| {
             let (to, queue) = (rig.device_memory(1), rig.queue(BATCHED));
-            let events: Vec<_> = (0..35).map(|_| rig.keep(fill(queue, to))).collect();
             // The first command finds the queue idle, and goes alone.
-            ok!(urEventWait(31, events.as_ptr()));
-            assert_eq!(soft_gpu::calls(submit), 4);
-            ok!(urEventWait(1, &events[31]));
-            assert_eq!(soft_gpu::calls(submit), 5);
+            rig.keep(fill(queue, to));
+            let before = soft_gpu::calls(submit);
+            let events: Vec<_> = (0..34).map(|_| rig.keep(fill(queue, to))).collect();
+            ok!(urEventWait(30, events.as_ptr()));
+            assert_eq!(soft_gpu::calls(submit), before + 3);
+            ok!(urEventWait(1, &events[30]));
+            assert_eq!(soft_gpu::calls(submit), before + 4);
         });
     }
 }

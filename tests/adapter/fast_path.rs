@@ -80,7 +80,7 @@ fn the_adapters_allocations_are_seen() {
 #[test]
 fn a_warm_launch_is_one_driver_call_and_no_allocation() {
     for preset in ["bmg", "pvc"] {
-        with_rig(&[("SOFT_GPU_PRESET", preset)], |rig| {
+        with_rig(&[("SOFT_GPU_PRESET", preset), NO_GATHERING], |rig| {
             let (kernel, data, queue) =
                 (rig.kernel(c"add"), rig.host(&[0; 8]), rig.queue(IN_ORDER));
             let values = [Pointer(data.start()), Int(1)];
@@ -104,7 +104,7 @@ fn a_warm_launch_is_one_driver_call_and_no_allocation() {
 
 #[test]
 fn so_is_one_with_a_buffer_an_event_and_a_wait_on_either_kind_of_queue() {
-    with_rig(&[], |rig| {
+    with_rig(&[NO_GATHERING], |rig| {
         for flags in [IN_ORDER, OUT_OF_ORDER] {
             let (kernel, buffer, queue) = (rig.kernel(c"add"), rig.buffer(&[0]), rig.queue(flags));
             let values = [Buffer(buffer), Int(1)];
@@ -125,7 +125,7 @@ fn so_is_one_with_a_buffer_an_event_and_a_wait_on_either_kind_of_queue() {
 
 #[test]
 fn so_is_one_with_images_and_a_sampler() {
-    with_rig(&[], |rig| {
+    with_rig(&[NO_GATHERING], |rig| {
         let (kernel, queue, to) = (rig.image_kernel(c"add"), rig.queue(IN_ORDER), rig.row(&[0]));
         let values =
             [Image(rig.row(&[1])), Image(to), Sampler(rig.sampler(images::plain_modes())), Int(1)];
@@ -133,6 +133,23 @@ fn so_is_one_with_images_and_a_sampler() {
             Launch { kernel, arguments: &c_arguments(&values), global: 1, ..Launch::default() };
         let warm = cost(|| assert_eq!(queue.try_launch(launch, null_mut()), ur_result_t::SUCCESS));
         assert_eq!((warm, queue.read_row(to, 1)), ((REPEATS, 0), vec![2]));
+    });
+}
+
+#[test]
+fn a_gathered_launch_is_one_driver_call_and_a_share_of_its_batch() {
+    with_rig(&[NO_BATCH_TIMER], |rig| {
+        let (kernel, data, queue) = (rig.kernel(c"add"), rig.host(&[0]), rig.queue(IN_ORDER));
+        let values = [Pointer(data.start()), Int(1)];
+        let arguments = &c_arguments(&values);
+        let launch = Launch { kernel, arguments, global: 1, ..Launch::default() };
+        let [_, (calls, allocations)] = [0; 2].map(|_| {
+            queue.finish();
+            cost(|| assert_eq!(queue.try_launch(launch, null_mut()), ur_result_t::SUCCESS))
+        });
+        // Nine batches are closed and appended.
+        assert_eq!((calls, allocations), (REPEATS + 2 * 9, 0));
+        queue.finish();
     });
 }
 

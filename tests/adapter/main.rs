@@ -25,6 +25,7 @@ mod deferred_frees;
 #[cfg(not(sanitized))]
 mod fast_path;
 mod finishing;
+mod gathering;
 mod generations;
 mod graphs;
 mod images;

@@ -33,6 +33,8 @@ pub struct Settings {
     pub serialize_driver_calls: bool,
     pub block_after_enqueue: bool,
     pub force_batched: bool,
+    /// A queue that submits immediately gathers a dense burst of launches into batches.
+    pub gathers: bool,
     pub sleeping_waits: bool,
     /// Overrides the device's default, but not a queue's own flag.
     pub immediate_lists: Option<bool>,
@@ -111,6 +113,7 @@ impl Settings {
             serialize_driver_calls: serialize & 1 != 0,
             block_after_enqueue: serialize & 2 != 0,
             force_batched: switch("UR_L0_V2_FORCE_BATCHED"),
+            gathers: read("UR_L0_RS_GATHER", parse::switch).unwrap_or(true),
             sleeping_waits: switch("UR_L0_RS_SLEEPING_WAITS"),
             immediate_lists: read("UR_L0_USE_IMMEDIATE_COMMANDLISTS", parse::list_mode).flatten(),
             batch_size: read("UR_L0_BATCH_SIZE", parse::count).unwrap_or(0),

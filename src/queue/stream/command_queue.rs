@@ -7,16 +7,13 @@
 
 use std::sync::Arc;
 
-use super::backlog::{BACKLOG_BATCH_SIZE, BACKLOG_BATCHES};
 use super::known_handles::Listing;
 use crate::base::error::Result;
-use crate::base::settings::settings;
 use crate::event::{InFlight, Submission};
 use crate::ze;
 
-/// Batches start small, so that the device gets going, and grow while the host keeps ahead.
-const FIRST_SIZE: usize = 4;
-const LARGEST_SIZE: usize = 64;
+/// With this many batches in flight, each further one costs a list without starting anything sooner.
+const BACKLOG_BATCHES: usize = 48;
 /// Each list has megabytes of command buffers, so those that a backlog needed don't all stay.
 const MOST_SPARE: usize = 32;
 
@@ -24,8 +21,6 @@ type Batch = Submission<ze::List, ze::Fence>;
 
 pub struct CommandQueue {
     open: Option<Batch>,
-    pub commands: usize,
-    size: usize,
     /// Closed, but the driver refused to execute it. It goes before anything else.
     unsent: Option<Batch>,
     in_flight: InFlight<ze::List, ze::Fence>,
@@ -40,20 +35,9 @@ pub struct CommandQueue {
 
 impl CommandQueue {
     pub fn new(context: Arc<ze::Context>, engine: ze::Engine, native: ze::CommandQueue) -> Self {
-        let (open, commands, unsent, in_flight, spare) = Default::default();
+        let (open, unsent, in_flight, spare) = Default::default();
         let _listing = Listing::new(native.handle().native());
-        Self {
-            _listing,
-            open,
-            commands,
-            size: FIRST_SIZE,
-            unsent,
-            in_flight,
-            spare,
-            engine,
-            native,
-            context,
-        }
+        Self { _listing, open, unsent, in_flight, spare, engine, native, context }
     }
 
     pub fn create(context: &Arc<ze::Context>, engine: ze::Engine) -> Result<Self> {
@@ -66,7 +50,6 @@ impl CommandQueue {
         if self.open.is_none() {
             self.open = Some(self.start()?);
         }
-        self.commands += 1;
         Ok(&mut self.open.as_mut().expect("a batch was just opened").resources)
     }
 
@@ -98,7 +81,7 @@ impl CommandQueue {
         Ok(done.map(|batch| self.spare.push(batch)).is_some())
     }
 
-    fn has_backlog(&self) -> bool {
+    pub fn has_backlog(&self) -> bool {
         self.in_flight.count() >= BACKLOG_BATCHES
     }
 
@@ -109,19 +92,11 @@ impl CommandQueue {
         Ok(self.has_backlog())
     }
 
-    pub fn is_full(&self) -> bool {
-        let size = if self.has_backlog() { BACKLOG_BATCH_SIZE } else { self.size };
-        self.commands >= Some(settings().batch_size).filter(|size| *size > 0).unwrap_or(size)
-    }
-
     pub fn submit(&mut self) -> Result {
         self.send()?;
-        if self.is_full() {
-            self.size = LARGEST_SIZE.min(self.size * 2);
-        }
         if let Some(batch) = &mut self.open {
             batch.resources.close()?;
-            (self.unsent, self.commands) = (self.open.take(), 0);
+            self.unsent = self.open.take();
         }
         self.send()
     }
@@ -143,7 +118,6 @@ impl CommandQueue {
         if is_idle {
             self.spare.extend(self.in_flight.drain());
             self.spare.truncate(MOST_SPARE);
-            self.size = FIRST_SIZE;
         }
         Ok(is_idle)
     }

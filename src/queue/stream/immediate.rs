@@ -1,5 +1,4 @@
-//! [`SubmitMode::Immediate`](crate::queue::SubmitMode): each command goes to the device as it is
-//! appended to an immediate list.
+//! An immediate list, whose commands go to the device as they are appended.
 
 use crate::base::error::{Error, Result};
 use crate::device::Device;

@@ -1,5 +1,4 @@
-//! [`SubmitMode::ImmediateBatches`](crate::queue::SubmitMode): commands gather in regular lists,
-//! which are appended to an immediate list.
+//! Batches that an immediate list runs. A launch costs Intel's driver a third as much this way.
 //!
 //! 1. Commands are appended to the open batch.
 //! 2. When the stream submits that, it is closed and appended to the immediate list.
@@ -8,108 +7,98 @@
 //!    before it go back to the context.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::backlog::{BACKLOG_BATCH_SIZE, BACKLOG_BATCHES};
-use super::immediate::Immediate;
 use crate::base::error::{Error, Result};
-use crate::base::settings::settings;
-use crate::context::{BorrowedList, Context, ListKind};
+use crate::context::{ListKind, Lists};
 use crate::event::{EventPool, InFlight};
 use crate::ze;
 
-const BATCH_SIZE: usize = 128;
 /// So many lists share one event, and so cost one driver call to get back.
 const LISTS_PER_EVENT: usize = 12;
+/// How many lists all the queues of a context may have. Past that, the device is so far behind that the
+/// host's time doesn't matter, and commands go to the immediate list, which takes less memory.
+const MOST_LISTS: usize = 2 * LISTS_PER_EVENT;
 
 pub struct ImmediateBatches {
-    pub target: Immediate,
-    open: Option<ze::List>,
+    pub open: Option<ze::List>,
     /// The open batch was closed, but the driver then refused to take it.
-    is_closed: bool,
-    pub commands: usize,
+    pub is_closed: bool,
     /// Submitted since the last event.
     recent: Vec<ze::List>,
     in_flight: InFlight<Vec<ze::List>>,
+    /// How many lists all those are.
+    held: usize,
     engine: ze::Engine,
-    context: Arc<Context>,
+    lists: Arc<Lists>,
 }
 
 impl ImmediateBatches {
-    pub fn new(context: Arc<Context>, engine: ze::Engine, target: Immediate) -> Self {
-        let (open, is_closed, commands, recent, in_flight) = Default::default();
-        Self { target, open, is_closed, commands, recent, in_flight, engine, context }
+    pub fn new(lists: Arc<Lists>, engine: ze::Engine) -> Self {
+        let (open, is_closed, recent, in_flight) = Default::default();
+        Self { open, is_closed, recent, in_flight, held: 0, engine, lists }
     }
 
-    /// Whether the open batch has to be submitted before it takes another command.
-    pub fn is_full(&self) -> bool {
-        let size = if self.has_backlog() { BACKLOG_BATCH_SIZE } else { BATCH_SIZE };
-        let size = Some(settings().batch_size).filter(|size| *size > 0).unwrap_or(size);
-        self.is_closed || self.commands >= size
+    /// Opens a batch, unless the device is far behind.
+    pub fn start(&mut self) -> Result<bool> {
+        while self.is_short_of_lists() {
+            match self.in_flight.pop_if_done(|end| end.is_signalled())? {
+                Some(done) => self.recycle(done.resources)?,
+                None => return Ok(false),
+            }
+        }
+        self.open = Some(self.lists.take(self.engine, ListKind::Regular)?);
+        self.held += 1;
+        self.lists.in_batches.fetch_add(1, Relaxed);
+        Ok(true)
     }
 
-    /// The open batch, for one more command.
-    pub fn list(&mut self) -> Result<&mut ze::List> {
-        let list = self.open.take().map_or_else(|| self.start(), Ok)?;
-        self.commands += 1;
-        Ok(self.open.insert(list))
+    fn is_short_of_lists(&self) -> bool {
+        self.lists.in_batches.load(Relaxed) >= MOST_LISTS
     }
 
-    fn start(&mut self) -> Result<ze::List> {
-        // The driver isn't asked about the newest lists, which are seldom done yet.
-        while self.recent.is_empty() && self.in_flight.count() > 1 && self.take_oldest_if_done()? {}
-        self.context.lists.take(self.engine, ListKind::Regular)
-    }
-
-    fn take_oldest_if_done(&mut self) -> Result<bool> {
-        let done = self.in_flight.pop_if_done(|end| end.is_signalled())?;
-        done.map_or(Ok(false), |done| self.recycle(done.resources).map(|()| true))
-    }
-
-    fn has_backlog(&self) -> bool {
-        self.in_flight.count() * LISTS_PER_EVENT >= BACKLOG_BATCHES
-    }
-
-    /// Returns whether a backlog remains.
-    pub fn shrink_backlog(&mut self) -> Result<bool> {
-        while self.has_backlog() && self.take_oldest_if_done()? {}
-        Ok(self.has_backlog())
-    }
-
-    pub fn submit(&mut self, markers: &Arc<EventPool>) -> Result {
+    pub fn submit(&mut self, target: &mut ze::List, markers: &Arc<EventPool>) -> Result {
+        let needs_event = self.recent.len() + 1 == LISTS_PER_EVENT
+            || self.is_short_of_lists() && self.in_flight.count() == 0;
         let Some(list) = &mut self.open else { return Ok(()) };
         let functions = markers.device.driver.can.immediate_append.as_ref();
         let functions = functions.ok_or_else(|| Error::unsupported("no immediate append"))?;
-        let needs_event = self.recent.len() + 1 == LISTS_PER_EVENT;
         let end = needs_event.then(|| markers.take_marker()).transpose()?;
         if !self.is_closed {
             list.close()?;
             self.is_closed = true;
         }
         let signal = end.as_ref().map(|end| end.native.handle());
-        functions.append(self.target.list()?, list, ze::EventArgs { signal, waits: &[] })?;
+        functions.append(target, list, ze::EventArgs { signal, waits: &[] })?;
         self.recent.extend(self.open.take());
-        (self.is_closed, self.commands) = (false, 0);
+        self.is_closed = false;
         if let Some(end) = end {
             self.in_flight.push(std::mem::take(&mut self.recent), end);
         }
         Ok(())
     }
 
-    /// For when all that was submitted is done.
-    pub fn recycle_all(&mut self) -> Result {
+    /// For when all submitted commands are done. The device may still be in the end of the last list,
+    /// unless the immediate list itself was found idle.
+    pub fn recycle_done(&mut self, is_idle: bool) -> Result {
+        let Some(count) = self.recent.len().checked_sub(usize::from(!is_idle)) else {
+            return Ok(());
+        };
         let older = self.in_flight.drain().flat_map(|done| done.resources);
-        let lists = older.chain(self.recent.drain(..)).collect();
+        let lists = older.chain(self.recent.drain(..count)).collect();
         self.recycle(lists)
     }
 
-    fn recycle(&self, lists: Vec<ze::List>) -> Result {
-        let recycle = |list| self.context.lists.recycle(self.engine, ListKind::Regular, list);
+    fn recycle(&mut self, lists: Vec<ze::List>) -> Result {
+        self.held -= lists.len();
+        self.lists.in_batches.fetch_sub(lists.len(), Relaxed);
+        let recycle = |list| self.lists.recycle(self.engine, ListKind::Regular, list);
         lists.into_iter().try_for_each(recycle)
     }
+}
 
-    /// Gives up all the lists, as a value that must be kept until their commands are done.
-    pub fn into_lists(mut self) -> impl Send + Sync {
-        let borrowed = |list| BorrowedList::new(self.context, self.engine, list);
-        (self.target.take_list(None).map(borrowed), self.recent, self.in_flight)
+impl Drop for ImmediateBatches {
+    fn drop(&mut self) {
+        self.lists.in_batches.fetch_sub(self.held, Relaxed);
     }
 }

@@ -3,27 +3,28 @@
 //! Each command gets the next sequence number. The stream learns how far the device has come from a
 //! synchronisation, from a marker, or from an event that the program has found complete.
 
-mod backlog;
+mod batching;
 mod command_queue;
 mod immediate;
 mod immediate_batches;
 pub mod known_handles;
+mod pace;
+mod sharing;
 mod submitter;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
-use backlog::BACKLOG_PAUSE;
-use command_queue::CommandQueue;
+use batching::next_list;
 use immediate::Immediate;
+use immediate_batches::ImmediateBatches;
+use pace::Pace;
+use submitter::Submitter;
 pub use submitter::{AdoptedQueue, NativeQueue};
-use submitter::{BatchClock, Submitter};
 
-use super::config::{QueueConfig, SubmitMode};
-use super::role::Role;
+use super::config::QueueConfig;
 use super::upstream::Upstream;
-use crate::base::error::{Code, Error, Result, require, retry_on_oom};
+use crate::base::error::{Error, Result, retry_on_oom};
 use crate::command::{KeepAlive, Recorder};
 use crate::context::{Context, ListKind};
 use crate::event::{Event, EventKind, EventPool, EventRef, Gate, InFlight, TimelineWriter};
@@ -36,6 +37,9 @@ const OBJECTS_PER_RUN: usize = 256;
 
 pub struct Stream {
     submitter: Submitter,
+    /// Beside an immediate list, from the stream's first burst on.
+    batches: Option<Box<ImmediateBatches>>,
+    pace: Pace,
     engine: ze::Engine,
     /// Whether that is a copy engine.
     pub is_copier: bool,
@@ -45,9 +49,6 @@ pub struct Stream {
     gated: Option<(u64, Gate)>,
     /// The sequence number of the last command.
     pub appended: u64,
-    /// The commands up to this number are in no open batch.
-    submitted: u64,
-    clock: BatchClock,
     /// The commands up to this number are known to be done.
     completed: u64,
     /// The commands up to this number were followed by a synchronisation, which also prints their
@@ -84,12 +85,7 @@ pub struct Stream {
 
 impl Stream {
     pub fn open(config: &QueueConfig, context: &Context) -> Result<Self> {
-        let submitter = Submitter::open(config, context)?;
-        let mut stream = Self::new(submitter, config, context);
-        if config.mode == SubmitMode::ImmediateBatches {
-            stream.completed_event = Some(context.shared_complete_event()?);
-        }
-        Ok(stream)
+        Ok(Self::new(Submitter::open(config, context)?, config, context))
     }
 
     /// Opens a stream on the queue's copy engine.
@@ -116,13 +112,13 @@ impl Stream {
     fn new(submitter: Submitter, config: &QueueConfig, context: &Context) -> Self {
         Self {
             submitter,
+            batches: None,
+            pace: Pace::new(config.mode),
             engine: config.engine,
             is_copier: false,
             is_adopted: false,
             gated: None,
             appended: 0,
-            submitted: 0,
-            clock: BatchClock::default(),
             completed: 0,
             finished: 0,
             is_exposed: false,
@@ -154,49 +150,39 @@ impl Stream {
         }
     }
 
-    pub fn mode(&self) -> SubmitMode {
-        self.submitter.mode()
+    #[inline(always)]
+    pub fn has_command_queue(&self) -> bool {
+        matches!(self.submitter, Submitter::CommandQueue(_))
     }
 
     // Appending.
 
-    /// For the fast path: the list, if a command needs nothing but its append.
+    /// For the fast path: whether a command needs nothing but its append.
     #[inline(always)]
-    pub fn plain_list(&mut self) -> Option<&mut ze::List> {
-        match &mut self.submitter {
-            Submitter::Immediate(Immediate::Ready(list))
-                if !self.is_exposed && self.gated.is_none() =>
-            {
-                Some(list)
-            }
-            _ => None,
-        }
+    pub fn is_plain(&self) -> bool {
+        matches!(self.submitter, Submitter::Immediate(Immediate::Ready(_)))
+            && !self.is_exposed
+            && self.gated.is_none()
     }
 
-    /// Whether such a command goes into a batch.
-    pub fn batches(&self, role: Role) -> Result<bool> {
-        match (self.mode(), role) {
-            (SubmitMode::CommandQueue, Role::ImmediateOnly) => {
-                Err(Error::unsupported("the queue has no immediate list"))
-            }
-            (SubmitMode::CommandQueue, _) => Ok(true),
-            (SubmitMode::Immediate, _) | (_, Role::Unbatched | Role::ImmediateOnly) => Ok(false),
-            (SubmitMode::ImmediateBatches, _) => Ok(true),
-        }
+    /// The list for the next command, as [`Self::batches`] has chosen it.
+    #[inline(always)]
+    pub fn list(&mut self) -> Result<&mut ze::List> {
+        next_list(&mut self.submitter, &mut self.batches)
     }
 
-    /// A recorder for one more command. The command counts from now, since even one that fails may
-    /// have appended some steps. Without `may_batch`, it goes to the immediate list if there is one.
+    /// A recorder for one more command, after [`Self::batches`]. The command counts from now.
     #[inline(always)]
     pub fn recorder<'a>(
         &'a mut self,
         heap: &'a Heap,
         events: ze::EventArgs<'a>,
-        may_batch: bool,
+        is_batched: bool,
     ) -> Result<Recorder<'a>> {
-        let completed_event = self.make_room(may_batch)?;
-        let list = self.submitter.list(may_batch)?;
-        self.appended += 1;
+        self.list()?;
+        self.note_appended(is_batched);
+        let completed_event = self.completed_event(is_batched);
+        let list = next_list(&mut self.submitter, &mut self.batches)?;
         Ok(Recorder {
             completed_event,
             has_event_per_tile: !self.markers.kind.is_counter_based,
@@ -204,18 +190,6 @@ impl Stream {
             timeline: Some((&mut self.timeline, self.appended)),
             ..Recorder::new(list, self.markers.device, heap, &mut self.keep_alive, events)
         })
-    }
-
-    /// Submits a batch that the next command can't join. Returns that command's
-    /// [`Recorder::completed_event`].
-    #[inline(always)]
-    fn make_room(&mut self, may_batch: bool) -> Result<Option<ze::EventHandle>> {
-        if matches!(&self.submitter, Submitter::ImmediateBatches(it) if !may_batch || it.is_full())
-        {
-            self.flush()?;
-        }
-        let is_batched = may_batch || self.mode() == SubmitMode::CommandQueue;
-        Ok(self.completed_event.as_ref().filter(|_| is_batched).map(|it| it.native.handle()))
     }
 
     /// Appends a marker: an event that is signalled after everything so far. On a command queue, it
@@ -226,14 +200,17 @@ impl Stream {
             return Ok(marker.share());
         }
         let marker = self.markers.take_marker()?;
-        let is_batched = self.mode() == SubmitMode::CommandQueue;
-        let completed = self.make_room(false)?;
-        let list = self.submitter.list(false)?;
-        self.appended += 1;
+        let is_batched = self.has_command_queue();
+        if !is_batched {
+            self.flush()?;
+        }
+        self.list()?;
+        self.note_appended(is_batched);
+        let completed = self.completed_event(is_batched);
         if is_batched || marker.kind.must_outlive_commands() {
             self.keep_alive.event(&marker);
         }
-        let signal = Some(marker.native.handle());
+        let (list, signal) = (self.list()?, Some(marker.native.handle()));
         retry_on_oom(|| list.barrier(ze::EventArgs { signal, waits: completed.as_slice() }))?;
         self.note_last_event(Some(&marker));
         Ok(marker)
@@ -259,6 +236,7 @@ impl Stream {
             queue.list()?.barrier(ze::EventArgs::NONE)?;
         }
         queue.submit()?;
+        self.pace.note_submitted();
         self.appended += 1;
         self.timeline.note_kernel(self.appended);
         queue.native.execute(list, None)
@@ -267,46 +245,17 @@ impl Stream {
     /// Housekeeping after a command, whose event this is. The command is enqueued whatever happens
     /// here, so what fails is left for a later call to try again, and to report.
     #[inline(always)]
-    pub fn after_command(&mut self, event: Option<&Event>, is_blocking: bool) {
-        self.end_run_if_full(event);
-        let (commands, is_full) = self.submitter.batch();
-        let is_first = commands > 0 && self.clock.due.is_none() && !is_blocking;
-        let is_idle = self.is_done(self.submitted);
-        if is_full || is_first && (self.clock.start(&mut self.submitter) || is_idle) {
-            let _ = self.flush();
+    pub fn after_command(&mut self, event: Option<&Event>) {
+        if self.is_run_full() {
+            let _ = self.end_run(event);
         }
-    }
-
-    /// When the open batch has to be submitted.
-    #[inline]
-    pub fn batch_due(&self) -> Option<Instant> {
-        self.clock.due
-    }
-
-    /// For the timer thread. Returns when to look again, if the batch is still open.
-    pub fn flush_if_due(&mut self, now: Instant) -> Option<Instant> {
-        if self.clock.due? > now {
-            return self.clock.due;
-        }
-        let is_held = self.submitter.has_backlog().and_then(|has_backlog| match has_backlog {
-            true => Ok(true),
-            false => self.flush().map(|()| false),
-        });
-        // A lost device is reported by the queue's next use.
-        is_held.unwrap_or_else(|error| error.is_out_of_memory()).then(|| now + BACKLOG_PAUSE)
+        self.flush_if_ripe();
     }
 
     /// Whether `keep_alive` is full. The next command should then signal an event, which will show
     /// when those objects can go.
     pub fn is_run_full(&self) -> bool {
         self.keep_alive.count() >= OBJECTS_PER_RUN
-    }
-
-    #[inline(always)]
-    pub fn end_run_if_full(&mut self, last_event: Option<&Event>) {
-        if self.is_run_full() {
-            let _ = self.end_run(last_event);
-        }
     }
 
     #[cold]
@@ -374,18 +323,6 @@ impl Stream {
         self.gated.map_or(Ok(()), |(last, _)| retry_on_oom(|| self.poll(last)).map(drop))
     }
 
-    /// Submits the open batch.
-    pub fn flush(&mut self) -> Result {
-        self.submitter.submit(&self.markers)?;
-        (self.submitted, self.clock.due) = (self.appended, None);
-        Ok(())
-    }
-
-    /// Submits the open batch only if the command of this sequence number is in it.
-    pub fn flush_through(&mut self, sequence: u64) -> Result {
-        if sequence > self.submitted { self.flush() } else { Ok(()) }
-    }
-
     // Finding out what is done.
 
     /// Whether the device may still have work, the program's native work included.
@@ -411,6 +348,11 @@ impl Stream {
         }
         while let Ok(Some(done)) = self.in_flight.pop_if_done(|(last, _)| Ok(*last <= sequence)) {
             self.forget_list_of(&done.resources);
+        }
+        if sequence >= self.submitted() {
+            self.pace.note_idle();
+            // Only a lost device fails here, and its next use will say so.
+            let _ = self.batches.as_mut().map(|batches| batches.recycle_done(false));
         }
         if sequence >= self.appended {
             self.forget_list_of(&self.keep_alive);
@@ -457,7 +399,7 @@ impl Stream {
 
     /// The program may destroy its own list, so no event of a command that is done may point to it.
     fn forget_list_of(&self, done: &KeepAlive) {
-        if self.is_adopted && self.mode() == SubmitMode::Immediate {
+        if self.is_adopted && !self.has_command_queue() {
             done.events().iter().for_each(|event| event.forget_list());
         }
     }
@@ -517,117 +459,9 @@ impl Stream {
         self.note_complete(sequence);
         self.finished = self.finished.max(sequence);
         if sequence == self.appended {
-            if let Submitter::ImmediateBatches(batches) = &mut self.submitter {
-                batches.recycle_all()?;
-            }
+            self.batches.as_mut().map_or(Ok(()), |batches| batches.recycle_done(true))?;
             (self.idle_probe, self.last_event) = (None, None);
         }
         Ok(())
-    }
-
-    // Sharing the native objects with the program, or with a graph.
-
-    pub fn native(&self) -> NativeQueue {
-        self.submitter.native()
-    }
-
-    /// Called before the program gets the native handle. A program that asked for a batched queue
-    /// expects a command queue, so [`SubmitMode::ImmediateBatches`] switches to one for good.
-    pub fn expose(&mut self, context: &Context) -> Result {
-        match self.mode() {
-            SubmitMode::ImmediateBatches => {
-                self.switch_to(CommandQueue::create(&context.native, self.engine)?)?;
-                let EventPool { device, kind, .. } = *self.markers;
-                self.markers = context.event_pool(device, kind.for_regular_lists());
-            }
-            SubmitMode::Immediate if !self.is_exposed && self.completed != self.appended => {
-                let end = self.end()?;
-                self.last_event = Some((self.appended, end));
-            }
-            _ => {}
-        }
-        self.is_exposed = true;
-        Ok(())
-    }
-
-    fn switch_to(&mut self, mut queue: CommandQueue) -> Result {
-        let is_lent = matches!(self.submitter.immediate(), Some(Immediate::Lent { .. }));
-        require(!is_lent, Code::ERROR_INVALID_OPERATION, "the queue has begun to capture")?;
-        let end = self.marker()?;
-        self.keep_alive.event(&end);
-        queue.list()?.wait(&[end.native.handle()])?;
-        queue.submit()?;
-        self.appended += 1;
-        let former =
-            std::mem::replace(&mut self.submitter, Submitter::CommandQueue(Box::new(queue)));
-        if let Submitter::ImmediateBatches(batches) = former {
-            self.keep_alive.shared(&Arc::new(batches.into_lists()));
-        }
-        Ok(())
-    }
-
-    pub fn is_exposed(&self) -> bool {
-        self.is_exposed
-    }
-
-    /// Whether the program has the immediate list. It may append to it from any thread, at any time
-    /// but during its own UR calls on this queue. So a call on any other object must not touch the list.
-    pub fn shares_list(&self) -> bool {
-        self.is_exposed && self.mode() == SubmitMode::Immediate
-    }
-
-    /// Remembers the last command's event, if that saves a marker later on. A shared list can't be
-    /// given one later, so without an event it gets one now.
-    #[inline]
-    pub fn note_last_event(&mut self, event: Option<&Event>) {
-        match event {
-            Some(event) if self.shares_list() || !event.kind.is_counter_based => {
-                self.captured_events.extend(self.is_captured_natively.then(|| event.share()));
-                self.last_event = Some((self.appended, event.share()));
-            }
-            // The outcome of the command itself is what the caller needs to know.
-            None if self.shares_list() => drop(self.marker()),
-            _ => {}
-        }
-    }
-
-    /// Stands in for a marker on a shared list: the last command's event, unless that is complete.
-    pub fn pending_last_event(&mut self) -> Result<Option<EventRef>> {
-        if let Some((_, event)) = self.last_event.as_ref().filter(|_| !self.is_done(self.appended))
-        {
-            if !event.is_signalled()? {
-                return Ok(Some(event.share()));
-            }
-            self.note_complete(self.appended);
-        }
-        Ok(None)
-    }
-
-    /// Whether the program has begun a capture on the shared list, through Level Zero.
-    pub fn is_captured_natively(&mut self) -> Result<bool> {
-        let functions =
-            self.markers.device.driver.can.graphs.as_ref().filter(|_| self.shares_list());
-        if let (Some(functions), Some(Immediate::Ready(list))) =
-            (functions, self.submitter.immediate())
-        {
-            self.is_captured_natively = functions.is_capturing(list)?;
-        }
-        Ok(self.is_captured_natively)
-    }
-
-    /// Hands the immediate list, if there is one, to a graph that is to capture on it.
-    pub fn lend_list(&mut self) -> Result<Option<ze::List>> {
-        let needs_marker = self.mode() != SubmitMode::CommandQueue && self.is_unfinished();
-        let last_marker = needs_marker.then(|| self.marker()).transpose()?;
-        Ok(self.submitter.immediate().and_then(|immediate| immediate.take_list(last_marker)))
-    }
-
-    /// Takes `list` if the stream has lent it.
-    pub fn take_back_list(&mut self, list: &mut Option<ze::List>) {
-        if let Some(lent @ Immediate::Lent { .. }) = self.submitter.immediate()
-            && let Some(list) = list.take()
-        {
-            *lent = Immediate::Ready(list);
-        }
     }
 }

@@ -150,7 +150,7 @@ fn transfers_of_buffers_and_images() {
 #[test]
 fn markers_and_host_work() {
     unsafe extern "C" fn task(_: *mut c_void) {}
-    compare(&[FIRST_BATCH, MARKER_BEFORE_A_GATE, HELD_EVENTS], |meter| {
+    compare(&[MARKER_BEFORE_A_GATE, HELD_EVENTS], |meter| {
         let memory = meter.rig.device_memory(8);
         let copy = |Queue(queue)| {
             let from = memory.wrapping_byte_add(4);

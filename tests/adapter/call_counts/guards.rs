@@ -1,7 +1,7 @@
 //! Work that v2 leaves out, and the driver calls that it may take. docs/internals/performance.md
 //! lists it.
 
-use super::meter::{BURST, Tally};
+use super::meter::Tally;
 
 pub struct Guard {
     /// A case is covered if its name has one of these.
@@ -33,23 +33,6 @@ pub const FREED_IN_USE: Guard = Guard {
     ],
     calls: |steps| 3 * steps + steps / 16 * 4 * 3,
 };
-
-/// The first command on an idle queue is a batch of its own, which is closed, appended and reset.
-pub const FIRST_BATCH: Guard = Guard {
-    cases: &[
-        "copy with an event, batched",
-        "copy, batched",
-        "copies, batched",
-        "copies with an event, batched",
-        "behind its own queue, batched",
-        "8 commands, batched",
-    ],
-    calls: |_| 3,
-};
-
-/// The same for each eight commands, with a share in recycling the lists.
-pub const FIRST_BATCHES: Guard =
-    Guard { cases: &["waits for 8 events, batched"], calls: |_| BURST / 8 * 3 + BURST / 24 };
 
 /// The host doesn't wait for a list to come free, but creates one and later destroys it.
 pub const LISTS_AHEAD: Guard = Guard {

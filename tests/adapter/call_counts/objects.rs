@@ -5,14 +5,14 @@ use std::ptr::{null, null_mut};
 use ur_l0_sys::ur::*;
 
 use super::compare;
-use super::guards::{FIRST_BATCH, MEMORY_OF_OTHERS};
+use super::guards::MEMORY_OF_OTHERS;
 use crate::common::header;
 use crate::common::images::{self, INTS, Kind};
 use crate::common::rig::*;
 
 #[test]
 fn lives_of_objects() {
-    compare(&[FIRST_BATCH], |meter| {
+    compare(&[], |meter| {
         let (rig, context, device) = (meter.rig, meter.rig.context, meter.rig.gpu.device);
         meter.warm("context", || ok!(urContextRelease(get!(urContextCreate(1, &device, null())))));
         let fill = |queue: Queue, to| {

@@ -52,7 +52,7 @@ fn slowly(work: impl FnOnce()) {
 
 #[test]
 fn waits_of_the_host() {
-    compare(&[QUERY_OF_A_BATCH, FIRST_BATCHES, LISTS_AHEAD, HELD_EVENTS, UNLOCKED_WAIT], |meter| {
+    compare(&[QUERY_OF_A_BATCH, LISTS_AHEAD, HELD_EVENTS, UNLOCKED_WAIT], |meter| {
         let copier = Copier::new(meter.rig);
         meter.on_each_queue("finish of nothing", Queue::finish);
         meter.on_each_queue("flush of nothing", |queue| ok!(urQueueFlush(queue.0)));
@@ -119,7 +119,7 @@ fn waits_of_the_host() {
 
 #[test]
 fn waits_of_commands() {
-    compare(&[FIRST_BATCH, HELD_EVENTS], |meter| {
+    compare(&[HELD_EVENTS], |meter| {
         let (rig, copier) = (meter.rig, Copier::new(meter.rig));
         let other = rig.queue(IN_ORDER);
         let shared = get!(urUSMSharedAlloc(rig.context, rig.gpu.device, null(), null_mut(), 96));

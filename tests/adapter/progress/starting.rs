@@ -41,17 +41,19 @@ pub fn a_command_runs_while_the_host_polls_memory(rig: &Rig) {
 
 fn an_idle_queue_submits_before_the_enqueue_returns(rig: &Rig) {
     let (queue, data) = (rig.queue(BATCHED), rig.device_memory(4));
-    let submissions = || OUTLETS.iter().map(|(_, call)| soft_gpu::calls(call)).sum::<u64>();
+    let [to_list, to_queue] = OUTLETS.map(|(_, call)| move || soft_gpu::calls(call));
     for round in 0..6 {
-        let before = submissions();
+        let before = to_queue();
         let event = rig.keep(fill(queue, data, &[]));
-        assert_eq!(submissions() - before, 1, "in round {round}");
+        // An immediate list takes the command itself, so no later call finds a batch for it.
+        assert_eq!(to_queue() - before, soft_gpu::live("command queue").min(1) as u64, "{round}");
         match round % 3 {
             0 => queue.finish(),
             1 => wait(event),
             _ => watchdog::until("a query", || is_complete(event)),
         }
     }
+    assert_eq!(to_list(), 0);
 }
 
 pub fn an_open_batch_behind_a_busy_queue_starts(rig: &Rig) {

@@ -24,6 +24,7 @@ macro_rules! on_real_driver {
 }
 
 mod bindless;
+mod bursts;
 mod commands;
 mod driver;
 mod held;

@@ -226,7 +226,7 @@ fn warm_setting_and_launching_is_one_driver_call_and_no_allocation() {
     use crate::fast_path::{REPEATS, cost};
 
     for release in &releases() {
-        with_rig_under(release, &[], |rig| {
+        with_rig_under(release, &[NO_GATHERING], |rig| {
             let (queue, data) = (rig.queue(IN_ORDER), rig.host(&[0; 2]));
             let (add, reverse) = (rig.kernel(c"add"), rig.kernel(c"reverse"));
             let buffers = [rig.buffer(&[1, 2]), rig.buffer(&[3, 4])];

@@ -87,18 +87,18 @@ fn so_has_the_logger_callback_which_may_call_the_adapter() {
 
 #[test]
 fn a_blocking_command_that_cannot_be_waited_for_says_that_it_is_enqueued() {
-    for (outlet, submit) in crate::batches::OUTLETS {
-        with_rig(&[outlet], |rig| {
-            let (to, from) = (rig.host(&[0]), rig.host(&[7]));
-            let queue = rig.queue(UR_QUEUE_FLAG_SUBMISSION_BATCHED);
-            (1..100).for_each(|nth| soft_gpu::inject(submit, nth, SHORTAGE));
-            assert_eq!(copy(queue, to, from), ur_result_t::ERROR_OUT_OF_DEVICE_MEMORY);
-            assert!(last_error().contains("the command is enqueued"), "{}", last_error());
-            soft_gpu::inject(submit, 0, SHORTAGE);
-            queue.finish();
-            assert_eq!(to.read(), [7]);
-        });
-    }
+    // On an immediate list, a blocking command joins no batch.
+    let [_, (command_queue, submit)] = crate::batches::OUTLETS;
+    with_rig(&[command_queue], |rig| {
+        let (to, from) = (rig.host(&[0]), rig.host(&[7]));
+        let queue = rig.queue(UR_QUEUE_FLAG_SUBMISSION_BATCHED);
+        (1..100).for_each(|nth| soft_gpu::inject(submit, nth, SHORTAGE));
+        assert_eq!(copy(queue, to, from), ur_result_t::ERROR_OUT_OF_DEVICE_MEMORY);
+        assert!(last_error().contains("the command is enqueued"), "{}", last_error());
+        soft_gpu::inject(submit, 0, SHORTAGE);
+        queue.finish();
+        assert_eq!(to.read(), [7]);
+    });
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What is measured, where, and what it has to reach. `bench` holds the programs.
 
 use super::subject::Subject::{self, *};
+use crate::real_driver::Product;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Program {
@@ -15,8 +16,15 @@ pub enum Driver {
     Idle(&'static str),
     /// The software GPU as the tests have it, with this preset.
     Working(&'static str),
-    /// Intel's, on an emulated Battlemage.
-    Intel,
+    /// Intel's, on an emulated device.
+    Intel(Product),
+}
+
+impl Driver {
+    /// Its work would drown the adapter's in a count of instructions, so it is only timed.
+    pub fn is_intels(self) -> bool {
+        matches!(self, Self::Intel(_))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -53,8 +61,12 @@ impl Case {
         Self { flat_against: Some(few), ..self }
     }
 
+    const fn at_most(self, target: f64) -> Self {
+        Self { target: Some(target), ..self }
+    }
+
     const fn only_ahead(self) -> Self {
-        Self { target: Some(1.0), ..self }
+        self.at_most(1.0)
     }
 
     const fn informing(self) -> Self {
@@ -86,6 +98,25 @@ const ON_OLDER_GPUS: &[Case] = &[
     THREADS.only_ahead(),
     START_UP.only_ahead(),
 ];
+
+const BURST: Case = case("burst", "2,000 launches and a finish", 0.55);
+const SYCL_BURST: Case = Case {
+    program: Program::Sycl,
+    ..case("submit_burst", "The same through `sycl::queue::submit`", 0.75)
+};
+
+const fn over_intels_driver(burst: Case, through_sycl: Case) -> [Case; 6] {
+    [
+        burst,
+        through_sycl,
+        ahead("one_launch", "One launch and a finish"),
+        ahead("ten_launches", "Ten launches and a finish"),
+        ahead("forty_launches", "Forty launches and a finish").informing(),
+        ahead("first_kernel", "Start-up to the first kernel's end"),
+    ]
+}
+
+const WITHOUT_COUNTERS: &[Case] = &over_intels_driver(BURST.at_most(0.9), SYCL_BURST.at_most(0.9));
 
 pub const TABLES: &[Table] = &[
     Table {
@@ -162,14 +193,27 @@ pub const TABLES: &[Table] = &[
         cases: &[Case { program: Program::Sycl, ..ahead("submit", "`queue::submit`").informing() }],
     },
     Table {
-        name: "real",
-        title: "Over Intel's driver, on the emulated device",
-        driver: Driver::Intel,
+        name: "real-bmg",
+        title: "Over Intel's driver, on an emulated Battlemage",
+        driver: Driver::Intel(Product::Bmg),
         peer: V2,
-        others: &[LevelZero],
-        cases: &[
-            LAUNCH.informing(),
-            Case { program: Program::Sycl, ..ahead("submit", "`queue::submit`").informing() },
-        ],
+        others: &[],
+        cases: &over_intels_driver(BURST, SYCL_BURST),
+    },
+    Table {
+        name: "real-lnl",
+        title: "Over Intel's driver, on an emulated Lunar Lake",
+        driver: Driver::Intel(Product::Lnl),
+        peer: V2,
+        others: &[],
+        cases: WITHOUT_COUNTERS,
+    },
+    Table {
+        name: "real-dg2",
+        title: "Over Intel's driver, on an emulated DG2",
+        driver: Driver::Intel(Product::Dg2),
+        peer: V1,
+        others: &[],
+        cases: WITHOUT_COUNTERS,
     },
 ];

@@ -7,12 +7,14 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::callgrind::{self, Counts};
-use super::cases::{Case, Driver, Table};
+use super::cases::{Case, Table};
 use super::subject::{Bench, Subject};
 use crate::process::Checked;
 
 /// A start is over in a moment, and varies more than a loop does.
 const START_UP_ROUNDS: usize = 8;
+/// In microseconds. Under callgrind, the usual delay would cut batches short, and by chance.
+const COUNTED_BATCH_DELAY: &str = "1000000";
 
 #[derive(Default)]
 pub struct Figures {
@@ -61,10 +63,15 @@ impl Row {
             Ok(numbers.next().zip(numbers.next()))
         };
 
-        for (subject, file) in subjects.iter().filter(|_| table.driver != Driver::Intel) {
+        for (subject, file) in &subjects {
+            if table.driver.is_intels() {
+                // This run fills the driver's cache.
+                run(subject, command(*subject, file), "time")?;
+                continue;
+            }
             let profile = bench.folder.join(format!("{}-{}-{subject:?}", table.name, case.name));
             let mut valgrind = command(*subject, "valgrind".as_ref());
-            valgrind.args(callgrind::OPTIONS);
+            valgrind.args(callgrind::OPTIONS).env("UR_L0_RS_BATCH_DELAY", COUNTED_BATCH_DELAY);
             valgrind.arg(format!("--callgrind-out-file={}", profile.display())).arg(file);
             if let Some((operations, _)) = run(subject, valgrind, "count")? {
                 fs::rename(profile.with_extension("1"), &profile).context("no profile")?;

@@ -14,7 +14,7 @@ mod waiting;
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use cases::{Case, Driver, TABLES, Table};
+use cases::{Case, TABLES, Table};
 use measure::Row;
 use report::Section;
 use subject::Bench;
@@ -25,7 +25,7 @@ const MARKER: &str = "<!-- `cargo xtask bench --publish` writes the rest of this
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only these tables: bmg, scale, dg2, tgllp, sycl, real, waiting, memory, growth
+    /// Only these tables: bmg, scale, dg2, tgllp, sycl, real-bmg, real-lnl, real-dg2, waiting, memory, growth
     #[arg(long, value_delimiter = ',')]
     tables: Vec<String>,
     /// Only these cases, by their names in crates/xtask/src/bench
@@ -64,12 +64,12 @@ pub fn main(args: &Args) -> Result<()> {
     require_known(&args.cases, &cases)?;
     let chosen_cases = |table: &Table| -> Vec<Case> {
         let is_chosen =
-            chooses(&args.tables, table.name) && (args.rounds > 0 || table.driver != Driver::Intel);
+            chooses(&args.tables, table.name) && (args.rounds > 0 || !table.driver.is_intels());
         let cases = table.cases.iter().copied();
         cases.filter(|case| is_chosen && chooses(&args.cases, case.name)).collect()
     };
     let tables: Vec<_> = TABLES.iter().filter(|table| !chosen_cases(table).is_empty()).collect();
-    let bench = Bench::build(tables.iter().any(|table| table.driver == Driver::Intel))?;
+    let bench = Bench::build(tables.iter().any(|table| table.driver.is_intels()))?;
 
     let (mut sections, mut misses, mut chart) = (Vec::new(), Vec::new(), None);
     let mut show = |section: Section| {

@@ -75,6 +75,7 @@ impl Bench {
             stack,
             folder,
         };
+        fs::create_dir_all(bench.driver_cache())?;
         let older = bench.older.display();
         // An RPATH, unlike a RUNPATH, comes before the library path.
         let (headers, libraries) = (format!("-I{older}/include"), format!("-L{older}/lib"));
@@ -90,6 +91,11 @@ impl Bench {
         let kernels = File::create(bench.folder.join("kernels.spv"))?;
         bench.stack.environment.command(bench.folder.join("kernels")).stdout(kernels).run()?;
         Ok(bench)
+    }
+
+    /// Where Intel's driver keeps the kernels that it has compiled.
+    fn driver_cache(&self) -> PathBuf {
+        self.folder.join("driver-cache")
     }
 
     fn compile(&self, name: &str, options: &[&str]) -> Result<()> {
@@ -138,7 +144,12 @@ impl Bench {
         first: &Path,
     ) -> Command {
         let mut command = match (driver, &self.emulation) {
-            (Driver::Intel, Some(emulation)) => emulation.command(first),
+            (Driver::Intel(product), Some(emulation)) => {
+                let mut command = emulation.on(product).command(first);
+                command.env("NEO_CACHE_PERSISTENT", "1").env("NEO_CACHE_DIR", self.driver_cache());
+                command.env("XE_DEVICE_SPIN", "1");
+                command
+            }
             _ => self.stack.environment.command(first),
         };
         let prefix = match program {
@@ -150,8 +161,11 @@ impl Bench {
             intels => prefix.join(format!("lib/{}.0", intels.file_name())),
         };
         let mut environment = Environment::default()
-            .with("UR_ADAPTERS_FORCE_LOAD", format!("\"{}\"", adapter.display()))
-            .with("SYCL_UR_USE_LEVEL_ZERO_V2", if subject == Subject::V2 { "1" } else { "0" });
+            .with("UR_ADAPTERS_FORCE_LOAD", format!("\"{}\"", adapter.display()));
+        if subject != Subject::Ours {
+            let is_v2 = if subject == Subject::V2 { "1" } else { "0" };
+            environment = environment.with("SYCL_UR_USE_LEVEL_ZERO_V2", is_v2);
+        }
         if let Driver::Idle(preset) | Driver::Working(preset) = driver {
             environment = environment
                 .with("ZE_ENABLE_ALT_DRIVERS", &self.soft_gpu)

@@ -15,6 +15,13 @@ pub fn misses(table: &Table, rows: &[Row]) -> Vec<String> {
         let (case, peer) = (row.case, table.peer);
         let mut miss = |what: String| misses.push(format!("{} {}: {what}", table.name, case.name));
         let Some(target) = case.target else { continue };
+        let time = row.ratio(peer).map(|[_, median, _]| median);
+        if let Some(time) = time.filter(|time| *time > target) {
+            miss(format!("{time:.2} of the time, over {target}"));
+        }
+        if table.driver.is_intels() && time.is_some() {
+            continue;
+        }
         let (Some(ours), Some(theirs)) = (row.counts(Ours), row.counts(peer)) else {
             miss("it didn't run on both adapters".into());
             continue;
@@ -23,9 +30,6 @@ pub fn misses(table: &Table, rows: &[Row]) -> Vec<String> {
         let instructions = ours.instructions / theirs.instructions;
         if instructions > target && !case.is_start_up() {
             miss(format!("{instructions:.2} of the instructions, over {target}"));
-        }
-        if let Some([_, time, _]) = row.ratio(peer).filter(|[_, time, _]| *time > target) {
-            miss(format!("{time:.2} of the time, over {target}"));
         }
         if ours.driver_calls > theirs.driver_calls + RARE_CALLS {
             miss(format!("{:.2} driver calls to {:.2}", ours.driver_calls, theirs.driver_calls));
