@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use object::LittleEndian;
 use object::elf::{FileHeader64, Rel64};
 use object::read::elf::{FileHeader, SectionHeader};
+use parking_lot::Mutex;
 
 use super::arguments::Field;
 use crate::kernel::AddressSpace;
@@ -20,6 +21,8 @@ const ELF_MAGIC: &[u8] = b"\x7fELF\x02";
 const PATCH_SIZE: usize = 4;
 /// A launch skips the code that loads local ids, if the hardware makes those.
 const PROLOGUE_SIZES: [usize; 5] = [0, 64, 128, 192, 256];
+/// So much of a kernel's code shows whether the driver has put another at its address.
+const COMPARED_BYTES: usize = 1024;
 
 pub struct Kernel {
     pub name: String,
@@ -38,10 +41,24 @@ struct Catalogue {
 
 static CATALOGUE: LazyLock<Result<Catalogue>> = LazyLock::new(Catalogue::read);
 
+/// The start of each program's kernel that was launched, by its address. A search of the catalogue
+/// takes longer than the driver takes for a launch.
+static PROGRAMS: Mutex<BTreeMap<u64, Vec<u8>>> = Mutex::new(BTreeMap::new());
+
 /// The driver's kernel that a launch enters at `entry`.
 pub fn find(entry: u64, memory: &AddressSpace) -> Result<Option<&'static Kernel>> {
+    let code = memory.fetch(entry, COMPARED_BYTES).context("reading a kernel's code")?;
+    let mut programs = PROGRAMS.lock();
+    if programs.get(&entry) == Some(&code) {
+        return Ok(None);
+    }
+    let kernel = search(entry, memory)?;
+    programs.extend(kernel.is_none().then_some((entry, code)));
+    Ok(kernel)
+}
+
+fn search(entry: u64, memory: &AddressSpace) -> Result<Option<&'static Kernel>> {
     let catalogue = CATALOGUE.as_ref().map_err(|error| anyhow!("reading the driver: {error:#}"))?;
-    memory.load(entry, 4).context("reading a kernel's code")?;
     Ok(PROLOGUE_SIZES.into_iter().find_map(|skipped| {
         let loaded =
             memory.read_up_to(entry.checked_sub(skipped as u64)?, catalogue.longest).ok()?;

@@ -22,14 +22,19 @@ pub struct Command(pub Vec<u32>);
 
 impl Command {
     pub fn fetch(memory: &AddressSpace, address: u64) -> Result<Self> {
-        let header = Self(vec![memory.load(address, 4)? as u32]);
+        let header = Self::read(memory, address, 1)?;
         let length = match (header.client(), header.bits(0, 23..=28)) {
             (MI, ..FIRST_LONG_MI) => return Ok(header),
             (PIPELINE, _) if header.bits(0, 16..=31) == PIPELINE_SELECT => return Ok(header),
             (MI, MI_FLUSH_DW) => header.bits(0, 0..=5),
             _ => header.bits(0, 0..=7),
         };
-        let bytes = memory.read_bytes(address, 4 * (length as usize + 2))?;
+        Self::read(memory, address, length as usize + 2)
+    }
+
+    fn read(memory: &AddressSpace, address: u64, dwords: usize) -> Result<Self> {
+        let bytes = memory.fetch(address, 4 * dwords)?;
+        ensure!(bytes.len() == 4 * dwords, "the command at {address:#x} is cut off");
         Ok(Self(bytes.as_chunks().0.iter().map(|&dword| u32::from_le_bytes(dword)).collect()))
     }
 

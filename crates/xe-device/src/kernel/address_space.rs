@@ -95,6 +95,16 @@ impl AddressSpace {
         self.read_bytes(address, limit.min(self.translate(address)?.2))
     }
 
+    /// Like [`Self::read_up_to`], for commands and code. Those are the driver's, which neither protects
+    /// them nor unmaps them while they are bound, so this spares a system call.
+    pub fn fetch(&self, address: u64, limit: usize) -> Result<Vec<u8>> {
+        let (_, from, room) = self.translate(address)?;
+        let mut bytes = vec![0; limit.min(room)];
+        // SAFETY: the range is bound, and so readable, as said above.
+        unsafe { read_shared(from, &mut bytes) };
+        Ok(bytes)
+    }
+
     pub fn read_bytes(&self, address: u64, size: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; size];
         self.read(address, &mut bytes).map(|()| bytes)
