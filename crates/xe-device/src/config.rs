@@ -129,6 +129,8 @@ pub struct Config {
     pub traces: bool,
     /// Whether a faulty command ends the process, and not only its exec queue.
     pub aborts: bool,
+    /// Whether the device and the driver poll without sleeping, as on hardware. That takes two cores.
+    pub spins: bool,
     /// Where the stand-ins for files under `/dev` and `/sys` are made.
     pub folder: PathBuf,
 }
@@ -159,6 +161,7 @@ impl Config {
         let has_peer_access = number("XE_DEVICE_PEER_ACCESS", 0, 1)? == 1;
         let traces = number("XE_DEVICE_TRACE", 0, 1)? == 1;
         let aborts = number("XE_DEVICE_ABORT", 0, 1)? == 1;
-        Ok(Self { part, cards, tiles, has_peer_access, traces, aborts, folder: folder.into() })
+        let (spins, folder) = (number("XE_DEVICE_SPIN", 0, 1)? == 1, folder.into());
+        Ok(Self { part, cards, tiles, has_peer_access, traces, aborts, spins, folder })
     }
 }

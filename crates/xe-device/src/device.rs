@@ -65,6 +65,12 @@ pub fn wake() {
     WORK_CAME.notify_one();
 }
 
+/// The real `sched_yield`, whose name this library takes.
+pub fn yield_core() {
+    // SAFETY: the call has no arguments.
+    unsafe { libc::syscall(libc::SYS_sched_yield) };
+}
+
 fn run() {
     let (mut device, mut pause) = (DEVICE.lock(), SHORTEST_PAUSE);
     loop {
@@ -72,6 +78,8 @@ fn run() {
             MEMORY_CHANGED.notify_all();
             MutexGuard::bump(&mut device);
             pause = SHORTEST_PAUSE;
+        } else if CONFIG.spins {
+            MutexGuard::unlocked(&mut device, yield_core);
         } else if device.queues.values().any(ExecQueue::has_work) {
             WORK_CAME.wait_for(&mut device, pause);
             pause = LONGEST_PAUSE.min(pause + pause / 4);

@@ -8,7 +8,8 @@ use std::path::Path;
 use std::ptr::null_mut;
 use std::thread;
 
-use crate::device::SHORTEST_PAUSE;
+use crate::config::CONFIG;
+use crate::device::{SHORTEST_PAUSE, yield_core};
 use crate::kernel::{self, Errno};
 use crate::{tree, uapi};
 
@@ -77,7 +78,10 @@ pub unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_v
 /// that plays the GPU.
 #[unsafe(no_mangle)]
 pub extern "C" fn sched_yield() -> c_int {
-    thread::sleep(SHORTEST_PAUSE);
+    match CONFIG.spins {
+        true => yield_core(),
+        false => thread::sleep(SHORTEST_PAUSE),
+    }
     0
 }
 
