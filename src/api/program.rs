@@ -196,5 +196,8 @@ pub fn program_create_with_native_handle(
     properties: Option<&ur_program_native_properties_t>,
 ) -> Result<Arc<Program>> {
     let is_owned = properties.is_some_and(|properties| properties.isNativeHandleOwned);
-    Ok(Program::adopt(context, ze::Module::adopt(native.owned_if(is_owned))))
+    let module = ze::Module::adopt(native.owned_if(is_owned));
+    // XLA hands its modules over, never releases the programs, and destroys the modules itself.
+    module.spare();
+    Ok(Program::adopt(context, module))
 }

@@ -224,6 +224,7 @@ impl Kernel {
             return Ok(Self::with(variants, program, context, |it| it._owner = Some(ours)));
         }
         let module = program.and_then(|program| program.any_module().ok());
+        let module_is_spared = module.as_ref().is_none_or(|module| module.native.is_spared());
         let mut variant =
             Variant::new(ze::Kernel::adopt(native.borrowed()), None, module, context)?;
         variant.is_exposed = true.into();
@@ -232,6 +233,10 @@ impl Kernel {
         // Take ownership only now, since after a failure the kernel must still be the program's.
         let is_owner = native.is_owned();
         state.native = ze::Kernel::adopt(native);
+        // Destroying a kernel reads its module, which the program may have destroyed by then.
+        if module_is_spared {
+            state.native.spare();
+        }
         Ok(Self::with(Arc::new([variant]), program, context, |kernel| kernel.is_owner = is_owner))
     }
 

@@ -10,10 +10,14 @@ use rustc_hash::FxBuildHasher;
 use crate::base::error::{Result, retry_on_oom};
 
 /// Each owned object's destructor, by its serial number.
-static LEDGER: LazyLock<DashMap<u64, Destroy, FxBuildHasher>> = LazyLock::new(DashMap::default);
+static LEDGER: LazyLock<DashMap<u64, Entry, FxBuildHasher>> = LazyLock::new(DashMap::default);
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
-type Destroy = Box<dyn FnMut() -> Result + Send + Sync>;
+struct Entry {
+    destroy: Box<dyn FnMut() -> Result + Send + Sync>,
+    /// By [`destroy_all`].
+    is_spared: bool,
+}
 
 /// Destroys its object when dropped.
 pub struct Ownership(u64);
@@ -22,7 +26,7 @@ impl Ownership {
     /// `destroy` runs once, and again only if it ran out of memory.
     pub fn ending_with(destroy: impl FnMut() -> Result + Send + Sync + 'static) -> Self {
         let serial = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
-        LEDGER.insert(serial, Box::new(destroy));
+        LEDGER.insert(serial, Entry { destroy: Box::new(destroy), is_spared: false });
         Self(serial)
     }
 
@@ -33,6 +37,17 @@ impl Ownership {
             drop(object.take());
             Ok(())
         })
+    }
+
+    /// Leaves the object to its own release: [`destroy_all`] only forgets it.
+    pub fn spare(&self) {
+        if let Some(mut entry) = LEDGER.get_mut(&self.0) {
+            entry.is_spared = true;
+        }
+    }
+
+    pub fn is_spared(&self) -> bool {
+        LEDGER.get(&self.0).is_none_or(|entry| entry.is_spared)
     }
 
     /// Makes [`destroy_all`] treat the object as the newest, for one that has come to depend on
@@ -48,7 +63,7 @@ impl Ownership {
 impl Drop for Ownership {
     fn drop(&mut self) {
         // A release can't be taken back, so there is nothing to do about a lasting failure.
-        let _ = LEDGER.remove(&self.0).map(|(_, destroy)| retry_on_oom(destroy));
+        let _ = LEDGER.remove(&self.0).map(|(_, entry)| retry_on_oom(entry.destroy));
     }
 }
 
@@ -58,6 +73,7 @@ impl Drop for Ownership {
 ///
 /// No command is running, and no wrapper that exists now is used again.
 pub unsafe fn destroy_all() {
+    LEDGER.retain(|_, entry| !entry.is_spared);
     let mut serials: Vec<u64> = LEDGER.iter().map(|entry| *entry.key()).collect();
     serials.sort_unstable();
     serials.into_iter().rev().for_each(|serial| drop(Ownership(serial)));
@@ -90,6 +106,16 @@ macro_rules! owned {
             ) -> Result<Self> {
                 let handle = $crate::ze::RawHandle::produced_by(call)?;
                 Ok(Self::adopt($crate::ze::Adopted { handle, is_owned: true }))
+            }
+
+            /// Keeps the adapter's last release from destroying the object.
+            pub fn spare(&self) {
+                self._ownership.iter().for_each($crate::ze::Ownership::spare);
+            }
+
+            /// Whether the adapter's last release leaves the object alone, as it does a borrowed one.
+            pub fn is_spared(&self) -> bool {
+                self._ownership.as_ref().is_none_or($crate::ze::Ownership::is_spared)
             }
 
             #[inline]

@@ -335,39 +335,57 @@ fn a_cooperative_launch_fits_the_suggested_count() {
     });
 }
 
+/// Makes a module and its kernel with Level Zero, and hands both over.
+fn handed_over(
+    rig: &Rig,
+) -> (ze_module_handle_t, ze_kernel_handle_t, ur_program_handle_t, ur_kernel_handle_t) {
+    let code = testkit::spirv(KERNELS);
+    let (mut module, mut native) = (null_mut(), null_mut());
+    let description = ze_module_desc_t {
+        stype: ze_structure_type_t::MODULE_DESC,
+        inputSize: code.len(),
+        pInputModule: code.as_ptr(),
+        ..Default::default()
+    };
+    ze!(zeModuleCreate(
+        rig.native_context(),
+        rig.native_device(),
+        &description,
+        &mut module,
+        null_mut()
+    ));
+    let description = ze_kernel_desc_t {
+        stype: ze_structure_type_t::KERNEL_DESC,
+        pKernelName: c"add".as_ptr(),
+        ..Default::default()
+    };
+    ze!(zeKernelCreate(module, &description, &mut native));
+
+    let owned = ur_program_native_properties_t { isNativeHandleOwned: true, ..Default::default() };
+    let program = get!(urProgramCreateWithNativeHandle(module as usize, rig.context, &owned));
+    ok!(urProgramBuild(rig.context, program, null()));
+    let owned = ur_kernel_native_properties_t { isNativeHandleOwned: true, ..Default::default() };
+    let kernel =
+        get!(urKernelCreateWithNativeHandle(native as usize, rig.context, program, &owned));
+    (module, native, program, kernel)
+}
+
+#[test]
+fn the_last_release_spares_an_adopted_module_since_xla_destroys_it_too() {
+    with_rig(&[], |rig| {
+        let (module, native, _, kernel) = handed_over(rig);
+        rig.queue(IN_ORDER).run(kernel, 1, &[Pointer(rig.host(&[1]).start()), Int(2)]);
+        ok!(urAdapterRelease(rig.gpu.adapter));
+        assert_eq!((soft_gpu::live("kernel"), soft_gpu::live("module")), (1, 1));
+        ze!(zeKernelDestroy(native));
+        ze!(zeModuleDestroy(module));
+    });
+}
+
 #[test]
 fn a_native_module_and_kernel_are_adopted_as_onednn_does_it() {
     with_rig(&[], |rig| {
-        let code = testkit::spirv(KERNELS);
-        let (mut module, mut native) = (null_mut(), null_mut());
-        let description = ze_module_desc_t {
-            stype: ze_structure_type_t::MODULE_DESC,
-            inputSize: code.len(),
-            pInputModule: code.as_ptr(),
-            ..Default::default()
-        };
-        ze!(zeModuleCreate(
-            rig.native_context(),
-            rig.native_device(),
-            &description,
-            &mut module,
-            null_mut()
-        ));
-        let description = ze_kernel_desc_t {
-            stype: ze_structure_type_t::KERNEL_DESC,
-            pKernelName: c"add".as_ptr(),
-            ..Default::default()
-        };
-        ze!(zeKernelCreate(module, &description, &mut native));
-
-        let owned =
-            ur_program_native_properties_t { isNativeHandleOwned: true, ..Default::default() };
-        let program = get!(urProgramCreateWithNativeHandle(module as usize, rig.context, &owned));
-        ok!(urProgramBuild(rig.context, program, null()));
-        let owned =
-            ur_kernel_native_properties_t { isNativeHandleOwned: true, ..Default::default() };
-        let kernel =
-            get!(urKernelCreateWithNativeHandle(native as usize, rig.context, program, &owned));
+        let (_, _, program, kernel) = handed_over(rig);
         ok!(urProgramRelease(program));
         let sum = rig.host(&[1]);
         rig.queue(IN_ORDER).run(kernel, 1, &[Pointer(sum.start()), Int(2)]);
