@@ -26,6 +26,7 @@ mod role;
 mod routing;
 mod scheduler;
 pub mod segments;
+mod staging;
 mod stream;
 mod suspects;
 mod upstream;
@@ -42,6 +43,8 @@ use helper::HelperQueues;
 pub use role::Role;
 use rustc_hash::FxHashMap;
 use scheduler::Scheduler;
+pub use staging::STAGING_BYTES;
+use staging::Staging;
 use stream::Stream;
 pub use stream::known_handles::is_command_queue;
 pub use stream::{AdoptedQueue, NativeQueue};
@@ -64,7 +67,7 @@ pub struct Queue {
     /// Shared, since it outlives the queue until its commands are done.
     scheduler: Arc<Scheduler>,
     helpers: HelperQueues,
-    staging: Mutex<Vec<peer_copy::Staging>, ALLOCATION>,
+    staging: Mutex<Vec<Staging>, ALLOCATION>,
     /// Other contexts whose objects were used here. A stream must not be the last to let go of one,
     /// as its deleters would run under the scheduler's lock.
     other_contexts: Mutex<FxHashMap<Id, Arc<Context>>>,

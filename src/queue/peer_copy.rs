@@ -5,26 +5,13 @@
 
 use ur_l0_sys::ur::ur_command_t;
 
+use super::staging::{STAGING_BYTES, Staging};
 use super::{Dependencies, Queue, Role};
 use crate::abi::Address;
 use crate::base::error::{Code, Result, require, retry_on_oom};
 use crate::command::{Extent, PitchedPtr, Recorder};
 use crate::device::Device;
-use crate::event::{EventRef, Gate};
-use crate::usm::{Block, Kind};
-
-/// Large enough that a step's copy outlasts its hand-over between the cards.
-pub const STAGING_BYTES: usize = 4 << 20;
-/// The commands behind each gate have their own staging buffer, for this many gates at a time.
-const MOST_STAGING_BUFFERS: usize = 16;
-
-/// Host memory that the steps pass their bytes through.
-pub struct Staging {
-    memory: Block,
-    /// The event of the latest step that uses it, and the gate that keeps that step apart.
-    latest: Option<EventRef>,
-    gate: Option<Gate>,
-}
+use crate::event::EventRef;
 
 /// The steps of one command. Each waits for the one before, since all share the staging buffer.
 pub struct Steps<'a> {
@@ -110,7 +97,7 @@ pub fn run_steps(
     )?;
     let mut guard = queue.staging.lock();
     let Staging { memory, latest, .. } =
-        choose_staging(queue, &mut guard, queue.scheduler.gate_apart(deps.waits))?;
+        Staging::choose(&mut guard, &queue.context().heap, queue.scheduler.gate_apart(deps.waits))?;
     let waits: Vec<_> = deps.waits.iter().copied().chain(latest.as_deref()).collect();
     let start = queue.scheduler.submit_wait(command, &waits)?;
     let latest = latest.insert(start.share());
@@ -127,29 +114,6 @@ pub fn run_steps(
     }
     deps.put(Some(end));
     Ok(())
-}
-
-/// A staging buffer whose steps so far wait for no gate but this one.
-fn choose_staging<'a>(
-    queue: &Queue,
-    all: &'a mut Vec<Staging>,
-    gate: Option<Gate>,
-) -> Result<&'a mut Staging> {
-    // A failed query is left for the command's own driver calls to report.
-    let is_idle =
-        |it: &Staging| it.latest.as_ref().is_none_or(|it| it.is_complete().unwrap_or(true));
-    let same = all.iter().position(|it| it.gate == gate);
-    let index = match same.or_else(|| all.iter().position(is_idle)) {
-        Some(index) => index,
-        None if all.len() < MOST_STAGING_BUFFERS || gate.is_none() => {
-            let memory = Block::new(&queue.context().heap, Kind::Host, STAGING_BYTES)?;
-            all.push(Staging { memory, latest: None, gate });
-            all.len() - 1
-        }
-        None => all.iter().rposition(|it| it.gate.is_some()).unwrap_or(0),
-    };
-    all[index].gate = gate;
-    Ok(&mut all[index])
 }
 
 impl Steps<'_> {

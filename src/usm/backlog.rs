@@ -148,8 +148,10 @@ impl Backlog {
             }
             let reach =
                 if let Wait::Users(reach) = &entry.wait { Some(reach.clone()) } else { None };
-            if reach.and_then(|reach| self.wait_for_name(&reach, serial)).is_none() {
-                self.remove(serial).map(|entry| self.release(entry));
+            if reach.and_then(|reach| self.wait_for_name(&reach, serial)).is_none()
+                && let Some(entry) = self.remove(serial)
+            {
+                self.release(entry);
             }
         }
         if self.entries.is_empty() && self.entries.capacity() > MOST_IDLE_ROOM {

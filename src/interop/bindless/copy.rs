@@ -16,8 +16,8 @@ use crate::command::{Extent, PitchedPtr, Recorder};
 use crate::context::Context;
 use crate::device::Device;
 use crate::memory::{Format, Image};
-use crate::queue::peer_copy::{self, STAGING_BYTES, Steps};
-use crate::queue::{Dependencies, Queue, Role};
+use crate::queue::peer_copy::{self, Steps};
+use crate::queue::{Dependencies, Queue, Role, STAGING_BYTES};
 use crate::ze::Direction;
 
 /// One end of a copy. Along x, origins and extents count bytes.
