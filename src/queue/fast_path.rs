@@ -30,7 +30,11 @@ pub fn try_enqueue(
     append: impl FnOnce(&mut ze::List, ze::EventArgs) -> Option<Result>,
 ) -> Option<Result> {
     let scheduler = &*queue.scheduler;
-    if !scheduler.has_fast_path {
+    let is_possible = match command {
+        Plain::Launch(_) => scheduler.has_fast_launches,
+        Plain::Copy(_) => scheduler.has_fast_copies,
+    };
+    if !is_possible {
         return None;
     }
     // The commonest case is compiled on its own, with no wait list and no stream to choose.
@@ -49,7 +53,8 @@ fn submit(
     append: impl FnOnce(&mut ze::List, ze::EventArgs) -> Option<Result>,
 ) -> Option<Result> {
     let state = &mut *scheduler.lock();
-    if scheduler.is_capturing() {
+    // An in-order queue that has a stream on a copy engine has to join the two.
+    if scheduler.is_capturing() || scheduler.config.is_in_order && state.streams.all.len() > 1 {
         return None;
     }
     if !state.activity.is_busy {
@@ -79,6 +84,10 @@ fn submit(
         }
         Plain::Copy(addresses) => stream.timeline.note_named(&addresses, stream.appended),
     }
+    let is_ordinary = !scheduler.config.events.is_counter_based;
+    if let Some(event) = event.as_ref().filter(|_| is_batched || is_ordinary) {
+        stream.keep_alive.event(event);
+    }
     if outcome.is_ok() {
         stream.is_behind_barrier = false;
         if let Some(event) = &event {
@@ -89,7 +98,9 @@ fn submit(
             event.assign(scheduler.id, kind, Position::new(index, stream.appended));
             if is_batched {
                 event.set_batched();
-                stream.keep_alive.event(event);
+            }
+            if is_ordinary {
+                stream.note_last_event(Some(event));
             }
         }
         let has_waits = !waits.is_empty();

@@ -44,8 +44,9 @@ pub struct Scheduler {
     is_capturing: AtomicBool,
     /// Whether the program has the native handle. If not, it can't have begun a capture natively.
     is_exposed: AtomicBool,
-    /// Whether a plain command needs nothing but its append: no barrier, and no event kept for it.
-    pub has_fast_path: bool,
+    /// Whether a launch, and whether a copy, can need nothing but its append.
+    pub has_fast_launches: bool,
+    pub has_fast_copies: bool,
     pub config: QueueConfig,
     /// The events that the streams signal, and those that their batches signal if they differ.
     events: Arc<EventPool>,
@@ -84,16 +85,19 @@ impl Scheduler {
             false => first.markers.clone(),
         };
         let (id, streams) = (identity.id, Streams::new(identity.id, first));
+        let has_fast_launches = config.mode != SubmitMode::CommandQueue
+            && config.engine.in_order
+            && !(config.blocks_always || is_timed);
         Arc::new_cyclic(|this| Self {
             state: Mutex::new(State { streams, identity: Some(identity), ..State::default() }),
             lock_waiters: AtomicUsize::new(0),
             native_command: ReentrantMutex::default(),
             is_capturing: AtomicBool::new(false),
             is_exposed: AtomicBool::new(false),
-            has_fast_path: config.mode != SubmitMode::CommandQueue
-                && config.engine.in_order
+            has_fast_launches,
+            has_fast_copies: has_fast_launches
                 && config.copy_engine.is_none()
-                && !(config.blocks_always || config.events.must_outlive_commands()),
+                && config.events.is_counter_based,
             config,
             events,
             batch_events: OnceLock::new(),

@@ -15,6 +15,8 @@ pub const LEAD: usize = 15;
 /// The presets that gather: with counter-based events, and with ordinary ones.
 const PRESETS: [&str; 4] = ["bmg", "pvc", "lnl", "dg2"];
 
+type Cause<'a> = &'a dyn Fn(Queue, ur_event_handle_t);
+
 /// Launches that each change a number in a way that shows their order.
 struct Burst {
     queue: Queue,
@@ -77,7 +79,7 @@ fn a_burst_goes_in_growing_batches_and_what_follows_a_wait_goes_at_once() {
 fn whatever_waits_for_a_gathered_launch_or_asks_about_it_submits_it() {
     on_each_preset(|rig| {
         let (other, data) = (rig.queue(IN_ORDER), rig.device_memory(4));
-        let causes: [(&str, &dyn Fn(Queue, ur_event_handle_t)); 10] = [
+        let causes: [(&str, Cause); 10] = [
             ("a finish", &|queue, _| queue.finish()),
             ("a flush", &|queue, _| ok!(urQueueFlush(queue.0))),
             ("a query of the queue", &|queue, _| _ = queue.is_empty()),

@@ -46,7 +46,7 @@ fn an_idle_queue_submits_before_the_enqueue_returns(rig: &Rig) {
         let before = to_queue();
         let event = rig.keep(fill(queue, data, &[]));
         // An immediate list takes the command itself, so no later call finds a batch for it.
-        assert_eq!(to_queue() - before, soft_gpu::live("command queue").min(1) as u64, "{round}");
+        assert_eq!(to_queue() - before, soft_gpu::live("command queue").min(1), "{round}");
         match round % 3 {
             0 => queue.finish(),
             1 => wait(event),
