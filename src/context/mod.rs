@@ -223,9 +223,11 @@ impl Context {
 
     /// Whether each of the devices can wait for another's counter-based event. The waiter must reach the
     /// counter's memory. Intel's driver binds such an event's timestamps on the signaller's card alone,
-    /// though a waiter may poll them.
+    /// though a waiter may poll them. And after a kernel that signals one, each tile waits only for its
+    /// own part of the kernel.
     pub fn shares_counter_events(&self, is_timed: bool) -> bool {
-        !(self.is_split || is_timed && self.spans_cards)
+        let spans_tiles = || self.devices.iter().any(|device| device.spans_tiles());
+        !(self.is_split || is_timed && (self.spans_cards || spans_tiles()))
     }
 
     /// Takes the migration guard for buffers. Hold it from finding a buffer's address until the

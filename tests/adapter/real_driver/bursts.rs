@@ -47,10 +47,8 @@ fn a_burst_runs_in_order_and_its_events_tell_the_truth(rig: &Rig) {
                     );
                 }
                 for size in 1..COUNT {
-                    assert!(
-                        recording.kernel(size).end <= recording.kernel(size + 1).start,
-                        "{size}"
-                    );
+                    let [first, next] = [size, size + 1].map(|size| recording.kernel(size));
+                    assert!(first.end <= next.start, "{size}");
                 }
                 events.into_iter().for_each(|event| ok!(urEventRelease(event)));
                 queues.into_iter().for_each(Queue::finish);
@@ -62,8 +60,12 @@ fn a_burst_runs_in_order_and_its_events_tell_the_truth(rig: &Rig) {
 fn a_burst_starts_with_no_further_call(rig: &Rig) {
     let (kernel, queue) = (rig.kernel(c"add"), rig.queue(IN_ORDER));
     let arguments = [Pointer(rig.host(&[0]).start()), Int(1)];
+    let before = xe::count(Kind::Kernel);
+    queue.run(kernel, 1, &arguments);
+    // Each tile counts a launch.
+    let tiles = xe::count(Kind::Kernel) - before;
     for count in [1, 50, 1000, 5000] {
-        let goal = xe::count(Kind::Kernel) + count;
+        let goal = xe::count(Kind::Kernel) + count * tiles;
         (0..count).for_each(|_| ok!(urEventRelease(queue.launch(kernel, 1, &arguments, &[]))));
         watchdog::until(format_args!("{count} launches"), || xe::count(Kind::Kernel) == goal);
     }
