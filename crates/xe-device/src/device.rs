@@ -60,7 +60,10 @@ impl Device {
 pub fn wake() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
-        thread::Builder::new().name("xe-device".into()).spawn(run).expect("a thread can start");
+        // SAFETY: the call has no arguments.
+        let core = unsafe { libc::sched_getcpu() };
+        let thread = thread::Builder::new().name("xe-device".into());
+        thread.spawn(move || run(core)).expect("a thread can start");
     });
     WORK_CAME.notify_one();
 }
@@ -71,7 +74,22 @@ pub fn yield_core() {
     unsafe { libc::syscall(libc::SYS_sched_yield) };
 }
 
-fn run() {
+/// A thread that spins beside the device on one core would wait a time slice for each command.
+fn keep_to_another_core(other: i32) {
+    // SAFETY: a set of cores is plain bits, and both calls get its size.
+    unsafe {
+        let mut cores: libc::cpu_set_t = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&cores), &mut cores);
+        libc::CPU_CLR(other as usize, &mut cores);
+        // With only one core this fails, and changes nothing.
+        libc::sched_setaffinity(0, size_of_val(&cores), &cores);
+    }
+}
+
+fn run(programs_core: i32) {
+    if CONFIG.spins {
+        keep_to_another_core(programs_core);
+    }
     let (mut device, mut pause) = (DEVICE.lock(), SHORTEST_PAUSE);
     loop {
         if device.run_queues() {

@@ -8,8 +8,11 @@ use anyhow::Result;
 
 use super::list::App;
 use crate::process::Checked;
+use crate::real_driver::{Emulation, Product};
 use crate::setup::cache::Cache;
+use crate::setup::level_zero;
 use crate::setup::uv::Uv;
+use crate::stack::Environment;
 use crate::{cargo, checkout, package, python_folder, value_name};
 
 /// All that an application inherits. Some CPUs need the last two for NumPy.
@@ -48,6 +51,26 @@ impl Installation {
         command.env("PATH", env::join_paths(path)?).env("PYTHONPATH", python_folder());
         command.env("XDG_CACHE_HOME", self.folder.join("cache"));
         command.envs(self.models.iter().map(|folder| ("MODELS", folder)));
+        Ok(command)
+    }
+
+    /// The same over Intel's driver, ready for a program's name. `options` end with `--`.
+    pub fn on_real_driver(
+        &self,
+        cache: &Cache,
+        product: Product,
+        profile: &str,
+        options: &[&str],
+    ) -> Result<Command> {
+        let libraries = [level_zero::loader(cache)?, self.venv.join("lib")];
+        let environment = Environment::default().with_first("LD_LIBRARY_PATH", &libraries)?;
+        let emulation = Emulation::under(environment, cache, product, profile, &self.folder)?;
+        let mut command = self.ur_l0_rs_run()?;
+        emulation.environment.apply(&mut command);
+        // Intel's compiler takes minutes over llama.cpp's kernels.
+        command.env("NEO_CACHE_PERSISTENT", "1");
+        command.env("NEO_CACHE_DIR", cache.folder("kernels/intel-gpu")?);
+        command.args(options).arg(&emulation.launcher);
         Ok(command)
     }
 

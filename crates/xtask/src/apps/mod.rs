@@ -6,14 +6,12 @@ mod outcome;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use installation::Installation;
-use list::App;
+pub use installation::Installation;
+pub use list::App;
 use outcome::Outcome;
 
-use crate::real_driver::{Emulation, Product};
+use crate::real_driver::Product;
 use crate::setup::cache::Cache;
-use crate::setup::level_zero;
-use crate::stack::Environment;
 use crate::{checkout, package, value_name};
 
 #[derive(clap::Args)]
@@ -116,19 +114,11 @@ fn compare_on_real_driver(
     installation: &Installation,
     product: Product,
 ) -> Result<Vec<String>> {
-    let libraries = [level_zero::loader(cache)?, installation.venv.join("lib")];
-    let environment = Environment::default().with_first("LD_LIBRARY_PATH", &libraries)?;
-    let emulation =
-        Emulation::under(environment, cache, product, &args.profile, &installation.folder)?;
-    let kernels = cache.folder("kernels/intel-gpu")?;
     let run = |target: Target| {
         let name = format!("{}-{}", value_name(&target), value_name(&product));
         println!("\n== {} on {name}, where no result can be right", value_name(&installation.app));
-        let mut command = installation.ur_l0_rs_run()?;
-        emulation.environment.apply(&mut command);
-        // Intel's compiler takes minutes over llama.cpp's kernels.
-        command.env("NEO_CACHE_PERSISTENT", "1").env("NEO_CACHE_DIR", &kernels);
-        command.args(target.arguments()).arg(&emulation.launcher);
+        let mut command =
+            installation.on_real_driver(cache, product, &args.profile, target.arguments())?;
         command.args(installation.checks()).args(&args.checks);
         Outcome::of(command, &installation.folder.join(format!("{name}.log")))
     };

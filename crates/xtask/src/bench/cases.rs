@@ -8,6 +8,8 @@ pub enum Program {
     Ur,
     SetArguments,
     Sycl,
+    /// llama.cpp, as `cargo xtask apps` installs it.
+    Llama,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -105,13 +107,14 @@ const SYCL_BURST: Case = Case {
     ..case("submit_burst", "The same through `sycl::queue::submit`", 0.75)
 };
 
-const fn over_intels_driver(burst: Case, through_sycl: Case) -> [Case; 6] {
+const fn over_intels_driver(burst: Case, through_sycl: Case) -> [Case; 7] {
     [
         burst,
         through_sycl,
         ahead("one_launch", "One launch and a finish"),
         ahead("ten_launches", "Ten launches and a finish"),
         ahead("forty_launches", "Forty launches and a finish").informing(),
+        Case { program: Program::Llama, ..case("token", "One token of llama.cpp, run", 0.8) },
         ahead("first_kernel", "Start-up to the first kernel's end"),
     ]
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::callgrind::{self, Counts};
-use super::cases::{Case, Table};
+use super::cases::{Case, Program, Table};
 use super::subject::{Bench, Subject};
 use crate::process::Checked;
 
@@ -48,8 +48,12 @@ impl Row {
         let subjects = [Subject::Ours, table.peer].into_iter().chain(table.others.iter().copied());
         let mut subjects: Vec<_> =
             subjects.filter_map(|it| Some((it, bench.file(it, case.program)?))).collect();
-        let command =
-            |subject, first: &_| bench.command(subject, table.driver, case.program, first);
+        let llama =
+            (case.program == Program::Llama).then(|| bench.llama(table.driver)).transpose()?;
+        let command = |subject, first: &_| match &llama {
+            Some(llama) => llama(subject, first),
+            None => Ok(bench.command(subject, table.driver, case.program, first)),
+        };
         let run = |subject: &Subject, mut command: Command, mode| -> Result<Option<(f64, f64)>> {
             let line = match command.arg(mode).arg(&bench.folder).arg(case.name).read() {
                 // Intel's v1 crashes in some cases, which leaves a gap if it isn't the peer.
@@ -66,11 +70,11 @@ impl Row {
         for (subject, file) in &subjects {
             if table.driver.is_intels() {
                 // This run fills the driver's cache.
-                run(subject, command(*subject, file), "time")?;
+                run(subject, command(*subject, file)?, "time")?;
                 continue;
             }
             let profile = bench.folder.join(format!("{}-{}-{subject:?}", table.name, case.name));
-            let mut valgrind = command(*subject, "valgrind".as_ref());
+            let mut valgrind = command(*subject, "valgrind".as_ref())?;
             valgrind.args(callgrind::OPTIONS).env("UR_L0_RS_BATCH_DELAY", COUNTED_BATCH_DELAY);
             valgrind.arg(format!("--callgrind-out-file={}", profile.display())).arg(file);
             if let Some((operations, _)) = run(subject, valgrind, "count")? {
@@ -82,7 +86,7 @@ impl Row {
         for _ in 0..rounds * if case.is_start_up() { START_UP_ROUNDS } else { 1 } {
             for (subject, file) in &subjects {
                 if let Some((nanoseconds, resident)) =
-                    run(subject, command(*subject, file), "time")?
+                    run(subject, command(*subject, file)?, "time")?
                 {
                     let figures = figures.entry(*subject).or_default();
                     figures.nanoseconds.push(nanoseconds);

@@ -4,15 +4,16 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::cases::{Driver, Program};
+use crate::apps::{App, Installation};
 use crate::cargo::{self, build_library};
-use crate::checkout;
 use crate::process::Checked;
 use crate::real_driver::{Emulation, Product};
 use crate::setup::{level_zero, wheels};
 use crate::stack::{Adapter, Environment, Stack};
+use crate::{checkout, package};
 
 /// The last release with `urKernelSetArg*`.
 const OLDER_RELEASE: &str = "2026.1.2";
@@ -131,8 +132,24 @@ impl Bench {
             (_, Program::Ur) => "ur",
             (_, Program::SetArguments) => "set_arguments",
             (_, Program::Sycl) => "sycl",
+            (_, Program::Llama) => return Some(checkout().join("bench/llama_token.py")),
         };
         Some(self.folder.join(name))
+    }
+
+    /// A function that starts llama.cpp's script, on this adapter or on Intel's default one.
+    pub fn llama(&self, driver: Driver) -> Result<impl Fn(Subject, &Path) -> Result<Command>> {
+        let Driver::Intel(product) = driver else { bail!("llama.cpp needs Intel's driver") };
+        let wheel = package::wheel("release", &checkout().join("target/apps"))?;
+        let installation = Installation::new(App::LlamaCpp, &self.stack.cache, &wheel)?;
+        Ok(move |subject, script: &Path| {
+            let options =
+                ["--adapter", if subject == Subject::Ours { "rs" } else { "intel" }, "--"];
+            let mut command =
+                installation.on_real_driver(&self.stack.cache, product, "release", &options)?;
+            command.env("XE_DEVICE_SPIN", "1").arg("python").arg(script);
+            Ok(command)
+        })
     }
 
     /// Starts `first` with the subject as the only adapter, so that no other back end is timed.
