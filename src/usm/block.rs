@@ -1,6 +1,7 @@
 //! An allocation of the adapter's own, which frees itself.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Exposure, Heap, Kind, PoolId, Request, Waiting};
 use crate::abi::Address;
@@ -10,6 +11,7 @@ use crate::base::settings::settings;
 pub struct Block {
     pub start: Address,
     pub exposure: Exposure,
+    size: usize,
     waiting: Waiting,
     heap: Arc<Heap>,
 }
@@ -19,7 +21,8 @@ impl Block {
         let pool = if settings().pools.pools_buffers { PoolId::DEFAULT } else { PoolId::UNPOOLED };
         let start = heap.allocate(Request { pool, kind, size, alignment: 0 })?;
         let (exposure, waiting) = (Exposure::never(), Waiting::IfFarAhead);
-        Ok(Self { start, exposure, waiting, heap: heap.clone() })
+        heap.block_bytes.fetch_add(size, Relaxed);
+        Ok(Self { start, exposure, size, waiting, heap: heap.clone() })
     }
 
     /// Drops the block without waiting for the commands that use it.
@@ -30,6 +33,7 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
+        self.heap.block_bytes.fetch_sub(self.size, Relaxed);
         let Some(mut freed) = self.heap.slabs.lock().end_use(self.start) else { return };
         freed.born = self.exposure.epoch();
         // Only a lost device fails here, and its next use will say so.

@@ -25,6 +25,8 @@ pub mod virtual_memory;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 pub use accounts::Accounts;
@@ -45,7 +47,7 @@ pub use users::Reach;
 use crate::abi::{Address, Id, Opaque};
 use crate::base::error::{Code, Error, Result, Shortage, require};
 use crate::base::lock_order::{HEAP, Mutex, MutexGuard, TABLE};
-use crate::base::settings::{PoolSettings, settings};
+use crate::base::settings::{PoolSettings, settings, tell_user};
 use crate::device::Device;
 use crate::event::{Epoch, EventRef, Gate, QueueTracker, Timeline};
 use crate::ze;
@@ -114,6 +116,8 @@ pub struct Heap {
     pub tracker: Arc<QueueTracker>,
     slabs: Mutex<Suballocator, HEAP>,
     provider: Provider,
+    /// How much of the live memory is in a [`Block`], and so not the program's to free.
+    block_bytes: AtomicUsize,
 }
 
 impl Heap {
@@ -124,7 +128,8 @@ impl Heap {
         let peer = heaps.range(keys_sharing_context(&provider)).find_map(|(_, it)| it.upgrade());
         let deferred = peer.as_ref().map(|peer| peer.deferred.clone()).unwrap_or_default();
         peer.as_ref().inspect(|peer| provider.residents = peer.provider.residents.clone());
-        let heap = Arc::new(Self { tracker: deferred.tracker.clone(), deferred, slabs, provider });
+        let (tracker, block_bytes) = (deferred.tracker.clone(), AtomicUsize::new(0));
+        let heap = Arc::new(Self { tracker, deferred, slabs, provider, block_bytes });
         heaps.insert(heap.key(), Arc::downgrade(&heap));
         // Unlocked before `peer` is dropped, which may be the last reference to a heap.
         drop(heaps);
@@ -144,9 +149,19 @@ impl Heap {
         for heap in Self::all() {
             heap.deferred.with_backlog(|backlog| backlog.unused = backlog.take_all());
             let slabs = std::mem::take(&mut *heap.slabs.lock());
-            heap.provider.give_back(slabs.into_slabs());
+            heap.give_back_all(slabs);
         }
         HEAPS.lock().clear();
+    }
+
+    /// This hides the program's leaks from Level Zero's leak checkers, so it tells of them if asked.
+    fn give_back_all(&self, slabs: Suballocator) {
+        if settings().tells_leaks
+            && let leaked @ 1.. = slabs.live_bytes().saturating_sub(self.block_bytes.load(Relaxed))
+        {
+            tell_user(&format!("leak: the program never freed {leaked} bytes of a context's USM"));
+        }
+        self.provider.give_back(slabs.into_slabs());
     }
 
     /// Whether a kernel with 32-bit offsets could reach an allocation that is too large for them.
@@ -396,7 +411,8 @@ impl Drop for Heap {
     /// The native context may live on, so what the program never freed is freed here.
     fn drop(&mut self) {
         HEAPS.lock().remove(&self.key());
-        self.provider.give_back(std::mem::take(self.slabs.get_mut()).into_slabs());
+        let slabs = std::mem::take(self.slabs.get_mut());
+        self.give_back_all(slabs);
         // `zeContextDestroy` waits for all frees that the driver has deferred.
         if unused::left_to_driver() > 0 {
             reclaim::keep_for_kernels(&self.provider.native);

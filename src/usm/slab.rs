@@ -126,6 +126,11 @@ impl Slab {
         }
     }
 
+    /// The sizes of the live allocations.
+    pub fn live_sizes(&self) -> impl Iterator<Item = usize> {
+        (0..self.chunks.len()).filter_map(|chunk| self.live_size(chunk))
+    }
+
     /// The address's offset in its allocation and that allocation's size, if the address is in a
     /// live one.
     pub fn allocation_at(&self, address: Address) -> Option<(usize, usize)> {

@@ -470,6 +470,10 @@ impl Suballocator {
         Spare::new(&slab)
     }
 
+    pub fn live_bytes(&self) -> usize {
+        self.slabs.iter().flat_map(|(_, slab)| slab.live_sizes()).sum()
+    }
+
     /// Gives up every slab, live or not.
     pub fn into_slabs(self) -> impl Iterator<Item = Spare> {
         self.slabs.into_iter().map(|(_, slab)| Spare::new(&slab))

@@ -72,3 +72,26 @@ fn a_forked_child_is_told_why_it_cannot_go_on_and_the_parent_is_unharmed() {
     let line = "ur-l0-rs: urEnqueueEventsWait: Level Zero can't be used in a process forked";
     assert!(output.stderr.starts_with(line), "{output:?}");
 }
+
+#[test]
+fn usm_that_the_program_never_frees_is_reported_if_the_user_asks() {
+    for (value, count) in [("On", 1), ("0", 0)] {
+        let output = with_rig(&[("UR_L0_RS_REPORT_LEAKS", value)], |rig| {
+            let allocate = |context, size| get!(urUSMHostAlloc(context, null(), null_mut(), size));
+            let released = get!(urContextCreate(1, &rig.gpu.device, null()));
+            allocate(released, 70);
+            ok!(urContextRelease(released));
+
+            let [_, _, freed] = [1000, 8 << 20, 5].map(|size| allocate(rig.context, size));
+            ok!(urUSMFree(rig.context, freed));
+            // A buffer's memory is the adapter's own.
+            let buffer = Buffer(rig.buffer(&[0]));
+            rig.queue(IN_ORDER).run(rig.kernel(c"add"), 1, &[buffer, Int(1)]);
+            ok!(urAdapterRelease(rig.gpu.adapter));
+        });
+        assert_eq!(output.stderr.matches("leak").count(), 2 * count, "{}", output.stderr);
+        for bytes in [70, 1000 + (8 << 20)] {
+            assert_eq!(output.stderr.matches(&format!("freed {bytes} bytes")).count(), count);
+        }
+    }
+}

@@ -15,13 +15,15 @@ const LOADER_FOLDER: &str = "ur-l0-rs";
 const OPENCL_DRIVERS: &str = "OCL_ICD_FILENAMES";
 /// The size up to which XLA leaves no matrix product to a library.
 const LARGEST_OWN_PRODUCT: &str = "--xla_gpu_gemm_rewrite_size_threshold";
-const DEFAULTS: [(&str, &str); 3] = [
+const DEFAULTS: [(&str, &str); 4] = [
     // Libraries have no machine code for this one.
     ("SOFT_GPU_PRESET", "generic"),
     // llama.cpp uses ESIMD kernels without asking whether the device has ESIMD.
     ("GGML_SYCL_ENABLE_ESIMD", "0"),
     // oneCCL opens the loader by a name that only development packages have.
     ("CCL_ZE_LIBRARY_PATH", os::LEVEL_ZERO_LOADER),
+    // The adapter frees the program's leaked memory, so the driver can't report it.
+    ("UR_L0_RS_REPORT_LEAKS", "1"),
 ];
 
 pub fn prepare(command: &mut Command) -> Result<()> {

@@ -23,6 +23,8 @@ const BATCH_DELAY: Duration = Duration::from_micros(200);
 pub struct Settings {
     pub log: Option<LogSetting>,
     pub explain: Explain,
+    /// The end of a context prints how much of its USM the program never freed.
+    pub tells_leaks: bool,
     pub trace_file: Option<PathBuf>,
     pub trace_host_calls: bool,
     pub statistics: bool,
@@ -109,6 +111,7 @@ impl Settings {
             usage_file: read_path("UR_L0_RS_USAGE_FILE"),
             trace_driver_calls: debug & 1 != 0,
             validation_layer: debug & 2 != 0,
+            tells_leaks: switch("UR_L0_RS_REPORT_LEAKS") || switch("UR_L0_LEAKS_DEBUG"),
             leak_checker: switch("UR_L0_LEAKS_DEBUG"),
             serialize_driver_calls: serialize & 1 != 0,
             block_after_enqueue: serialize & 2 != 0,
