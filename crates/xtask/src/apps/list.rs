@@ -35,9 +35,10 @@ impl App {
                 "huggingface-hub",
             ],
             Self::Pti => &["intel-pti", "dpnp"],
-            Self::Jax => &["jax", "jax-oneapi-plugin[with-oneapi]"],
+            Self::Jax => &["jax==0.11.2", "jax-oneapi-plugin[with-oneapi]==0.11.2"],
             Self::Dpnp => &["dpnp"],
-            Self::Oneccl => &["oneccl", "dpctl"],
+            // Later versions of Intel MPI have no libfabric provider where the check looks.
+            Self::Oneccl => &["oneccl", "impi-rt==2021.18.1", "dpctl"],
         }
     }
 
