@@ -12,6 +12,8 @@ pub const OPTIONS: [&str; 6] = [
     "--compress-pos=no",
     "--fair-sched=yes",
 ];
+/// How often the adapter's timer fires depends on how slow callgrind is, and not on the calls.
+pub const NO_BATCH_TIMER: (&str, &str) = ("UR_L0_RS_BATCH_DELAY", "3600000000");
 
 const ALLOCATORS: [&str; 6] =
     ["malloc", "calloc", "realloc", "memalign", "posix_memalign", "aligned_alloc"];

@@ -13,8 +13,6 @@ use crate::process::Checked;
 
 /// A start is over in a moment, and varies more than a loop does.
 const START_UP_ROUNDS: usize = 8;
-/// In microseconds. Under callgrind, the usual delay would cut batches short, and by chance.
-const COUNTED_BATCH_DELAY: &str = "1000000";
 
 #[derive(Default)]
 pub struct Figures {
@@ -75,7 +73,7 @@ impl Row {
             }
             let profile = bench.folder.join(format!("{}-{}-{subject:?}", table.name, case.name));
             let mut valgrind = command(*subject, "valgrind".as_ref())?;
-            valgrind.args(callgrind::OPTIONS).env("UR_L0_RS_BATCH_DELAY", COUNTED_BATCH_DELAY);
+            valgrind.args(callgrind::OPTIONS).envs([callgrind::NO_BATCH_TIMER]);
             valgrind.arg(format!("--callgrind-out-file={}", profile.display())).arg(file);
             if let Some((operations, _)) = run(subject, valgrind, "count")? {
                 fs::rename(profile.with_extension("1"), &profile).context("no profile")?;

@@ -31,7 +31,7 @@ impl Costs {
         let (profile, log) = (folder.join("profile"), folder.join("log"));
         let driver = (scene.driver)(setup.preset);
         let mut valgrind = bench.command(Subject::Ours, driver, Program::Ur, "valgrind".as_ref());
-        valgrind.args(callgrind::OPTIONS);
+        valgrind.args(callgrind::OPTIONS).envs([callgrind::NO_BATCH_TIMER]);
         valgrind.arg(format!("--callgrind-out-file={}", profile.display()));
         valgrind.args([&bench.folder.join("growth"), &bench.folder]);
         valgrind.args([scene.name, &objects.to_string()]);
