@@ -20,6 +20,7 @@ mod dependencies;
 pub mod fast_path;
 mod helper;
 pub mod lost_device;
+mod open_batches;
 pub mod operands;
 pub mod peer_copy;
 mod role;

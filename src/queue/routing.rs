@@ -120,8 +120,9 @@ impl Streams {
                 Some(at) => all[at.stream()].flush_through(at.sequence())?,
                 None => {}
             }
-            // Another queue's event keeps alive the counter that the device will poll.
-            if event.kind.must_outlive_commands() || event.queue() != *queue {
+            // The event of another queue, or of a batch, keeps alive the counter that the device will poll.
+            let owns_counter = event.queue() != *queue || event.kind.is_for_regular_lists;
+            if event.kind.must_outlive_commands() || owns_counter {
                 all[index].keep_alive.event(event);
             }
             native_waits.push(event.native.handle());

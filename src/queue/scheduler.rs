@@ -13,6 +13,7 @@ use ur_l0_sys::ur::ur_command_t;
 
 use super::command::{Command, Signal};
 use super::config::{QueueConfig, SubmitMode};
+use super::open_batches::{self, Watch};
 use super::role::Role;
 use super::routing::Streams;
 use super::stream::{NativeQueue, Stream};
@@ -28,6 +29,7 @@ use crate::device::Device;
 use crate::event::{
     Activity, Completions, Event, EventPool, EventRef, Gate, Position, Timeline, TrackedQueue,
 };
+use crate::usm::migration;
 use crate::ze;
 
 /// How long a finish may keep the lock, and how long once it has kept another thread waiting.
@@ -44,6 +46,7 @@ pub struct Scheduler {
     is_capturing: AtomicBool,
     /// Whether the program has the native handle. If not, it can't have begun a capture natively.
     is_exposed: AtomicBool,
+    watch: Watch,
     /// Whether a launch, and whether a copy, can need nothing but its append.
     pub has_fast_launches: bool,
     pub has_fast_copies: bool,
@@ -63,8 +66,6 @@ pub struct State {
     pub activity: Activity,
     /// The native commands whose callbacks are appending now, without the lock.
     native_appenders: usize,
-    /// The timer thread is going to look at the open batches.
-    has_timer: bool,
     /// A finish has kept another thread waiting for the lock.
     is_contended: bool,
     /// The graph that takes the queue's commands. Its type is above this layer.
@@ -94,6 +95,7 @@ impl Scheduler {
             native_command: ReentrantMutex::default(),
             is_capturing: AtomicBool::new(false),
             is_exposed: AtomicBool::new(false),
+            watch: Watch::default(),
             has_fast_launches,
             has_fast_copies: has_fast_launches
                 && config.copy_engine.is_none()
@@ -128,6 +130,7 @@ impl Scheduler {
         // On a lost device too, nothing will run any more.
         state.streams.all.iter_mut().for_each(|stream| stream.note_complete(stream.appended));
         let streams = std::mem::take(&mut state.streams);
+        self.watch.end(self.id);
         self.update_tracker(&mut state);
         drop(state);
         for stream in &streams.all {
@@ -200,6 +203,10 @@ impl Scheduler {
             wait_list::prepare_foreign(&mut command.waits, self.id, context.id(), config.device)?;
         }
         let (role, waits) = (command.role, &command.waits[..]);
+        let own_gate = command.own_gate();
+        if own_gate.is_some() || waits.iter().any(|wait| wait.is_gated()) {
+            open_batches::submit_all();
+        }
         let is_timed = match command.signal {
             Signal::None => false,
             Signal::New => config.events.is_timed,
@@ -214,7 +221,7 @@ impl Scheduler {
         }
 
         let streams = &mut state.streams;
-        let gate = streams.gate_before(role, waits).into_iter().chain(command.own_gate());
+        let gate = streams.gate_before(role, waits).into_iter().chain(own_gate);
         let gate = gate.reduce(Gate::and);
         let index = streams.route(config, context, (role, gate), waits)?;
         let is_split = streams.all.len() > 1 && config.is_in_order;
@@ -295,7 +302,9 @@ impl Scheduler {
 
     #[inline(always)]
     pub fn may_gather(&self, is_launch: bool) -> bool {
-        self.config.may_gather(is_launch) && !self.is_exposed.load(Relaxed)
+        self.config.may_gather(is_launch)
+            && !self.is_exposed.load(Relaxed)
+            && !migration::is_in_use()
     }
 
     #[inline(always)]
@@ -312,19 +321,21 @@ impl Scheduler {
     /// Makes sure that a stream's open batch is submitted, even if the program makes no further call.
     #[inline(always)]
     pub fn watch_batch(&self, state: &mut State, index: usize) {
-        if let Some(due) = state.streams.all[index].batch_due().filter(|_| !state.has_timer) {
+        if let Some(due) = state.streams.all[index].batch_due().filter(|_| !self.watch.is_on()) {
             self.start_timer(state, index, due);
         }
     }
 
     #[cold]
     fn start_timer(&self, state: &mut State, index: usize, due: Instant) {
-        let this = self.this.clone();
-        state.has_timer =
-            timer::BATCHES.schedule(due, move || this.upgrade()?.submit_due_batches()).is_ok();
-        if !state.has_timer {
+        let (this, is_listed) = (self.this.clone(), !state.streams.all[index].has_command_queue());
+        if self.watch.begin(self.id, is_listed.then(|| this.clone() as _))
+            && timer::BATCHES.schedule(due, move || this.upgrade()?.submit_due_batches()).is_err()
+        {
             // The command is enqueued whatever happens here, and a later flush tries again.
             let _ = state.streams.all[index].flush();
+            self.watch.end(self.id);
+            self.watch.ends_task();
         }
     }
 
@@ -332,12 +343,20 @@ impl Scheduler {
     fn submit_due_batches(&self) -> Option<Instant> {
         let now = Instant::now();
         // A native command's callback may be submitting to the command queue.
-        let Some(mut state) = self.state.try_lock().filter(|it| it.native_appenders == 0) else {
-            return Some(now + settings().batch_delay / 2);
-        };
-        let next = state.streams.all.iter_mut().filter_map(|stream| stream.flush_if_due(now)).min();
-        state.has_timer = next.is_some();
-        next
+        let mut state = self.state.try_lock().filter(|it| it.native_appenders == 0);
+        let next = state.as_mut().and_then(|state| {
+            let streams = state.streams.all.iter_mut();
+            let next = streams.filter_map(|stream| stream.flush_if_due(now)).min();
+            next.is_none().then(|| self.watch.end(self.id));
+            next
+        });
+        (!self.watch.ends_task()).then(|| next.unwrap_or(now + settings().batch_delay / 2))
+    }
+
+    fn flush_all(&self, state: &mut State) -> Result {
+        retry_on_oom(|| state.streams.all.iter_mut().try_for_each(Stream::flush))?;
+        self.watch.end(self.id);
+        Ok(())
     }
 
     /// [`Self::submit`] for a command that needs a new event.
@@ -447,8 +466,8 @@ impl Scheduler {
     fn finish_all(&self, state: &mut Guard) -> Result {
         let count = state.streams.all.len();
         // Before any wait, so that the streams run side by side.
-        if count > 1 {
-            retry_on_oom(|| state.streams.all.iter_mut().try_for_each(Stream::flush))?;
+        if count > 1 || self.watch.is_on() {
+            self.flush_all(state)?;
         }
         self.finish_streams(state, 0..count)
     }
@@ -607,7 +626,7 @@ impl TrackedQueue for Scheduler {
         if self.config.mode == SubmitMode::Immediate && !self.config.gathers {
             return Ok(());
         }
-        retry_on_oom(|| self.lock().streams.all.iter_mut().try_for_each(Stream::flush))
+        self.flush_all(&mut self.lock())
     }
 
     fn flush_through(&self, position: Position) -> Result {

@@ -246,6 +246,15 @@ impl Backlog {
         slab.start.0.is_multiple_of(alignment.max(1)).then(|| self.remove(key))?
     }
 
+    /// Lets the empty slabs go without waiting for kernels, where the driver can defer their frees.
+    pub fn release_slabs(&mut self) {
+        let can_defer = |key: &Waiter| matches!(&self.entries[key].0.held, Held::Slab(heap, _) if heap.provider.has_free_policies());
+        for key in Vec::from_iter(self.slabs.iter().map(|(_, key)| *key).filter(can_defer)) {
+            let entry = self.remove(key);
+            self.unused.extend(entry);
+        }
+    }
+
     pub fn begin_native(&mut self, command: NativeCommand) {
         self.native_commands.push((command, self.next_serial));
     }

@@ -11,6 +11,7 @@ mod deferred_free;
 mod exposure;
 mod index;
 mod large;
+pub mod migration;
 mod named;
 mod provider;
 mod reclaim;
@@ -231,10 +232,15 @@ impl Heap {
         // Before the driver's call, since another thread's kernel makes the slab resident from then on.
         let (plan, now) = (slabs.plan(request), self.now());
         drop(slabs);
+        let was_migrating = migration::is_in_use();
         let allocate = || self.provider.allocate(request.kind, plan.size, plan.alignment);
         let start = self.deferred.take_slab(self, request.kind, plan).map_or_else(allocate, Ok);
         let start = start.map_err(|error| error.wanting(request.kind.shortage(plan.size)))?;
         self.slabs.lock().add_slab(start, plan, request, now);
+        if !was_migrating && migration::is_in_use() {
+            // A queue that fails here says so at its next use.
+            Self::all().iter().for_each(|heap| drop(heap.tracker.flush()));
+        }
         Ok(start)
     }
 
@@ -288,9 +294,7 @@ impl Heap {
     /// Only the driver knows what the program has appended through a queue's native handle. Its
     /// wait has no limit, so it must not begin behind a gate.
     fn leaves_waiting_to_driver(&self) -> bool {
-        self.tracker.is_exposed()
-            && !self.tracker.is_gated()
-            && self.provider.can_wait_when_freeing()
+        self.tracker.is_exposed() && !self.tracker.is_gated() && self.provider.has_free_policies()
     }
 
     #[inline(never)]

@@ -8,7 +8,7 @@ use ur_l0_sys::ze::ze_result_t;
 use super::large::{LargeRange, LargeRanges};
 use super::residency::Residents;
 use super::sharing::end_export;
-use super::{Kind, MemoryId, Spare, free_unused, reclaim};
+use super::{Kind, MemoryId, Spare, free_unused, migration, reclaim};
 use crate::abi::Address;
 use crate::base::error::{Code, Error, Result, require, retry_on_oom};
 use crate::base::limits::MAX_BYTES;
@@ -65,7 +65,7 @@ impl Provider {
         self.native.raw().addr()
     }
 
-    pub fn can_wait_when_freeing(&self) -> bool {
+    pub fn has_free_policies(&self) -> bool {
         self.devices[0].driver.can.free_policies
     }
 
@@ -109,6 +109,7 @@ impl Provider {
             // No command has seen this memory, so a plain free doesn't wait.
             .inspect_err(|_| drop(self.free_native(start, || self.native.free_at_once(start))))?;
         *self.bytes.entry(kind.memory()).or_default() += size;
+        migration::note_allocated(kind);
         Ok(start)
     }
 
@@ -175,6 +176,7 @@ impl Provider {
     /// Frees a slab. With `waits`, the driver first waits for all work that could reach it.
     pub fn free(&self, slab: Spare, waits: bool) -> Result {
         self.bytes.entry(slab.kind.memory()).and_modify(|bytes| *bytes -= slab.size);
+        migration::note_freed(slab.kind);
         let free = || match waits {
             true => self.native.free_when_unused(slab.start),
             false => free_unused(&self.native, self.devices[0], slab.start),

@@ -83,7 +83,13 @@ impl Attempts {
             // A queue that can't be polled for lack of memory must not stop the others' slabs.
             let polled = backlogs.iter().try_for_each(|it| it.poll_all());
             heaps.iter().for_each(|heap| heap.give_back_empty_slabs(None, 0));
-            polled.or_else(|error| if error.is_out_of_memory() { Ok(()) } else { Err(error) })?;
+            match polled {
+                // The slabs may be waiting for the kernels of the very batch that the driver refuses.
+                Err(error) if error.is_out_of_memory() => {
+                    backlogs.iter().for_each(|it| it.with_backlog(Backlog::release_slabs));
+                }
+                outcome => outcome?,
+            }
             // In the order in which other threads pass memory on, so that none of it is missed.
             let (waited, is_driver_holding) = (self.start.elapsed(), self.is_driver_holding());
             let is_coming = would_help(&heaps, shortage, waited < GATED_WAIT, is_driver_holding)

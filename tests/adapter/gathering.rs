@@ -4,6 +4,7 @@ use std::ptr::{null, null_mut};
 
 use ur_l0_sys::ur::*;
 
+use crate::batches::{BATCHED, OUTLETS};
 use crate::common::rig::{Argument::*, *};
 use crate::common::soft_gpu;
 use crate::progress::blockers::{fill, wait};
@@ -237,5 +238,99 @@ fn bursts_on_several_queues_keep_their_order() {
         }
         wait(rig.keep(last));
         assert!(burst.has_run() && soft_gpu::calls(SUBMIT) >= 20);
+    });
+}
+
+/// Intel's driver would move that memory on the timer's thread, and lose the host's writes meanwhile.
+#[test]
+fn no_batch_stays_open_beside_shared_memory_that_migrates() {
+    let allocate = |rig: &Rig| -> *mut _ {
+        get!(urUSMSharedAlloc(rig.context, rig.gpu.device, null(), null_mut(), 4))
+    };
+    for (outlet, _) in OUTLETS {
+        for flags in [IN_ORDER, BATCHED] {
+            with_rig(&[outlet, NO_BATCH_TIMER], |rig| {
+                let mut burst = Burst::new(rig, flags);
+                burst.launch(LEAD + 3);
+                let shared = allocate(rig);
+                burst.await_end("the batch that was open");
+                burst.launch(LEAD + 3);
+                burst.await_end("a later burst");
+                burst.queue.finish();
+                ok!(urUSMFree(rig.context, shared));
+            });
+        }
+    }
+    with_rig(&[("SOFT_GPU_PRESET", "lnl"), NO_BATCH_TIMER], |rig| {
+        let (shared, mut burst) = (allocate(rig), Burst::new(rig, IN_ORDER));
+        burst.launch(LEAD + 16);
+        assert_eq!(soft_gpu::calls(SUBMIT), 1, "an integrated GPU moves nothing");
+        burst.queue.finish();
+        ok!(urUSMFree(rig.context, shared));
+    });
+}
+
+#[test]
+fn a_command_that_waits_for_the_host_overtakes_no_gathered_launch() {
+    on_each_preset(|rig| {
+        let (gate, mut burst) = (rig.gate(), Burst::new(rig, IN_ORDER));
+        burst.launch(LEAD + 3);
+        rig.keep(fill(rig.queue(IN_ORDER), rig.device_memory(4), &[gate.event]));
+        burst.await_end("the earlier launches");
+        gate.open();
+    });
+}
+
+/// The event owns the counter of its batch, which the driver zeroes once the event is used again.
+#[test]
+fn a_gathered_launchs_event_is_not_reused_while_another_stream_waits_for_it() {
+    with_rig(&[NO_BATCH_TIMER], |rig| {
+        let (gate, mut burst) = (rig.gate(), Burst::new(rig, OUT_OF_ORDER));
+        let (queue, mut last) = (burst.queue, burst.launch_on(burst.queue, &[]));
+        let mut chain = |count| {
+            let step = |_| {
+                let next = burst.launch_on(queue, &[last]);
+                ok!(urEventRelease(std::mem::replace(&mut last, next)));
+                next
+            };
+            Vec::from_iter((0..count).map(step))
+        };
+        let awaited = chain(LEAD + 10)[LEAD + 9];
+        ok!(urEventRetain(awaited));
+        let later = chain(1)[0];
+        rig.keep(fill(queue, rig.device_memory(4), &[awaited, gate.event]));
+        ok!(urEventRelease(awaited));
+        wait(later);
+        let reused = chain(LEAD + 200).contains(&awaited);
+        gate.open();
+        wait(rig.keep(last));
+        assert!(!reused);
+    });
+}
+
+#[test]
+fn memory_comes_back_though_the_open_batch_is_refused_for_lack_of_it() {
+    let shortage = ur_l0_sys::ze::ze_result_t::ERROR_OUT_OF_DEVICE_MEMORY;
+    with_rig(&[NO_BATCH_TIMER], |rig| {
+        let (mut burst, size) = (Burst::new(rig, IN_ORDER), 1 << 20);
+        let allocate =
+            || get!(urUSMDeviceAlloc(rig.context, rig.gpu.device, null(), null_mut(), size));
+        let freed = allocate();
+        burst.launch(LEAD);
+        ok!(urUSMFree(rig.context, freed));
+        burst.await_end("the launches that may use the memory");
+        let_work_run();
+        burst.launch(3);
+        let held = soft_gpu::held_bytes();
+        assert_eq!((soft_gpu::calls("zeCommandListCreate"), soft_gpu::calls(SUBMIT)), (1, 0));
+        (1..2000).for_each(|nth| soft_gpu::inject(SUBMIT, nth, shortage));
+        let queue = &Shared(burst.queue.0, 0);
+        std::thread::scope(|scope| {
+            scope.spawn(|| Queue(queue.0).finish());
+            watchdog::until("the memory", || soft_gpu::held_bytes() + size <= held);
+            assert!(!burst.has_run());
+            soft_gpu::inject(SUBMIT, 0, shortage);
+        });
+        assert!(burst.has_run());
     });
 }

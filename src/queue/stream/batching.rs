@@ -7,6 +7,7 @@ use super::immediate_batches::ImmediateBatches;
 use super::submitter::Submitter;
 use crate::base::error::Result;
 use crate::context::Context;
+use crate::usm::migration;
 use crate::ze;
 
 /// How often the timer thread looks whether a device that is far behind has caught up.
@@ -73,8 +74,8 @@ impl Stream {
             Submitter::Immediate(_) => self.pace.is_ripe(false),
             Submitter::CommandQueue(queue) => {
                 let is_alone = self.pace.due.is_none() && {
-                    let gathers =
-                        self.pace.is_in_burst() || queue.shrink_backlog().unwrap_or(false);
+                    let gathers = self.pace.is_in_burst() && !migration::is_in_use()
+                        || queue.shrink_backlog().unwrap_or(false);
                     self.pace.open();
                     !gathers
                 };
@@ -114,7 +115,11 @@ impl Stream {
         match (&mut self.submitter, &mut self.batches) {
             (Submitter::CommandQueue(queue), _) => queue.submit()?,
             (Submitter::Immediate(immediate), Some(batches)) if batches.open.is_some() => {
-                batches.submit(immediate.list()?, &self.markers)?;
+                match self.pace.commands {
+                    // The fast path opened it, and then left its command to another stream.
+                    0 => batches.discard_open()?,
+                    _ => batches.submit(immediate.list()?, &self.markers)?,
+                }
             }
             _ => return Ok(()),
         }

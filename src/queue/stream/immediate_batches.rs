@@ -81,11 +81,17 @@ impl ImmediateBatches {
     /// For when all submitted commands are done. The device may still be in the end of the last list,
     /// unless the immediate list itself was found idle.
     pub fn recycle_done(&mut self, is_idle: bool) -> Result {
-        let Some(count) = self.recent.len().checked_sub(usize::from(!is_idle)) else {
+        if self.held <= usize::from(!is_idle) {
             return Ok(());
-        };
+        }
         let older = self.in_flight.drain().flat_map(|done| done.resources);
-        let lists = older.chain(self.recent.drain(..count)).collect();
+        let mut lists: Vec<_> = older.chain(self.recent.drain(..)).collect();
+        self.recent.extend(lists.pop_if(|_| !is_idle));
+        self.recycle(lists)
+    }
+
+    pub fn discard_open(&mut self) -> Result {
+        let lists = Vec::from_iter(self.open.take());
         self.recycle(lists)
     }
 

@@ -300,6 +300,11 @@ impl Stream {
     pub fn poll(&mut self, sequence: u64) -> Result<Option<EventRef>> {
         self.ask_about_runs(0)?;
         if sequence > self.marked() {
+            if let Err(error) = self.flush() {
+                // What the earlier commands hold may be the memory that the batch lacks.
+                let is_earlier = error.is_out_of_memory() && sequence <= self.submitted();
+                return if is_earlier { self.poll_submitted().map(|()| None) } else { Err(error) };
+            }
             match self.last_commands_event() {
                 Some(end) => {
                     self.in_flight.push(std::mem::take(&mut self.keep_alive), (self.appended, end));
@@ -317,6 +322,14 @@ impl Stream {
         let Some(((last, end), _)) = self.in_flight.ends() else { return Ok(None) };
         let (last, end) = (*last, end.share());
         self.flush_through(last).map(|()| Some(end))
+    }
+
+    /// Finds out whether all is done but the open batch.
+    fn poll_submitted(&mut self) -> Result {
+        if self.submitter.synchronize(self.markers.device, 0)? == Some(true) {
+            self.note_complete(self.submitted());
+        }
+        Ok(())
     }
 
     pub fn poll_gated(&mut self) -> Result {
