@@ -138,16 +138,3 @@ impl Stream {
         if sequence > self.submitted() { self.flush() } else { Ok(()) }
     }
 }
-
-/// The open batch if there is one, or else the immediate list.
-#[inline(always)]
-pub(super) fn next_list<'a>(
-    submitter: &'a mut Submitter,
-    batches: &'a mut Option<Box<ImmediateBatches>>,
-) -> Result<&'a mut ze::List> {
-    match (submitter, batches.as_mut().and_then(|it| it.open.as_mut())) {
-        (Submitter::CommandQueue(queue), _) => queue.list(),
-        (_, Some(batch)) => Ok(batch),
-        (Submitter::Immediate(immediate), None) => immediate.list(),
-    }
-}

@@ -15,12 +15,11 @@ mod submitter;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use batching::next_list;
 use immediate::Immediate;
 use immediate_batches::ImmediateBatches;
 use pace::Pace;
-use submitter::Submitter;
 pub use submitter::{AdoptedQueue, NativeQueue};
+use submitter::{Submitter, next_list};
 
 use super::config::QueueConfig;
 use super::upstream::Upstream;

@@ -2,6 +2,7 @@
 
 use super::command_queue::CommandQueue;
 use super::immediate::Immediate;
+use super::immediate_batches::ImmediateBatches;
 use crate::base::error::Result;
 use crate::context::{Context, ListKind};
 use crate::device::Device;
@@ -67,5 +68,18 @@ impl Submitter {
             Self::Immediate(immediate) => immediate.synchronize(device, nanoseconds),
             Self::CommandQueue(queue) => queue.synchronize(nanoseconds).map(Some),
         }
+    }
+}
+
+/// The open batch if there is one, or else the immediate list.
+#[inline(always)]
+pub fn next_list<'a>(
+    submitter: &'a mut Submitter,
+    batches: &'a mut Option<Box<ImmediateBatches>>,
+) -> Result<&'a mut ze::List> {
+    match (submitter, batches.as_mut().and_then(|it| it.open.as_mut())) {
+        (Submitter::CommandQueue(queue), _) => queue.list(),
+        (_, Some(batch)) => Ok(batch),
+        (Submitter::Immediate(immediate), None) => immediate.list(),
     }
 }

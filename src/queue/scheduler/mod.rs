@@ -1,11 +1,15 @@
 //! The scheduler: a queue's streams under one lock. It submits commands, and waits for them.
 
+mod batches;
+mod capturing;
+mod tracked;
+mod waiting;
+
 use std::any::Any;
-use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::ReentrantMutex;
 use smallvec::SmallVec;
@@ -19,22 +23,14 @@ use super::routing::Streams;
 use super::stream::{NativeQueue, Stream};
 use super::{suspects, wait_list};
 use crate::abi::{Counted, Id, Identity, Opaque};
-use crate::base::error::{Code, Error, Result, require, retry_on_oom};
+use crate::base::error::{Error, Result, retry_on_oom};
 use crate::base::lock_order::{Mutex, MutexGuard, QUEUE};
-use crate::base::settings::settings;
-use crate::base::timer;
 use crate::command::Recorder;
 use crate::context::Context;
-use crate::device::Device;
 use crate::event::{
-    Activity, Completions, Event, EventPool, EventRef, Gate, Position, Timeline, TrackedQueue,
+    Activity, Completions, Event, EventPool, EventRef, Gate, Position, TrackedQueue,
 };
-use crate::usm::migration;
 use crate::ze;
-
-/// How long a finish may keep the lock, and how long once it has kept another thread waiting.
-const LOCKED_WAIT: Duration = Duration::from_millis(100);
-const LOCKED_WAIT_IF_CONTENDED: Duration = Duration::from_millis(1);
 
 pub struct Scheduler {
     state: Mutex<State, QUEUE>,
@@ -300,65 +296,6 @@ impl Scheduler {
         Ok(new)
     }
 
-    #[inline(always)]
-    pub fn may_gather(&self, is_launch: bool) -> bool {
-        self.config.may_gather(is_launch)
-            && !self.is_exposed.load(Relaxed)
-            && !migration::is_in_use()
-    }
-
-    #[inline(always)]
-    pub fn event_pool(&self, is_batched: bool) -> &Arc<EventPool> {
-        let QueueConfig { device, events, .. } = &self.config;
-        let open = || self.context.event_pool(device, events.for_regular_lists());
-        if is_batched && events.is_counter_based {
-            self.batch_events.get_or_init(open)
-        } else {
-            &self.events
-        }
-    }
-
-    /// Makes sure that a stream's open batch is submitted, even if the program makes no further call.
-    #[inline(always)]
-    pub fn watch_batch(&self, state: &mut State, index: usize) {
-        if let Some(due) = state.streams.all[index].batch_due().filter(|_| !self.watch.is_on()) {
-            self.start_timer(state, index, due);
-        }
-    }
-
-    #[cold]
-    fn start_timer(&self, state: &mut State, index: usize, due: Instant) {
-        let (this, is_listed) = (self.this.clone(), !state.streams.all[index].has_command_queue());
-        if self.watch.begin(self.id, is_listed.then(|| this.clone() as _))
-            && timer::BATCHES.schedule(due, move || this.upgrade()?.submit_due_batches()).is_err()
-        {
-            // The command is enqueued whatever happens here, and a later flush tries again.
-            let _ = state.streams.all[index].flush();
-            self.watch.end(self.id);
-            self.watch.ends_task();
-        }
-    }
-
-    /// Returns when the next batch is due, if one is still open.
-    fn submit_due_batches(&self) -> Option<Instant> {
-        let now = Instant::now();
-        // A native command's callback may be submitting to the command queue.
-        let mut state = self.state.try_lock().filter(|it| it.native_appenders == 0);
-        let next = state.as_mut().and_then(|state| {
-            let streams = state.streams.all.iter_mut();
-            let next = streams.filter_map(|stream| stream.flush_if_due(now)).min();
-            next.is_none().then(|| self.watch.end(self.id));
-            next
-        });
-        (!self.watch.ends_task()).then(|| next.unwrap_or(now + settings().batch_delay / 2))
-    }
-
-    fn flush_all(&self, state: &mut State) -> Result {
-        retry_on_oom(|| state.streams.all.iter_mut().try_for_each(Stream::flush))?;
-        self.watch.end(self.id);
-        Ok(())
-    }
-
     /// [`Self::submit`] for a command that needs a new event.
     pub fn submit_with_event(
         &self,
@@ -454,61 +391,7 @@ impl Scheduler {
         Ok(state.streams.all[0].native())
     }
 
-    // Waiting.
-
-    pub fn finish(&self) -> Result {
-        let mut state = self.lock_lists();
-        let outcome = self.finish_all(&mut state);
-        self.report_progress(state);
-        outcome
-    }
-
-    fn finish_all(&self, state: &mut Guard) -> Result {
-        let count = state.streams.all.len();
-        // Before any wait, so that the streams run side by side.
-        if count > 1 || self.watch.is_on() {
-            self.flush_all(state)?;
-        }
-        self.finish_streams(state, 0..count)
-    }
-
-    /// A list can't be synchronised beside an append, so that takes the lock. A marker can be waited
-    /// for without the lock, but costs three more driver calls. So this synchronises for a short
-    /// while, and then changes to markers. They all go in before the lock is released, or the wait
-    /// would take in other threads' later commands.
-    fn finish_streams(&self, state: &mut Guard, indices: Range<usize>) -> Result {
-        // The driver spins while it synchronises.
-        let is_hurried = state.is_contended || settings().sleeping_waits;
-        let timeout = if is_hurried { LOCKED_WAIT_IF_CONTENDED } else { LOCKED_WAIT };
-        let mut markers = Vec::new();
-        for index in indices {
-            let stream = &mut state.streams.all[index];
-            let nanoseconds = if markers.is_empty() { timeout.as_nanos() as u64 } else { 0 };
-            // A blocking command is enqueued by now, so its caller couldn't try again.
-            if stream.is_unfinished()
-                && let Some(marker) = retry_on_oom(|| stream.marker_unless_idle(nanoseconds))?
-            {
-                markers.push((index, stream.appended, marker));
-            }
-        }
-        state.is_contended |= self.lock_waiters.load(Relaxed) > 0;
-        for (index, sequence, marker) in markers {
-            Guard::unlocked(state, || marker.wait())?;
-            self.await_native_command(state);
-            let Some(stream) = state.streams.all.get_mut(index) else { break };
-            retry_on_oom(|| stream.finish_through(sequence))?;
-        }
-        Ok(())
-    }
-
-    pub fn is_empty(&self) -> Result<bool> {
-        let (mut state, mut is_empty) = (self.lock_lists(), true);
-        for stream in state.streams.all.iter_mut().filter(|stream| stream.is_busy()) {
-            is_empty = is_empty && stream.is_idle()?;
-        }
-        self.report_progress(state);
-        Ok(is_empty)
-    }
+    // Reporting.
 
     /// Tells the context's tracker, before a command is appended.
     pub fn set_busy(&self, state: &mut State) {
@@ -551,145 +434,6 @@ impl Scheduler {
         drop(state);
         watched.iter().for_each(|timeline| self.context.heap.deferred.reclaim(timeline));
         upstream
-    }
-
-    // Capturing: see `capture`.
-
-    #[inline]
-    pub fn is_capturing(&self) -> bool {
-        self.is_capturing.load(Relaxed)
-    }
-
-    /// Whether the queue's commands go to a graph, even one that the program began through Level Zero.
-    #[inline]
-    pub fn is_capturing_in_any_way(&self) -> Result<bool> {
-        match self.is_capturing() || !self.is_exposed.load(Relaxed) {
-            true => Ok(self.is_capturing()),
-            false => self.lock_lists().streams.all[0].is_captured_natively(),
-        }
-    }
-
-    /// Whether a command with these waits would go to a graph.
-    #[inline]
-    pub fn would_capture(&self, waits: &[&Event]) -> bool {
-        self.is_capturing() || waits.iter().any(|wait| wait.is_captured())
-    }
-
-    #[inline]
-    pub fn refuse_if_capturing(&self, why: &'static str) -> Result {
-        require(!self.is_capturing(), Code::ERROR_GRAPH_CAPTURE_UNSUPPORTED, why)
-    }
-
-    #[inline]
-    pub fn capture_graph<Graph: Any + Send + Sync>(&self) -> Option<Arc<Graph>> {
-        self.is_capturing().then(|| self.lock().capture.clone())??.downcast().ok()
-    }
-
-    /// Sends the queue's commands to `graph` from now on, and returns the list that is to record
-    /// them. With `may_lend`, that is the queue's own, so that its native handle stays the same.
-    pub fn enter_capture(
-        &self,
-        graph: Arc<dyn Any + Send + Sync>,
-        may_lend: bool,
-    ) -> Result<ze::List> {
-        // The program may append to its own list at any time, and that need not be an in-order one.
-        let why = "a queue around the program's own list can't capture";
-        require(self.config.engine.in_order, Code::ERROR_GRAPH_CAPTURE_UNSUPPORTED, why)?;
-        let state = &mut *self.lock_lists();
-        require(!self.is_capturing(), Code::ERROR_INVALID_ARGUMENT, "the queue is capturing")?;
-        state.streams.all.iter_mut().try_for_each(Stream::flush)?;
-        let released = || Error::new(Code::ERROR_INVALID_QUEUE, "the queue is released");
-        let stream = state.streams.all.first_mut().ok_or_else(released)?;
-        let lent = if may_lend { stream.lend_list()? } else { None };
-        let list = lent
-            .map_or_else(|| ze::List::immediate(&self.context.native, &self.config.engine), Ok)?;
-        state.capture = Some(graph);
-        self.is_capturing.store(true, Relaxed);
-        Ok(list)
-    }
-
-    /// Takes `list` back if it is the queue's own. The caller keeps the graph alive.
-    pub fn leave_capture(&self, list: &mut Option<ze::List>) {
-        let state = &mut *self.lock();
-        state.streams.all.iter_mut().take(1).for_each(|first| first.take_back_list(list));
-        self.is_capturing.store(false, Relaxed);
-        state.capture = None;
-    }
-}
-
-impl TrackedQueue for Scheduler {
-    fn device(&self) -> &Device {
-        self.config.device
-    }
-
-    fn flush(&self) -> Result {
-        if self.config.mode == SubmitMode::Immediate && !self.config.gathers {
-            return Ok(());
-        }
-        self.flush_all(&mut self.lock())
-    }
-
-    fn flush_through(&self, position: Position) -> Result {
-        let flush = |stream: &mut Stream| stream.flush_through(position.sequence());
-        retry_on_oom(|| self.lock().streams.all.get_mut(position.stream()).map_or(Ok(()), flush))
-    }
-
-    fn add_markers(&self, markers: &mut Vec<EventRef>, is_last: bool) -> Result {
-        let mut state = self.lock();
-        if is_last && state.streams.all.iter().all(Stream::may_be_gone) {
-            return Ok(());
-        }
-        let may_use_shared_list = is_last || self.native_command.is_owned_by_current_thread();
-        for stream in state.streams.all.iter_mut().filter(|stream| stream.is_unfinished()) {
-            markers.extend(retry_on_oom(|| match stream.shares_list() && !may_use_shared_list {
-                true => stream.pending_last_event(),
-                false => stream.marker_unless_idle(0),
-            })?);
-        }
-        self.report_progress(state);
-        Ok(())
-    }
-
-    fn poll(&self, timeline: &Timeline, sequence: u64) -> Result<Option<EventRef>> {
-        let Some(mut state) = self.state.try_lock() else { return Ok(None) };
-        // A native command's callback may be submitting to the command queue.
-        if state.native_appenders > 0 && !self.native_command.is_owned_by_current_thread() {
-            return Ok(None);
-        }
-        let is_asked = |stream: &&mut Stream| stream.timeline.timeline.id == timeline.id;
-        let stream = state.streams.all.iter_mut().find(is_asked);
-        let marker = stream.map_or(Ok(None), |stream| retry_on_oom(|| stream.poll(sequence)));
-        self.update_tracker(&mut state);
-        marker
-    }
-
-    fn poll_gated(&self) -> Result {
-        let Some(mut state) = self.state.try_lock().filter(|it| it.native_appenders == 0) else {
-            return Ok(());
-        };
-        let outcome = state.streams.all.iter_mut().try_for_each(Stream::poll_gated);
-        self.report_progress(state);
-        outcome
-    }
-
-    fn timeline_at(&self, position: Position) -> Option<Arc<Timeline>> {
-        Some(self.lock().streams.all.get(position.stream())?.timeline.timeline.clone())
-    }
-
-    fn log_native_work(&self) -> Result {
-        // This thread may hold the lock, within a command that the callback enqueues.
-        let mut state =
-            self.state.try_lock().ok_or_else(|| Error::unsupported("the queue is locked"))?;
-        let stream = &mut state.streams.all[0];
-        stream.marker()?;
-        stream.timeline.note_kernel(stream.appended);
-        Ok(())
-    }
-
-    fn note_complete(&self, position: Position) -> Completions {
-        let Some(mut state) = self.state.try_lock() else { return Completions::new() };
-        state.streams.note_complete(&self.config, position);
-        self.unlock_and_reclaim(state)
     }
 }
 
