@@ -11,6 +11,8 @@ use crate::common::rig::{Argument::*, *};
 use crate::common::*;
 
 pub const REPEATS: u64 = 1000;
+/// For exact counts of driver calls: whether launches are close enough to gather depends on the machine.
+pub const NO_GATHERING: (&str, &str) = ("UR_L0_RS_GATHER", "0");
 
 thread_local! {
     /// `Some` while this thread's allocations are being counted.

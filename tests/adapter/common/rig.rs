@@ -17,8 +17,6 @@ pub const OLD_DRIVER: (&str, &str) = ("SOFT_GPU_DRIVER_VERSION", "1.3.26000");
 
 /// Leaves an open batch alone for longer than any test runs.
 pub const NO_BATCH_TIMER: (&str, &str) = ("UR_L0_RS_BATCH_DELAY", "3600000000");
-/// For exact counts of driver calls: whether launches are close enough to gather depends on the machine.
-pub const NO_GATHERING: (&str, &str) = ("UR_L0_RS_GATHER", "0");
 
 /// Each way in which a queue can submit, with the software GPU reordering all that it may.
 pub const SUBMIT_MODES: [&[(&str, &str)]; 5] = [

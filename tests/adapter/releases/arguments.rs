@@ -223,7 +223,7 @@ fn a_kernel_keeps_no_buffer_alive_and_is_not_launched_on_a_released_one() {
 #[test]
 #[cfg(not(sanitized))]
 fn warm_setting_and_launching_is_one_driver_call_and_no_allocation() {
-    use crate::fast_path::{REPEATS, cost};
+    use crate::fast_path::{NO_GATHERING, REPEATS, cost};
 
     for release in &releases() {
         with_rig_under(release, &[NO_GATHERING], |rig| {

@@ -8,11 +8,9 @@ use std::sync::Arc;
 use opencl_sys::cl_int;
 use parking_lot::Mutex;
 
+pub use super::reply::Handle;
 use super::reply::{Result, status};
 use super::{DISPATCH, Dispatch};
-
-/// The address of a pointer to the dispatch table.
-pub type Handle = usize;
 
 static OBJECTS: Mutex<BTreeMap<Handle, Entry>> = Mutex::new(BTreeMap::new());
 

@@ -6,7 +6,8 @@ use std::ptr::null_mut;
 
 use opencl_sys::{CL_INVALID_VALUE, CL_OUT_OF_RESOURCES, CL_SUCCESS, cl_int, cl_uint};
 
-use super::object::Handle;
+/// The address of a pointer to the dispatch table.
+pub type Handle = usize;
 
 pub struct Failure(cl_int);
 pub type Result<T = ()> = std::result::Result<T, Failure>;

@@ -50,6 +50,8 @@ const SOFT_GPU: Crate = Crate {
             "object/pixels.rs",
             "object/queue.rs",
         ],
+        // Each OpenCL object starts with the dispatch table, whose functions create the objects.
+        &["icd/context.rs", "icd/device.rs", "icd/mod.rs", "icd/object.rs", "icd/program.rs"],
         // An export is made from an allocation, and freeing the allocation ends the export. An
         // allocation that doesn't fit completes the deferred frees.
         &["object/export.rs", "object/free.rs", "object/memory.rs"],
