@@ -11,9 +11,9 @@ pub struct Guard {
 }
 
 impl Guard {
-    /// Whether it takes a device that falls behind, so that an idle machine may not need it.
+    /// Whether it is needed only if the device falls behind, or only if it keeps up.
     pub fn depends_on_load(&self) -> bool {
-        self.cases == LISTS_AHEAD.cases
+        [LISTS_AHEAD.cases, QUERY_OF_A_BATCH.cases].contains(&self.cases)
     }
 
     pub fn allowance(&self, tally: &Tally) -> u64 {
