@@ -63,7 +63,9 @@ impl Signature {
 
     /// Whether the kernel's results may depend on the size of its sub-groups.
     pub fn sees_subgroups(&self, exports_use_subgroups: bool) -> bool {
-        self.uses_subgroups || (self.calls_unknown_code && exports_use_subgroups)
+        self.uses_subgroups
+            || self.may_need_lockstep()
+            || (self.calls_unknown_code && exports_use_subgroups)
     }
 
     /// Whether the kernel seems to pass values within a sub-group through local memory with no

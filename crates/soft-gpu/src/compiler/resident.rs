@@ -53,6 +53,10 @@ pub fn run(counts: [u32; 3], run_group: impl Fn(Raw, [u32; 3]) -> Result + Sync)
             for _ in threads..wanted {
                 let builder = thread::Builder::new().name("soft-gpu-group".into());
                 if let Err(cause) = builder.stack_size(STACK_SIZE).spawn_scoped(scope, work) {
+                    // The error comes out only if the groups that have started can end.
+                    eprintln!(
+                        "soft-gpu: no thread for a work-group that others may await: {cause}"
+                    );
                     return fail(error!(ERROR_OUT_OF_HOST_MEMORY, "no new thread: {cause}"));
                 }
             }

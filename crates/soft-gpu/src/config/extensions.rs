@@ -137,7 +137,8 @@ impl Extensions {
     pub fn of(preset: &Preset, api_minor: u32) -> Self {
         let names = IMPLEMENTED.iter().map(|&(name, _)| name);
         let offered = names.filter(|&name| name != BFLOAT16 || preset.bfloat16);
-        let offered = offered.filter(|&name| name != BINDLESS_IMAGES || preset.images);
+        let offered =
+            offered.filter(|&name| name != BINDLESS_IMAGES || preset.images && preset.bindless);
         // Its functions have no slots before then.
         let offered = offered.filter(|&name| name != GRAPHS || api_minor >= 17);
         let version = |name| VERSION_1_0 + u32::from(name == MUTABLE_LISTS);

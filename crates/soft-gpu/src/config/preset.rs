@@ -30,6 +30,8 @@ pub struct Preset {
     /// Whether the device claims record and replay.
     pub graphs: bool,
     pub block_arrays: bool,
+    /// Whether a device with images claims bindless ones, which kernels can't use here.
+    pub bindless: bool,
     pub bfloat16: bool,
     pub images: bool,
     pub host_atomics: bool,
@@ -88,6 +90,7 @@ const BMG: Preset = Preset {
     matrix_engines: true,
     graphs: true,
     block_arrays: true,
+    bindless: true,
     bfloat16: true,
     images: true,
     host_atomics: true,
@@ -232,6 +235,7 @@ const GENERIC: Preset = Preset {
     ip_version: 0,
     matrix_engines: false,
     block_arrays: false,
+    bindless: false,
     // Adapters take so low an IP version for a part from before Battlemage, so it acts as one.
     allocation_limit: DG2.allocation_limit,
     offloads_copies: DG2.offloads_copies,

@@ -147,7 +147,7 @@ fn a_sub_group_passes_values_through_local_memory_with_no_barrier() {
     const SOURCE: &str = "__attribute__((intel_reqd_sub_group_size(32)))
         kernel void k(global int *out) {
             local int slots[2];
-            int id = get_local_id(0), sum = 0, steps = out[id] + 5;
+            int id = get_local_id(1) * get_local_size(0) + get_local_id(0), sum = 0, steps = out[id] + 5;
             local int *slot = slots + id / 32;
             for (int step = 1; step <= steps; step++) {
                 if (id % 32 == 7) *slot = step;
@@ -155,7 +155,15 @@ fn a_sub_group_passes_values_through_local_memory_with_no_barrier() {
             }
             out[id] = sum;
         }";
-    correct(&[], |gpu| assert_eq!(counts(gpu, gpu.kernel(SOURCE)), [12345; 64]));
+    correct(&[], |gpu| {
+        let (kernel, list, out) = (gpu.kernel(SOURCE), gpu.immediate(IN_ORDER), gpu.ints(&[0; 64]));
+        assert_eq!(counts(gpu, kernel), [12345; 64]);
+        // Each sub-group spans four rows.
+        ok!(zeKernelSetGroupSize(kernel.0, 8, 8, 1));
+        list.launch(kernel.with(0, out.0), 1);
+        list.finish();
+        assert_eq!(out.read(), [12345; 64]);
+    });
 }
 
 #[test]
