@@ -12,18 +12,17 @@ use crate::{os, runtimes, tell};
 
 /// Where the wheel has its Level Zero loader, under the folder of our libraries.
 const LOADER_FOLDER: &str = "ur-l0-rs";
+const ADAPTERS_LEAKS: &str = "UR_L0_RS_REPORT_LEAKS";
 const OPENCL_DRIVERS: &str = "OCL_ICD_FILENAMES";
 /// The size up to which XLA leaves no matrix product to a library.
 const LARGEST_OWN_PRODUCT: &str = "--xla_gpu_gemm_rewrite_size_threshold";
-const DEFAULTS: [(&str, &str); 4] = [
+const DEFAULTS: [(&str, &str); 3] = [
     // Libraries have no machine code for this one.
     ("SOFT_GPU_PRESET", "generic"),
     // llama.cpp uses ESIMD kernels without asking whether the device has ESIMD.
     ("GGML_SYCL_ENABLE_ESIMD", "0"),
     // oneCCL opens the loader by a name that only development packages have.
     ("CCL_ZE_LIBRARY_PATH", os::LEVEL_ZERO_LOADER),
-    // The adapter frees the program's leaked memory, so the driver can't report it.
-    ("UR_L0_RS_REPORT_LEAKS", "1"),
 ];
 
 pub fn prepare(command: &mut Command) -> Result<()> {
@@ -42,6 +41,11 @@ pub fn prepare(command: &mut Command) -> Result<()> {
     }
 
     let loader = open_loader(&extend_library_path(command)?)?;
+    // The adapter frees the program's leaked memory, so the driver can't report it.
+    if env::var_os(ADAPTERS_LEAKS).is_none() {
+        let chosen = env::var_os("SOFT_GPU_LEAKS").filter(|value| !value.is_empty());
+        command.env(ADAPTERS_LEAKS, chosen.unwrap_or("1".into()));
+    }
     // An old loader gives no sign of its teardown, so at exit the adapter leaves all to the system.
     // SAFETY: the symbol is not used.
     let announces_teardown =

@@ -93,6 +93,16 @@ fn the_software_gpu_steers_libraries_to_portable_kernels_and_keeps_what_the_user
 }
 
 #[test]
+fn the_software_gpus_switch_for_leaks_covers_those_of_usm() {
+    for (given, expected) in [("", "1\n"), ("off", "off\n")] {
+        let user = User::new();
+        let mut command =
+            user.ur_l0_rs(&["run", "--soft-gpu", "printenv", "UR_L0_RS_REPORT_LEAKS"]);
+        assert_eq!(said(command.env("SOFT_GPU_LEAKS", given)).ok(), expected);
+    }
+}
+
+#[test]
 fn arguments_and_the_exit_code_pass_through() {
     let words: [&[u8]; _] = [b"--help", b"--", b"--stats", b"a  b", b"", b"$HOME*'\"\\", b"\xff\n"];
     let script = r#"printf '%s|' "$@"; exit 42"#;
