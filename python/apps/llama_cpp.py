@@ -39,6 +39,8 @@ CASES = {
 }
 # No single logit may be off by more than this many tolerances.
 OUTLIER = 10
+# A token may differ from NumPy's choice only if NumPy has it within this many tolerances of that.
+RIVAL = 2
 
 log: list[str] = []
 
@@ -74,6 +76,8 @@ def compare(reference: Reference, tokens: list[int], logits: Any, tolerance: flo
     require(error <= tolerance, f"the logits are off by {error:.3f}, above {tolerance}")
     require(worst <= OUTLIER * tolerance, f"a logit is off by {worst:.1f}")
     require(with_fault > tolerance, f"a lost layer would pass, being off by {with_fault:.2f}")
+    behind = (right.max(axis=1) - right[range(len(right)), logits.argmax(axis=1)]).max()
+    require(behind <= RIVAL * tolerance, f"a token is {behind:.2f} behind NumPy's choice")
     same = numpy.sum(right.argmax(axis=1) == logits.argmax(axis=1))
     return (
         f"{same} of {len(logits)} tokens are NumPy's choice, logits off by {error:.3f} "

@@ -10,9 +10,10 @@ from multiprocessing.connection import Connection, wait
 import dpctl
 import dpctl.memory
 import numpy
+from loaded_adapters import loaded_adapters
 from numpy.typing import NDArray
 
-from apps.checks import close, run
+from apps.checks import close, require, run
 
 RANKS = 2
 # oneCCL picks its algorithm by the size.
@@ -66,7 +67,7 @@ def be_rank(rank: int, peer: Connection, parent: Connection) -> None:
         queue.wait()
         sums.append(memory[1].copy_to_host().view(numpy.float32)[:count])
     call("onecclCommDestroy", communicator)
-    parent.send(sums)
+    parent.send((sums, loaded_adapters()))
 
 
 def allreduce() -> str:
@@ -89,7 +90,8 @@ def allreduce() -> str:
         process.join()
         if process.exitcode:
             raise RuntimeError(f"a rank ended with {process.exitcode}")
-    for sums in results:
+    for sums, adapters in results:
+        require(adapters == loaded_adapters(), f"a rank loaded {adapters}")
         for actual, count in zip(sums, COUNTS, strict=True):
             close(actual, numpy.sum([values(rank, count) for rank in range(RANKS)], axis=0), 0)
     return f"both ranks have the exact sums of {' and '.join(map(str, COUNTS))} values"

@@ -126,7 +126,8 @@ fn compare_on_real_driver(
     let missed = intels.finished().filter(|name| !ours.finished().any(|it| it == *name));
     let mut problems: Vec<_> = missed.map(|name| format!("only Intel's finishes {name}")).collect();
     problems.extend(intels.finished().next().is_none().then(|| "Intel's finishes no check".into()));
-    problems.extend(ours.crash.clone().filter(|_| ours.crash != intels.crash));
+    problems
+        .extend(ours.failed.iter().map(|name| format!("{name} failed")).chain(ours.crash.clone()));
     problems.extend(ours.other_adapter(true).into_iter().chain(intels.other_adapter(false)));
     Ok(problems)
 }
