@@ -63,6 +63,9 @@ impl Case {
             build_onednn(stack)?;
         }
         let mut transcript = Transcript::of(command(ours))?;
+        if self.name == "dpnp" {
+            transcript.problems.retain(|problem| !is_onemkls_leak(problem));
+        }
         let steps = |output: &str| output.lines().filter(|line| line.starts_with(STEP)).count();
         let reference = Transcript::of(command(intels))?.output;
         let (reached, expected) = (steps(&transcript.output), steps(&reference));
@@ -73,6 +76,13 @@ impl Case {
         transcript.counts.push((format!("steps of {} on Intel's adapter", self.name), expected));
         Ok(transcript)
     }
+}
+
+/// oneMKL hands over the one module and kernel of its matrix product, and never releases them. The
+/// adapter must leave such objects alone, since XLA destroys its own after handing them over.
+fn is_onemkls_leak(problem: &str) -> bool {
+    ["zeModuleCreate ", "zeKernelCreate "].iter().any(|call| problem.starts_with(call))
+        && problem.ends_with("LEAK = 1")
 }
 
 fn build_onednn(stack: &Stack) -> Result<()> {
