@@ -1,16 +1,19 @@
 //! Threads that do what must happen even if the program makes no further call.
 //!
-//! Each starts with its first task, and sleeps without a timeout while it has none.
+//! Each starts with its first task, and sleeps until its alarm rings. A wake-up can take a core from the
+//! program, so a task that is put off moves the alarm instead.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Once;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard, ReentrantMutex};
+use parking_lot::{Mutex, ReentrantMutex};
 
 use crate::base::lifecycle::{self, Phase};
-use crate::base::os;
+use crate::base::os::{self, Alarm};
 
 /// Work may wait for a signal that will never come, and an exit must not hang on that.
 pub const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -18,6 +21,8 @@ pub const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 const PAUSE_DIVISOR: u32 = 8;
 const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// Moving the alarm is a system call, so it stays if it would ring at most this much too early.
+const SLACK: Duration = Duration::from_micros(100);
 
 /// Submits open batches.
 pub static BATCHES: Timer = Timer::new("ur-l0-batches");
@@ -31,17 +36,41 @@ type Task = Box<dyn FnMut() -> Option<Instant> + Send>;
 pub struct Timer {
     name: &'static str,
     tasks: Mutex<Tasks>,
-    news: Condvar,
     /// Held while a task runs. A task can run the program's code, which may call the adapter.
     running: ReentrantMutex<()>,
 }
 
 struct Tasks {
-    /// By when each is due, and a serial number.
+    /// By when each is due, and its key.
     due: BTreeMap<(Instant, u64), Task>,
-    serial: u64,
-    has_thread: bool,
+    /// The same times, by key.
+    times: BTreeMap<u64, Instant>,
+    /// Once there is a thread.
+    alarm: Option<Arc<Alarm>>,
+    rings_at: Option<Instant>,
     is_exiting: bool,
+}
+
+impl Tasks {
+    fn add(&mut self, key: u64, at: Instant, task: Task) {
+        self.due.insert((at, key), task);
+        self.times.insert(key, at);
+        self.set_alarm();
+    }
+
+    fn remove(&mut self, key: u64) -> Option<Task> {
+        self.due.remove(&(self.times.remove(&key)?, key))
+    }
+
+    fn set_alarm(&mut self) {
+        let (Some(alarm), Some(&(first, _))) = (&self.alarm, self.due.keys().next()) else {
+            return;
+        };
+        if self.rings_at.is_none_or(|at| first < at || first > at + SLACK) {
+            let outcome = alarm.ring_in(first.saturating_duration_since(Instant::now()));
+            self.rings_at = outcome.is_ok().then_some(first);
+        }
+    }
 }
 
 /// Calls `is_done` now, and then ever less often until it returns true. Without the thread, this
@@ -54,7 +83,9 @@ pub fn poll(mut is_done: impl FnMut() -> bool + Send + 'static) {
     let next = move || {
         Instant::now() + (start.elapsed() / PAUSE_DIVISOR).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
     };
-    let Err(mut task) = RELEASES.schedule(next(), move || (!is_done()).then(next)) else { return };
+    static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+    let (key, task) = (NEXT_KEY.fetch_add(1, Relaxed), move || (!is_done()).then(next));
+    let Err(mut task) = RELEASES.schedule(key, next(), task) else { return };
     while let Some(at) = task() {
         if start.elapsed() > EXIT_TIMEOUT {
             return std::mem::forget(task);
@@ -78,29 +109,31 @@ extern "C" fn on_exit() {
 
 impl Timer {
     const fn new(name: &'static str) -> Self {
-        let tasks = Tasks { due: BTreeMap::new(), serial: 0, has_thread: false, is_exiting: false };
-        Self {
-            name,
-            tasks: Mutex::new(tasks),
-            news: Condvar::new(),
-            running: ReentrantMutex::new(()),
-        }
+        let tasks = Tasks {
+            due: BTreeMap::new(),
+            times: BTreeMap::new(),
+            alarm: None,
+            rings_at: None,
+            is_exiting: false,
+        };
+        Self { name, tasks: Mutex::new(tasks), running: ReentrantMutex::new(()) }
     }
 
-    /// Runs `task` at that time. Returns it if there is no thread for that, as at exit.
-    pub fn schedule<T>(&'static self, at: Instant, task: T) -> Result<(), T>
+    /// Runs `task` at that time. If a task of that key is waiting, that one is moved there instead.
+    /// Returns `task` if there is no thread for it, as at exit.
+    pub fn schedule<T>(&'static self, key: u64, at: Instant, task: T) -> Result<(), T>
     where
         T: FnMut() -> Option<Instant> + Send + 'static,
     {
-        static STOPS_AT_EXIT: Once = Once::new();
-        STOPS_AT_EXIT.call_once(|| os::at_exit(on_exit));
         let mut tasks = self.tasks.lock();
-        let spawn = || std::thread::Builder::new().name(self.name.into()).spawn(|| self.run());
-        if tasks.is_exiting || !(tasks.has_thread || spawn().is_ok()) {
+        if tasks.alarm.is_none() && !tasks.is_exiting {
+            tasks.alarm = self.start().ok();
+        }
+        if tasks.alarm.is_none() || tasks.is_exiting {
             return Err(task);
         }
-        tasks.has_thread = true;
-        self.add(&mut tasks, at, Box::new(task));
+        let task = tasks.remove(key).unwrap_or_else(|| Box::new(task));
+        tasks.add(key, at, task);
         Ok(())
     }
 
@@ -109,19 +142,21 @@ impl Timer {
         drop(self.running.lock());
     }
 
-    fn add(&self, tasks: &mut Tasks, at: Instant, task: Task) {
-        if tasks.due.first_key_value().is_none_or(|((first, _), _)| at < *first) {
-            self.news.notify_one();
-        }
-        tasks.serial += 1;
-        tasks.due.insert((at, tasks.serial), task);
+    #[cold]
+    fn start(&'static self) -> std::io::Result<Arc<Alarm>> {
+        static STOPS_AT_EXIT: Once = Once::new();
+        STOPS_AT_EXIT.call_once(|| os::at_exit(on_exit));
+        let alarm = Arc::new(Alarm::new()?);
+        let awaited = alarm.clone();
+        std::thread::Builder::new().name(self.name.into()).spawn(move || self.run(&awaited))?;
+        Ok(alarm)
     }
 
     fn finish_tasks(&self, deadline: Instant) -> bool {
         let Some(_running) = self.running.try_lock_until(deadline) else { return false };
         loop {
-            let due = std::mem::take(&mut self.tasks.lock().due);
-            due.into_values().for_each(|task| self.run_task(task));
+            let keys = Vec::from_iter(self.tasks.lock().due.keys().map(|(_, key)| *key));
+            keys.into_iter().for_each(|key| self.run_task(key));
             if self.tasks.lock().due.is_empty() {
                 return true;
             }
@@ -132,30 +167,70 @@ impl Timer {
         }
     }
 
-    fn run_task(&self, mut task: Task) {
-        let run = move || task().map(|at| self.add(&mut self.tasks.lock(), at, task));
+    fn run_task(&self, key: u64) {
+        let Some(mut task) = self.tasks.lock().remove(key) else { return };
+        let run = move || {
+            let Some(again) = task() else { return };
+            let mut tasks = self.tasks.lock();
+            // The key may have been scheduled meanwhile.
+            let at = tasks.times.get(&key).map_or(again, |at| again.min(*at));
+            let _replaced = tasks.remove(key);
+            tasks.add(key, at, task);
+        };
         let _ = catch_unwind(AssertUnwindSafe(run));
     }
 
-    fn run(&self) {
-        let mut tasks = self.tasks.lock();
+    fn run(&self, alarm: &Alarm) {
         loop {
-            match tasks.due.first_key_value().map(|((at, _), _)| *at) {
-                Some(_) if tasks.is_exiting => self.news.wait(&mut tasks),
-                Some(at) if at > Instant::now() => _ = self.news.wait_until(&mut tasks, at),
-                Some(_) => MutexGuard::unlocked(&mut tasks, || self.run_first()),
-                None => self.news.wait(&mut tasks),
+            if alarm.wait().is_err() {
+                // The program has closed the alarm's descriptor.
+                std::thread::sleep(LONGEST_PAUSE);
             }
+            while self.run_first() {}
         }
     }
 
-    fn run_first(&self) {
+    /// If no task is due, this sets the alarm and returns false.
+    fn run_first(&self) -> bool {
         let _running = self.running.lock();
         let mut tasks = self.tasks.lock();
         tasks.is_exiting |= lifecycle::phase() == Phase::TornDown;
-        if let Some((_, task)) = (!tasks.is_exiting).then(|| tasks.due.pop_first()).flatten() {
-            drop(tasks);
-            self.run_task(task);
+        tasks.rings_at = None;
+        let first = tasks.due.keys().next().copied().filter(|_| !tasks.is_exiting);
+        let Some((at, key)) = first else { return false };
+        if at > Instant::now() {
+            tasks.set_alarm();
+            return false;
         }
+        drop(tasks);
+        self.run_task(key);
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn a_task_can_be_put_off_and_brought_forward() {
+        static TIMER: Timer = Timer::new("test");
+        let ((ran, runs), now) = (mpsc::channel(), Instant::now());
+        let schedule = |key, at| {
+            let ran = ran.clone();
+            assert!(TIMER.schedule(key, at, move || ran.send(key).ok().and(None)).is_ok());
+        };
+        let next_run = || runs.recv_timeout(Duration::from_secs(60)).unwrap();
+        let paused = TIMER.running.lock();
+        schedule(1, now);
+        schedule(1, now + Duration::from_secs(3600));
+        schedule(2, now + Duration::from_millis(20));
+        drop(paused);
+        assert_eq!(next_run(), 2);
+        schedule(1, now);
+        assert_eq!(next_run(), 1);
+        assert!(TIMER.tasks.lock().due.is_empty());
     }
 }

@@ -1,9 +1,7 @@
-//! Which queues have an open batch, for the timer thread and for commands that must not overtake one.
+//! Which queues have an open batch, for commands that must not overtake one.
 
 use std::collections::BTreeMap;
 use std::sync::Weak;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::Relaxed;
 
 use crate::abi::Id;
 use crate::base::lock_order::{Mutex, TABLE};
@@ -21,39 +19,10 @@ pub fn submit_all() {
     listed.iter().filter_map(Weak::upgrade).for_each(|queue| drop(queue.flush()));
 }
 
-const NO_TASK: u8 = 0;
-const WATCHING: u8 = 1;
-/// The timer's task is still to run, but the batches have been submitted.
-const NEEDLESS: u8 = 2;
+pub fn add(id: Id, queue: Weak<dyn TrackedQueue>) {
+    LISTED.lock().insert(id, queue);
+}
 
-/// The state of one queue's task for the timer. Only [`Self::ends_task`] may be called without the
-/// queue's lock, so that the timer need not come back again and again while a finish holds that.
-#[derive(Default)]
-pub struct Watch(AtomicU8);
-
-impl Watch {
-    #[inline(always)]
-    pub fn is_on(&self) -> bool {
-        self.0.load(Relaxed) == WATCHING
-    }
-
-    /// Returns whether a task has to be scheduled.
-    pub fn begin(&self, id: Id, listed: Option<Weak<dyn TrackedQueue>>) -> bool {
-        LISTED.lock().extend(listed.map(|queue| (id, queue)));
-        self.0.swap(WATCHING, Relaxed) == NO_TASK
-    }
-
-    /// For when no batch is open any more.
-    #[inline]
-    pub fn end(&self, id: Id) {
-        if self.is_on() {
-            LISTED.lock().remove(&id);
-            self.0.store(NEEDLESS, Relaxed);
-        }
-    }
-
-    /// Whether the task has nothing to do, and must now end.
-    pub fn ends_task(&self) -> bool {
-        self.0.compare_exchange(NEEDLESS, NO_TASK, Relaxed, Relaxed).is_ok()
-    }
+pub fn remove(id: Id) {
+    LISTED.lock().remove(&id);
 }

@@ -8,6 +8,7 @@ pub mod descriptor;
 mod module;
 
 pub use module::Module;
+pub use system::alarm::Alarm;
 pub(crate) use system::modules::export_with_caller;
 pub use system::{
     CAN_SHARE_WITH_PROCESSES, INTEL_ADAPTERS, LEVEL_ZERO_LOADER, USES_WIN32_HANDLES,

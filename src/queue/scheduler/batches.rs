@@ -10,6 +10,7 @@ use crate::base::settings::settings;
 use crate::base::timer;
 use crate::event::EventPool;
 use crate::queue::config::QueueConfig;
+use crate::queue::open_batches;
 use crate::queue::stream::Stream;
 use crate::usm::migration;
 
@@ -35,21 +36,33 @@ impl Scheduler {
     /// Makes sure that a stream's open batch is submitted, even if the program makes no further call.
     #[inline(always)]
     pub fn watch_batch(&self, state: &mut State, index: usize) {
-        if let Some(due) = state.streams.all[index].batch_due().filter(|_| !self.watch.is_on()) {
-            self.start_timer(state, index, due);
+        if state.streams.all[index].batch_due() > state.watched {
+            self.set_timer(state, index);
         }
     }
 
     #[cold]
-    fn start_timer(&self, state: &mut State, index: usize, due: Instant) {
-        let (this, is_listed) = (self.this.clone(), !state.streams.all[index].has_command_queue());
-        if self.watch.begin(self.id, is_listed.then(|| this.clone() as _))
-            && timer::BATCHES.schedule(due, move || this.upgrade()?.submit_due_batches()).is_err()
-        {
+    fn set_timer(&self, state: &mut State, index: usize) {
+        let (streams, this) = (&mut state.streams.all, self.this.clone());
+        state.watched = streams[index].batch_due();
+        if !streams[index].has_command_queue() && !self.is_watched.load(Relaxed) {
+            open_batches::add(self.id, this.clone());
+        }
+        self.is_watched.store(true, Relaxed);
+        let Some(due) = streams.iter().filter_map(Stream::batch_due).min() else { return };
+        let task = move || this.upgrade()?.submit_due_batches();
+        if timer::BATCHES.schedule(self.id.0, due, task).is_err() {
             // The command is enqueued whatever happens here, and a later flush tries again.
-            let _ = state.streams.all[index].flush();
-            self.watch.end(self.id);
-            self.watch.ends_task();
+            let _ = self.flush_all(state);
+        }
+    }
+
+    /// For when no batch is open any more. The timer's task ends at its next run.
+    #[inline]
+    pub(super) fn end_watch(&self, state: &mut State) {
+        if state.watched.take().is_some() {
+            self.is_watched.store(false, Relaxed);
+            open_batches::remove(self.id);
         }
     }
 
@@ -57,19 +70,19 @@ impl Scheduler {
     fn submit_due_batches(&self) -> Option<Instant> {
         let now = Instant::now();
         // A native command's callback may be submitting to the command queue.
-        let mut state = self.state.try_lock().filter(|it| it.native_appenders == 0);
-        let next = state.as_mut().and_then(|state| {
-            let streams = state.streams.all.iter_mut();
-            let next = streams.filter_map(|stream| stream.flush_if_due(now)).min();
-            next.is_none().then(|| self.watch.end(self.id));
-            next
-        });
-        (!self.watch.ends_task()).then(|| next.unwrap_or(now + settings().batch_delay / 2))
+        let Some(mut state) = self.state.try_lock().filter(|it| it.native_appenders == 0) else {
+            return self.is_watched.load(Relaxed).then(|| now + settings().batch_delay / 2);
+        };
+        let next = state.streams.all.iter_mut().filter_map(|it| it.flush_if_due(now)).min();
+        if next.is_none() {
+            self.end_watch(&mut state);
+        }
+        next
     }
 
     pub(super) fn flush_all(&self, state: &mut State) -> Result {
         retry_on_oom(|| state.streams.all.iter_mut().try_for_each(Stream::flush))?;
-        self.watch.end(self.id);
+        self.end_watch(state);
         Ok(())
     }
 }

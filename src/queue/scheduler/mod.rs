@@ -17,11 +17,10 @@ use ur_l0_sys::ur::ur_command_t;
 
 use super::command::{Command, Signal};
 use super::config::{QueueConfig, SubmitMode};
-use super::open_batches::{self, Watch};
 use super::role::Role;
 use super::routing::Streams;
 use super::stream::{NativeQueue, Stream};
-use super::{suspects, wait_list};
+use super::{open_batches, suspects, wait_list};
 use crate::abi::{Counted, Id, Identity, Opaque};
 use crate::base::error::{Error, Result, retry_on_oom};
 use crate::base::lock_order::{Mutex, MutexGuard, QUEUE};
@@ -42,7 +41,9 @@ pub struct Scheduler {
     is_capturing: AtomicBool,
     /// Whether the program has the native handle. If not, it can't have begun a capture natively.
     is_exposed: AtomicBool,
-    watch: Watch,
+    /// Whether `State::watched` is set, so that the timer need not keep coming back while a finish holds
+    /// the lock.
+    is_watched: AtomicBool,
     /// Whether a launch, and whether a copy, can need nothing but its append.
     pub has_fast_launches: bool,
     pub has_fast_copies: bool,
@@ -60,6 +61,8 @@ pub struct State {
     pub streams: Streams,
     /// What the context's tracker was last told.
     pub activity: Activity,
+    /// When the newest batch that the timer knows of is due. `None` once all are known to be submitted.
+    watched: Option<Instant>,
     /// The native commands whose callbacks are appending now, without the lock.
     native_appenders: usize,
     /// A finish has kept another thread waiting for the lock.
@@ -91,7 +94,7 @@ impl Scheduler {
             native_command: ReentrantMutex::default(),
             is_capturing: AtomicBool::new(false),
             is_exposed: AtomicBool::new(false),
-            watch: Watch::default(),
+            is_watched: AtomicBool::new(false),
             has_fast_launches,
             has_fast_copies: has_fast_launches
                 && config.copy_engine.is_none()
@@ -126,7 +129,7 @@ impl Scheduler {
         // On a lost device too, nothing will run any more.
         state.streams.all.iter_mut().for_each(|stream| stream.note_complete(stream.appended));
         let streams = std::mem::take(&mut state.streams);
-        self.watch.end(self.id);
+        self.end_watch(&mut state);
         self.update_tracker(&mut state);
         drop(state);
         for stream in &streams.all {

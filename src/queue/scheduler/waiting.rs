@@ -23,7 +23,7 @@ impl Scheduler {
     pub(super) fn finish_all(&self, state: &mut Guard) -> Result {
         let count = state.streams.all.len();
         // Before any wait, so that the streams run side by side.
-        if count > 1 || self.watch.is_on() {
+        if count > 1 || state.watched.is_some() {
             self.flush_all(state)?;
         }
         self.finish_streams(state, 0..count)

@@ -74,10 +74,14 @@ impl Stream {
             Submitter::Immediate(_) => self.pace.is_ripe(false),
             Submitter::CommandQueue(queue) => {
                 let is_alone = self.pace.due.is_none() && {
-                    let gathers = self.pace.is_in_burst() && !migration::is_in_use()
-                        || queue.shrink_backlog().unwrap_or(false);
-                    self.pace.open();
-                    !gathers
+                    // The timer must not submit beside such memory. So a batch that a backlog holds then
+                    // waits for the program's next call.
+                    let is_in_burst = !migration::is_in_use() && {
+                        let is_in_burst = self.pace.is_in_burst();
+                        self.pace.open();
+                        is_in_burst
+                    };
+                    !(is_in_burst || queue.shrink_backlog().unwrap_or(false))
                 };
                 is_alone || self.pace.is_ripe(queue.has_backlog())
             }

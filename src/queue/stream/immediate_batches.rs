@@ -1,4 +1,4 @@
-//! Batches that an immediate list runs. A launch costs Intel's driver a third as much this way.
+//! Batches that an immediate list runs. A launch costs Intel's driver about half as much this way.
 //!
 //! 1. Commands are appended to the open batch.
 //! 2. When the stream submits that, it is closed and appended to the immediate list.

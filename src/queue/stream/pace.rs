@@ -81,14 +81,15 @@ impl Pace {
         self.due = self.mark.map(|mark| mark + settings().batch_delay);
     }
 
-    /// Whether the open batch has to go now. The timer thread seldom finds a busy queue unlocked, so
-    /// this looks at the time too.
+    /// Whether the open batch has to go now. One that is nearly due goes too, so that the timer thread
+    /// need not wake while the program keeps enqueueing.
     #[inline(always)]
     pub fn is_ripe(&self, has_backlog: bool) -> bool {
         if has_backlog && settings().batch_size == 0 {
             return self.commands >= BACKLOG_SIZE;
         }
-        let is_due = || self.due.is_some_and(|due| due <= Instant::now());
+        let is_due =
+            || self.due.is_some_and(|due| due <= Instant::now() + settings().batch_delay / 4);
         self.commands >= self.size || self.commands.is_multiple_of(WORTHWHILE) && is_due()
     }
 

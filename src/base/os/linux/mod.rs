@@ -1,5 +1,6 @@
 //! Linux.
 
+pub mod alarm;
 pub mod descriptor;
 pub mod modules;
 

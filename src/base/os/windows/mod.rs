@@ -1,5 +1,6 @@
 //! Windows. docs/internals/windows.md tells how a process ends there.
 
+pub mod alarm;
 pub mod descriptor;
 pub mod modules;
 
