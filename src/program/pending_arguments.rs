@@ -41,11 +41,11 @@ struct Pointee {
 
 impl Kernel {
     /// Keep the guard through a launch, and take it before the launch's other locks.
-    #[inline]
+    #[inline(always)]
     pub fn pending_arguments(&self) -> MutexGuard<'_, PendingArguments, PENDING_ARGUMENTS> {
         let mut pending = self.pending_arguments.lock();
         if pending.arguments.is_empty() {
-            *pending = PendingArguments::new(self.first_info().parameters);
+            pending.allocate(self.first_info().parameters);
         }
         pending
     }
@@ -72,11 +72,11 @@ impl Kernel {
 
 impl PendingArguments {
     #[cold]
-    fn new(count: u32) -> Self {
+    fn allocate(&mut self, count: u32) {
         let unset =
             |index| Argument(ur_exp_kernel_arg_properties_t { index, ..Default::default() });
-        let pointees = vec![Pointee::default(); count as usize];
-        Self { arguments: (0..count).map(unset).collect(), pointees }
+        self.pointees = vec![Pointee::default(); count as usize];
+        self.arguments = (0..count).map(unset).collect();
     }
 
     /// The arguments that were set. They are valid until the program releases a buffer, an image or
@@ -110,7 +110,12 @@ impl PendingArguments {
         check_value_size(value)?;
         self.set(index, Type::VALUE, value.len(), |Pointee { bytes, object, .. }| {
             *object = None;
-            value.clone_into(bytes);
+            // Most values are integers, which aren't worth a call of `memcpy`.
+            match (value.len(), bytes.len()) {
+                (4, 4) => bytes[..4].copy_from_slice(&value[..4]),
+                (8, 8) => bytes[..8].copy_from_slice(&value[..8]),
+                _ => value.clone_into(bytes),
+            }
             Value { value: bytes.as_ptr().cast() }
         })
     }
