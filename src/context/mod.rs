@@ -26,7 +26,7 @@ use crate::device::{Device, Link, Tree};
 use crate::event::{EventKind, EventPool, EventRef, PoolContext};
 use crate::usm::sharing::{MappedMemory, OpenedMemory, Region, Regions};
 use crate::usm::virtual_memory::{AddressSpace, may_be_stale_on_peers};
-use crate::usm::{Block, Heap, Kind};
+use crate::usm::{Block, Heap, Kind, migration};
 use crate::{ext, ze};
 
 /// The most host memory that a move between devices takes.
@@ -154,6 +154,21 @@ impl Context {
         }
         let (_, device) = self.native.memory_at(address)?;
         Ok(device.and_then(|device| self.tree.with_native_handle(device.native())))
+    }
+
+    /// Tells [`migration`] if one of these is shared memory that the program got from Level Zero.
+    #[cold]
+    pub fn look_for_migrating_memory(&self, addresses: impl Iterator<Item = Address>) -> Result {
+        if self.devices.iter().all(|device| device.properties.is_integrated()) {
+            return Ok(());
+        }
+        for address in addresses.filter(|it| self.heap.allocation_at(*it).is_none()) {
+            if self.native.memory_at(address)?.0 == Memory::SHARED {
+                migration::note_foreign();
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Whether a copy engine should do this copy. It is slow between two places in a device's

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use ur_l0_sys::ur::{ur_exp_kernel_arg_properties_t, ur_exp_kernel_arg_type_t as Type};
 
 use super::local_memory;
-use crate::abi::FromC;
+use crate::abi::{Address, FromC};
 use crate::base::error::{Code, Error, Result, require};
 use crate::device::Device;
 use crate::memory::{Memory, Object, Sampler};
@@ -113,6 +113,13 @@ impl Argument {
                 StoredValue::Bytes(SmallVec::from_slice(&word.to_ne_bytes()))
             }
         })
+    }
+
+    /// The address of a pointer argument, unless that is null.
+    pub fn pointer(&self) -> Option<Address> {
+        // SAFETY: the type says which field is set.
+        let pointer = (self.0.type_ == Type::POINTER).then(|| unsafe { self.0.value.pointer })?;
+        (!pointer.is_null()).then_some(Address(pointer as usize))
     }
 
     #[inline]

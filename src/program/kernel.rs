@@ -35,6 +35,7 @@ pub struct Kernel {
     pub context: Arc<Context>,
     pub(super) pending_arguments: Mutex<PendingArguments, PENDING_ARGUMENTS>,
     pub(super) takes_fast_path: AtomicBool,
+    was_launched: AtomicBool,
 }
 handle!(counted Kernel => ur_kernel_handle_t_);
 
@@ -257,6 +258,7 @@ impl Kernel {
                 context: context.share(),
                 pending_arguments: Mutex::default(),
                 takes_fast_path: AtomicBool::new(false),
+                was_launched: AtomicBool::new(false),
             };
             complete(&mut kernel);
             kernel
@@ -278,6 +280,11 @@ impl Kernel {
         let on = |device: &Device| self.variants.iter().find(|variant| is_on(variant, device));
         let why = "the kernel's program is not built for the device";
         device.lineage().find_map(on).ok_or_else(|| Error::new(Code::ERROR_INVALID_DEVICE, why))
+    }
+
+    /// True for one call only.
+    pub fn is_first_launch(&self) -> bool {
+        !self.was_launched.load(Relaxed) && !self.was_launched.swap(true, Relaxed)
     }
 
     /// The native handle of the first device's kernel.

@@ -7,23 +7,35 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::Kind;
+use super::{Heap, Kind};
 
-static SLABS: AtomicUsize = AtomicUsize::new(0);
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 
 #[inline]
 pub fn is_in_use() -> bool {
-    SLABS.load(SeqCst) > 0
+    ALLOCATIONS.load(SeqCst) > 0
+}
+
+/// For such memory that the program got from Level Zero. We don't see its free, so it counts for good.
+#[cold]
+pub fn note_foreign() {
+    ALLOCATIONS.fetch_add(1, SeqCst);
+    submit_open_batches();
 }
 
 pub(super) fn note_allocated(kind: Kind) {
-    SLABS.fetch_add(migrates(kind).into(), SeqCst);
+    ALLOCATIONS.fetch_add(migrates(kind).into(), SeqCst);
 }
 
 pub(super) fn note_freed(kind: Kind) {
-    SLABS.fetch_sub(migrates(kind).into(), SeqCst);
+    ALLOCATIONS.fetch_sub(migrates(kind).into(), SeqCst);
+}
+
+pub(super) fn submit_open_batches() {
+    // A queue that fails here says so at its next use.
+    Heap::all().iter().for_each(|heap| drop(heap.tracker.flush()));
 }
 
 fn migrates(kind: Kind) -> bool {
-    matches!(kind, Kind::Shared(on) | Kind::ReadOnlyShared(on) if !on.properties.is_integrated())
+    matches!(kind, Kind::Shared(_) | Kind::ReadOnlyShared(_)) && kind.card().is_some()
 }

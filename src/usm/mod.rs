@@ -238,8 +238,7 @@ impl Heap {
         let start = start.map_err(|error| error.wanting(request.kind.shortage(plan.size)))?;
         self.slabs.lock().add_slab(start, plan, request, now);
         if !was_migrating && migration::is_in_use() {
-            // A queue that fails here says so at its next use.
-            Self::all().iter().for_each(|heap| drop(heap.tracker.flush()));
+            migration::submit_open_batches();
         }
         Ok(start)
     }

@@ -3,6 +3,9 @@
 use std::ptr::{null, null_mut};
 
 use ur_l0_sys::ur::*;
+use ur_l0_sys::ze::{
+    ze_device_mem_alloc_desc_t, ze_host_mem_alloc_desc_t, ze_structure_type_t as Tag,
+};
 
 use crate::batches::{BATCHED, OUTLETS};
 use crate::common::rig::{Argument::*, *};
@@ -265,6 +268,46 @@ fn no_batch_stays_open_beside_shared_memory_that_migrates() {
         let (shared, mut burst) = (allocate(rig), Burst::new(rig, IN_ORDER));
         burst.launch(LEAD + 16);
         assert_eq!(soft_gpu::calls(SUBMIT), 1, "an integrated GPU moves nothing");
+        burst.queue.finish();
+        ok!(urUSMFree(rig.context, shared));
+    });
+}
+
+#[test]
+fn nor_beside_such_memory_that_a_kernel_gets_from_level_zero() {
+    with_rig(&[NO_BATCH_TIMER], |rig| {
+        let (context, card, mut shared) = (rig.native_context(), rig.native_device(), null_mut());
+        let (device, host) = (Tag::DEVICE_MEM_ALLOC_DESC, Tag::HOST_MEM_ALLOC_DESC);
+        let device = ze_device_mem_alloc_desc_t { stype: device, ..Default::default() };
+        let host = ze_host_mem_alloc_desc_t { stype: host, ..Default::default() };
+        ze!(zeMemAllocShared(context, &device, &host, 4, 0, card, &mut shared));
+        let (mut burst, other) = (Burst::new(rig, IN_ORDER), Burst::new(rig, IN_ORDER));
+        burst.launch(LEAD + 3);
+        wait(rig.keep(other.queue.launch(other.kernel, 1, &[Pointer(shared), Int(0)], &[])));
+        burst.await_end("the batch that was open");
+        burst.launch(4 * LEAD + 3);
+        burst.await_end("a later burst");
+        burst.queue.finish();
+        ze!(zeMemFree(context, shared));
+    });
+}
+
+#[test]
+fn nor_does_the_timer_submit_what_a_backlog_has_held_beside_such_memory() {
+    let (outlet, submit) = OUTLETS[1];
+    with_rig(&[outlet], |rig| {
+        let shared = get!(urUSMSharedAlloc(rig.context, rig.gpu.device, null(), null_mut(), 4));
+        let (gate, mut burst) = (rig.gate(), Burst::new(rig, BATCHED));
+        rig.keep(burst.launch_on(burst.queue, &[gate.event]));
+        burst.launch(100);
+        let submitted = soft_gpu::calls(submit);
+        assert!(submitted < 100);
+        gate.open();
+        let_work_run();
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        assert_eq!(soft_gpu::calls(submit), submitted);
+        ok!(urQueueFlush(burst.queue.0));
+        burst.await_end("the flushed batch");
         burst.queue.finish();
         ok!(urUSMFree(rig.context, shared));
     });
