@@ -72,14 +72,14 @@ inline double nanoseconds_of_our_threads() {
 
 // `burst` does `operations`. The time is that of the median burst, which an interrupt doesn't move,
 // plus a burst's share of the time of our own threads.
-template <class Burst> void measure_bursts(int operations, Burst burst) {
+template <class Burst> void measure_bursts(int operations, Burst burst, size_t fewest = 15) {
   for (int i = 0; i < 3; i++)
     burst();
   if (is_counting)
     return count(operations, burst);
   std::vector<double> times;
   double aside = nanoseconds_of_our_threads();
-  for (auto first = Clock::now(); times.size() < 15 || nanoseconds_since(first) < 2e7;) {
+  for (auto first = Clock::now(); times.size() < fewest || nanoseconds_since(first) < 2e7;) {
     auto start = Clock::now();
     burst();
     times.push_back(nanoseconds_since(start));

@@ -64,12 +64,10 @@ impl Installation {
     ) -> Result<Command> {
         let libraries = [level_zero::loader(cache)?, self.venv.join("lib")];
         let environment = Environment::default().with_first("LD_LIBRARY_PATH", &libraries)?;
-        let emulation = Emulation::under(environment, cache, product, profile, &self.folder)?;
+        let emulation = Emulation::under(environment, cache, product, profile, &self.folder)?
+            .keeping_kernels(cache)?;
         let mut command = self.ur_l0_rs_run()?;
         emulation.environment.apply(&mut command);
-        // Intel's compiler takes minutes over llama.cpp's kernels.
-        command.env("NEO_CACHE_PERSISTENT", "1");
-        command.env("NEO_CACHE_DIR", cache.folder("kernels/intel-gpu")?);
         command.args(options).arg(&emulation.launcher);
         Ok(command)
     }

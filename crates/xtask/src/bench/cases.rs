@@ -107,14 +107,24 @@ const SYCL_BURST: Case = Case {
     ..case("submit_burst", "The same through `sycl::queue::submit`", 0.75)
 };
 
-const fn over_intels_driver(burst: Case, through_sycl: Case) -> [Case; 7] {
+const TOKEN_CALLS: Case = Case {
+    program: Program::Llama,
+    ..case("token_calls", "The calls of one llama.cpp token, replayed", 0.8)
+};
+
+const fn over_intels_driver(burst: Case, through_sycl: Case) -> [Case; 8] {
     [
         burst,
         through_sycl,
         ahead("one_launch", "One launch and a finish"),
         ahead("ten_launches", "Ten launches and a finish"),
         ahead("forty_launches", "Forty launches and a finish").informing(),
-        Case { program: Program::Llama, ..case("token", "One token of llama.cpp, run", 0.8) },
+        TOKEN_CALLS,
+        Case {
+            name: "token",
+            title: "The whole token, run by llama.cpp",
+            ..TOKEN_CALLS.informing()
+        },
         ahead("first_kernel", "Start-up to the first kernel's end"),
     ]
 }

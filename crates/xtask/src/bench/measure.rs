@@ -46,11 +46,9 @@ impl Row {
         let subjects = [Subject::Ours, table.peer].into_iter().chain(table.others.iter().copied());
         let mut subjects: Vec<_> =
             subjects.filter_map(|it| Some((it, bench.file(it, case.program)?))).collect();
-        let llama =
-            (case.program == Program::Llama).then(|| bench.llama(table.driver)).transpose()?;
-        let command = |subject, first: &_| match &llama {
-            Some(llama) => llama(subject, first),
-            None => Ok(bench.command(subject, table.driver, case.program, first)),
+        let command = |subject, first: &_| match case.program {
+            Program::Llama => bench.llama(subject, table.driver, first),
+            _ => Ok(bench.command(subject, table.driver, case.program, first)),
         };
         let run = |subject: &Subject, mut command: Command, mode| -> Result<Option<(f64, f64)>> {
             let line = match command.arg(mode).arg(&bench.folder).arg(case.name).read() {

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use anyhow::{Result, bail, ensure};
 
@@ -19,6 +20,7 @@ use crate::{checkout, package};
 const OLDER_RELEASE: &str = "2026.1.2";
 const LEVEL_ZERO: &str = "-l:libze_loader.so.1";
 const UR: &str = "-l:libur_loader.so.0";
+const SPINNING_DEVICE: (&str, &str) = ("XE_DEVICE_SPIN", "1");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
@@ -55,6 +57,7 @@ pub struct Bench {
     ours: PathBuf,
     soft_gpu: PathBuf,
     emulation: Option<Emulation>,
+    llama: OnceLock<Installation>,
 }
 
 impl Bench {
@@ -67,16 +70,19 @@ impl Bench {
         let stack = Stack::install()?.with_headers()?;
         let folder = checkout().join("target/bench");
         fs::create_dir_all(&folder)?;
-        let emulate = || Emulation::new(&stack, Product::Bmg, Adapter::Rs, "release", &folder);
+        let emulate = || {
+            Emulation::new(&stack, Product::Bmg, Adapter::Rs, "release", &folder)?
+                .keeping_kernels(&stack.cache)
+        };
         let bench = Self {
             older: wheels::with_adapters(&stack.cache, &stack.oneapi, OLDER_RELEASE)?,
             ours: build_library(cargo::ADAPTER, "release")?,
             soft_gpu: build_library(cargo::SOFT_GPU, "release")?,
             emulation: needs_intels_driver.then(emulate).transpose()?,
+            llama: OnceLock::new(),
             stack,
             folder,
         };
-        fs::create_dir_all(bench.driver_cache())?;
         let older = bench.older.display();
         // An RPATH, unlike a RUNPATH, comes before the library path.
         let (headers, libraries) = (format!("-I{older}/include"), format!("-L{older}/lib"));
@@ -92,11 +98,6 @@ impl Bench {
         let kernels = File::create(bench.folder.join("kernels.spv"))?;
         bench.stack.environment.command(bench.folder.join("kernels")).stdout(kernels).run()?;
         Ok(bench)
-    }
-
-    /// Where Intel's driver keeps the kernels that it has compiled.
-    fn driver_cache(&self) -> PathBuf {
-        self.folder.join("driver-cache")
     }
 
     fn compile(&self, name: &str, options: &[&str]) -> Result<()> {
@@ -137,19 +138,25 @@ impl Bench {
         Some(self.folder.join(name))
     }
 
-    /// A function that starts llama.cpp's script, on this adapter or on Intel's default one.
-    pub fn llama(&self, driver: Driver) -> Result<impl Fn(Subject, &Path) -> Result<Command>> {
+    /// Starts llama.cpp's script, on this adapter or on Intel's default one.
+    pub fn llama(&self, subject: Subject, driver: Driver, script: &Path) -> Result<Command> {
         let Driver::Intel(product) = driver else { bail!("llama.cpp needs Intel's driver") };
+        let installation = match self.llama.get() {
+            Some(installation) => installation,
+            None => self.install_llama().map(|it| self.llama.get_or_init(|| it))?,
+        };
+        let options = ["--adapter", if subject == Subject::Ours { "rs" } else { "intel" }, "--"];
+        let mut command =
+            installation.on_real_driver(&self.stack.cache, product, "release", &options)?;
+        command.envs([SPINNING_DEVICE]).arg("python").arg(script);
+        Ok(command)
+    }
+
+    fn install_llama(&self) -> Result<Installation> {
         let wheel = package::wheel("release", &checkout().join("target/apps"))?;
         let installation = Installation::new(App::LlamaCpp, &self.stack.cache, &wheel)?;
-        Ok(move |subject, script: &Path| {
-            let options =
-                ["--adapter", if subject == Subject::Ours { "rs" } else { "intel" }, "--"];
-            let mut command =
-                installation.on_real_driver(&self.stack.cache, product, "release", &options)?;
-            command.env("XE_DEVICE_SPIN", "1").arg("python").arg(script);
-            Ok(command)
-        })
+        let headers = format!("-I{}/include", installation.venv.display());
+        self.compile("replay", &["-shared", "-fPIC", &headers]).map(|()| installation)
     }
 
     /// Starts `first` with the subject as the only adapter, so that no other back end is timed.
@@ -163,8 +170,7 @@ impl Bench {
         let mut command = match (driver, &self.emulation) {
             (Driver::Intel(product), Some(emulation)) => {
                 let mut command = emulation.on(product).command(first);
-                command.env("NEO_CACHE_PERSISTENT", "1").env("NEO_CACHE_DIR", self.driver_cache());
-                command.env("XE_DEVICE_SPIN", "1");
+                command.envs([SPINNING_DEVICE]);
                 command
             }
             _ => self.stack.environment.command(first),
@@ -178,11 +184,8 @@ impl Bench {
             intels => prefix.join(format!("lib/{}.0", intels.file_name())),
         };
         let mut environment = Environment::default()
-            .with("UR_ADAPTERS_FORCE_LOAD", format!("\"{}\"", adapter.display()));
-        if subject != Subject::Ours {
-            let is_v2 = if subject == Subject::V2 { "1" } else { "0" };
-            environment = environment.with("SYCL_UR_USE_LEVEL_ZERO_V2", is_v2);
-        }
+            .with("UR_ADAPTERS_FORCE_LOAD", format!("\"{}\"", adapter.display()))
+            .with("SYCL_UR_USE_LEVEL_ZERO_V2", if subject == Subject::V2 { "1" } else { "0" });
         if let Driver::Idle(preset) | Driver::Working(preset) = driver {
             environment = environment
                 .with("ZE_ENABLE_ALT_DRIVERS", &self.soft_gpu)

@@ -81,6 +81,13 @@ impl Emulation {
         Ok(Self { environment, launcher }.on(product))
     }
 
+    /// Turns the driver's cache on. Intel's compiler takes minutes over llama.cpp's kernels.
+    pub fn keeping_kernels(self, cache: &Cache) -> Result<Self> {
+        let environment = (self.environment.with("NEO_CACHE_PERSISTENT", "1"))
+            .with("NEO_CACHE_DIR", cache.folder("kernels/intel-gpu")?);
+        Ok(Self { environment, ..self })
+    }
+
     /// The same libraries, on another product.
     pub fn on(&self, product: Product) -> Self {
         let (part, cards, tiles) = product.layout();
