@@ -58,10 +58,8 @@ fn launch(
     if !launch.range.is_empty() {
         queue.context().heap.expect_kernels_on(queue.device())?;
         launch.kernel.widen_if_needed(queue.context(), queue.device())?;
-        if launch.kernel.is_first_launch() {
-            let pointers = launch.arguments.iter().filter_map(Argument::pointer);
-            queue.context().look_for_migrating_memory(pointers)?;
-        }
+        let pointers = launch.arguments.iter().filter_map(Argument::pointer);
+        launch.kernel.at_first_launch(|| queue.context().look_for_migrating_memory(pointers))?;
     }
     // Intel's driver runs a whole list as cooperative if one of its launches is.
     let role = if launch.is_cooperative { Role::Unbatched } else { Role::Work };

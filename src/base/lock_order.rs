@@ -8,8 +8,7 @@
 //! - A queue's native command lock, since the program's callback runs under it, and under both
 //!   migration guards. The callback may ask for native handles. It must not use a kernel, a command
 //!   buffer or a graph that another thread is enqueuing on the same queue.
-//! - The lists of the timer's tasks and of new event callbacks, which need condition variables.
-//!   Nothing is locked under them.
+//! - The lists of the timer's tasks and of new event callbacks. Nothing is locked under them.
 //! - The locks that keep those two threads out of the driver at exit. They come before all others.
 //! - The lock that serialises driver calls for `UR_L0_SERIALIZE`, under which nothing is locked.
 

@@ -55,21 +55,21 @@ impl Tasks {
     fn add(&mut self, key: u64, at: Instant, task: Task) {
         self.due.insert((at, key), task);
         self.times.insert(key, at);
-        self.set_alarm();
     }
 
     fn remove(&mut self, key: u64) -> Option<Task> {
         self.due.remove(&(self.times.remove(&key)?, key))
     }
 
-    fn set_alarm(&mut self) {
-        let (Some(alarm), Some(&(first, _))) = (&self.alarm, self.due.keys().next()) else {
-            return;
-        };
-        if self.rings_at.is_none_or(|at| first < at || first > at + SLACK) {
-            let outcome = alarm.ring_in(first.saturating_duration_since(Instant::now()));
-            self.rings_at = outcome.is_ok().then_some(first);
+    /// Sets the alarm for the first task, or for that time if it is sooner. Returns whether it will ring.
+    fn set_alarm(&mut self, at: Instant) -> bool {
+        let first = self.due.keys().next().map_or(at, |(first, _)| at.min(*first));
+        if self.rings_at.is_none_or(|old| first < old || first > old + SLACK) {
+            let delay = first.saturating_duration_since(Instant::now());
+            self.rings_at =
+                self.alarm.as_ref().and_then(|it| it.ring_in(delay).ok()).and(Some(first));
         }
+        self.rings_at.is_some()
     }
 }
 
@@ -120,7 +120,7 @@ impl Timer {
     }
 
     /// Runs `task` at that time. If a task of that key is waiting, that one is moved there instead.
-    /// Returns `task` if there is no thread for it, as at exit.
+    /// Returns `task` if no thread will run either, as at exit.
     pub fn schedule<T>(&'static self, key: u64, at: Instant, task: T) -> Result<(), T>
     where
         T: FnMut() -> Option<Instant> + Send + 'static,
@@ -129,11 +129,11 @@ impl Timer {
         if tasks.alarm.is_none() && !tasks.is_exiting {
             tasks.alarm = self.start().ok();
         }
-        if tasks.alarm.is_none() || tasks.is_exiting {
+        let waiting = tasks.remove(key);
+        if tasks.is_exiting || !tasks.set_alarm(at) {
             return Err(task);
         }
-        let task = tasks.remove(key).unwrap_or_else(|| Box::new(task));
-        tasks.add(key, at, task);
+        tasks.add(key, at, waiting.unwrap_or_else(|| Box::new(task)));
         Ok(())
     }
 
@@ -175,17 +175,15 @@ impl Timer {
             // The key may have been scheduled meanwhile.
             let at = tasks.times.get(&key).map_or(again, |at| again.min(*at));
             let _replaced = tasks.remove(key);
+            tasks.set_alarm(at);
             tasks.add(key, at, task);
         };
         let _ = catch_unwind(AssertUnwindSafe(run));
     }
 
     fn run(&self, alarm: &Alarm) {
-        loop {
-            if alarm.wait().is_err() {
-                // The program has closed the alarm's descriptor.
-                std::thread::sleep(LONGEST_PAUSE);
-            }
+        // A wait fails only if the program has closed the alarm's descriptor.
+        while alarm.wait().is_ok() {
             while self.run_first() {}
         }
     }
@@ -199,7 +197,7 @@ impl Timer {
         let first = tasks.due.keys().next().copied().filter(|_| !tasks.is_exiting);
         let Some((at, key)) = first else { return false };
         if at > Instant::now() {
-            tasks.set_alarm();
+            tasks.set_alarm(at);
             return false;
         }
         drop(tasks);
@@ -226,6 +224,7 @@ mod tests {
         let paused = TIMER.running.lock();
         schedule(1, now);
         schedule(1, now + Duration::from_secs(3600));
+        assert_eq!(TIMER.tasks.lock().rings_at, Some(now + Duration::from_secs(3600)));
         schedule(2, now + Duration::from_millis(20));
         drop(paused);
         assert_eq!(next_run(), 2);

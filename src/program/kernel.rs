@@ -282,9 +282,12 @@ impl Kernel {
         device.lineage().find_map(on).ok_or_else(|| Error::new(Code::ERROR_INVALID_DEVICE, why))
     }
 
-    /// True for one call only.
-    pub fn is_first_launch(&self) -> bool {
-        !self.was_launched.load(Relaxed) && !self.was_launched.swap(true, Relaxed)
+    /// Runs `check` at each launch until it has passed once.
+    pub fn at_first_launch(&self, check: impl FnOnce() -> Result) -> Result {
+        match self.was_launched.load(Relaxed) {
+            true => Ok(()),
+            false => check().map(|()| self.was_launched.store(true, Relaxed)),
+        }
     }
 
     /// The native handle of the first device's kernel.

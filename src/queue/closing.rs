@@ -7,6 +7,7 @@ use super::scheduler::Scheduler;
 use crate::base::error::{Error, retry_on_oom};
 use crate::base::timer;
 use crate::context::Context;
+use crate::event::TrackedQueue;
 
 /// Dropping it waits for the commands, and gives the lists back to the context.
 pub struct Closing {
@@ -26,6 +27,8 @@ impl Closing {
             return timer::BATCHES.await_running_task();
         }
         if unfinished > 0 {
+            // Here, since the timer thread may not submit beside shared memory: see `migration`.
+            self.schedulers.iter().for_each(|it| drop(it.flush()));
             timer::poll(move || self.is_done());
         }
     }

@@ -33,7 +33,7 @@ pub(super) fn note_freed(kind: Kind) {
 
 pub(super) fn submit_open_batches() {
     // A queue that fails here says so at its next use.
-    Heap::all().iter().for_each(|heap| drop(heap.tracker.flush()));
+    Heap::all().iter().flat_map(|heap| heap.tracker.queues()).for_each(|queue| drop(queue.flush()));
 }
 
 fn migrates(kind: Kind) -> bool {

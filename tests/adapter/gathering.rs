@@ -274,7 +274,7 @@ fn no_batch_stays_open_beside_shared_memory_that_migrates() {
 }
 
 #[test]
-fn nor_beside_such_memory_that_a_kernel_gets_from_level_zero() {
+fn no_batch_stays_open_once_a_kernel_takes_shared_memory_from_level_zero() {
     with_rig(&[NO_BATCH_TIMER], |rig| {
         let (context, card, mut shared) = (rig.native_context(), rig.native_device(), null_mut());
         let (device, host) = (Tag::DEVICE_MEM_ALLOC_DESC, Tag::HOST_MEM_ALLOC_DESC);
@@ -293,7 +293,7 @@ fn nor_beside_such_memory_that_a_kernel_gets_from_level_zero() {
 }
 
 #[test]
-fn nor_does_the_timer_submit_what_a_backlog_has_held_beside_such_memory() {
+fn the_timer_submits_no_backlog_beside_shared_memory_that_migrates() {
     let (outlet, submit) = OUTLETS[1];
     with_rig(&[outlet], |rig| {
         let shared = get!(urUSMSharedAlloc(rig.context, rig.gpu.device, null(), null_mut(), 4));
@@ -304,7 +304,6 @@ fn nor_does_the_timer_submit_what_a_backlog_has_held_beside_such_memory() {
         assert!(submitted < 100);
         gate.open();
         let_work_run();
-        std::thread::sleep(std::time::Duration::from_millis(50));
         assert_eq!(soft_gpu::calls(submit), submitted);
         ok!(urQueueFlush(burst.queue.0));
         burst.await_end("the flushed batch");

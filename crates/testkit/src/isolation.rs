@@ -161,7 +161,10 @@ impl Drop for SecondProcess {
 pub fn open_descriptors() -> usize {
     let targets = fs::read_dir("/proc/self/fd").expect("/proc is mounted").flatten();
     let targets = targets.map(|entry| entry.path().read_link().unwrap_or_default());
-    let targets = targets.filter(|to| to.as_os_str() != "anon_inode:[timerfd]");
     // A sanitizer opens pipes to its symbolizer even for a report that it then suppresses.
-    targets.filter(|to| !(cfg!(sanitized) && to.to_string_lossy().starts_with("pipe:"))).count()
+    let targets =
+        targets.filter(|to| !(cfg!(sanitized) && to.to_string_lossy().starts_with("pipe:")));
+    let (alarms, others): (Vec<_>, Vec<_>) =
+        targets.partition(|to| to.as_os_str() == "anon_inode:[timerfd]");
+    others.len() + alarms.len().saturating_sub(2)
 }
