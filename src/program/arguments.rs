@@ -117,8 +117,11 @@ impl Argument {
 
     /// The address of a pointer argument, unless that is null.
     pub fn pointer(&self) -> Option<Address> {
+        if self.0.type_ != Type::POINTER {
+            return None;
+        }
         // SAFETY: the type says which field is set.
-        let pointer = (self.0.type_ == Type::POINTER).then(|| unsafe { self.0.value.pointer })?;
+        let pointer = unsafe { self.0.value.pointer };
         (!pointer.is_null()).then_some(Address(pointer as usize))
     }
 
