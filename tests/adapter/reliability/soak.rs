@@ -273,6 +273,8 @@ fn mixed_operations() {
             for _ in 0..operations / PARTS / ROUND {
                 (0..ROUND).for_each(|_| mixer.operate(1000));
                 mixer.queues.into_iter().for_each(Queue::finish);
+                // The last launch may be on a queue that has been released.
+                ok!(urEventWait(1, &mixer.last));
                 assert_eq!(mixer.sum.read(), [mixer.launches]);
             }
         });
