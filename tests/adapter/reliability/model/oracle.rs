@@ -11,7 +11,7 @@ use ur_l0_sys::ur::*;
 
 use super::News;
 use super::gates::Gates;
-use crate::common::rig::is_complete;
+use crate::common::rig::{is_complete, let_work_run};
 use crate::common::soft_gpu;
 use crate::progress::{IDLE_BYTES, MIB, watchdog};
 
@@ -74,10 +74,13 @@ impl Oracle {
         // What was idle at a kernel's launch is resident for it too.
         let resident = reach.map_or(0, |_| IDLE_BYTES);
         let in_use = commands.iter().map(in_use).sum::<usize>() + resident;
-        let held = soft_gpu::held_bytes();
-        if held <= IDLE_BYTES + CELL_BYTES + in_use {
+        // The thread that destroys released graphs may have seen a command's end first, and still be
+        // freeing. No call is made meanwhile.
+        let is_within = || soft_gpu::held_bytes() <= IDLE_BYTES + CELL_BYTES + in_use;
+        if is_within() || (0..10).map(|_| let_work_run()).any(|()| is_within()) {
             return Ok(());
         }
+        let held = soft_gpu::held_bytes();
         Err(format!("{} KiB are held, and {} in use, at gate {opened}", held >> 10, in_use >> 10))
     }
 }
