@@ -12,6 +12,7 @@
 //! `urEnqueueUSMFreeExp` files its chunk under the queue's last command. Until that is done, an async
 //! allocation on the same queue can take the chunk, since it comes later in the queue's order.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -40,6 +41,12 @@ const MOST_BYTES: usize = 8 << 20;
 const LONGEST_WAIT: Duration = Duration::from_millis(600);
 /// The pause while another thread holds the lock of the queue that is waited for.
 const NAP: Duration = Duration::from_micros(100);
+
+thread_local! {
+    /// Whether this thread is dropping a deferred object, such as a command buffer. That may release a
+    /// buffer within any wait or query, which must not be slowed down as the program's releases are.
+    static IS_RECLAIMING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// How long a wait goes on while the device makes no progress. The first limit holds while any
 /// command waits for a gate, since the device may then be waiting for this very thread.
@@ -96,7 +103,11 @@ impl DeferredFrees {
             for entry in unused {
                 match entry.held {
                     Held::Slab(heap, slab) => heap.provider.give_back([slab]),
-                    Held::Object(object) => drop(object),
+                    Held::Object(object) => {
+                        let was_reclaiming = IS_RECLAIMING.replace(true);
+                        drop(object);
+                        IS_RECLAIMING.set(was_reclaiming);
+                    }
                     Held::Chunk(..) => {}
                 }
             }
@@ -148,7 +159,9 @@ impl DeferredFrees {
             self.with_backlog(|it| (it.add(entry, &self.tracker), it.deferred_bytes));
         let waited = match waiting {
             Waiting::Always => self.wait(&reach, Timeouts::FREE, |_| false),
-            Waiting::IfFarAhead if deferred > MOST_BYTES && user.is_some() => {
+            Waiting::IfFarAhead
+                if deferred > MOST_BYTES && user.is_some() && !IS_RECLAIMING.get() =>
+            {
                 self.wait(&reach, Timeouts::BACK_PRESSURE, |it| it.deferred_bytes <= MOST_BYTES)
             }
             _ => user.map_or(Ok(()), |(timeline, _)| self.poll_if_due(timeline, bytes)),

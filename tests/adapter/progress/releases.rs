@@ -183,6 +183,27 @@ fn a_blocked_queue_is_released_at_once_and_still_runs(rig: &Rig) {
     }
 }
 
+/// The command buffer holds the buffer's last reference, while a blocked command still uses the memory.
+#[test]
+fn a_wait_that_ends_a_released_command_buffer_waits_for_nothing_else() {
+    with_rig(&[], |rig| {
+        let (gates, queues) = ([rig.gate(), rig.gate()], [0; 2].map(|_| rig.queue(IN_ORDER)));
+        let buffer = get!(urMemBufferCreate(rig.context, 0, 12 * MIB, null()));
+        let commands = Commands::new(rig, PLAIN);
+        commands.launch(rig.kernel(c"add"), 1, &[Buffer(buffer), Int(1)], Default::default());
+        let replay =
+            get!(urEnqueueCommandBufferExp(queues[0].0, commands.finalize().0, 1, &gates[0].event));
+        let (queue, from, waits) = (queues[1].0, rig.host(&[0]).start(), &gates[1].event);
+        ok!(urEnqueueMemBufferWrite(queue, buffer, false, 64, 4, from, 1, waits, null_mut()));
+        ok!(urMemRelease(buffer));
+        ok!(urCommandBufferReleaseExp(commands.0));
+        gates[0].open();
+        without_stalling("the wait", || wait(rig.keep(replay)));
+        gates[1].open();
+        queues.into_iter().for_each(Queue::finish);
+    });
+}
+
 fn handles_are_released_under_blocked_commands(rig: &Rig) {
     let (context, gate, queue) = (rig.context, rig.gate(), rig.queue(IN_ORDER));
     let (sum, code) = (rig.host(&[0]), testkit::spirv(KERNELS));
