@@ -44,8 +44,8 @@ pub struct Args {
     /// The seed of the adversarial mode
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// The time after which a test counts as hung
-    #[arg(long, default_value_t = 180, value_name = "SECONDS")]
+    /// The time after which a test counts as hung. One convolution keeps a core busy for four minutes
+    #[arg(long, default_value_t = 600, value_name = "SECONDS")]
     timeout: u64,
     /// How many processes run at once [default: one per core]
     #[arg(long, short)]
