@@ -15,10 +15,11 @@ use crate::{checkout, releases, test, value_name};
 
 /// Naming it keeps the flags away from build scripts.
 const TARGET: &str = "x86_64-unknown-linux-gnu";
-/// These run code that has no sanitizer's runtime, or measure the memory that it changes.
-const LEFT_OUT: [&str; 6] = [
+/// These run code that has no sanitizer's runtime, or measure the memory or the wake-ups that it changes.
+const LEFT_OUT: [&str; 7] = [
     "call_counts::",
     "examples::",
+    "no_thread_wakes_while_nothing_is_pending",
     "releases::sycl::",
     "device_sanitizers::",
     "reliability::endings::",
